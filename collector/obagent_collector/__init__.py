@@ -1,0 +1,1 @@
+"""OTLP in, ClickHouse rows out: receivers, projection and the store."""

@@ -1,0 +1,64 @@
+"""Keeps our own failures out of the host program, and our warnings from flooding its log."""
+
+import logging
+import threading
+from types import TracebackType
+
+log = logging.getLogger("obagent_otel")
+
+_MAX_REMEMBERED = 1000
+_warned: set[str] = set()
+_warned_lock = threading.Lock()
+
+
+class Guard:
+    """`with guard:` logs an Exception from our own code instead of raising it.
+
+    Never run the user's code under it: their exceptions must pass through untouched.
+    """
+
+    # Our tests set this, so that a fault of ours fails them.
+    raises = False
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        if not isinstance(error, Exception) or self.raises:
+            return False
+        place = (
+            f"{traceback.tb_frame.f_code.co_qualname}:{traceback.tb_lineno}" if traceback else ""
+        )
+        if _is_first(f"{type(error).__name__} in {place}"):
+            log.error(
+                "obagent failed to record something. Your program is unaffected, but its trace "
+                "may be incomplete. Please report this traceback.",
+                exc_info=error,
+            )
+        return True
+
+
+guard = Guard()
+
+
+def warn_once(message: str) -> None:
+    """Logs a warning the first time that this process meets its text."""
+    if _is_first(message):
+        log.warning("%s", message)
+
+
+def forget_warnings() -> None:
+    _warned.clear()
+
+
+def _is_first(key: str) -> bool:
+    with _warned_lock:
+        if key in _warned or len(_warned) >= _MAX_REMEMBERED:
+            return False
+        _warned.add(key)
+        return True

@@ -1,0 +1,62 @@
+"""The seam between recording and delivery: a span as plain data, and where it is handed over."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanKind, StatusCode
+
+
+class SpanEvent(NamedTuple):
+    name: str
+    time_ns: int
+    attributes: dict[str, Any]
+
+
+@dataclass(slots=True)
+class SpanData:
+    """One OTel span. Ids are lowercase hex, and a root's `parent_id` is empty."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str
+    name: str
+    start_ns: int
+    end_ns: int
+    attributes: dict[str, Any]
+    resource: Resource
+    scope: InstrumentationScope
+    kind: SpanKind = SpanKind.INTERNAL
+    status: StatusCode = StatusCode.UNSET
+    status_message: str = ""
+    events: Sequence[SpanEvent] = ()
+    links: Sequence[Link] = ()
+    trace_state: str = ""
+
+
+class OpenSpan(Protocol):
+    """A span that has not ended. Delivery reads it from its own thread to make markers."""
+
+    @property
+    def span_id(self) -> str: ...
+
+    @property
+    def revision(self) -> int:
+        """Grows whenever a snapshot would differ."""
+
+    def snapshot(self) -> SpanData:
+        """The span so far. It delivers no payload for good, and its `end_ns` means nothing."""
+
+
+class Sink(Protocol):
+    """Takes spans from any thread and never waits for the network."""
+
+    def opened(self, span: OpenSpan) -> None: ...
+
+    def ended(self, span: SpanData) -> None:
+        """Takes the finished span, whether or not it was announced with `opened`."""
+
+    def flush(self, timeout_s: float) -> bool:
+        """Whether every span that ended before this call was delivered within the time."""

@@ -1,0 +1,48 @@
+"""JSON as it travels in an attribute: strict, compact, exact in its digits, and real UTF-8."""
+
+import json
+from typing import Any, Final
+
+from obagent_semconv.text import well_formed
+
+# Deeper values are refused on reading, so that code which walks one may recurse.
+MAX_DEPTH: Final = 128
+
+# The standard library's, because faster parsers round integers past 64 bits.
+# Python producers write NaN and Infinity bare; as strings they stay readable and strict.
+_DECODER = json.JSONDecoder(parse_constant=str)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def loads(text: str) -> Any:
+    """Raises ValueError for text that is not JSON or nests deeper than `MAX_DEPTH`."""
+    try:
+        value = _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
+    if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
+        raise ValueError(f"nested deeper than {MAX_DEPTH} levels")
+    return value
+
+
+def dumps(value: Any) -> str:
+    """Raises TypeError for a value that JSON has no form for."""
+    try:
+        text = _ENCODER.encode(value)
+    except ValueError:
+        text = _ENCODER.encode(_DECODER.decode(json.dumps(value)))
+    return well_formed(text)
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [
+            child
+            for item in containers
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True

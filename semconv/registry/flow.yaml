@@ -1,0 +1,63 @@
+file_format: definition/2
+attributes:
+  - key: obagent.caller
+    type: string
+    stability: stable
+    brief: Span id of the module whose flow holds this span.
+    annotations:
+      obagent:
+        when_absent: nearest module ancestor
+        format: span_id
+
+  - key: obagent.seq
+    type: int
+    stability: stable
+    brief: Place in the caller's flow, from 0.
+    annotations:
+      obagent:
+        when_absent: by start time
+        format: count
+
+  - key: obagent.fanout_group
+    type: string
+    stability: stable
+    brief: Spans with the same group and the same `seq` started together.
+    annotations:
+      obagent:
+        when_absent: sequential
+
+  - key: obagent.branch_key
+    type: string
+    stability: stable
+    brief: Which branch of the fan-out this is.
+
+  - key: obagent.task_id
+    type: string
+    stability: stable
+    brief: The user's own task id, written on every row beneath it.
+
+  - key: obagent.note
+    type: string
+    stability: stable
+    brief: >-
+      Makes the span a note in its caller's flow, with this text. `obagent.title` is its label.
+    annotations:
+      obagent:
+        content: true
+
+  - key: obagent.request.parameters
+    type: string
+    stability: stable
+    brief: Every parameter of a model call but its messages and tools.
+    annotations:
+      obagent:
+        when_absent: read from `gen_ai.request.*`
+        format: json_object
+
+  - key: obagent.response.cached
+    type: boolean
+    stability: stable
+    brief: A local cache answered this model call, so it counts no tokens and costs nothing.
+    annotations:
+      obagent:
+        when_absent: 'false'

@@ -1,0 +1,83 @@
+file_format: definition/2
+attributes:
+  - key: obagent.run_id
+    type: string
+    stability: stable
+    brief: 32 hex digits; the trace id when the run begins the trace.
+    annotations:
+      obagent:
+        when_absent: nearest ancestor's, else the trace id
+        format: run_id
+
+  - key: obagent.run_root
+    type: boolean
+    stability: stable
+    brief: This module is a run's root.
+    annotations:
+      obagent:
+        when_absent: the run gets an undeclared root, with an id derived from the run id
+
+  - key: obagent.parent_run_id
+    type: string
+    stability: stable
+    brief: 'On the root of a nested run: the run that started it.'
+    annotations:
+      obagent:
+        format: run_id
+
+  - key: obagent.parent_inst_id
+    type: string
+    stability: stable
+    brief: 'On the root of a nested run: the instance that started it.'
+    annotations:
+      obagent:
+        format: span_id
+
+  - key: obagent.project
+    type: string
+    stability: stable
+    brief: The project, on the span or the resource.
+    annotations:
+      obagent:
+        when_absent: '`default`'
+
+  - key: obagent.agent
+    type: string
+    stability: stable
+    brief: The agent, on the span or the resource.
+    annotations:
+      obagent:
+        when_absent: '`service.name`'
+
+  - key: obagent.round_anchor
+    type: string
+    stability: stable
+    brief: >-
+      On the run's root: local name, or its last segment, of the module that begins each round.
+    annotations:
+      obagent:
+        when_absent: no rounds
+
+  - key: obagent.usage.input_tokens
+    type: int
+    stability: stable
+    brief: 'On the run''s root: input tokens spent outside any recorded model call.'
+    annotations:
+      obagent:
+        format: count
+
+  - key: obagent.usage.output_tokens
+    type: int
+    stability: stable
+    brief: 'On the run''s root: output tokens spent outside any recorded model call.'
+    annotations:
+      obagent:
+        format: count
+
+  - key: obagent.trial_id
+    type: string
+    stability: stable
+    brief: On every span of a trial run, which keeps it out of production figures.
+    annotations:
+      obagent:
+        when_absent: a production run

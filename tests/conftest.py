@@ -1,0 +1,34 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from obagent_otel import _guard
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_home = tempfile.TemporaryDirectory(prefix="obagent-test-home-")
+
+
+def pytest_configure():
+    """No test, nor a program that it starts, sees the developer's settings, keys or backlog."""
+    ours = ("OBAGENT_", "OTEL_", "LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_")
+    for name in list(os.environ):
+        if name.startswith(ours) and not name.startswith("OBAGENT_TEST_"):
+            del os.environ[name]
+    os.environ["OBAGENT_HOME"] = _home.name
+
+
+@pytest.fixture(autouse=True)
+def _our_own_failures_raise(monkeypatch):
+    monkeypatch.setattr(_guard.Guard, "raises", True)
+    _guard.forget_warnings()
