@@ -34,6 +34,11 @@ def dumps(value: Any) -> str:
     return well_formed(text)
 
 
+def plain(value: Any) -> Any:
+    """A copy made of JSON values only. Any other object becomes its `str`."""
+    return loads(json.dumps(value, default=str))
+
+
 def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
