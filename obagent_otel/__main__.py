@@ -1,0 +1,4 @@
+from obagent_otel._cli import main
+
+if __name__ == "__main__":
+    main(prog_name="obagent")
