@@ -34,6 +34,9 @@ class SpanData:
     events: Sequence[SpanEvent] = ()
     links: Sequence[Link] = ()
     trace_state: str = ""
+    parent_is_remote: bool = False
+    # Attributes, events and links that a host's span limits left out.
+    dropped: tuple[int, int, int] = (0, 0, 0)
 
 
 class OpenSpan(Protocol):

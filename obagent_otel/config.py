@@ -26,6 +26,10 @@ def configure(**settings: Unpack[Settings]) -> SdkConfig:
     _config, problems = _resolving.resolve(_in_code)
     for problem in problems:
         warn_once(f"obagent: {problem}")
+    if _config.flush_on_sigterm:
+        from obagent_otel._delivery.lifecycle import hook_sigterm
+
+        hook_sigterm()
     return _config
 
 

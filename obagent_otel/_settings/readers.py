@@ -91,6 +91,14 @@ def address(value: Any) -> str:
     raise ValueError("must be an address such as http://127.0.0.1:8931 or grpc://127.0.0.1:4317")
 
 
+def web_address(value: Any) -> str:
+    """The base of a server's URLs, also when given the address of its OTLP route."""
+    url = address(value)
+    if url.lower().startswith(("grpc://", "grpcs://")):
+        raise ValueError("must be an http or https address")
+    return (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1/traces")
+
+
 def header_value(value: Any) -> str:
     word = text(value)
     if not (word.isascii() and word.isprintable()):

@@ -4,17 +4,29 @@ import difflib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 from obagent_otel._settings import readers
 from obagent_otel._settings.table import RULES, VARIABLES, SdkConfig, home
 
 IN_CODE = "configure()"
 OTEL_PREFIX = "OTEL_EXPORTER_OTLP_"
+_OTLP_GRPC_PORT = 4317
 
 # The server's own variables share our prefix, so only a very near name counts as a slip.
 _VARIABLE_LIKENESS = 0.82
+
+# These are never sent to an endpoint that only the OTEL_* variables name: it may be a stranger's.
+_CREDENTIALS = ("api_key", "headers")
+
+# Falling back on another value would send prompts where the user did not mean them to go.
+_WHEN_UNREADABLE = {
+    "capture_content": (False, "content is withheld"),
+    "endpoint": ("", "nothing is recorded"),
+}
 
 
 def config_path() -> Path:
@@ -30,6 +42,17 @@ def uses_otel_endpoint(config: SdkConfig) -> bool:
     return config.sources.get("endpoint", "").startswith(OTEL_PREFIX)
 
 
+def endpoint_parts(config: SdkConfig) -> SplitResult:
+    return urlsplit(config.endpoint if "://" in config.endpoint else f"//{config.endpoint}")
+
+
+def speaks_grpc(config: SdkConfig) -> bool:
+    parts = endpoint_parts(config)
+    if parts.scheme in ("grpc", "grpcs"):
+        return True
+    return config.protocol == "grpc" if config.protocol else parts.port == _OTLP_GRPC_PORT
+
+
 def resolve(in_code: Mapping[str, Any]) -> tuple[SdkConfig, list[str]]:
     """The settings, and a sentence for each value that had to be ignored."""
     problems = list(_misspelt_variables())
@@ -42,7 +65,7 @@ def resolve(in_code: Mapping[str, Any]) -> tuple[SdkConfig, list[str]]:
     values: dict[str, Any] = {}
     sources: dict[str, str] = {}
     for name, rule in RULES.items():
-        if standard and rule.secret:
+        if standard and name in _CREDENTIALS:
             candidates = _otel_candidates(name)
         else:
             candidates = _candidates(name, in_code, in_file, standard)
@@ -61,14 +84,14 @@ def resolve(in_code: Mapping[str, Any]) -> tuple[SdkConfig, list[str]]:
                     values[name] = not values[name]
             sources[name] = source
             break
-    return SdkConfig(**values, sources=sources), problems
-
-
-# Falling back on another value would send prompts where the user did not mean them to go.
-_WHEN_UNREADABLE = {
-    "capture_content": (False, "content is withheld"),
-    "endpoint": ("", "nothing is recorded"),
-}
+    config = SdkConfig(**values, sources=sources)
+    if config.endpoint and not (standard or speaks_grpc(config) or "console_url" in sources):
+        config = replace(
+            config,
+            console_url=readers.web_address(config.endpoint),
+            sources=sources | {"console_url": "endpoint"},
+        )
+    return config, problems
 
 
 def _candidates(

@@ -1,4 +1,7 @@
-"""Every setting of the SDK. A new one is a field here, a key of `Settings` and a row in the docs."""
+"""Every setting of the SDK. A new one is a field, a key of `Settings` and a row in the docs."""
+
+# `_setting` returns a dataclass field.
+# ruff: noqa: RUF009
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -13,12 +16,14 @@ if TYPE_CHECKING:
 
 Mask = Callable[[str, Any], Any]
 
+LOCAL_SERVER = "http://127.0.0.1:8931"
+
 
 class Rule(NamedTuple):
     read: read.Reader
     # An object: no variable or file can hold it.
     code_only: bool = False
-    # Never shown, and never sent to an endpoint that only the OTEL_* variables name.
+    # Never shown.
     secret: bool = False
     # The end of its OTEL_EXPORTER_OTLP_* variable.
     otel: str = ""
@@ -74,6 +79,9 @@ class SdkConfig:
     model: Any = _setting("", read.model)
     default_gateway: str = _setting("", read.text)
 
+    console_url: str = _setting(LOCAL_SERVER, read.web_address)
+    console_key: str = _setting("", read.header_value, secret=True)
+
     sources: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -110,6 +118,8 @@ class Settings(TypedDict, total=False):
     record_orphans: bool | None
     model: Any
     default_gateway: str | None
+    console_url: str | None
+    console_key: str | None
 
 
 RULES: dict[str, Rule] = {

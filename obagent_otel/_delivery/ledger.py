@@ -1,0 +1,83 @@
+"""Counts what became of this process's spans, and logs trouble without flooding the log."""
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from obagent_otel._guard import log
+
+_QUIET_S = 60
+
+
+@dataclass(frozen=True)
+class DeliveryStats:
+    """Counts of spans, markers included, since the process started or forked."""
+
+    delivered: int = 0
+    # In memory or in the WAL, still to be sent by this process.
+    waiting: int = 0
+    # Sent with long values cut short.
+    cut: int = 0
+    # Refused in a partial success, which does not say which spans, so they are gone.
+    rejected: int = 0
+    # Refused for good, and kept on disk with the reason.
+    set_aside: int = 0
+    # Gone: there was no room to keep them, or their WAL record was damaged.
+    dropped: int = 0
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()
+        self._counts: Counter[str] = Counter()
+        self._quiet_until: dict[str, float] = {}
+        self._unsaid: dict[str, tuple[int, str]] = {}
+        self.losses_at_last_flush = 0
+
+    @property
+    def losses(self) -> int:
+        return self._counts["rejected"] + self._counts["set_aside"] + self._counts["dropped"]
+
+    def stats(self, waiting: int) -> DeliveryStats:
+        with self._lock:
+            return DeliveryStats(waiting=waiting, **self._counts)
+
+    def count(self, fate: str, spans: int, why: str = "") -> None:
+        """Adds to a field of `DeliveryStats`. With `why`, it is logged now or in a later total."""
+        with self._lock:
+            self._counts[fate] += spans
+            if why:
+                self._unsaid[fate] = (self._unsaid.get(fate, (0, ""))[0] + spans, why)
+        if why:
+            self.report()
+
+    def report(self, *, everything: bool = False) -> None:
+        """Logs the totals whose quiet time is over."""
+        with self._lock:
+            due = [fate for fate in self._unsaid if everything or self._may_speak(fate)]
+            lines = [(fate, *self._unsaid.pop(fate)) for fate in due]
+        for fate, spans, why in lines:
+            log.warning("obagent: %s %s: %s", some_spans(spans), fate.replace("_", " "), why)
+
+    def warn(self, topic: str, message: str) -> None:
+        """Logs at most one message a minute on a topic."""
+        if self._may_speak(topic):
+            log.warning("obagent: %s", message)
+
+    def _may_speak(self, topic: str) -> bool:
+        now = time.monotonic()
+        if now < self._quiet_until.get(topic, now):
+            return False
+        self._quiet_until[topic] = now + _QUIET_S
+        return True
+
+
+def some_spans(count: int) -> str:
+    return "1 span" if count == 1 else f"{count:,} spans"
+
+
+ledger = Ledger()

@@ -1,0 +1,142 @@
+"""OTLP over HTTP, in protobuf."""
+
+import contextlib
+import encodings.idna  # noqa: F401  # Else the first request imports it, and a fork may catch that.
+import io
+import json
+import urllib.request
+import zlib
+from typing import Any
+from urllib.parse import unquote
+
+import urllib3
+from google.protobuf.message import DecodeError
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from urllib3 import exceptions
+
+from obagent_otel._delivery.answers import Answer, Verdict
+from obagent_otel._delivery.target import Target
+
+_MAX_ANSWER_BYTES = 64 << 10
+_WINDOW_BITS = {"gzip": 31, "deflate": 15}
+_VERDICTS = {
+    400: Verdict.INVALID,
+    401: Verdict.UNAUTHENTICATED,
+    403: Verdict.FORBIDDEN,
+    408: Verdict.BUSY,
+    413: Verdict.TOO_LARGE,
+    422: Verdict.INVALID,
+    429: Verdict.BUSY,
+    502: Verdict.BUSY,
+    503: Verdict.BUSY,
+    504: Verdict.BUSY,
+    507: Verdict.BUSY,
+}
+
+
+class HttpTransport:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._url = f"{target.url}?{target.query}" if target.query else target.url
+        self._headers = {"user-agent": "obagent-otel", **target.headers}
+        self._headers["content-type"] = "application/x-protobuf"
+        if target.compression != "none":
+            self._headers["content-encoding"] = target.compression
+        self._pool: urllib3.PoolManager | None = None
+
+    def send(self, body: bytes) -> Answer:
+        if bits := _WINDOW_BITS.get(self._target.compression):
+            body = zlib.compress(body, level=1, wbits=bits)
+        try:
+            self._pool = self._pool or _open_pool(self._target)
+            response = self._pool.urlopen(
+                "POST",
+                self._url,
+                # A file goes out in blocks, so the timeout bounds a stall and not a slow upload.
+                body=io.BytesIO(body),
+                headers={**self._headers, "content-length": str(len(body))},
+                timeout=self._target.timeout_s,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            content = response.read(_MAX_ANSWER_BYTES)
+            if len(content) == _MAX_ANSWER_BYTES:
+                response.close()
+            response.release_conn()
+        except (exceptions.HTTPError, OSError, ValueError) as error:
+            return self._failure(error)
+        return _read_answer(response, content)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.clear()
+
+    def _failure(self, error: Exception) -> Answer:
+        if isinstance(error, exceptions.ProxyError):
+            return Answer(Verdict.UNREACHABLE, f"the proxy failed: {error.original_error}")
+        if isinstance(error, exceptions.SSLError):
+            return Answer(Verdict.UNTRUSTED, f"TLS failed: {error}")
+        if isinstance(error, exceptions.NewConnectionError):
+            return Answer(Verdict.UNREACHABLE, f"no connection: {error.__cause__ or error}")
+        cause = error.args[-1] if error.args else error
+        if isinstance(error, exceptions.TimeoutError) or isinstance(cause, TimeoutError):
+            return Answer(Verdict.UNREACHABLE, f"no answer in {self._target.timeout_s:g} s")
+        if isinstance(error, exceptions.ProtocolError):
+            return Answer(Verdict.BROKEN, f"the connection broke: {cause!r}")
+        return Answer(Verdict.UNREACHABLE, str(error))
+
+
+def _open_pool(target: Target) -> urllib3.PoolManager:
+    files = {
+        "ca_certs": target.certificate,
+        "cert_file": target.client_certificate,
+        "key_file": target.client_key,
+    }
+    options: dict[str, Any] = {name: str(path) for name, path in files.items() if path}
+    options["blocksize"] = 256 << 10
+    url = urllib3.util.parse_url(target.url)
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme or "") or proxies.get("all")
+    if not proxy or target.loopback or urllib.request.proxy_bypass(url.netloc or ""):
+        return urllib3.PoolManager(**options)
+    proxy_url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=proxy_url.auth and unquote(proxy_url.auth))
+    return urllib3.ProxyManager(proxy_url._replace(auth=None).url, proxy_headers=login, **options)
+
+
+def _read_answer(response: urllib3.BaseHTTPResponse, content: bytes) -> Answer:
+    status, media_type = response.status, response.headers.get("content-type", "").lower()
+    if 200 <= status < 300:
+        if "html" in media_type and content:
+            # A sign-in page or a catch-all route: believing it would lose the spans in silence.
+            return Answer(Verdict.MISDIRECTED, f"HTTP {status} with a web page, not OTLP")
+        return _read_success(media_type, content)
+    verdict = _VERDICTS.get(status, Verdict.BROKEN if status >= 500 else Verdict.MISDIRECTED)
+    if location := response.get_redirect_location():
+        message = f"redirects to {location.partition('?')[0]}"
+    else:
+        message = _read_message(media_type, content) or response.reason or ""
+    retry_after_s = 0.0
+    with contextlib.suppress(exceptions.InvalidHeader):
+        retry_after_s = urllib3.Retry().get_retry_after(response) or 0
+    return Answer(verdict, f"HTTP {status}: {message}", retry_after_s=retry_after_s)
+
+
+def _read_success(media_type: str, content: bytes) -> Answer:
+    with contextlib.suppress(DecodeError, ValueError, LookupError, TypeError, AttributeError):
+        if "json" in media_type:
+            said = json.loads(content)["partialSuccess"]
+            rejected = int(said.get("rejectedSpans", 0))
+            return Answer(Verdict.ACCEPTED, str(said.get("errorMessage", "")), rejected)
+        partial = ExportTraceServiceResponse.FromString(content).partial_success
+        return Answer(Verdict.ACCEPTED, partial.error_message, partial.rejected_spans)
+    return Answer(Verdict.ACCEPTED)
+
+
+def _read_message(media_type: str, content: bytes) -> str:
+    if "protobuf" in media_type:
+        with contextlib.suppress(DecodeError):
+            return str(Status.FromString(content).message)
+    return "" if "html" in media_type else content.decode(errors="replace")

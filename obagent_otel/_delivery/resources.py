@@ -1,0 +1,20 @@
+"""The OTel resource of the SDK's own spans."""
+
+from functools import lru_cache
+
+from opentelemetry.sdk.resources import Resource
+
+from obagent_otel.config import sdk_config
+from obagent_semconv import otel
+
+
+def resource() -> Resource:
+    """What OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES say, with our environment and release."""
+    config = sdk_config()
+    return _resource(config.environment, config.release)
+
+
+@lru_cache(maxsize=1)
+def _resource(environment: str, release: str) -> Resource:
+    ours = {otel.ENVIRONMENT: environment, otel.SERVICE_VERSION: release}
+    return Resource.create({name: value for name, value in ours.items() if value})
