@@ -1,0 +1,199 @@
+"""The way from a receiver to the store.
+
+A write costs about the same however few spans it holds, so all requests that arrive during one
+write share the next. Each is answered only once its spans are stored.
+"""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from obagent_collector import metrics
+from obagent_collector.decoding import decode_request
+from obagent_collector.log import logger, warn_sparingly
+from obagent_collector.receivers.otlp_json import Decoded
+from obagent_collector.refusals import MIB, Overloaded, Refusal, StoreDown, Unstorable
+from obagent_collector.spans import Span
+from obagent_collector.store import Store, StoreUnavailable
+
+# Rows take several times the memory of their spans while they are built.
+_WRITE_BYTES: Final = 16 * MIB
+# What a request holds besides its body, so that a flood of tiny ones is bounded too.
+_REQUEST_OVERHEAD_BYTES: Final = 16 * 1024
+_STORE_TIMEOUT_S: Final = 60
+_REASONS_SHOWN: Final = 5
+
+
+class Receipt(NamedTuple):
+    stored: int
+    # One reason for each span that was left out.
+    rejections: list[str]
+
+    def explanation(self) -> str:
+        counts = Counter(self.rejections).most_common()
+        shown = [f"{reason.rstrip('.')} ({count}×)" for reason, count in counts[:_REASONS_SHOWN]]
+        if rest := sum(count for _, count in counts[_REASONS_SHOWN:]):
+            shown.append(f"and {rest} more")
+        return "; ".join(shown)
+
+    def response(self) -> ExportTraceServiceResponse:
+        response = ExportTraceServiceResponse()
+        if self.rejections:
+            response.partial_success.rejected_spans = len(self.rejections)
+            response.partial_success.error_message = self.explanation()
+        return response
+
+
+class _Budget:
+    def __init__(self, capacity_bytes: int) -> None:
+        self.capacity_bytes = capacity_bytes
+        self.used_bytes = 0
+
+
+class Reservation:
+    """One request's share of the queue, from its first byte until it is answered."""
+
+    def __init__(self, budget: _Budget) -> None:
+        self._budget = budget
+        self.size_bytes = 0
+        self.arrived_s = time.monotonic()
+
+    def grow(self, size_bytes: int) -> None:
+        """Raises `Overloaded` when the queue has no room for that much more."""
+        if self._budget.used_bytes + size_bytes > self._budget.capacity_bytes:
+            raise Overloaded("The server's queue is full, so nothing was stored. Try again soon.")
+        self._budget.used_bytes += size_bytes
+        self.size_bytes += size_bytes
+
+
+@dataclass(eq=False)
+class _Waiting:
+    spans: list[Span]
+    size_bytes: int
+    # The refusal, or None once the spans are stored.
+    outcome: asyncio.Future[Refusal | None]
+
+
+class Ingest:
+    """Lives on the server's event loop: call it only from there."""
+
+    def __init__(self, store: Store, capacity_bytes: int, on_stored: Callable[[], None]) -> None:
+        self._store = store
+        self._on_stored = on_stored
+        self._budget = _Budget(capacity_bytes)
+        self._queue: deque[_Waiting] = deque()
+        self._writing: asyncio.Task[None] | None = None
+        # Two, so that one huge request does not hold up the small ones behind it.
+        self._decoders = ThreadPoolExecutor(2, "obagent-decode")
+        self._writer = ThreadPoolExecutor(1, "obagent-write")
+        metrics.QUEUE_BYTES.set_function(lambda: self._budget.used_bytes)
+        metrics.QUEUE_REQUESTS.set_function(lambda: len(self._queue))
+
+    @contextmanager
+    def reserve(self) -> Iterator[Reservation]:
+        reservation = Reservation(self._budget)
+        try:
+            reservation.grow(_REQUEST_OVERHEAD_BYTES)
+            yield reservation
+        finally:
+            self._budget.used_bytes -= reservation.size_bytes
+
+    async def submit(self, request: ExportTraceServiceRequest) -> Receipt:
+        """Stores spans that the server made itself. Raises a `Refusal`."""
+        with self.reserve() as reservation:
+            reservation.grow(request.ByteSize())
+            return await self.accept(lambda: Decoded(request, []), reservation)
+
+    async def accept(self, read: Callable[[], Decoded], reservation: Reservation) -> Receipt:
+        """Stores what `read` gives, calling it on another thread. Raises a `Refusal`.
+
+        After a refusal the spans may be stored all the same, and sending them again is harmless.
+        """
+        loop = asyncio.get_running_loop()
+        spans, rejections = await loop.run_in_executor(self._decoders, _spans_of, read)
+        if spans:
+            await self._wait_for_write(
+                _Waiting(spans, reservation.size_bytes, loop.create_future())
+            )
+            metrics.TIME_TO_VISIBLE.observe(time.monotonic() - reservation.arrived_s)
+        receipt = Receipt(len(spans), rejections)
+        metrics.REQUESTS_ACCEPTED.inc()
+        metrics.SPANS_ACCEPTED.inc(len(spans))
+        if rejections:
+            metrics.SPANS_REJECTED.inc(len(rejections))
+            warn_sparingly("rejected", f"Left spans out of a request: {receipt.explanation()}")
+        return receipt
+
+    async def close(self) -> None:
+        if self._writing is not None:
+            await self._writing
+        self._decoders.shutdown()
+        self._writer.shutdown()
+
+    async def _wait_for_write(self, waiting: _Waiting) -> None:
+        self._queue.append(waiting)
+        if self._writing is None or self._writing.done():
+            self._writing = asyncio.create_task(self._drain())
+        try:
+            refusal = await asyncio.wait_for(waiting.outcome, _STORE_TIMEOUT_S)
+        except TimeoutError:
+            refusal = StoreDown(f"The store took over {_STORE_TIMEOUT_S} s. Try again soon.")
+        finally:
+            # Its sender will send it again, and meanwhile it must not hold uncounted memory.
+            if waiting.outcome.cancelled() and waiting in self._queue:
+                self._queue.remove(waiting)
+        if refusal is not None:
+            # A fresh one: raising a shared exception would tie every waiter's frames to it.
+            raise type(refusal)(*refusal.args)
+
+    async def _drain(self) -> None:
+        while self._queue:
+            batch = [self._queue.popleft()]
+            size_bytes = batch[0].size_bytes
+            while self._queue and (size_bytes := size_bytes + self._queue[0].size_bytes) <= (
+                _WRITE_BYTES
+            ):
+                batch.append(self._queue.popleft())
+            await self._write(batch)
+
+    async def _write(self, batch: list[_Waiting]) -> None:
+        spans = [span for waiting in batch for span in waiting.spans]
+        refusal: Refusal | None = None
+        try:
+            with metrics.WRITE_SECONDS.time():
+                await asyncio.wrap_future(self._writer.submit(self._store.write, spans))
+        except StoreUnavailable as error:
+            metrics.STORE_FAILURES.labels("write").inc()
+            warn_sparingly("write", f"Cannot store spans, so senders are told to retry. {error}")
+            refusal = StoreDown("The store is down or its disk is full. Try again soon.")
+        except Exception as error:
+            metrics.STORE_FAILURES.labels("write").inc()
+            if len(batch) > 1:
+                # Halving finds the request at fault, and the others are stored.
+                await self._write(batch[: len(batch) // 2])
+                await self._write(batch[len(batch) // 2 :])
+                return
+            warn_sparingly("fault", "Storing a request failed. This is a fault of ours.", error)
+            refusal = Unstorable("The server failed on these spans. Its log has the cause.")
+        else:
+            logger.debug("Stored %d spans from %d requests.", len(spans), len(batch))
+            self._on_stored()
+        for waiting in batch:
+            if not waiting.outcome.done():
+                waiting.outcome.set_result(refusal)
+
+
+def _spans_of(read: Callable[[], Decoded]) -> tuple[list[Span], list[str]]:
+    request, unread = read()
+    decoded = decode_request(request)
+    return decoded.spans, unread + decoded.rejections

@@ -1,0 +1,1 @@
+"""OTLP on the wire: the HTTP and gRPC transports, and the encodings that they carry."""

@@ -1,0 +1,78 @@
+"""OTLP/HTTP."""
+
+from typing import Final
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from obagent_collector import access
+from obagent_collector.ingest import Ingest
+from obagent_collector.receivers import otlp_json, protobuf
+from obagent_collector.receivers.body import read_body
+from obagent_collector.receivers.reporting import report_refusal
+from obagent_collector.refusals import NotCollector, NotTraces, Refusal, UnsupportedEncoding
+from obagent_collector.settings import Settings
+
+_PROTOBUF: Final = "application/x-protobuf"
+_JSON: Final = "application/json"
+_READERS: Final = {
+    _PROTOBUF: protobuf.loads,
+    "application/protobuf": protobuf.loads,
+    _JSON: otlp_json.loads,
+}
+# OTLP's own, then what Langfuse's and LangSmith's exporters add to the address they are given.
+_PREFIXES: Final = ("", "/api/public/otel", "/otel", "/api/v1/otel")
+_SIGNALS: Final = {
+    "/v1/traces": "traces",
+    "/v1/logs": "logs",
+    "/v1/metrics": "metrics",
+    "/v1development/profiles": "profiles",
+}
+SIGNAL_BY_PATH: Final = {
+    prefix + path: signal for prefix in _PREFIXES for path, signal in _SIGNALS.items()
+}
+
+
+def routes(ingest: Ingest, settings: Settings) -> list[Route]:
+    """Each checks access by itself, since OTLP says what a refusal looks like."""
+
+    def route(path: str, signal: str) -> Route:
+        async def export(request: Request) -> Response:
+            media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+            try:
+                if not settings.receives:
+                    raise NotCollector
+                access.check_source(request, settings, keyed=bool(settings.api_keys))
+                access.require_key(request.headers, settings.api_keys, "OBAGENT_API_KEY")
+                if signal != "traces":
+                    raise NotTraces(signal)
+                return _reply(await _store(request, media_type, ingest), media_type, 200, {})
+            except Refusal as refusal:
+                report_refusal(refusal)
+                status = refusal.rpc_status()
+                return _reply(status, media_type, refusal.http_status, refusal.http_headers())
+
+        return Route(path, export, methods=["POST"], include_in_schema=False)
+
+    return [route(path, signal) for path, signal in SIGNAL_BY_PATH.items()]
+
+
+async def _store(request: Request, media_type: str, ingest: Ingest) -> Message:
+    read = _READERS.get(media_type)
+    if read is None:
+        raise UnsupportedEncoding(
+            f"The Content-Type {media_type[:60]!r} is not OTLP's. Use {_PROTOBUF} or {_JSON}."
+        )
+    with ingest.reserve() as reservation:
+        body = await read_body(request, reservation)
+        receipt = await ingest.accept(lambda: read(body), reservation)
+    return receipt.response()
+
+
+def _reply(message: Message, media_type: str, status: int, headers: dict[str, str]) -> Response:
+    if _READERS.get(media_type) is protobuf.loads:
+        return Response(message.SerializeToString(), status, headers, _PROTOBUF)
+    return Response(json_format.MessageToJson(message, indent=None), status, headers, _JSON)

@@ -1,0 +1,44 @@
+"""Starts what the ports rely on, and stops it in reverse."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from obagent_collector import upkeep
+from obagent_collector.ingest import Ingest
+from obagent_collector.prices import PriceFileError, Prices
+from obagent_collector.refusals import MIB
+from obagent_collector.settings import CannotStart, Settings
+from obagent_collector.store import Store, StoreError
+
+
+class Services(NamedTuple):
+    settings: Settings
+    store: Store
+    ingest: Ingest
+
+
+@asynccontextmanager
+async def running_services(settings: Settings) -> AsyncIterator[Services]:
+    """Raises `CannotStart` when the store cannot be opened or brought up to date."""
+    async with AsyncExitStack() as stack:
+        try:
+            store = stack.enter_context(_open_store(settings))
+            store.migrate()
+        except (StoreError, PriceFileError) as error:
+            raise CannotStart(str(error)) from None
+        settling = upkeep.settling(store)
+        stack.callback(settling.stop)
+        if settings.retention_days:
+            stack.callback(upkeep.retention(store, settings.retention_days).stop)
+        ingest = Ingest(store, settings.queue_mib * MIB, on_stored=settling.wake)
+        stack.push_async_callback(ingest.close)
+        yield Services(settings, store, ingest)
+
+
+def _open_store(settings: Settings) -> Store:
+    prices = Prices.from_file(settings.prices) if settings.prices else Prices()
+    if settings.clickhouse:
+        return Store.connect(settings.clickhouse, cluster=settings.cluster, prices=prices)
+    assert settings.data_dir is not None
+    return Store.embedded(settings.data_dir, prices=prices)

@@ -1,0 +1,67 @@
+"""Assembles what answers on `--port`."""
+
+from importlib import metadata
+from typing import Final
+
+from fastapi import FastAPI, Request, Response
+from starlette.applications import Starlette
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from obagent_collector import web
+from obagent_collector.log import warn_sparingly
+from obagent_collector.refusals import MIB, Refusal, StoreDown
+from obagent_collector.services import Services
+from obagent_collector.store import StoreUnavailable
+from obagent_console import management, routes, sign_in
+from obagent_console.user_sql import UserSql
+from obagent_console.user_sql.routes import router as sql_router
+
+# Forms and JSON are read into memory whole. Spans are not held to this: they go through the queue.
+MAX_BODY_BYTES: Final = MIB
+
+
+def create_app(services: Services) -> ASGIApp:
+    """OTLP, health and metrics check access for themselves. All else is behind the gate."""
+    shared_routes = web.shared_routes(services)
+    shared = Starlette(routes=shared_routes)
+    console = sign_in.Gate(_console(services), services.settings)
+    by_path: dict[str, ASGIApp] = {route.path: shared for route in shared_routes}
+    by_path["/api/import"] = console
+    limited = RequestBodyLimitMiddleware(console, MAX_BODY_BYTES)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"].removeprefix(scope["root_path"])
+        await by_path.get(path, limited)(scope, receive, send)
+
+    return app
+
+
+def _console(services: Services) -> FastAPI:
+    app = FastAPI(
+        title="obagent",
+        version=metadata.version("obagent-otel"),
+        openapi_url="/api/openapi.json",
+        # Both load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        # Its redirects are absolute, and behind a proxy we may not know our own host.
+        redirect_slashes=False,
+    )
+    app.state.settings = services.settings
+    app.state.store = services.store
+    app.state.ingest = services.ingest
+    app.state.user_sql = UserSql(services.store, services.settings.sql_timeout_s)
+    app.add_exception_handler(Refusal, _refused)
+    app.add_exception_handler(StoreUnavailable, _refused)
+    for router in (sign_in.router, sql_router, management.router):
+        app.include_router(router)
+    routes.install(app)
+    return app
+
+
+async def _refused(_: Request, error: Exception) -> Response:
+    if not isinstance(error, Refusal):
+        warn_sparingly("read", f"The store did not answer the console. {error}")
+        error = StoreDown("The store is down or its disk is full. See the server's log.")
+    return web.refusal_response(error)

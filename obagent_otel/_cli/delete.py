@@ -1,0 +1,65 @@
+"""`obagent delete`."""
+
+import json
+import sys
+
+import click
+
+from obagent_otel._cli import _arguments
+from obagent_otel._cli._errors import CannotRun
+from obagent_otel._cli._progress import counted
+from obagent_otel._console_client import ConsoleClient, url_option
+
+
+@click.command("delete", short_help="Delete a run, all runs of one user, or old traces.")
+@click.option("--run", "run_id", type=_arguments.run_id, metavar="RUN_ID", help="This run.")
+@click.option("--user", "user_id", metavar="USER_ID", help="Every run with this user.id.")
+@click.option("--before", type=_arguments.moment, metavar="TIME", help="Every trace before this.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--json", "as_json", is_flag=True, help="Print the count as JSON.")
+@url_option
+def command(
+    run_id: str | None,
+    user_id: str | None,
+    before: str | None,
+    yes: bool,
+    as_json: bool,
+    url: str | None,
+) -> None:
+    """Delete for good, from every table. Runs nested in a run go with it.
+
+    \b
+    Examples:
+      obagent delete --run 4bf92f3577b34da6a3ce929d0e0e4736
+      obagent delete --user customer-17 --yes
+    """
+    if [run_id, user_id, before].count(None) != 2 or user_id == "":
+        raise click.UsageError("Say what to delete with exactly one of --run, --user and --before.")
+    client = ConsoleClient(url)
+    if run_id:
+        subject = f"run {run_id}"
+    else:
+        subject = f"every trace before {before}" if before else f"every run of user {user_id!r}"
+    if not yes:
+        _confirm(f"Delete {subject} from {client.url} for good?")
+    if sys.stderr.isatty():
+        click.echo("Deleting. On a large store this can take minutes.", err=True)
+    try:
+        answer = client.post_json(
+            "/api/delete", {"run_id": run_id, "user_id": user_id, "before": before}
+        )
+    except KeyboardInterrupt:
+        raise CannotRun(
+            "Interrupted. The server goes on deleting; repeat this to be sure."
+        ) from None
+    [(unit, deleted)] = answer.items()
+    if run_id and not deleted:
+        raise CannotRun(f"There is no run {run_id}, so nothing was deleted.")
+    click.echo(json.dumps(answer) if as_json else f"Deleted {counted(deleted, unit[:-1])}.")
+
+
+def _confirm(question: str) -> None:
+    if not sys.stdin.isatty():
+        raise CannotRun("Deleting cannot be undone, and there is no terminal to ask on. Add --yes.")
+    if not click.confirm(question, err=True):
+        raise CannotRun("Nothing was deleted.")

@@ -1,0 +1,97 @@
+"""`obagent export`."""
+
+import gzip
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import click
+import orjson
+
+from obagent_otel._cli import _arguments
+from obagent_otel._cli._errors import CannotRun
+from obagent_otel._cli._progress import counted, progress
+from obagent_otel._cli._terminal import harmless_json
+from obagent_otel._console_client import ConsoleClient, url_option
+
+
+@click.command("export", short_help="Write stored spans as OTLP JSON lines; also the backup.")
+@click.argument(
+    "file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+)
+@click.option("--run", "run_id", type=_arguments.run_id, metavar="RUN_ID", help="Only this run.")
+@click.option("--since", type=_arguments.moment, metavar="TIME", help="Only from this time on.")
+@click.option("--until", type=_arguments.moment, metavar="TIME", help="Only before this time.")
+@url_option
+def command(
+    file: Path, run_id: str | None, since: str | None, until: str | None, url: str | None
+) -> None:
+    """Write stored spans to FILE, or to standard output, as OTLP JSON lines.
+
+    All other rows are made from these, so this is the backup. FILE appears only once it is whole,
+    and is compressed if its name ends in .gz.
+
+    \b
+    Examples:
+      obagent export backup.jsonl.gz
+      obagent export --since 2026-03-01 --until 2026-04-01 > march.jsonl
+    """
+    filters = {"run_id": run_id, "since": since, "until": until}
+    spans = 0
+    with ConsoleClient(url).request("GET", "/api/export", filters) as response:
+        total = int(response.headers.get("Obagent-Spans", -1))
+        if total < 0:
+            raise CannotRun("That address answered, but not as obagent does. Check --url.")
+        if run_id and not total:
+            raise CannotRun(f"There is no run {run_id}, or none of it in that time.")
+        with (
+            progress("Exporting", total, "The export is not whole.") as show,
+            _writing(file) as out,
+        ):
+            to_terminal = out.isatty()
+            for line in response:
+                out.write(harmless_json(line.decode()).encode() if to_terminal else line)
+                spans += _count_spans(line)
+                show(spans)
+    where = "" if str(file) == "-" else f" to {file}"
+    click.echo(f"Exported {counted(spans, 'span')}{where}.", err=True)
+
+
+def _count_spans(line: bytes) -> int:
+    resources = orjson.loads(line)["resourceSpans"]
+    return sum(len(scope["spans"]) for each in resources for scope in each["scopeSpans"])
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[IO[bytes] | io.BufferedIOBase]:
+    """A private file that takes the place of `path` only if the block ends well."""
+    if str(path) == "-":
+        yield sys.stdout.buffer
+        return
+    try:
+        if path.exists() and not path.is_file():
+            # A device or a pipe must not be replaced.
+            with path.open("wb") as device:
+                yield device
+            return
+        target = path.resolve()
+        descriptor, name = tempfile.mkstemp(".partial", f"{target.name}.", target.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                if path.suffix == ".gz":
+                    with gzip.GzipFile(target.name, "wb", 3, file) as compressed:
+                        yield compressed
+                else:
+                    yield file
+                file.flush()
+                os.fsync(descriptor)
+            Path(name).replace(target)
+        finally:
+            Path(name).unlink(missing_ok=True)
+    except OSError as error:
+        raise CannotRun(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,152 @@
+"""The one HTTP client of the commands that call the server."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Final
+from urllib.parse import urlencode, urlsplit
+
+import click
+import urllib3
+
+from obagent_otel._cli._errors import CannotRun
+from obagent_otel._cli._terminal import harmless
+from obagent_otel._settings.resolving import uses_otel_endpoint
+from obagent_otel.config import sdk_config
+
+LOCAL_URL: Final = "http://127.0.0.1:8931"
+# Deleting from a large store is one long wait.
+_TIMEOUT: Final = urllib3.Timeout(connect=10, read=600)
+_SET_URL: Final = "set OBAGENT_CONSOLE_URL (or --url) to the console's address"
+
+Parameters = Mapping[str, str | int | float | None]
+
+url_option: Final[Callable[[Callable[..., Any]], Callable[..., Any]]] = click.option(
+    "--url",
+    envvar="OBAGENT_CONSOLE_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="The console. If not given: OBAGENT_ENDPOINT, then the local server. "
+    "Its key is read from OBAGENT_CONSOLE_KEY.",
+)
+
+
+class ConsoleError(CannotRun):
+    """Ends a command with exit code 2. `status` is None when no answer came."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ConsoleClient:
+    """Every method raises `ConsoleError`, with a message for the user, unless the answer is 2xx."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self.url = _console_url(url)
+        self._key = os.environ.get("OBAGENT_CONSOLE_KEY", "").split(",")[0].strip()
+        if not re.fullmatch(r"[!-~]*", self._key):
+            raise ConsoleError("OBAGENT_CONSOLE_KEY holds a space or a character that no key has.")
+        certificate = sdk_config().certificate
+        self._pool = urllib3.PoolManager(
+            timeout=_TIMEOUT, retries=False, ca_certs=str(certificate) if certificate else None
+        )
+
+    def get_json(self, path: str, parameters: Parameters | None = None) -> Any:
+        with self.request("GET", path, parameters) as response:
+            return self._json(response)
+
+    def post_json(self, path: str, document: Any) -> Any:
+        return self.post(path, json.dumps(document).encode())
+
+    def post(self, path: str, body: bytes, parameters: Parameters | None = None) -> Any:
+        with self.request("POST", path, parameters, body) as response:
+            return self._json(response)
+
+    @contextmanager
+    def request(
+        self,
+        method: str,
+        path: str,
+        parameters: Parameters | None = None,
+        body: bytes | None = None,
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        """An answer still to be read. One that breaks off raises too, inside the block."""
+        given = {name: value for name, value in (parameters or {}).items() if value is not None}
+        target = f"{self.url}{path}?{urlencode(given)}".removesuffix("?")
+        headers = {"Accept": "application/json", "Content-Type": "application/json"}
+        if self._key:
+            headers["Authorization"] = f"Bearer {self._key}"
+        try:
+            with self._pool.urlopen(
+                method, target, body=body, headers=headers, preload_content=False, redirect=False
+            ) as response:
+                if not 200 <= response.status < 300:
+                    raise ConsoleError(self._explain_refusal(response), response.status)
+                yield response
+        except urllib3.exceptions.HTTPError as error:
+            raise ConsoleError(self._explain_failure(error)) from None
+
+    def _json(self, response: urllib3.BaseHTTPResponse) -> Any:
+        try:
+            return json.loads(response.read())
+        except ValueError:
+            message = f"{self.url} answered, but not as obagent does. Check it, or {_SET_URL}."
+            raise ConsoleError(message, response.status) from None
+
+    def _explain_refusal(self, response: urllib3.BaseHTTPResponse) -> str:
+        if response.status == 401:
+            if self._key:
+                return (
+                    f"{self.url} refused the key in OBAGENT_CONSOLE_KEY. It must be the server's "
+                    "console key; the key that sends spans does not read them."
+                )
+            return f"{self.url} needs a key. Set OBAGENT_CONSOLE_KEY to the server's console key."
+        if location := response.get_redirect_location():
+            return f"{self.url} redirects to {harmless(location)}. Please {_SET_URL}."
+        try:
+            detail = json.loads(response.read(1 << 20))["detail"]
+        except (ValueError, TypeError, KeyError):
+            return (
+                f"{self.url} answered {response.status}, and not as obagent does. It may be a "
+                f"proxy whose server is down, or an OTel Collector; if so, {_SET_URL}."
+            )
+        text = detail if isinstance(detail, str) else json.dumps(detail)
+        return "\n".join(map(harmless, text.split("\n")))
+
+    def _explain_failure(self, error: urllib3.exceptions.HTTPError) -> str:
+        if isinstance(error, urllib3.exceptions.SSLError):
+            return (
+                f"TLS to {self.url} failed: {error}. For a private authority, set "
+                "OBAGENT_CERTIFICATE to its file. A server with no proxy before it speaks http://."
+            )
+        if isinstance(error, urllib3.exceptions.ConnectTimeoutError):
+            return f"Cannot reach {self.url}. Start the server with `obagent serve`, or {_SET_URL}."
+        if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+            return f"{self.url} gave no answer for {_TIMEOUT.read_timeout} s. See the server's log."
+        return f"The answer from {self.url} broke off. See the server's log, and try again."
+
+
+def _console_url(given: str | None) -> str:
+    url = (given or os.environ.get("OBAGENT_CONSOLE_URL", "")).strip()
+    if not url:
+        config = sdk_config()
+        # An endpoint for gRPC, or one meant for any OTel program, is not the console's address.
+        is_console = config.endpoint.startswith(("http://", "https://")) and not (
+            uses_otel_endpoint(config) or config.protocol == "grpc"
+        )
+        url = config.endpoint.removesuffix("/v1/traces") if is_console else LOCAL_URL
+    url = url if "://" in url else f"http://{url}"
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or "@" in parts.netloc:
+        raise ConsoleError(
+            f"The console's address must look like {LOCAL_URL}, with no key in it. "
+            "Check --url, OBAGENT_CONSOLE_URL and OBAGENT_ENDPOINT."
+        )
+    return url.rstrip("/")
