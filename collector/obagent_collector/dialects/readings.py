@@ -1,0 +1,73 @@
+"""What a span means, in no producer's words. A dialect returns one of these.
+
+Messages have the shape of the GenAI conventions, `{"role", "parts"}`. Other values are those of
+JSON, already parsed. `None` and the empty string mean that the span does not say.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from obagent_collector.usage import Usage
+
+Message = dict[str, Any]
+
+
+@dataclass(slots=True, kw_only=True)
+class Reading:
+    """What any span can say. By itself it is plain context, such as an HTTP request."""
+
+    session_id: str = ""
+    user_id: str = ""
+    # Only for a failure that the span's status and exception event do not show.
+    failed: bool = False
+    error: str = ""
+    # Siblings with the same value started together, such as the nodes of one step of a graph.
+    fanout: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class Plumbing(Reading):
+    """A framework's own span. It makes no row, and what it called goes to the module around it."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Module(Reading):
+    """An agent, workflow or graph node, which becomes an undeclared module.
+
+    One whose only step is a module of the same name becomes a single box with it.
+    """
+
+    name: str
+    kind: str = "workflow"
+    # A node's key goes behind that of the module around it, where an agent's stands alone.
+    is_graph_node: bool = False
+    # For hooks, which are worth a box only when they call something or fail.
+    hide_if_idle: bool = False
+    slots: dict[str, Any] = field(default_factory=dict)
+    output: Any = None
+
+
+@dataclass(slots=True, kw_only=True)
+class ModelCall(Reading):
+    provider: str = ""
+    request_model: str = ""
+    response_model: str = ""
+    # Lets settling find the same call in another instrumentation's spans.
+    response_id: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    # The whole context, the system prompt first.
+    messages: list[Message] = field(default_factory=list)
+    replies: list[Message] = field(default_factory=list)
+    # Flat definitions: `name`, `description`, `parameters`.
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    finish_reason: str = ""
+    first_chunk_s: float | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolCall(Reading):
+    name: str
+    call_id: str = ""
+    arguments: Any = None
+    result: Any = None

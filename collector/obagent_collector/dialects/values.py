@@ -1,0 +1,55 @@
+"""Attribute values as dialects need them. Whatever a producer sent, none of these raises."""
+
+import math
+from typing import Any
+
+from obagent_collector.spans import Attributes
+from obagent_semconv import json_text
+
+# Far above any real call, and low enough that sums of counts cannot overflow.
+_MAX_TOKENS = 10**12
+
+
+def text(attributes: Attributes, *names: str) -> str:
+    """The first of these attributes that is a non-empty string or a whole number."""
+    for name in names:
+        value = attributes.get(name)
+        if (value and isinstance(value, str)) or type(value) is int:
+            return str(value)
+    return ""
+
+
+def number(attributes: Attributes, *names: str) -> float | None:
+    """The first of these attributes that is a finite number, 0 or more, also as a string."""
+    for name in names:
+        value = attributes.get(name)
+        if value is None or isinstance(value, bool):
+            continue
+        try:
+            found = float(value)
+        except (TypeError, ValueError, OverflowError):
+            continue
+        if 0 <= found < math.inf:
+            return found
+    return None
+
+
+def count(attributes: Attributes, *names: str) -> int | None:
+    found = number(attributes, *names)
+    return int(found) if found is not None and found <= _MAX_TOKENS else None
+
+
+def parsed(value: Any) -> Any:
+    """JSON text as its value. Other text, and a value that is structured already, as it is."""
+    if isinstance(value, str):
+        try:
+            return json_text.loads(value)
+        except ValueError:
+            pass
+    return value
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    """The objects in a JSON array, which may be text or structured."""
+    items = parsed(value)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

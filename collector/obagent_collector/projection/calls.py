@@ -1,0 +1,107 @@
+"""The columns of a model call or a tool call, and the payloads that a span delivers."""
+
+from itertools import chain, islice, repeat
+from typing import Any, Final
+
+from obagent_collector.dialects.readings import ModelCall, ToolCall
+from obagent_collector.prices import Prices
+from obagent_collector.projection.rows import Row, Step, json_of
+from obagent_collector.usage import Usage
+from obagent_semconv import attributes as oa
+
+# In the order of `Usage`.
+USAGE_COLUMNS: Final = (
+    "input_tokens",
+    "output_tokens",
+    "cached_input_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+)
+_NO_NUMBER: Final = -1
+_REFERENCES: Final = (oa.PAYLOAD_ITEMS, oa.PAYLOAD_INPUT, oa.PAYLOAD_REPLY, oa.PAYLOAD_TOOLS)
+
+
+def fill(step: Step, values: dict[str, Any], prices: Prices) -> None:
+    row, call = step.row, step.reading
+    if row["status"] == "success":
+        # A call that came back has worked, where a module can come back with a failure.
+        row.setdefault("ok", True)
+    if isinstance(call, ToolCall):
+        row.update(type="tool", name=call.name, tool_call_id=call.call_id)
+        row.update(input=json_of(call.arguments), output=json_of(call.result))
+    elif isinstance(call, ModelCall):
+        _fill_model_call(row, call, values)
+        _fill_usage(row, call, values.get(oa.RESPONSE_CACHED, False), prices)
+    if values.get(oa.TITLE):
+        row["name"] = values[oa.TITLE]
+
+
+def deliver_payloads(row: Row, values: dict[str, Any]) -> None:
+    """Puts the span's numbered items before any replies that the row holds."""
+    items = values.get(oa.PAYLOAD_ITEMS)
+    if not items:
+        return
+    numbered = {
+        int(key): item
+        for key, item in items.items()
+        if key.isascii() and key.isdigit() and len(key) <= 9
+    }
+    if len(numbered) < len(items):
+        problem = f"{oa.PAYLOAD_ITEMS} must have distinct whole numbers as its keys"
+        row["problems"] = [*row.get("problems", ()), problem]
+    row["payload_numbers"] = [*numbered, *row.get("payload_numbers", ())]
+    row["payloads"] = [*map(_payload_json, numbered.values()), *row.get("payloads", ())]
+
+
+def _fill_model_call(row: Row, call: ModelCall, values: dict[str, Any]) -> None:
+    row.update(
+        type="llm",
+        provider=call.provider,
+        model=call.response_model or call.request_model,
+        request_model=call.request_model,
+        response_id=call.response_id,
+        finish_reason=call.finish_reason,
+        first_chunk_s=call.first_chunk_s,
+        reply_count=len(call.replies),
+    )
+    parameters = values.get(oa.REQUEST_PARAMETERS, call.parameters)
+    if any(name in values for name in _REFERENCES):
+        payloads: list[Any] = call.replies
+        numbers = chain(*values.get(oa.PAYLOAD_REPLY, ()), repeat(_NO_NUMBER))
+        row["payload_numbers"] = list(islice(numbers, len(payloads)))
+        row["input_ranges"] = ",".join(map(_range_text, values.get(oa.PAYLOAD_INPUT, ())))
+        row["tools_number"] = values.get(oa.PAYLOAD_TOOLS)
+        # The numbers are the producer's, so what it sent whole beside them stays whole.
+        if call.messages and oa.PAYLOAD_INPUT not in values:
+            row["input"] = json_of(call.messages)
+        if call.tools and oa.PAYLOAD_TOOLS not in values:
+            parameters = {**parameters, "tools": call.tools}
+    else:
+        # A call that carries its whole context is a numbering of its own, and reads like any other.
+        payloads = [*call.messages, *([call.tools] if call.tools else []), *call.replies]
+        row["payload_scope"] = row["span_id"]
+        row["payload_numbers"] = list(range(len(payloads)))
+        row["input_ranges"] = _range_text(range(len(call.messages))) if call.messages else ""
+        row["tools_number"] = len(call.messages) if call.tools else None
+    row["payloads"] = [_payload_json(payload) for payload in payloads]
+    row["parameters"] = json_of(parameters or None)
+
+
+def _fill_usage(row: Row, call: ModelCall, is_cached: bool, prices: Prices) -> None:
+    if is_cached:
+        row.update(zip(USAGE_COLUMNS, Usage(0, 0), strict=True), cached=True, cost=0)
+    elif row["finished"]:
+        row.update(zip(USAGE_COLUMNS, call.usage, strict=True))
+        models = (call.response_model, call.request_model)
+        row["cost"] = prices.cost(call.provider, models, call.usage, row["start_ns"])
+
+
+def _range_text(numbers: range) -> str:
+    return str(numbers[0]) if len(numbers) == 1 else f"{numbers[0]}-{numbers[-1]}"
+
+
+def _payload_json(payload: Any) -> str:
+    """`oa_message` reads a message's role from its first key."""
+    if isinstance(payload, dict) and "role" in payload and next(iter(payload)) != "role":
+        payload = {"role": payload["role"], **payload}
+    return json_of(payload) or "null"

@@ -1,0 +1,149 @@
+"""Hides the steps that report again what another step of the trace reports."""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from typing import Final
+
+from obagent_collector.dialects.readings import Module
+from obagent_collector.projection.calls import USAGE_COLUMNS
+from obagent_collector.projection.rows import FLOW_TYPES, Step
+from obagent_collector.projection.tree import Tree
+
+# Two instrumentations read different clocks, some only to the millisecond.
+_CLOCK_SLACK_NS: Final = 5_000_000
+
+# What a step takes from its hidden twin. Each group goes together, if its first column is empty.
+_BORROWED: Final = (
+    (*USAGE_COLUMNS, "cost"),
+    ("payloads", "payload_numbers", "payload_scope", "reply_count", "input_ranges", "tools_number"),
+    ("input", "slots_hash"),
+    *((column,) for column in ("output", "model", "request_model", "provider", "response_id")),
+    *((column,) for column in ("parameters", "finish_reason", "first_chunk_s", "tool_call_id")),
+    *((column,) for column in ("cached_input_tokens", "cost", "session_id", "user_id")),
+)
+_EMPTY: Final[tuple[object, ...]] = (None, "", [])
+
+
+def hide_duplicates(tree: Tree) -> None:
+    """A placed step is never hidden, since its row is in the views before any settling."""
+    _hide_idle_hooks(tree)
+    _hide_nested_twins(tree)
+    in_module = tree.nearest_above(frozenset({"module"}))
+    for identity in (_response_id, _token_counts, _tool_call_id):
+        alike: dict[Hashable, list[Step]] = defaultdict(list)
+        for step in tree.by_id.values():
+            if not step.hidden and (key := identity(step)):
+                alike[key].append(step)
+        for steps in alike.values():
+            _hide_twins_apart(steps, lambda step: (step.is_placed, step in in_module))
+
+
+def _hide_idle_hooks(tree: Tree) -> None:
+    busy: set[Step | None] = set()
+    for step in reversed(tree.top_down):
+        is_hook = _is_undeclared(step) and getattr(step.reading, "hide_if_idle", False)
+        if is_hook and step not in busy and step.row["status"] != "failed":
+            step.hidden = True
+        if step in busy or not step.hidden:
+            busy.add(tree.above.get(step))
+
+
+def _hide_nested_twins(tree: Tree) -> None:
+    """A call or module whose span is wrapped in a second span for the same thing."""
+    outer_of = tree.nearest_above(FLOW_TYPES)
+    inner_counts = Counter(
+        outer for step, outer in outer_of.items() if step.type in FLOW_TYPES and not step.hidden
+    )
+    model_calls_within: dict[Step, list[Step]] = defaultdict(list)
+    for step in reversed(tree.top_down):
+        outer = outer_of.get(step)
+        calls = model_calls_within.pop(step, [])
+        if calls and not step.is_placed and (len(calls) > 1 or calls[0].is_placed):
+            # It wraps real calls, and any usage that it has is their sum.
+            step.hidden = True
+        else:
+            for call in calls:
+                _merge(step, call)
+            calls = [step]
+        if outer is None or outer.type != step.type:
+            continue
+        if step.type == "llm":
+            model_calls_within[outer] += calls
+        elif not step.hidden and inner_counts[outer] == 1 and _is_same(outer, step):
+            _merge(*((step, outer) if step.is_placed else (outer, step)))
+
+
+def _is_same(outer: Step, inner: Step) -> bool:
+    if outer.row["name"] != inner.row["name"]:
+        return False
+    if inner.type == "module":
+        return _is_undeclared(inner) and _is_undeclared(outer)
+    if inner.type != "tool":
+        return False
+    ids = {outer.row["tool_call_id"], inner.row["tool_call_id"]} - {""}
+    same_call = outer.row["tool_call_id"] and inner.row["tool_call_id"]
+    # A tool that calls itself is reported twice by one instrumentation, and rightly.
+    return len(ids) <= 1 and bool(same_call or outer.scope_name != inner.scope_name)
+
+
+def _is_undeclared(step: Step) -> bool:
+    is_stated = "module_key" in step.row or "is_root" in step.row
+    return isinstance(step.reading, Module) and not is_stated
+
+
+def _response_id(step: Step) -> Hashable:
+    return step.row.get("response_id")
+
+
+def _token_counts(step: Step) -> Hashable:
+    if step.type == "llm" and step.row.get("input_tokens"):
+        return step.row["input_tokens"], step.row.get("output_tokens")
+    return None
+
+
+def _tool_call_id(step: Step) -> Hashable:
+    return step.row.get("tool_call_id") and (step.row["tool_call_id"], step.row["name"])
+
+
+def _hide_twins_apart(steps: list[Step], rank: Callable[[Step], tuple[bool, bool]]) -> None:
+    """Pairs off look-alikes, in order of start, where one lasts throughout the other.
+
+    Twins come from different instrumentations, so equal calls made side by side stay apart.
+    """
+    # By scope, the steps that have no twin from it yet, in order of their end.
+    waiting: dict[str, list[tuple[int, int]]] = {step.scope_name: [] for step in steps}
+    if len(waiting) == 1:
+        return
+    kept = list(steps)
+    for index, step in enumerate(steps):
+        candidates = waiting[step.scope_name]
+        found = bisect_left(candidates, (step.row["end_ns"] - _CLOCK_SLACK_NS, 0))
+        if found < len(candidates) and _may_be_twins(kept[candidates[found][1]], step):
+            first = candidates.pop(found)[1]
+            best, other = sorted((kept[first], step), key=rank, reverse=True)
+            _merge(best, other)
+            kept[first] = best
+            continue
+        for scope_name, others in waiting.items():
+            if scope_name != step.scope_name:
+                insort(others, (step.row["end_ns"], index))
+
+
+def _may_be_twins(earlier: Step, later: Step) -> bool:
+    response_ids = {earlier.row.get("response_id", ""), later.row.get("response_id", "")} - {""}
+    return len(response_ids) <= 1 and later.row["start_ns"] <= earlier.row["end_ns"]
+
+
+def _merge(kept: Step, twin: Step) -> None:
+    if twin.is_placed:
+        return
+    twin.hidden = True
+    if kept.is_placed:
+        # Its producer may have masked or withheld just what the twin would fill in.
+        return
+    if kept.type == "llm" and not kept.row["payloads"]:
+        kept.reading = twin.reading
+    for group in _BORROWED:
+        if kept.row.get(group[0]) in _EMPTY and twin.row.get(group[0]) not in _EMPTY:
+            kept.row.update({column: twin.row[column] for column in group if column in twin.row})

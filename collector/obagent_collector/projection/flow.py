@@ -1,0 +1,68 @@
+"""What follows from a module's whole flow: its order, its fan-outs and its variant."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from obagent_collector.dialects.readings import Message, ModelCall
+from obagent_collector.projection.rows import Step
+from obagent_semconv import variant
+
+
+def number_flow(flow: list[Step]) -> None:
+    """Numbers the steps that have no `seq`, after those that do. `flow` is in order of start."""
+    asked_by: dict[str, Step] = {}
+    groups: dict[Step, str] = {}
+    for step in flow:
+        if isinstance(step.reading, ModelCall):
+            for part in _parts(step.reading.replies, "tool_call"):
+                if part.get("id") and isinstance(part["id"], str):
+                    asked_by[part["id"]] = step
+        if "seq" not in step.row:
+            asker = asked_by.get(step.row.get("tool_call_id", ""))
+            groups[step] = step.row.get("fanout_group") or step.reading.fanout
+            if asker and not groups[step]:
+                groups[step] = asker.id
+    sizes = Counter(groups.values())
+    stated = [step.row for step in flow if step not in groups]
+    next_seq = min(max((row["seq"] for row in stated), default=-1) + 1, 2**63 - 1 - len(flow))
+    seqs = {row["fanout_group"]: row["seq"] for row in stated if "fanout_group" in row}
+    for step, group in groups.items():
+        if group in seqs:
+            step.row["seq"] = seqs[group]
+        else:
+            step.row["seq"] = next_seq
+            next_seq += 1
+        if group and (sizes[group] > 1 or group in seqs):
+            seqs[group] = step.row["seq"]
+            step.row["fanout_group"] = group
+
+
+def variant_of(flow: list[Step]) -> str:
+    """Of the first model call. Empty if that call's context is not in its own span."""
+    step = first_model_call(flow)
+    if step is None or not isinstance(call := step.reading, ModelCall):
+        return ""
+    if step.row["input_ranges"] and not call.messages:
+        return ""
+    prompt = text_of(m for m in call.messages if m.get("role") in ("system", "developer"))
+    return variant(prompt, call.tools, call.request_model or call.response_model)
+
+
+def first_model_call(steps: Iterable[Step]) -> Step | None:
+    return next((step for step in steps if step.type == "llm"), None)
+
+
+def text_of(messages: Iterable[Message]) -> str:
+    contents = (part.get("content") for part in _parts(messages, "text"))
+    return "\n".join(content for content in contents if isinstance(content, str))
+
+
+def _parts(messages: Iterable[Message], part_type: str) -> list[dict[str, Any]]:
+    return [
+        part
+        for message in messages
+        if isinstance(message.get("parts"), list)
+        for part in message["parts"]
+        if isinstance(part, dict) and part.get("type") == part_type
+    ]

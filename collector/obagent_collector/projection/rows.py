@@ -1,0 +1,86 @@
+"""What the projection makes, and the values that its rows hold."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+import orjson
+
+from obagent_collector.dialects.readings import Reading
+from obagent_semconv import json_text
+
+# Column to value. A column that is left out takes its empty value.
+Row = dict[str, Any]
+
+DAY_NS: Final = 86_400 * 10**9
+# The last second that every ClickHouse time type holds, in the year 2106.
+MAX_TIME_NS: Final = (2**32 - 1) * 10**9
+
+FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One span's row of `steps`, with what settling needs to know besides.
+
+    `run_id`, `caller`, `seq`, `project` and `agent` are in the row only if the span stated them.
+    """
+
+    row: Row
+    reading: Reading
+    scope_name: str = ""
+    service: str = ""
+    structure: Row | None = None
+    # Makes no row: plumbing, a duplicate, or context outside any run.
+    hidden: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.row["span_id"]  # type: ignore[no-any-return]
+
+    @property
+    def type(self) -> str:
+        return self.row["type"]  # type: ignore[no-any-return]
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the span says where it belongs, so that its row needs no other span."""
+        return "is_placed" in self.row
+
+    @property
+    def order(self) -> tuple[int, str]:
+        return self.row["start_ns"], self.row["span_id"]
+
+
+@dataclass(slots=True)
+class Rows:
+    """Rows by the table that they go to."""
+
+    steps: list[Row] = field(default_factory=list)
+    annotations: list[Row] = field(default_factory=list)
+    structures: dict[str, Row] = field(default_factory=dict)
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step.row)
+        if step.structure:
+            self.structures[step.structure["structure_id"]] = step.structure
+
+    def extend(self, other: "Rows") -> None:
+        self.steps += other.steps
+        self.annotations += other.annotations
+        self.structures |= other.structures
+
+
+def json_of(value: Any) -> str:
+    """Compact JSON with no `\\uXXXX` for what can be typed. Empty for `None`."""
+    if value is None:
+        return ""
+    try:
+        return orjson.dumps(value).decode()
+    except TypeError:
+        # An integer past 64 bits, or a lone surrogate.
+        return json_text.dumps(value)
+
+
+def hash_of(text: str | bytes, digits: int = 32) -> str:
+    return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()[:digits]

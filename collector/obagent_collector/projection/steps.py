@@ -1,0 +1,225 @@
+"""Reads one span by itself into its step, or into an annotation."""
+
+import logging
+import zlib
+from dataclasses import dataclass
+from typing import Any, Final
+
+from obagent_collector import dialects
+from obagent_collector.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
+from obagent_collector.dialects.values import text
+from obagent_collector.prices import Prices
+from obagent_collector.projection import calls, context, modules
+from obagent_collector.projection.rows import MAX_TIME_NS, Row, Step, hash_of, json_of
+from obagent_collector.spans import STATUS_ERROR, Span
+from obagent_semconv import attributes as oa
+from obagent_semconv import otel, read_attributes
+
+_log = logging.getLogger(__name__)
+
+_SDK_SCOPE: Final = "obagent"
+
+_COLUMNS: Final = {
+    oa.RUN_ID: "run_id",
+    oa.CALLER: "caller",
+    oa.SEQ: "seq",
+    oa.FANOUT_GROUP: "fanout_group",
+    oa.BRANCH_KEY: "branch_key",
+    oa.TASK_ID: "task_id",
+    oa.TRIAL_ID: "trial_id",
+    oa.PROJECT: "project",
+    oa.AGENT: "agent",
+    oa.OK: "ok",
+    oa.CUT: "cut",
+    oa.MASKED: "masked",
+    oa.WITHHELD: "withheld",
+    oa.PAYLOAD_SCOPE: "payload_scope",
+}
+# On the span, or else on its resource.
+_LABELS: Final = {
+    "environment": (otel.ENVIRONMENT, "deployment.environment"),
+    "release": (otel.SERVICE_VERSION,),
+    "session_id": (otel.SESSION_ID,),
+    "user_id": (otel.USER_ID, "enduser.id"),
+}
+_RESOURCE_LABELS: Final = _LABELS | {"project": (oa.PROJECT,), "agent": (oa.AGENT,)}
+_LABEL_NAMES: Final = frozenset(name for names in _LABELS.values() for name in names)
+
+
+@dataclass(slots=True)
+class Projected:
+    """A span's steps: one, or none for an annotation, or two for a module that is also a call."""
+
+    steps: list[Step]
+    annotation: Row | None = None
+    is_marker: bool = False
+
+    @property
+    def has_usage(self) -> bool:
+        row = self.steps[-1].row if self.steps else {}
+        return row.get("type") == "llm" or "input_tokens" in row or "output_tokens" in row
+
+    @property
+    def needs_settling(self) -> bool:
+        if not self.steps or not self.steps[0].is_placed:
+            return True
+        # Our SDK states a variant and hands task ids down. Other producers may leave that to us.
+        step = self.steps[0]
+        has_more = step.type == "llm" or "task_id" in step.row
+        return has_more and not step.scope_name.startswith(_SDK_SCOPE)
+
+
+def digest_of(span: Span) -> int:
+    """Tells apart two different spans that claim the same ids."""
+    return zlib.crc32(span.attributes_json, (span.end_ns ^ span.status_code) & 0xFFFFFFFF) & 0xFFFF
+
+
+class Projector:
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
+        # Spans come in runs that share a resource, so its labels are read once for them all.
+        self._origin, self._labels = "", dict[str, str]()
+
+    def project(self, span: Span) -> Projected:
+        """Never raises: a span that cannot be read stays visible as context, and says so."""
+        try:
+            return self._project(span)
+        except Exception:
+            _log.exception("Could not read span %s of trace %s", span.span_id, span.trace_id)
+            row = self._row(span, {}, Reading())
+            row.update(type="context", problems=["the span could not be read; see the server log"])
+            return Projected([Step(row, Reading())])
+
+    def _project(self, span: Span) -> Projected:
+        values, problems = read_attributes(span.attributes)
+        if oa.ANNOTATION_ID in values:
+            return Projected([], annotation=_annotation(span, values))
+        reading = dialects.read(span)
+        row = self._row(span, values, reading)
+        if problems:
+            row["problems"] = [str(problem) for problem in problems]
+        service = text(span.origin.resource, otel.SERVICE_NAME)
+        step = Step(row, reading, span.origin.scope_name, service)
+        steps = [step]
+        if oa.MODULE_KEY in values and isinstance(reading, ModelCall | ToolCall):
+            steps.append(self._call_within(step, values))
+        if oa.MODULE_KEY in values or isinstance(reading, Module):
+            modules.fill(step, values)
+        elif oa.ALERT_SEVERITY in values:
+            _fill_alert(row, values)
+        elif oa.NOTE in values:
+            row.update(type="note", output=values[oa.NOTE], name=values.get(oa.TITLE, span.name))
+        elif isinstance(reading, ModelCall | ToolCall):
+            calls.fill(step, values, self._prices)
+        else:
+            context.fill(row, span)
+            step.hidden = isinstance(reading, Plumbing)
+        calls.deliver_payloads(row, values)
+        if len(steps) == 1 and _says_where_it_belongs(row, values):
+            row["is_placed"] = True
+            row.setdefault("project", "default")
+            row.setdefault("agent", service)
+        return Projected(steps, is_marker=not row["finished"])
+
+    def _row(self, span: Span, values: dict[str, Any], reading: Reading) -> Row:
+        if span.origin.json is not self._origin:
+            self._origin = span.origin.json
+            self._labels = _labels(span.origin.resource, _RESOURCE_LABELS)
+        start_ns = min(span.start_ns, MAX_TIME_NS)
+        row: Row = {
+            "trace_id": span.trace_id,
+            "span_id": span.span_id,
+            "parent_id": span.parent_id,
+            "name": span.name,
+            "start_ns": start_ns,
+            "end_ns": min(max(span.end_ns, start_ns), MAX_TIME_NS),
+            "finished": True,
+            "digest": digest_of(span),
+            **self._labels,
+        }
+        if reading.session_id:
+            row["session_id"] = reading.session_id
+        if reading.user_id:
+            row["user_id"] = reading.user_id
+        if not _LABEL_NAMES.isdisjoint(span.attributes):
+            row |= _labels(span.attributes, _LABELS)
+        for name, value in values.items():
+            if name in _COLUMNS and value != "":
+                row[_COLUMNS[name]] = value
+        if values.get(oa.PENDING) and span.parent_id:
+            row["span_id"], row["parent_id"] = span.parent_id, values.get(oa.PENDING_PARENT_ID, "")
+            row["start_ns"] = min(values.get(oa.PENDING_START_NS, start_ns), MAX_TIME_NS)
+            row.update(
+                finished=False, status="running", revision=values.get(oa.PENDING_REVISION, 0)
+            )
+        else:
+            _fill_outcome(row, span, values, reading)
+        return row
+
+    def _call_within(self, module: Step, values: dict[str, Any]) -> Step:
+        """A key on a model or tool span makes a module around that call, which still counts."""
+        placing = ("caller", "seq", "fanout_group", "branch_key", "problems")
+        row = {column: value for column, value in module.row.items() if column not in placing}
+        row.update(span_id=hash_of(f"call:{module.id}", 16), parent_id=module.id)
+        step = Step(row, module.reading, module.scope_name, module.service)
+        calls.fill(step, values, self._prices)
+        return step
+
+
+def _labels(attributes: dict[str, Any], names: dict[str, tuple[str, ...]]) -> dict[str, str]:
+    return {column: found for column in names if (found := text(attributes, *names[column]))}
+
+
+def _says_where_it_belongs(row: Row, values: dict[str, Any]) -> bool:
+    if "run_id" not in row or row["type"] == "context":
+        return False
+    if row["type"] == "module" and oa.MODULE_KEY not in values:
+        return False
+    if not row["finished"] and oa.PENDING_START_NS not in values:
+        return False
+    return "is_root" in row or ("caller" in row and "seq" in row)
+
+
+def _fill_outcome(row: Row, span: Span, values: dict[str, Any], reading: Reading) -> None:
+    failed = span.status_code == STATUS_ERROR or reading.failed
+    row["status"] = values.get(oa.STATUS) or ("failed" if failed else "success")
+    if not failed:
+        return
+    row.setdefault("ok", False)
+    raised = [event.attributes for event in span.events if event.name == otel.EXCEPTION_EVENT]
+    exception = raised[-1] if raised else {}
+    row["error_type"] = text(span.attributes, otel.ERROR_TYPE) or text(
+        exception, otel.EXCEPTION_TYPE
+    )
+    row["error"] = reading.error or text(exception, otel.EXCEPTION_MESSAGE) or span.status_message
+    row["traceback"] = text(exception, otel.EXCEPTION_STACKTRACE)
+
+
+def _fill_alert(row: Row, values: dict[str, Any]) -> None:
+    row.setdefault("seq", -1)
+    row.update(
+        type="alert",
+        name=values.get(oa.ALERT_SOURCE, ""),
+        severity=values[oa.ALERT_SEVERITY],
+        output=values.get(oa.ALERT_MESSAGE, ""),
+        input=json_of(values.get(oa.ALERT_DATA)),
+        halt=values.get(oa.ALERT_HALT, False),
+    )
+
+
+def _annotation(span: Span, values: dict[str, Any]) -> Row:
+    return {
+        "trace_id": span.trace_id,
+        "annotation_id": values[oa.ANNOTATION_ID],
+        "span_id": span.parent_id,
+        "run_id": values.get(oa.RUN_ID, span.trace_id),
+        "name": values.get(oa.ANNOTATION_NAME, ""),
+        "score": values.get(oa.ANNOTATION_SCORE),
+        "text": values.get(oa.ANNOTATION_TEXT, ""),
+        "source": values.get(oa.ANNOTATION_SOURCE, "code"),
+        "author": values.get(oa.ANNOTATION_AUTHOR, ""),
+        "created_ns": min(span.start_ns, MAX_TIME_NS),
+        "deleted": values.get(oa.ANNOTATION_DELETED, False),
+        "revision": values.get(oa.ANNOTATION_REVISION, 0),
+        "digest": digest_of(span),
+    }

@@ -1,0 +1,130 @@
+"""One ClickHouse database, embedded or on a server, that any thread can use."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Final
+
+import orjson
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+
+from obagent_collector.projection.rows import Row
+from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
+from obagent_semconv.text import storable
+
+_MAX_IDLE_CLIENTS: Final = 8
+
+# ClickHouse's numbers for trouble that is the server's and passes: files and disk space, too many
+# queries or parts, the network, replicas and Keeper, shutting down.
+_PASSING_CODES: Final = frozenset(
+    {74, 75, 76, 95, 96, 202, 203, 209, 210, 236, 242, 243, 252, 279, 285, 319, 425, 439, 999, 1001}
+)
+# A backslash pair is matched too, so that the text `\\u0000` is not taken for an escape.
+_NUL_ESCAPE: Final = re.compile(r"(\\\\)|\\u0000")
+_JSON_COLUMNS: Final = frozenset(
+    {"input", "output", "view", "images", "parameters", "payloads", "structure", "display"}
+)
+
+
+class Database:
+    """Lends each caller a client of its own, since one client runs one query at a time."""
+
+    def __init__(self, name: str, cluster: str | None, connect: Callable[[], Client]) -> None:
+        for what, value in (("database", name), ("cluster", cluster)):
+            if value is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", value):
+                raise StoreError(f"The {what} name {value!r} must be letters, digits, _ and -.")
+        self.name = name
+        self.cluster = cluster
+        self._connect = connect
+        self._idle: list[Client] = []
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def new_client(self) -> Client:
+        """A client that the caller must close. It can connect before the database exists."""
+        if self._is_closed:
+            raise StoreUnavailable("The store is closed.")
+        try:
+            client = self._connect()
+        except (ClickHouseError, OSError) as error:
+            raise StoreUnavailable(f"Cannot connect to ClickHouse: {error}") from error
+        client.database = self.name
+        return client
+
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        with self._lock:
+            client = self._idle.pop() if self._idle else None
+        client = client or self.new_client()
+        try:
+            yield client
+        except (ClickHouseError, OSError) as error:
+            code = getattr(error, "code", None)
+            if code in _PASSING_CODES or (code is None and _is_transport(error)):
+                raise StoreUnavailable(f"ClickHouse is unavailable: {error}") from error
+            raise QueryError(str(error), code) from error
+        finally:
+            with self._lock:
+                is_kept = not self._is_closed and len(self._idle) < _MAX_IDLE_CLIENTS
+                if is_kept:
+                    self._idle.append(client)
+            if not is_kept:
+                client.close()
+
+    def query(
+        self,
+        sql: str,
+        parameters: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> list[Row]:
+        with self.client() as client:
+            result = client.query(sql, dict(parameters or {}), dict(settings or {}))
+            return list(result.named_results())
+
+    def command(self, sql: str, settings: Mapping[str, Any] | None = None) -> None:
+        with self.client() as client:
+            client.command(sql, settings=dict(settings or {}))
+
+    def insert(self, table: str, rows: Sequence[Row], verbatim: bool = False) -> None:
+        """Unless `verbatim`, a NUL or a lone surrogate in any text becomes U+FFFD."""
+        if rows:
+            block = b"\n".join(map(orjson.dumps if verbatim else _storable_line, rows))
+            with self.client() as client:
+                client.raw_insert(table, insert_block=block, fmt="JSONEachRow")
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            idle, self._idle = self._idle, []
+        for client in idle:
+            client.close()
+
+
+def _is_transport(error: Exception) -> bool:
+    # A proxy's error page has no ClickHouse code either.
+    return isinstance(error, OperationalError | OSError) or "HTTP" in str(error)
+
+
+def _storable_line(row: Row) -> bytes:
+    try:
+        line = orjson.dumps(row)
+        if b"\\u0000" not in line:
+            return line
+    except TypeError:
+        pass
+    # A note's or an alert's `output` is plain text, in which an escape is just characters.
+    plain = {"output"} if row.get("type") in ("note", "alert") else set()
+    json_columns = _JSON_COLUMNS - plain
+    return orjson.dumps({key: _storable(value, key in json_columns) for key, value in row.items()})
+
+
+def _storable(value: Any, is_json: bool) -> Any:
+    if isinstance(value, list):
+        return [_storable(item, is_json) for item in value]
+    if not isinstance(value, str):
+        return value
+    return storable(
+        _NUL_ESCAPE.sub(lambda match: match[1] or "\ufffd", value) if is_json else value
+    )

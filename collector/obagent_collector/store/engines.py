@@ -1,0 +1,116 @@
+"""How a client reaches each kind of ClickHouse: chDB in this process, or a server by its URL."""
+
+import fcntl
+import os
+import threading
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Final
+from urllib.parse import urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver.client import Client
+
+from obagent_collector.store.errors import StoreError
+
+_SETTINGS: Final[dict[str, Any]] = {
+    # Writes are coalesced before they get here, and must be on disk when the insert returns.
+    "async_insert": 0,
+    # A replicated table would drop a block equal to an earlier one, even after a deletion.
+    "insert_deduplicate": 0,
+    "distributed_foreground_insert": 1,
+    # The parallel parser limits the size of one row, and costs more CPU than it saves time.
+    "input_format_parallel_parsing": 0,
+    "input_format_skip_unknown_fields": 0,
+}
+
+
+class DataDirectory:
+    """Holds a directory for this process. chDB takes one directory a process, and no sharing."""
+
+    _held: "DataDirectory | None" = None
+    _guard = threading.Lock()
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._users = 0
+        try:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock_file = (path / "obagent.lock").open("a+")
+        except OSError as error:
+            raise StoreError(
+                f"Cannot use {path} as the data directory: {error.strerror}. "
+                "Choose another with --data-dir."
+            ) from None
+        try:
+            fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with self._lock_file:
+                self._lock_file.seek(0)
+                holder = self._lock_file.read().strip() or "unknown"
+            raise StoreError(
+                f"The data directory {path} is in use by another process (pid {holder}), and the "
+                "embedded store allows only one. Stop that server, or choose another --data-dir."
+            ) from None
+        self._lock_file.truncate(0)
+        print(os.getpid(), file=self._lock_file, flush=True)
+
+    @classmethod
+    def acquire(cls, path: Path) -> "DataDirectory":
+        if find_spec("chdb") is None:
+            raise StoreError(
+                "The embedded store needs chDB. Install obagent-otel[embedded], "
+                "or give a ClickHouse server with --clickhouse."
+            )
+        path = path.expanduser().resolve()
+        if "?" in str(path):
+            raise StoreError(
+                f"chDB cannot open {path}, for the ? in it. Choose another --data-dir."
+            )
+        with cls._guard:
+            cls._held = cls._held or cls(path)
+            if cls._held._path != path:
+                raise StoreError(f"This process has {cls._held._path} open, so cannot open {path}.")
+            cls._held._users += 1
+            return cls._held
+
+    def connect(self) -> Client:
+        # This is what imports chDB, whose threads would not survive a fork.
+        return clickhouse_connect.get_client(
+            interface="chdb", path=str(self._path), settings=_SETTINGS, tz_mode="aware"
+        )
+
+    def release(self) -> None:
+        with self._guard:
+            self._users -= 1
+            if not self._users:
+                self._lock_file.close()
+                DataDirectory._held = None
+
+
+def server_connector(url: str) -> Callable[[], Client]:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        # The URL is not repeated, since it may hold a password.
+        raise StoreError(
+            "The ClickHouse URL must be that of its HTTP interface, as in "
+            "http://user:password@host:8123, with any special character of the password %-encoded."
+        )
+    return lambda: clickhouse_connect.get_client(
+        dsn=parts._replace(path="").geturl(),
+        interface=parts.scheme,
+        secure=parts.scheme == "https",
+        settings=_SETTINGS,
+        autogenerate_session_id=False,
+        connect_timeout=5,
+        tz_mode="aware",
+    )
+
+
+def database_in(url: str) -> str:
+    return urlsplit(url).path.strip("/")

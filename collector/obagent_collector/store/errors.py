@@ -1,0 +1,17 @@
+"""What the store raises. Each message is written for the user."""
+
+
+class StoreError(Exception):
+    """The store cannot be used, and trying again will not help."""
+
+
+class StoreUnavailable(StoreError):
+    """ClickHouse is down, full or overloaded. The same call may work later."""
+
+
+class QueryError(StoreError):
+    """ClickHouse refused the SQL, or stopped it at a limit. `code` is its error number."""
+
+    def __init__(self, message: str, code: int | None) -> None:
+        super().__init__(message)
+        self.code = code

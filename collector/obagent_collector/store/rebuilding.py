@@ -1,0 +1,61 @@
+"""Derives every row from `spans` again, beside the old rows and under a higher generation."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any, Final, NamedTuple
+
+from obagent_collector.prices import Prices
+from obagent_collector.store.database import Database
+from obagent_collector.store.removal import DERIVED_TABLES, Removal
+from obagent_collector.store.settler import settle_traces, write_totals
+
+_TRACES_A_STEP: Final = 500
+
+
+class Progress(NamedTuple):
+    """In traces. `total` can grow while spans keep arriving."""
+
+    done: int
+    total: int
+
+
+def reproject(
+    database: Database, prices: Prices, exclusive: AbstractContextManager[Any]
+) -> Iterator[Progress]:
+    generation, cursor = _begin_or_resume(database)
+    counts = database.query(
+        "SELECT uniqExactIf(trace_id, trace_id <= {cursor:String}) AS done, "
+        "uniqExact(trace_id) AS total FROM traces",
+        {"cursor": cursor},
+    )[0]
+    done, total = counts["done"], counts["total"]
+    yield Progress(done, total)
+    while found := database.query(
+        "SELECT DISTINCT trace_id FROM traces WHERE trace_id > {cursor:String} "
+        f"ORDER BY trace_id LIMIT {_TRACES_A_STEP}",
+        {"cursor": cursor},
+    ):
+        trace_ids = [row["trace_id"] for row in found]
+        with exclusive:
+            settle_traces(database, prices, trace_ids, with_unchanged=True)
+            write_totals(database, trace_ids)
+        cursor, done = trace_ids[-1], done + len(trace_ids)
+        database.insert("rebuilds", [{"generation": generation, "last_trace_id": cursor}])
+        yield Progress(done, max(done, total))
+    # What is still of an older generation is something that today's projection does not make.
+    removal = Removal(database, prices)
+    for table in DERIVED_TABLES:
+        removal.mutate(table, f"DELETE WHERE generation < {generation}")
+    database.insert("rebuilds", [{"generation": generation, "done": True}])
+
+
+def _begin_or_resume(database: Database) -> tuple[int, str]:
+    latest = database.query(
+        "SELECT generation, max(last_trace_id) AS cursor, max(done) AS is_done FROM rebuilds "
+        "GROUP BY generation ORDER BY generation DESC LIMIT 1"
+    )
+    if latest and not latest[0]["is_done"]:
+        return latest[0]["generation"], latest[0]["cursor"]
+    generation = latest[0]["generation"] + 1 if latest else 1
+    database.insert("rebuilds", [{"generation": generation}])
+    return generation, ""
