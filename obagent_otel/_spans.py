@@ -47,7 +47,7 @@ class OpenSpan(Protocol):
 
     @property
     def revision(self) -> int:
-        """Grows whenever a snapshot would differ."""
+        """Grows whenever a snapshot would differ. While it is negative, no marker is made."""
 
     def snapshot(self) -> SpanData:
         """The span so far. It delivers no payload for good, and its `end_ns` means nothing."""

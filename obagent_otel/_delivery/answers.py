@@ -61,7 +61,7 @@ class Answer:
 
 class Transport(Protocol):
     def send(self, body: bytes) -> Answer:
-        """Makes one attempt. A failure of the network or the endpoint is an answer, not an error."""
+        """Makes one attempt. A failure of the network or the endpoint is an answer too."""
 
     def close(self) -> None: ...
 

@@ -45,6 +45,12 @@ def stats() -> DeliveryStats:
     return ledger.stats(waiting=sum(worker.waiting for worker in workers()))
 
 
+def forget_open_span(span_id: str) -> None:
+    """For a span that was opened and will never end."""
+    for worker in workers():
+        worker.open_spans.pop(span_id, None)
+
+
 def flush_all(timeout_s: float) -> bool:
     """Whether all that ended so far was delivered, and nothing given up since the last flush."""
     known_losses = ledger.losses_at_last_flush

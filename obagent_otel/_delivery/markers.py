@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from obagent_otel._guard import guard
@@ -30,16 +31,14 @@ class Markers:
         self._shown: dict[str, _Shown] = {}
 
     def due(self, open_spans: Iterable[OpenSpan], *, heartbeats: bool) -> list[SpanData]:
-        """A marker for each span that is new or changed, and for the oldest of each quiet run.
-
-        A span whose revision is negative wants none.
-        """
+        """A marker for each span that is new or changed, and for the oldest of each quiet run."""
         now = time.monotonic()
         markers = []
         earlier, self._shown = self._shown, {}
         runs = set()
         for span in open_spans:
-            with guard:
+            # A span that is held weakly may vanish at any moment.
+            with guard, suppress(ReferenceError):
                 # Read before the snapshot, so that a change in between is shown next time.
                 revision = span.revision
                 if revision < 0:

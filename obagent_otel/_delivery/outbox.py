@@ -52,7 +52,7 @@ class Outbox:
         return bool(self._adopted or self._left_by_others)
 
     def add(self, batch: Batch, spill_at: float) -> None:
-        """With no room in memory or on disk, the new batch is dropped: earlier ones were promised."""
+        """With no room in memory or on disk, it is the new batch that is dropped."""
         if self._memory_bytes + len(batch.body) > _MAX_MEMORY_BYTES:
             self.spill()
         if self._memory_bytes + len(batch.body) > _MAX_MEMORY_BYTES:

@@ -2,6 +2,7 @@
 
 import contextlib
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import grpc
@@ -103,7 +104,8 @@ def _read_error(error: grpc.RpcError) -> Answer:
 
 
 def _retry_after_s(error: grpc.RpcError) -> float | None:
-    for name, value in error.trailing_metadata() or ():  # type: ignore[misc]
+    trailers: Any = error.trailing_metadata()
+    for name, value in trailers or ():
         hints = []
         with contextlib.suppress(DecodeError):
             if name == "google.rpc.retryinfo-bin":

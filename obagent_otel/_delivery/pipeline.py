@@ -57,10 +57,6 @@ class Pipeline:
         self._own_worker()
         return lifecycle.flush_all(timeout_s)
 
-    def forget(self, span_id: str) -> None:
-        """For a span that was opened and will never end."""
-        self._worker.open_spans.pop(span_id, None)
-
     def retune(self, config: SdkConfig, target: Target) -> None:
         """Takes new settings for the same endpoint and WAL, such as a corrected key."""
         self._config, self._target = config, target

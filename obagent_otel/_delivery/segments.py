@@ -67,14 +67,12 @@ class Damage(NamedTuple):
 class Segment:
     """Every method may raise OSError."""
 
-    _open: "weakref.WeakSet[Segment]" = weakref.WeakSet()
-
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path = path
         self._file = file
         self.endpoint = ""
         self.start = 0
-        self._open.add(self)
+        _open_segments.add(self)
 
     @classmethod
     def create(cls, path: Path, endpoint: str) -> "Segment":
@@ -110,12 +108,6 @@ class Segment:
                     return segment._with_header()
         segment.close()
         return None
-
-    @classmethod
-    def close_inherited(cls) -> None:
-        """After a fork: a child's copy of a file would keep the parent's lock alive."""
-        for segment in list(cls._open):
-            segment.close()
 
     @property
     def size(self) -> int:
@@ -180,11 +172,11 @@ class Segment:
     def _with_header(self) -> "Segment":
         line, newline, _ = self._read(0, _MAX_HEADER_BYTES).partition(b"\n")
         version, _, about = line.removeprefix(_SIGNATURE).partition(b" ")
-        if line.startswith(_SIGNATURE) and version.isdigit() and int(version) > int(_VERSION):
+        if line.startswith(_SIGNATURE) and version.isdigit() and version != _VERSION:
             self.close()
             raise NewerFormat(f"{self.path} was written by a newer obagent-otel")
         # Records check themselves, so they are still found behind a damaged header.
-        with contextlib.suppress(ValueError, LookupError, TypeError):
+        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
             self.endpoint = str(json.loads(about)["endpoint"])
             self.start = len(line + newline)
         return self
@@ -220,10 +212,17 @@ class Segment:
             rest = rest[self._file.write(rest) :]
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=Segment.close_inherited)
-
-
 def _head_checksum(offset: int, sizes: bytes) -> int:
     # With its own place in the sum, a record quoted inside a span's content is not taken for one.
     return zlib.crc32(offset.to_bytes(8, "little") + sizes)
+
+
+def _close_inherited() -> None:
+    """A forked child's copy of a file would keep its parent's lock alive."""
+    for segment in list(_open_segments):
+        segment.close()
+
+
+_open_segments: weakref.WeakSet[Segment] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)

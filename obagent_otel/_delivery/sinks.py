@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,15 +65,25 @@ def flush(timeout: float | None = None) -> bool:
     flush, or if there is no endpoint.
     """
     config = sdk_config()
-    timeout_s = min(max(config.timeout if timeout is None else timeout, 0), _LONGEST_FLUSH_S)
-    if _stand_in is not None:
-        return _stand_in.flush(timeout_s)
-    if config.tracer_provider is not None:
-        force_flush = getattr(config.tracer_provider, "force_flush", None)
-        return bool(force_flush and force_flush(int(timeout_s * 1000)))
-    if (current := pipeline()) is None:
-        return lifecycle.flush_all(timeout_s) and not config.enabled
-    return current.flush(timeout_s)
+    timeout_s = config.timeout if timeout is None else timeout
+    if config.tracer_provider is None or _stand_in is not None:
+        return flush_own(timeout_s)
+    deadline = time.monotonic() + timeout_s
+    force_flush = getattr(config.tracer_provider, "force_flush", None)
+    passed_on = bool(force_flush and force_flush(int(min(timeout_s, _LONGEST_FLUSH_S) * 1000)))
+    # The stock processors flush no exporter, and ours may be behind one.
+    return lifecycle.flush_all(_bounded(deadline - time.monotonic())) and passed_on
+
+
+def flush_own(timeout_s: float) -> bool:
+    """`flush`, without a host's provider, which may be the caller."""
+    if (sink := active_sink()) is not None:
+        return sink.flush(_bounded(timeout_s))
+    return lifecycle.flush_all(_bounded(timeout_s)) and not sdk_config().enabled
+
+
+def _bounded(timeout_s: float) -> float:
+    return min(max(0, timeout_s), _LONGEST_FLUSH_S)
 
 
 def _pipeline_for(config: SdkConfig) -> "Pipeline | None":

@@ -15,6 +15,8 @@ from obagent_otel._delivery.segments import Damage, Record, Segment
 
 WAITING, SET_ASIDE = ".wal", ".aside"
 
+# Neither crowds out the other: nothing frees what was set aside, and a full backlog must drain.
+_SHARE_OF_CAP = {WAITING: 0.875, SET_ASIDE: 0.125}
 # Space comes back a segment at a time, and each one that a process holds is an open file.
 _SEGMENTS_IN_CAP = 32
 # Room for the header of a file and of a record.
@@ -62,7 +64,7 @@ class Wal:
 
     def write(self, batch: Batch, latest: Segment | None) -> tuple[Segment, Record]:
         """Appends to `latest`, or to a new segment that the caller then holds. Raises OSError."""
-        self._require_room(len(batch.body), self.max_bytes, (WAITING, SET_ASIDE))
+        self._require_room(batch, WAITING)
         if latest and self._has_room(latest):
             return latest, latest.append(batch)
         segment = self._new_segment(WAITING)
@@ -75,9 +77,7 @@ class Wal:
     def set_aside(self, batch: Batch, reason: str) -> None:
         """Keeps a refused batch where only `obagent replay` sends it, and counts it."""
         try:
-            # Nothing frees this space by itself, so it must not crowd out the backlog.
-            self._require_room(len(batch.body), self.max_bytes // 2, (SET_ASIDE,))
-            self._require_room(len(batch.body), self.max_bytes, (WAITING, SET_ASIDE))
+            self._require_room(batch, SET_ASIDE)
             segment = self._aside_path and Segment.claim(self._aside_path)
             if segment and not self._has_room(segment):
                 segment.close()
@@ -98,13 +98,13 @@ class Wal:
     def _has_room(self, segment: Segment) -> bool:
         return segment.exists and segment.size < self.max_bytes // _SEGMENTS_IN_CAP
 
-    def _require_room(self, size_bytes: int, cap_bytes: int, suffixes: tuple[str, ...]) -> None:
+    def _require_room(self, batch: Batch, suffix: str) -> None:
         used = 0
         with contextlib.suppress(FileNotFoundError), os.scandir(self.folder) as entries:
             for entry in entries:
                 with contextlib.suppress(FileNotFoundError):
-                    used += entry.stat().st_size if entry.name.endswith(suffixes) else 0
-        if used + size_bytes + _OVERHEAD_BYTES > cap_bytes:
+                    used += entry.stat().st_size if entry.name.endswith(suffix) else 0
+        if used + len(batch.body) + _OVERHEAD_BYTES > self.max_bytes * _SHARE_OF_CAP[suffix]:
             raise OSError(errno.ENOSPC, f"it is full: wal_max_bytes is {self.max_bytes:,}")
 
     def _new_segment(self, suffix: str) -> Segment:

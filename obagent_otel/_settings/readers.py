@@ -96,7 +96,10 @@ def web_address(value: Any) -> str:
     url = address(value)
     if url.lower().startswith(("grpc://", "grpcs://")):
         raise ValueError("must be an http or https address")
-    return (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1/traces")
+    parts = urlsplit(url if "://" in url else f"http://{url}")
+    # Links are made from it, so it keeps no password or query.
+    host, prefix = parts.netloc.rpartition("@")[2], parts.path.rstrip("/")
+    return f"{parts.scheme}://{host}{prefix.removesuffix('/v1/traces')}"
 
 
 def header_value(value: Any) -> str:

@@ -36,7 +36,8 @@ def home() -> Path:
 def _setting(default: Any, reader: read.Reader, **rule: Any) -> Any:
     return field(
         default_factory=default if callable(default) else lambda: default,
-        repr=not rule.get("secret"),
+        # An endpoint may hold a password.
+        repr=not rule.get("secret") and reader is not read.address,
         metadata={"rule": Rule(reader, **rule)},
     )
 

@@ -1,0 +1,69 @@
+"""Our delivery, for an OpenTelemetry TracerProvider of your own.
+
+Both classes follow `obagent_otel.configure` and the environment, and share the SDK's queue and WAL.
+"""
+
+from collections.abc import Sequence
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from obagent_otel._delivery import host_spans as _host_spans
+from obagent_otel._delivery import lifecycle as _lifecycle
+from obagent_otel._delivery import sinks as _sinks
+from obagent_otel._delivery.ledger import DeliveryStats
+from obagent_otel._delivery.lifecycle import stats
+from obagent_otel._guard import guard
+
+__all__ = ["DeliveryStats", "ObagentSpanExporter", "ObagentSpanProcessor", "stats"]
+
+
+class ObagentSpanProcessor(SpanProcessor):
+    """Sends a provider's sampled spans, and markers for its modules while they run."""
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        with guard:
+            if _is_sampled(span) and (sink := _sinks.active_sink()) is not None:
+                sink.opened(_host_spans.OpenHostSpan(span, _lifecycle.forget_open_span))
+
+    def on_end(self, span: ReadableSpan) -> None:
+        with guard:
+            if _is_sampled(span) and (sink := _sinks.active_sink()) is not None:
+                sink.ended(_host_spans.span_data(span))
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """As `obagent_otel.flush`: True only if the endpoint has the spans."""
+        return _sinks.flush_own(timeout_millis / 1000)
+
+    def shutdown(self) -> None:
+        """Waits only while the endpoint is taking spans, and leaves the rest on disk."""
+        with guard:
+            _lifecycle.leave()
+
+
+class ObagentSpanExporter(SpanExporter):
+    """For a place that takes an exporter and no processor. It makes no markers.
+
+    SUCCESS means that the spans are queued, and will be sent or kept on disk. `SimpleSpanProcessor`
+    suits it, since `export` never waits.
+    """
+
+    def __init__(self) -> None:
+        self._processor = ObagentSpanProcessor()
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        for span in spans:
+            self._processor.on_end(span)
+        recorded = _sinks.active_sink() is not None
+        return SpanExportResult.SUCCESS if recorded else SpanExportResult.FAILURE
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return self._processor.force_flush(timeout_millis)
+
+    def shutdown(self) -> None:
+        self._processor.shutdown()
+
+
+def _is_sampled(span: ReadableSpan) -> bool:
+    return span.context is not None and span.context.trace_flags.sampled
