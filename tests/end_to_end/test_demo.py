@@ -1,0 +1,47 @@
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+import urllib3
+
+from tests.support.server import OBAGENT
+
+NO_OTLP_PORTS = ["--otlp-http-port", "off", "--otlp-grpc-port", "off"]
+
+
+def test_demo_prints_addresses_that_open_and_stops_its_server():
+    command = [*OBAGENT, "demo", "--port", "0", *NO_OTLP_PORTS]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            printed = ""
+            for line in demo.stdout:
+                printed += line
+                if "Ctrl-C" in line:
+                    break
+            run, versions, everything = re.findall(r"^  \S.*  (http\S+)$", printed, re.MULTILINE)
+            assert "Judge: grounded" in urllib3.request("GET", run).data.decode()
+            assert "never guess a date" in urllib3.request("GET", versions).data.decode()
+            query = "SELECT status, count() AS runs FROM oa_run GROUP BY status"
+            rows = urllib3.request("POST", f"{everything}api/sql", json={"sql": query}).json()[
+                "rows"
+            ]
+            assert rows == [{"status": "success", "runs": 44}]
+        finally:
+            demo.send_signal(signal.SIGTERM)
+    assert demo.returncode == 0
+    with pytest.raises(urllib3.exceptions.NewConnectionError):
+        urllib3.PoolManager().request("GET", everything, retries=False)
+
+
+def test_a_busy_port_is_named_with_the_flag_to_change():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        done = subprocess.run(
+            [*OBAGENT, "demo", "--port", port, *NO_OTLP_PORTS], capture_output=True, text=True
+        )
+    assert done.returncode == 2
+    assert f"Port {port} is already in use" in done.stderr
+    assert "--port" in done.stderr
+    assert "Traceback" not in done.stderr
