@@ -1,0 +1,1 @@
+"""The JSON API. Each module has a `router`, listed in `routes.py`."""

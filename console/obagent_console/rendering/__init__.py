@@ -1,0 +1,1 @@
+"""Turns values from a trace into markup in which they stay text."""

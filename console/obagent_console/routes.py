@@ -1,0 +1,31 @@
+"""Adds the pages, the read API and the static files to an app that has `state.store`."""
+
+from typing import Final
+
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
+
+from obagent_console.api import run as run_api
+from obagent_console.api import run_list as run_list_api
+from obagent_console.pages import modules, run, run_list
+from obagent_console.run.loading import RunLoader
+from obagent_console.web import errors
+from obagent_console.web.middleware import PageMiddleware
+from obagent_console.web.templating import STATIC, static_path
+
+ROUTERS: Final = (
+    run_list.router,
+    run.router,
+    modules.router,
+    run_list_api.router,
+    run_api.router,
+)
+
+
+def install(app: FastAPI) -> None:
+    app.state.runs = RunLoader(app.state.store)
+    for router in ROUTERS:
+        app.include_router(router)
+    app.mount(static_path(), StaticFiles(directory=STATIC))
+    app.add_middleware(PageMiddleware, static_path=static_path())
+    errors.install(app)

@@ -1,0 +1,1 @@
+"""Shapes one run for reading: its tree, rounds, sections, graph, timeline and search."""

@@ -1,0 +1,237 @@
+"""Lays out a declared graph from left to right, and marks the path that one instance took."""
+
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, Final
+
+import fast_sugiyama
+
+from obagent_console.reads.rows import Instance
+from obagent_console.run.messages import objects_at, text_at
+from obagent_console.run.tree import Box
+
+START: Final = "__start__"
+END: Final = "__end__"
+# A larger graph is unreadable as a picture, and is shown as data.
+MAX_NODES: Final = 80
+MAX_EDGES: Final = 240
+
+NODE_HEIGHT: Final = 28
+_ROW: Final = 50
+_MARGIN: Final = 8
+_CHAR_WIDTH: Final = 7
+_MAX_LABEL_CELLS: Final = 22
+_SPACING: Final = 100
+
+Point = tuple[float, float]
+
+
+@dataclass(slots=True)
+class Node:
+    key: str
+    title: str
+    module_key: str = ""
+    source: str = ""
+    runs: list[Box] = field(default_factory=list)
+    x: float = 0
+    y: float = 0
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.key in (START, END)
+
+    @property
+    def label(self) -> str:
+        return _fitted(self.title, _MAX_LABEL_CELLS)
+
+    @property
+    def width(self) -> float:
+        return 12 if self.is_terminal else _cells(self.label) * _CHAR_WIDTH + 24
+
+    @property
+    def has_failed(self) -> bool:
+        return any(box.has_failed for box in self.runs)
+
+
+@dataclass(slots=True)
+class Edge:
+    source: str
+    target: str
+    conditional: bool
+    loop: bool
+    title: str
+    taken: bool = False
+    path: str = ""
+    middle: Point = (0, 0)
+
+    @property
+    def label(self) -> str:
+        return "" if self.title == self.target else _fitted(self.title, 10)
+
+
+@dataclass(slots=True)
+class Graph:
+    nodes: dict[str, Node]
+    edges: list[Edge]
+    width: float = 0
+    height: float = 0
+    has_path: bool = False
+
+
+def draw_graph(declared: Any, titles: Any, box: Box | None = None) -> Graph | None:
+    """None for what is no graph or too large to draw. With a `box`, its path is marked."""
+    nodes = {}
+    for node in objects_at(declared, "nodes"):
+        key = text_at(node, "key")
+        title = text_at(titles, key) or key
+        nodes[key] = Node(key, title, text_at(node, "module_key"), text_at(node, "source"))
+    edges = [
+        Edge(
+            text_at(edge, "from"),
+            text_at(edge, "to"),
+            conditional=bool(edge.get("conditional")),
+            loop=bool(edge.get("loop")),
+            title=text_at(edge, "label"),
+        )
+        for edge in objects_at(declared, "edges")
+    ]
+    for key in (key for edge in edges for key in (edge.source, edge.target)):
+        nodes.setdefault(key, Node(key, key))
+    if not 0 < len(nodes) <= MAX_NODES or len(edges) > MAX_EDGES:
+        return None
+    graph = Graph(nodes, edges, has_path=box is not None)
+    _lay_out(graph)
+    if box:
+        _mark_path(graph, box)
+    return graph
+
+
+def _mark_path(graph: Graph, box: Box) -> None:
+    """A branch was taken if its ends ran in successive steps. A plain edge may wait to join."""
+    by_module = {node.module_key: node for node in graph.nodes.values() if node.module_key}
+    steps = [{START}]
+    for step in box.steps:
+        ran = set()
+        for child in step:
+            if isinstance(row := child.row, Instance):
+                node = graph.nodes.get(row.graph_node) or by_module.get(row.module_key)
+                if node:
+                    node.runs.append(child)
+                    ran.add(node.key)
+        steps += [ran] if ran else []
+    if box.status == "success" and len(steps) > 1:
+        steps.append({END})
+    earlier: set[str] = set()
+    for before, after in pairwise(steps):
+        earlier |= before
+        for edge in graph.edges:
+            sources = before if edge.conditional or edge.loop else earlier
+            edge.taken |= edge.source in sources and edge.target in after
+
+
+def _lay_out(graph: Graph) -> None:
+    nodes = list(graph.nodes.values())
+    index = {node.key: number for number, node in enumerate(nodes)}
+    forward: dict[frozenset[int], tuple[int, int]] = {}
+    for edge in sorted(graph.edges, key=lambda edge: edge.loop):
+        ends = index[edge.source], index[edge.target]
+        if edge.source != edge.target:
+            forward.setdefault(frozenset(ends), ends[::-1] if edge.loop else ends)
+    places, routes = _layers(len(nodes), tuple(forward.values()))
+
+    widths: dict[int, float] = defaultdict(float)
+    for number, (layer, _) in places.items():
+        widths[layer] = max(widths[layer], nodes[number].width if number < len(nodes) else 0)
+    gap = 84 if any(edge.label for edge in graph.edges) else 40
+    centres, right = {}, float(_MARGIN)
+    for layer in sorted(widths):
+        centres[layer] = right + widths[layer] / 2
+        right += widths[layer] + gap
+    top = NODE_HEIGHT / 2 + (20 if any(e.source == e.target for e in graph.edges) else 10)
+    points = {n: (centres[layer], top + row * _ROW) for n, (layer, row) in places.items()}
+    for number, node in enumerate(nodes):
+        node.x, node.y = points[number]
+    graph.width = right - gap + _MARGIN + 6
+    graph.height = max(y for _, y in points.values()) + NODE_HEIGHT / 2 + _MARGIN
+
+    directed = {(edge.source, edge.target) for edge in graph.edges}
+    for edge in graph.edges:
+        source, target = graph.nodes[edge.source], graph.nodes[edge.target]
+        if source is target:
+            x, y = source.x, source.y - NODE_HEIGHT / 2
+            edge.path, edge.middle = f"M{x + 8},{y} c6,-20 -22,-20 -16,-2", (x, y - 14)
+            continue
+        route = routes[index[edge.source], index[edge.target]]
+        stops = [(*points[number], widths[places[number][0]]) for number in route]
+        _trace(edge, source, target, stops, is_two_way=(edge.target, edge.source) in directed)
+
+
+def _trace(
+    edge: Edge,
+    source: Node,
+    target: Node,
+    stops: list[tuple[float, float, float]],
+    is_two_way: bool,
+) -> None:
+    """Straight across each layer and curved between them, so that no edge runs through a node."""
+    way = 1 if target.x > source.x else -1
+    shift = -6 * way if is_two_way else 0
+    path = f"M{source.x + way * source.width / 2:.1f},{source.y + shift:.1f}"
+    for number, ((x1, y1, width1), (x2, y2, width2)) in enumerate(pairwise(stops)):
+        start, end = x1 + way * width1 / 2, x2 - way * (width2 / 2 + 8)
+        bend, y1, y2 = (start + end) / 2, y1 + shift, y2 + shift
+        path += f"H{start:.1f}C{bend:.1f},{y1:.1f} {bend:.1f},{y2:.1f} {end:.1f},{y2:.1f}"
+        if number == 0:
+            edge.middle = bend, (y1 + y2) / 2 + shift
+    edge.path = f"{path}H{target.x - way * (target.width / 2 + 2):.1f}"
+
+
+@lru_cache(maxsize=128)
+def _layers(
+    node_count: int, edges: tuple[tuple[int, int], ...]
+) -> tuple[dict[int, tuple[int, float]], dict[tuple[int, int], list[int]]]:
+    """The layer and row of each node, and each edge's route both ways. Higher numbers are bends."""
+    places: dict[int, tuple[int, float]] = {}
+    onward: dict[int, list[int]] = defaultdict(list)
+    connected = {end for edge in edges for end in edge}
+    first_row = 0.0
+    components = fast_sugiyama.from_edges(list(edges), vertex_spacing=_SPACING) if edges else []
+    for positions, _, _, links in components:
+        names = {
+            number: number if number in connected else node_count + len(places) + place
+            for place, (number, _) in enumerate(positions)
+        }
+        levels = sorted({y for _, (_, y) in positions}, reverse=True)
+        left = min(x for _, (x, _) in positions)
+        for number, (x, y) in positions:
+            places[names[number]] = levels.index(y), first_row + (x - left) / _SPACING
+        for source, target in links or ():
+            onward[names[source]].append(names[target])
+        first_row = max(row for _, row in places.values()) + 1
+    for place, number in enumerate(sorted(set(range(node_count)) - connected)):
+        places[number] = place % 6, first_row + place // 6
+
+    routes = {}
+    for source in range(node_count):
+        for target in onward[source]:
+            route = [source, target]
+            while route[-1] >= node_count:
+                route.append(onward[route[-1]][0])
+            routes[source, route[-1]], routes[route[-1], source] = route, route[::-1]
+    return places, routes
+
+
+def _cells(text: str) -> float:
+    return sum(1.8 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def _fitted(text: str, cells: int) -> str:
+    if _cells(text[: cells + 1]) <= cells:
+        return text
+    text = text[:cells]
+    while _cells(text) > cells - 1:
+        text = text[:-1]
+    return f"{text}…"

@@ -1,0 +1,93 @@
+"""Loads and shapes a run, and keeps the last few, since a reader asks for one again and again."""
+
+import threading
+from collections import OrderedDict
+from functools import cached_property
+from typing import Final
+
+from fastapi import HTTPException
+
+from obagent_collector.store import Store
+from obagent_console.reads.rows import FlatRun, Run
+from obagent_console.reads.run import RunKey, find_run, read_nested_runs, read_revision, read_run
+from obagent_console.run.facts import RunFacts
+from obagent_console.run.rounds import RoundCutter
+from obagent_console.run.tree import RunTree
+from obagent_console.web.formats import clipped
+from obagent_console.web.language import _, _n
+
+_KEPT_RUNS: Final = 4
+
+
+class RunNotFound(HTTPException):
+    def __init__(self, run_id: str) -> None:
+        detail = _(
+            "No run has the id {run_id}. It may still be on its way, or have been deleted.",
+            run_id=clipped(run_id, 40),
+        )
+        super().__init__(404, detail)
+
+
+class LoadedRun:
+    """Shared between requests, so nothing may change it."""
+
+    def __init__(self, store: Store, flat: FlatRun, revision: str) -> None:
+        self._store = store
+        self.run = flat.run
+        self.revision = revision
+        self.tree = RunTree(flat)
+        self.cutter = RoundCutter(self.tree)
+
+    @cached_property
+    def facts(self) -> RunFacts:
+        return RunFacts(self.tree, self._nested_runs())
+
+    def _nested_runs(self) -> list[Run]:
+        return read_nested_runs(self._store, self.run)
+
+    def part(self, round_number: int | None) -> tuple[FlatRun, set[str]]:
+        """The whole run or one round of it, with the ids of that round's frames."""
+        found = self.cutter.found
+        if round_number is None:
+            return self.tree.flat, set()
+        if 1 <= round_number <= len(found.rounds):
+            return self.cutter.cut(round_number)
+        if found.rounds:
+            reason = _n("This run has {n} round.", "This run has {n} rounds.", len(found.rounds))
+        elif not found.anchor:
+            reason = _("This run declares no round anchor.")
+        else:
+            reason = _("The round anchor “{anchor}” never ran.", anchor=found.anchor)
+            if found.near_matches:
+                reason += " " + _("Did you mean {names}?", names=", ".join(found.near_matches))
+        raise HTTPException(404, f"{_('There is no round {n}.', n=round_number)} {reason}")
+
+
+class RunLoader:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[RunKey, LoadedRun] = OrderedDict()
+
+    def find(self, run_id: str) -> RunKey:
+        if key := find_run(self._store, run_id):
+            return key
+        raise RunNotFound(run_id)
+
+    def load(self, run_id: str) -> LoadedRun:
+        """Always as the store has it now: a kept run is used only while its revision stands."""
+        key = self.find(run_id)
+        revision = read_revision(self._store, key)
+        with self._lock:
+            loaded = self._kept.get(key)
+        if loaded is None or loaded.revision != revision:
+            flat = read_run(self._store, key)
+            if flat is None:
+                raise RunNotFound(run_id)
+            loaded = LoadedRun(self._store, flat, revision)
+        with self._lock:
+            self._kept[key] = loaded
+            self._kept.move_to_end(key)
+            if len(self._kept) > _KEPT_RUNS:
+                self._kept.popitem(last=False)
+        return loaded

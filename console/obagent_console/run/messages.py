@@ -1,0 +1,102 @@
+"""Messages in the GenAI conventions' shape, read with no trust in that shape."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from obagent_console.rendering.code import as_text
+from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY
+
+
+class Message(NamedTuple):
+    """`value` is None for a message that was referred to and has not arrived."""
+
+    value: Any
+    number: int | None = None
+    cut: bool = False
+    masked: bool = False
+
+    @property
+    def role(self) -> str:
+        return text_at(self.value, "role")
+
+    @property
+    def name(self) -> str:
+        return text_at(self.value, "name")
+
+    @property
+    def parts(self) -> list[dict[str, Any]]:
+        """What is no proper message reads as one part of an unknown type."""
+        parts = self.value.get("parts") if isinstance(self.value, dict) else None
+        if not isinstance(parts, list):
+            return [] if self.value is None else [{"content": self.value}]
+        return [part if isinstance(part, dict) else {"content": part} for part in parts]
+
+    @property
+    def text(self) -> str:
+        texts = (text_at(part, "content") for part in self.parts if part.get("type") == "text")
+        return "\n".join(texts)
+
+    @property
+    def gist(self) -> str:
+        """What stands for the message in one line."""
+        return self.text or ", ".join(map(_part_gist, self.parts))
+
+
+def text_at(holder: Any, key: str) -> str:
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return "" if value is None else as_text(value)
+
+
+def objects_at(holder: Any, key: str) -> list[dict[str, Any]]:
+    return objects(holder.get(key) if isinstance(holder, dict) else None)
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def replies(output: Any) -> list[Message]:
+    """The messages in a model call's output."""
+    values = output if isinstance(output, list) else [output]
+    return [Message(value) for value in values if value is not None]
+
+
+def gist(value: Any, length: int = 200) -> str:
+    """The beginning of any value on one line, at a cost that does not grow with the value."""
+    pieces = []
+    for piece in _pieces(value, is_top=True):
+        pieces.append(piece[: length + 1])
+        length -= len(piece)
+        if length < 0:
+            break
+    return "".join(pieces)
+
+
+def _pieces(value: Any, is_top: bool = False) -> Iterator[str]:
+    if isinstance(value, dict) and MESSAGES_KEY in value:
+        yield text_at(value, LAST_KEY) or "…"
+    elif isinstance(value, dict) and value:
+        yield "" if is_top else "{"
+        for index, (key, item) in enumerate(value.items()):
+            yield f"{', ' if index else ''}{key}: "
+            yield from _pieces(item)
+        yield "" if is_top else "}"
+    elif isinstance(value, list):
+        yield "["
+        for index, item in enumerate(value):
+            yield ", " if index else ""
+            yield from _pieces(item)
+        yield "]"
+    elif isinstance(value, str):
+        yield value
+    elif value is not None or not is_top:
+        yield json.dumps(value)
+
+
+def _part_gist(part: dict[str, Any]) -> str:
+    if part.get("type") == "tool_call":
+        return f"{text_at(part, 'name')}({gist(part.get('arguments'), 80)})"
+    if part.get("type") == "tool_call_response":
+        return gist(part.get("response"))
+    return f"[{text_at(part, 'type')}]" if "type" in part else gist(part.get("content"))

@@ -1,0 +1,137 @@
+"""Writes values into a page: the beginning of a large one at first, and all of it when asked."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any, Final
+
+from markupsafe import Markup
+
+from obagent_console.rendering import registry
+from obagent_console.rendering.code import as_text, code, json_code
+from obagent_console.rendering.markdown import markdown
+from obagent_console.rendering.media import media
+from obagent_console.rendering.shortening import Limits, shortened
+from obagent_console.rendering.tree import tree
+from obagent_console.run.disclosure import Disclosure
+from obagent_console.run.facts import RunFacts
+from obagent_console.run.messages import Message, text_at
+from obagent_console.web.templating import macros
+from obagent_semconv import json_text
+from obagent_semconv.payloads import MESSAGES_KEY, format_ranges
+
+_AT_FIRST: Final = Limits(chars=1_000, lines=14, elements=10, values=120)
+_WITHOUT_ROOM: Final = Limits(chars=200, lines=3, elements=2, values=6)
+# Past this, even a value that was asked for is one block of plain JSON.
+_LAID_OUT: Final = Limits(chars=2**31, lines=2**31, elements=2_000, values=4_000)
+# More than this in one value waits to be asked for, as Markdown or a plug-in can make of little.
+_MAX_ELEMENTS: Final = 2_500
+_MAX_UNASKED_CHARS: Final = 1_500_000
+_MAX_COPY_CHARS: Final = 50_000
+
+
+class Painter:
+    """Each `key` names the value's place on the page. With no `disclosure`, all is shown."""
+
+    def __init__(self, disclosure: Disclosure | None = None, facts: RunFacts | None = None) -> None:
+        self.parts = disclosure or Disclosure(everything=True)
+        self._facts = facts
+        # In a file, each numbered message is written once, and lists of them are filled in from it.
+        self.shelf: dict[str, dict[int, Message]] | None = None
+
+    def value(self, key: str, value: Any, scope: str = "") -> Markup:
+        """As it is, with the lists of messages that it refers to joined in."""
+        lists = count()
+
+        def embed(item: dict[str, Any]) -> Markup | None:
+            messages = self._facts.referred(scope, item) if self._facts else None
+            if messages is None:
+                return None
+            draw = macros("values/messages.html").latest
+            return Markup(draw(self, f"{key}.m{next(lists)}", scope, messages))
+
+        return self._paint(key, value, lambda shown: tree(shown, embed))
+
+    def rendered(
+        self, key: str, value: Any, name: str, view: Mapping[str, Any], scope: str = ""
+    ) -> Markup:
+        """Through the renderer with this name."""
+        if name == "text":
+            return self.value(key, value, scope)
+        if name in registry.BUILTIN:
+            return self._paint(key, value, lambda shown: registry.render(name, shown, view))
+        # A plug-in gets the whole value or none of it: half of a series would be a wrong chart.
+        return self._all_or_nothing(key, registry.render(name, value, view), value)
+
+    def source(self, key: str, source: Any, language: str = "python") -> Markup:
+        return self._paint(key, as_text(source), lambda shown: code(shown, language))
+
+    def json(self, key: str, value: Any) -> Markup:
+        return self._paint(key, value, json_code)
+
+    def traceback(self, key: str, text: str) -> Markup:
+        """Its end says the most, so it is never shortened from there."""
+        return self._all_or_nothing(key, code(text, "pytb"), text)
+
+    def reply(self, key: str, content: Any) -> Markup:
+        """What a model wrote: Markdown, unless all of it is JSON."""
+        text = as_text(content)
+        if text.lstrip()[:1] in ("{", "[") and _is_json(text):
+            return self.source(key, text, "json")
+        return self._paint(key, text, markdown)
+
+    def attachment(self, key: str, part: dict[str, Any]) -> Markup:
+        """A `blob`, `uri` or `file` part of a message."""
+        mime_type, modality = text_at(part, "mime_type"), text_at(part, "modality")
+        address = text_at(part, "uri") or text_at(part, "file_id") or text_at(part, "content")
+        if part.get("type") == "blob" and not address.startswith("data:"):
+            address = f"data:{mime_type};base64,{address}"
+        whole = media(address, modality or mime_type.partition("/")[0], text_at(part, "filename"))
+        return self._all_or_nothing(key, whole, None)
+
+    def spent(self, markup: Markup) -> Markup:
+        """Counts markup that a template made against the page's room."""
+        self.parts.spend(markup)
+        return markup
+
+    def shelved(self, scope: str, messages: list[Message]) -> dict[str, str] | None:
+        """In a file: puts the messages on the shelf, and gives the attributes that fetch them."""
+        if self.shelf is None:
+            return None
+        numbered = {item.number: item for item in messages if item.number is not None}
+        self.shelf.setdefault(scope, {}).update(numbered)
+        numbers = [item.number for item in messages if item.number is not None]
+        return {"data-scope": scope, "data-messages": format_ranges(numbers)}
+
+    def _fits(self, markup: Markup) -> bool:
+        allowed = _MAX_ELEMENTS if self.parts.has_room else _MAX_ELEMENTS // 100
+        return markup.count("</") <= allowed and len(markup) <= _MAX_UNASKED_CHARS
+
+    def _paint(self, key: str, value: Any, draw: Callable[[Any], Markup]) -> Markup:
+        start, was_cut = shortened(value, _AT_FIRST if self.parts.has_room else _WITHOUT_ROOM)
+        if not was_cut:
+            return self._all_or_nothing(key, draw(value), value)
+        if self.parts.shows(key):
+            is_huge = shortened(value, _LAID_OUT)[1]
+            return self._wrap(key, code(as_text(value)) if is_huge else draw(value), True, value)
+        body = draw(start)
+        return self._wrap(key, body if self._fits(body) else Markup(), False, value)
+
+    def _all_or_nothing(self, key: str, whole: Markup, value: Any) -> Markup:
+        is_shown = self._fits(whole) or self.parts.shows(key)
+        return self._wrap(key, whole if is_shown else Markup(), is_shown, value)
+
+    def _wrap(self, key: str, body: Markup, is_whole: bool, value: Any) -> Markup:
+        text = "" if value is None else as_text(value)
+        # A reference is of no use in a clipboard, and each of its messages has its own button.
+        can_copy = (is_whole or len(text) <= _MAX_COPY_CHARS) and f'"{MESSAGES_KEY}"' not in text
+        copy = text if can_copy else ""
+        frame = macros("values/frame.html").frame
+        return self.spent(Markup(frame(key, body, is_whole, copy, len(text))))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json_text.loads(text)
+    except ValueError:
+        return False
+    return True

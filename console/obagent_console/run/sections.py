@@ -1,0 +1,182 @@
+"""What the input, structure and output sections of one module's card hold."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from obagent_console.reads.rows import Instance
+from obagent_console.run.facts import RunFacts
+from obagent_console.run.messages import objects, objects_at, text_at
+from obagent_console.run.structure import (
+    Structure,
+    declared_structure,
+    declaring_lines,
+    differing_prompt,
+    first_call,
+    observed_structure,
+)
+from obagent_console.run.tree import Box
+
+_ABSENT = object()
+
+
+class Origin(NamedTuple):
+    """Where a slot's value came from. `box` is the producing module, if it is in this run."""
+
+    kind: str
+    box: Box | None
+    label: str
+    detail: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Slot:
+    key: str
+    name: str
+    value: Any
+    items: Any
+    images: Any
+    source: str
+    origins: list[Origin]
+    is_derived: bool
+    is_required: bool
+
+    @property
+    def has_value(self) -> bool:
+        return self.value is not None and self.value != ""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.has_value or self.items or self.images)
+
+
+class Field(NamedTuple):
+    """One part of an output, with the renderer's name and the view's entry for it."""
+
+    name: str
+    value: Any
+    renderer: str
+    view: dict[str, Any]
+    is_absent: bool
+
+
+@dataclass(slots=True)
+class Output:
+    """`rest` is what the view neither places nor hides: all of the output, if there is no view."""
+
+    rest: Any
+    summary: Any = None
+    fields: list[Field] = field(default_factory=list)
+    has_view: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Sections:
+    slots: list[Slot]
+    declared: Structure | None
+    observed: Structure | None
+    structure_is_missing: bool
+    sent_prompt: str | None
+    declaring_lines: str
+    output: Output
+
+
+def sections_of(facts: RunFacts, box: Box, instance: Instance) -> Sections:
+    definition = facts.definition(instance)
+    declared = declared_structure(definition, box)
+    call = first_call(
+        facts.tree, facts.tree.boxes.get(box.id, box), through_undeclared=bool(declared)
+    )
+    observed = observed_structure(facts, call) if call and not declared else None
+    run = facts.tree.flat.run
+    local_name = instance.module_key.removeprefix(f"{run.project}.{run.agent}.")
+    can_declare = not (instance.declared or box.is_stand_in or box.parent is None)
+    return Sections(
+        slots=_slots(facts, instance, declared.slots if declared else []),
+        declared=declared,
+        observed=observed,
+        structure_is_missing=bool(instance.fingerprint)
+        and (definition is None or definition.structure is None),
+        sent_prompt=differing_prompt(facts, declared, call) if declared and call else None,
+        declaring_lines=declaring_lines(instance, local_name, observed) if can_declare else "",
+        output=apply_view(instance.output, instance.view),
+    )
+
+
+def _slots(facts: RunFacts, instance: Instance, declared: list[dict[str, Any]]) -> list[Slot]:
+    """The slots that were given, and then the declared ones that were not."""
+    given = objects(instance.slots)
+    keys = {text_at(slot, "key") for slot in given}
+    required = {text_at(slot, "key") for slot in declared if slot.get("optional") is False}
+    return [
+        Slot(
+            key=text_at(slot, "key"),
+            name=text_at(slot, "name") or text_at(slot, "key"),
+            value=slot.get("value"),
+            items=slot.get("items"),
+            images=slot.get("images"),
+            source=text_at(slot, "source"),
+            origins=[_origin(facts, origin) for origin in objects_at(slot, "origin")],
+            is_derived=bool(slot.get("derived")),
+            is_required=text_at(slot, "key") in required,
+        )
+        for slot in [*given, *(slot for slot in declared if text_at(slot, "key") not in keys)]
+    ]
+
+
+def _origin(facts: RunFacts, origin: dict[str, Any]) -> Origin:
+    box = facts.tree.boxes.get(text_at(origin, "inst_id"))
+    label = text_at(origin, "label") or (box.title if box else text_at(origin, "path"))
+    at = text_at(origin, "at")
+    detail = text_at(origin, "field") + (f"[{at}]" if at else "")
+    return Origin(text_at(origin, "kind"), box, label, detail)
+
+
+def apply_view(output: Any, view: Any) -> Output:
+    if output is None or not isinstance(view, dict) or not view:
+        return Output(output)
+    entries = [(entry, "text") for entry in objects_at(view, "fields")]
+    if isinstance(view.get("items"), dict):
+        entries.append((view["items"], "list"))
+    fields = []
+    for entry, default in entries:
+        value = _at_path(output, text_at(entry, "key"))
+        name = text_at(entry, "name") or text_at(entry, "key")
+        fields.append(Field(name, value, text_at(entry, "as") or default, entry, value is _ABSENT))
+
+    summary_key = text_at(view, "summary")
+    summary = _at_path(output, summary_key) if summary_key else _ABSENT
+    placed = [text_at(entry, "key") for entry, _ in entries] + (
+        [summary_key] if summary_key else []
+    )
+    hidden = view["hide"] if isinstance(view.get("hide"), list) else []
+    rest = output
+    for path in [*placed, *(key for key in hidden if key and isinstance(key, str))]:
+        rest = _without(rest, path)
+    return Output(rest, None if summary is _ABSENT else summary, fields, has_view=True)
+
+
+def _at_path(value: Any, path: str) -> Any:
+    """A key, or keys and indexes joined by dots. The empty path is the value itself."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    for part in path.split(".") if path else ():
+        if isinstance(value, dict):
+            value = value.get(part, _ABSENT)
+        elif isinstance(value, list) and part.isdecimal() and int(part[:18]) < len(value):
+            value = value[int(part[:18])]
+        else:
+            return _ABSENT
+    return value
+
+
+def _without(value: Any, path: str) -> Any:
+    """A copy without that part, or None if nothing else is left."""
+    if not path:
+        return None
+    if not isinstance(value, dict):
+        return value
+    first, _, deeper = (path, "", "") if path in value else path.partition(".")
+    if value.get(first) is None:
+        return {key: item for key, item in value.items() if key != first} or None
+    kept = {**value, first: _without(value[first], deeper)}
+    return {key: item for key, item in kept.items() if key != first or item is not None} or None

@@ -1,0 +1,244 @@
+"""A flat run as a tree of boxes, in linear time and without recursion.
+
+Whatever is wrong with the rows, each one gets exactly one box: a module that is named but has not
+arrived gets a stand-in, and what nothing reachable calls, as in a cycle, hangs under the root.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from heapq import merge
+from itertools import groupby
+
+from obagent_console.reads.rows import (
+    Alert,
+    ContextSpan,
+    FlatRun,
+    FlowNode,
+    Instance,
+    total_tokens,
+)
+
+
+@dataclass(slots=True)
+class Usage:
+    """The totals of a box and all below it. A sum is None until some call gives a number."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    llm_calls: int = 0
+    uncounted_calls: int = 0
+    unpriced_calls: int = 0
+
+    @property
+    def tokens(self) -> int | None:
+        return total_tokens(self.input_tokens, self.output_tokens)
+
+    def add(self, other: "Usage") -> None:
+        for name in Usage.__slots__:
+            if (amount := getattr(other, name)) is not None:
+                setattr(self, name, (getattr(self, name) or 0) + amount)
+
+
+@dataclass(slots=True, eq=False)
+class Box:
+    """One thing on the board. `type` is `module`, `llm`, `tool`, `note`, `alert` or `context`."""
+
+    id: str
+    type: str
+    row: Instance | FlowNode | Alert | ContextSpan
+    title: str
+    status: str
+    started_at: datetime
+    duration_ms: float | None = None
+    is_stand_in: bool = False
+    is_detached: bool = False
+    parent: "Box | None" = field(default=None, repr=False)
+    # The flow. A step holds one box, or several that started together.
+    steps: "list[list[Box]]" = field(default_factory=list, repr=False)
+    step_number: int = 0
+    depth: int = 0
+    # The place in `RunTree.order`, where its `size - 1` descendants follow it.
+    place: int = 0
+    size: int = 1
+    failures_below: int = 0
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def kind(self) -> str:
+        return self.row.kind if isinstance(self.row, Instance) else self.type
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("failed", "halted")
+
+    @property
+    def step(self) -> "list[Box]":
+        return self.parent.steps[self.step_number] if self.parent else [self]
+
+    def children(self) -> "Iterator[Box]":
+        return (box for step in self.steps for box in step)
+
+    def ancestors(self) -> "Iterator[Box]":
+        """The nearest first."""
+        box = self.parent
+        while box:
+            yield box
+            box = box.parent
+
+    def holds(self, other: "Box") -> bool:
+        """True for this box too."""
+        return self.place <= other.place < self.place + self.size
+
+
+class RunTree:
+    def __init__(self, flat: FlatRun) -> None:
+        self.flat = flat
+        self.boxes: dict[str, Box] = {}
+        self.order: list[Box] = []
+        for instance in flat.instances:
+            self.boxes.setdefault(instance.inst_id, _module_box(instance))
+        flows = self._flows()
+        self.root = self._find_root(flows)
+        self._hang(self.root, flows)
+        self._hang_the_unreached(flows)
+        for box in reversed(self.order):
+            if box.parent:
+                box.parent.size += box.size
+                box.parent.usage.add(box.usage)
+                box.parent.failures_below += box.failures_below + box.has_failed
+
+    def failures(self) -> list[Box]:
+        """Where things went wrong, in reading order: a failure that only passed through is not."""
+        return [box for box in self.order if box.has_failed and not box.failures_below]
+
+    def _module(self, inst_id: str, at: datetime) -> Box:
+        if inst_id not in self.boxes:
+            status = "running" if self.flat.run.status == "running" else "lost"
+            stand_in = _module_box(Instance(inst_id=inst_id, status=status, started_at=at))
+            stand_in.is_stand_in = True
+            self.boxes[inst_id] = stand_in
+        return self.boxes[inst_id]
+
+    def _flows(self) -> dict[Box, list[list[Box]]]:
+        """The steps of each box, before anything is known to be reachable."""
+        numbered: dict[str, list[tuple[int, str, Box]]] = defaultdict(list)
+        timed: dict[str, list[Box]] = defaultdict(list)
+        for node in self.flat.flow_nodes:
+            if node.type == "call":
+                box = self._module(node.callee_inst_id, node.started_at)
+            else:
+                box = self.boxes.setdefault(node.node_id, _node_box(node))
+            numbered[node.inst_id].append((node.seq, node.fanout_group, box))
+        for alert in self.flat.alerts:
+            box = self.boxes.setdefault(alert.alert_id, _alert_box(alert))
+            if alert.seq < 0:
+                timed[alert.inst_id].append(box)
+            else:
+                numbered[alert.inst_id].append((alert.seq, "", box))
+        for span in self.flat.context_spans:
+            self.boxes.setdefault(span.span_id, _context_box(span))
+        for span in self.flat.context_spans:
+            # A request that a tool made belongs in the tool.
+            parent = self.boxes.get(span.parent_id)
+            is_inside = parent is not None and parent.type in ("llm", "tool", "context")
+            timed[span.parent_id if is_inside else span.inst_id].append(self.boxes[span.span_id])
+
+        flows = {}
+        for owner_id in dict.fromkeys([*numbered, *timed]):
+            by_time = [[box] for box in sorted(timed[owner_id], key=lambda box: box.started_at)]
+            steps = list(merge(_steps(numbered[owner_id]), by_time, key=_start_of))
+            flows[self._module(owner_id, min(map(_start_of, steps)))] = steps
+        return flows
+
+    def _find_root(self, flows: dict[Box, list[list[Box]]]) -> Box:
+        """Until the root arrives, the one stand-in that nothing calls is taken to be it."""
+        run = self.flat.run
+        called = {box for steps in flows.values() for step in steps for box in step}
+        unknown = [box for box in flows if box.is_stand_in and box not in called]
+        root_id = run.root_inst_id or (unknown[0].id if len(unknown) == 1 else "root")
+        root = self._module(root_id, run.started_at)
+        root.title = root.title or run.agent
+        return root
+
+    def _hang(self, top: Box, flows: dict[Box, list[list[Box]]]) -> None:
+        """Takes in `top` and what it reaches. A box that two flows name stays in the first."""
+        waiting = [top]
+        while waiting:
+            box = waiting.pop()
+            box.place = len(self.order)
+            self.order.append(box)
+            for step in flows.get(box, ()):
+                free = [c for c in dict.fromkeys(step) if not c.parent and c is not self.root]
+                if free:
+                    _append_step(box, free)
+            waiting.extend(reversed(list(box.children())))
+
+    def _hang_the_unreached(self, flows: dict[Box, list[list[Box]]]) -> None:
+        callers = {box: owner for owner, steps in flows.items() for step in steps for box in step}
+        for box in sorted(self.boxes.values(), key=lambda box: (box.started_at, box.id)):
+            if box.parent or box is self.root:
+                continue
+            climbed = set()
+            while box in callers and box not in climbed:
+                climbed.add(box)
+                box = callers[box]
+            box.is_detached = True
+            _append_step(self.root, [box])
+            self._hang(box, flows)
+
+
+def _append_step(owner: Box, step: list[Box]) -> None:
+    for box in step:
+        box.parent, box.depth, box.step_number = owner, owner.depth + 1, len(owner.steps)
+    owner.steps.append(step)
+
+
+def _start_of(step: list[Box]) -> datetime:
+    return min(box.started_at for box in step)
+
+
+def _steps(placed: list[tuple[int, str, Box]]) -> Iterator[list[Box]]:
+    """In order of `seq`. Only the same `seq` and the same group put boxes side by side."""
+    placed.sort(key=lambda entry: (entry[0], entry[2].started_at))
+    for _, entries in groupby(placed, key=lambda entry: entry[0]):
+        groups: dict[str | Box, list[Box]] = defaultdict(list)
+        for _, group, box in entries:
+            groups[group or box].append(box)
+        yield from groups.values()
+
+
+def _outcome(row: Instance | FlowNode | ContextSpan) -> str:
+    """A span that ended well but says that it did not work has failed, as far as a reader cares."""
+    return "failed" if row.ok is False and row.status == "success" else row.status
+
+
+def _module_box(row: Instance) -> Box:
+    title = row.title or row.module_key
+    return Box(row.inst_id, "module", row, title, _outcome(row), row.started_at, row.duration_ms)
+
+
+def _node_box(row: FlowNode) -> Box:
+    box = Box(row.node_id, row.type, row, row.name, _outcome(row), row.started_at, row.duration_ms)
+    if row.type == "llm":
+        is_uncounted = row.input_tokens is None or row.output_tokens is None
+        box.usage = Usage(
+            row.input_tokens,
+            row.output_tokens,
+            row.cost_usd,
+            llm_calls=1,
+            uncounted_calls=is_uncounted,
+            unpriced_calls=row.cost_usd is None,
+        )
+    return box
+
+
+def _alert_box(row: Alert) -> Box:
+    status = "halted" if row.halt else "success"
+    return Box(row.alert_id, "alert", row, row.source, status, row.created_at)
+
+
+def _context_box(row: ContextSpan) -> Box:
+    return Box(row.span_id, "context", row, row.name, row.status, row.started_at, row.duration_ms)

@@ -1,0 +1,6 @@
+/** What every page does. */
+
+import "./copy.js";
+import "./keys.js";
+import "./preferences.js";
+import "./times.js";

@@ -1,0 +1,61 @@
+/** Searches the run as the reader types, and marks the matches on the board. */
+
+import { all, on, onContent } from "../dom.js";
+import { redraw } from "./redraw.js";
+
+const MAX_MARKS = 1000;
+const field = /** @type {HTMLInputElement} */ (all("#query")[0]);
+let timer = 0;
+
+function search() {
+  const address = new URL(location.href);
+  if (field.value.trim()) address.searchParams.set("q", field.value.trim());
+  else address.searchParams.delete("q");
+  if (address.href === location.href) return Promise.resolve(true);
+  history.replaceState(null, "", address);
+  return redraw();
+}
+
+function searchSoon() {
+  clearTimeout(timer);
+  timer = setTimeout(search, 180);
+}
+
+function markMatches() {
+  const query = (new URL(location.href).searchParams.get("q") ?? "").toLowerCase();
+  const marks = new Highlight();
+  const texts = document.createTreeWalker(all("#board")[0], NodeFilter.SHOW_TEXT);
+  while (query && marks.size < MAX_MARKS && texts.nextNode()) {
+    const node = texts.currentNode;
+    const text = (node.nodeValue ?? "").toLowerCase();
+    // A few letters change their length with their case, which would shift every mark.
+    if (text.length !== node.nodeValue?.length) continue;
+    let at = text.indexOf(query);
+    for (; at >= 0 && marks.size < MAX_MARKS; at = text.indexOf(query, at + query.length)) {
+      const range = new Range();
+      range.setStart(node, at);
+      range.setEnd(node, at + query.length);
+      marks.add(range);
+    }
+  }
+  CSS.highlights.set("query", marks);
+}
+
+// While an input method composes, the field holds its spelling and not yet the word.
+on("input", "#query", (_, event) => {
+  if (event instanceof InputEvent && event.isComposing) clearTimeout(timer);
+  else searchSoon();
+});
+on("compositionend", "#query", searchSoon);
+
+on("submit", "#search", async (_, event) => {
+  event.preventDefault();
+  await search();
+  all(".hit")[0]?.click();
+});
+
+on("keydown", "#query", (_, event) => {
+  if (event.key === "Escape" && !event.isComposing && !field.value) field.blur();
+});
+
+onContent(markMatches);

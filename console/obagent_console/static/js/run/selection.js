@@ -1,0 +1,131 @@
+/** The selected box, and the keys that move it. This much also works in an exported file. */
+
+import { all, isPlainClick, on, onContent } from "../dom.js";
+import { bindKey } from "../keys.js";
+
+let selectedId = all("#run")[0].dataset.selected ?? "";
+
+/** A page with a server behind it replaces these. */
+export const selectionHooks = {
+  /** @type {(id: string) => void} */
+  remember: () => {},
+  /** @type {(id: string, link?: HTMLElement) => Promise<unknown> | undefined} */
+  fetch: () => undefined,
+};
+
+/** The selection on the board, or else on the timeline. */
+export function selectedBox() {
+  return (
+    document.getElementById(`box-${selectedId}`) ?? document.getElementById(`lane-${selectedId}`)
+  );
+}
+
+function markSelection() {
+  for (const element of all(".box[aria-current], [data-select][aria-current]")) {
+    element.removeAttribute("aria-current");
+  }
+  for (const kind of ["box", "entry", "hit", "lane"]) {
+    document.getElementById(`${kind}-${selectedId}`)?.setAttribute("aria-current", "true");
+  }
+}
+
+/** Scrolls the outline alone, where `scrollIntoView` would move the page too. */
+function keepEntryInView() {
+  const [rows] = all("#outline-rows");
+  const entry = rows.querySelector("[aria-current]")?.getBoundingClientRect();
+  if (!entry) return;
+  const { top, bottom } = rows.getBoundingClientRect();
+  const visibleBottom = Math.min(bottom, innerHeight);
+  if (entry.top < top || entry.bottom > visibleBottom) {
+    rows.scrollTop += entry.top - (top + visibleBottom) / 2;
+  }
+}
+
+/** @param {string} id */
+function select(id) {
+  selectedId = id;
+  selectionHooks.remember(id);
+  markSelection();
+  keepEntryInView();
+}
+
+/** Opens the way to the selection, and brings it into view. */
+export function reveal() {
+  const box = selectedBox();
+  if (!box) return;
+  for (
+    let step = box.closest("details");
+    step;
+    step = step.parentElement?.closest("details") ?? null
+  ) {
+    step.open = true;
+  }
+  const { top } = box.getBoundingClientRect();
+  if (top < 110 || top > innerHeight * 0.45) box.scrollIntoView({ block: "start" });
+  (box.querySelector("summary") ?? box).focus({ preventScroll: true });
+  keepEntryInView();
+}
+
+/**
+ * @param {string} id
+ * @param {HTMLElement} [link]
+ */
+export async function goTo(id, link) {
+  select(id);
+  await selectionHooks.fetch(id, link);
+  if (id === selectedId) reveal();
+}
+
+/** @param {HTMLElement | null | undefined} box */
+function moveTo(box) {
+  if (!box) return;
+  select(box.dataset.box ?? box.dataset.select ?? "");
+  const head = box.querySelector("summary") ?? box;
+  head.focus({ preventScroll: true });
+  head.scrollIntoView({ block: "nearest" });
+}
+
+function visibleBoxes() {
+  const boxes = all("[data-box]").filter(
+    (box) => !box.parentElement?.closest("details:not([open])"),
+  );
+  return boxes.length ? boxes : all(".lane");
+}
+
+/** @param {number} step */
+function moveBy(step) {
+  const boxes = visibleBoxes();
+  const index = boxes.indexOf(/** @type {HTMLElement} */ (selectedBox()));
+  moveTo(boxes[Math.max(index + step, 0)]);
+}
+
+on("click", "[data-select]", (link, event) => {
+  if (!isPlainClick(event)) return;
+  event.preventDefault();
+  goTo(link.dataset.select ?? "", link);
+});
+
+on("click", "[data-failures]", (link, event) => {
+  if (!isPlainClick(event)) return;
+  event.preventDefault();
+  const ids = (link.dataset.failures ?? "").split(" ");
+  goTo(ids[(ids.indexOf(selectedId) + 1) % ids.length], link);
+});
+
+on("click", "[data-box] > summary", (head) => select(head.parentElement?.dataset.box ?? ""));
+
+on("click", "[data-fold]", (button) => {
+  const open = button.dataset.fold === "open";
+  const boxes = open ? visibleBoxes().slice(0, 100) : all("[data-box] [data-box]");
+  for (const box of boxes) box.toggleAttribute("open", open);
+});
+
+bindKey("j", () => moveBy(1));
+bindKey("k", () => moveBy(-1));
+bindKey("u", () => {
+  const caller = selectedBox()?.parentElement?.closest("[data-box]");
+  if (caller instanceof HTMLElement) moveTo(caller);
+  else all("[data-action=caller]")[0]?.click();
+});
+
+onContent(markSelection);

@@ -1,0 +1,1 @@
+"""What every page shares: templates, addresses, languages, formats, headers and error pages."""

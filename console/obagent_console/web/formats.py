@@ -1,0 +1,82 @@
+"""Numbers and times as people read them. Each is a template filter; unknown is a dash, never 0."""
+
+from datetime import UTC, datetime
+from typing import Final
+
+from markupsafe import Markup
+
+UNKNOWN: Final = "–"
+
+
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,}"
+
+
+def compact(value: float | None) -> str:
+    """`12.3k`. Below 10,000 every digit is kept."""
+    if value is None:
+        return UNKNOWN
+    for size, unit in ((999.95e6, "B"), (999.95e3, "M")):
+        if value >= size:
+            return f"{value / round(size / 0.99995):.1f}{unit}"
+    return f"{value / 1e3:.1f}k" if value >= 10_000 else f"{value:,.0f}"
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return UNKNOWN
+    if ms < 0.95:
+        return "<1 ms"
+    if ms < 999.5:
+        return f"{ms:.0f} ms"
+    if ms < 59_950:
+        return f"{ms / 1000:.{2 if ms < 9995 else 1}f} s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    if minutes < 60:
+        return f"{minutes} min {seconds} s"
+    return f"{minutes // 60:,} h {minutes % 60} min"
+
+
+def usd(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if value == 0:
+        return "$0"
+    if value < 0.0001:
+        return "<$0.0001"
+    return f"${value:,.2f}" if value >= 1 else f"${value:.4f}"
+
+
+def percent(share: float | None) -> str:
+    """A share between 0 and 1. Only all is `100%`, and only none `0%`."""
+    if share is None:
+        return UNKNOWN
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def short_id(value: str) -> str:
+    return value[:8]
+
+
+def clipped(text: str, length: int = 120) -> str:
+    """One line of at most `length` characters."""
+    line = " ".join(text[: length * 4].split())
+    return line if len(line) <= length and len(text) <= length * 4 else f"{line[: length - 1]}…"
+
+
+def local_time(moment: datetime | None, style: str = "full") -> Markup:
+    """A `<time>` in UTC that the browser rewrites in local time: `full`, `clock` or `relative`."""
+    if moment is None:
+        return Markup(UNKNOWN)
+    utc = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    return Markup('<time datetime="{}" data-style="{}">{} UTC</time>').format(
+        utc.isoformat(timespec="milliseconds"), style, f"{utc:%Y-%m-%d %H:%M:%S}"
+    )
+
+
+FILTERS: Final = {
+    format.__name__: format
+    for format in (number, compact, duration, usd, percent, short_id, clipped, local_time)
+}

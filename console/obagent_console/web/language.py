@@ -1,0 +1,53 @@
+"""English and Chinese. The English text is the key; `locales/zh/*.json` hold the translations."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Final
+
+from obagent_console.web.visit import current_request
+
+LANGUAGES: Final = {"en": "English", "zh": "中文"}
+LOCALES: Final = Path(__file__).parents[1] / "locales"
+
+
+def language() -> str:
+    """The first that we speak of: `?lang=`, the menu's cookie, the browser's preferences."""
+    request = current_request()
+    if request is None:
+        return "en"
+    if "language" not in request.scope:
+        wishes = [
+            request.query_params.get("lang", ""),
+            request.cookies.get("obagent_lang", ""),
+            *request.headers.get("accept-language", "").split(","),
+        ]
+        codes = (wish.strip()[:2].lower() for wish in wishes)
+        request.scope["language"] = next((code for code in codes if code in LANGUAGES), "en")
+    return str(request.scope["language"])
+
+
+@cache
+def catalogue(code: str) -> dict[str, str]:
+    return {
+        english: translated
+        for path in sorted((LOCALES / code).glob("*.json"))
+        for english, translated in json.loads(path.read_bytes()).items()
+    }
+
+
+def _(english: str, /, **values: object) -> str:
+    """Plain text in the reader's language, with each `{name}` filled in."""
+    text = catalogue(language()).get(english, english)
+    return text.format(**values) if values else text
+
+
+def _n(one: str, many: str, n: int, /, **values: object) -> str:
+    """Like `_`, for a text that counts `{n}` things. Catalogues list only the plural."""
+    english = one if n == 1 else many
+    return catalogue(language()).get(many, english).format(n=f"{n:,}", **values)
+
+
+def N_(english: str, /) -> str:
+    """Marks a constant for translation. Whoever shows it passes it through `_`."""
+    return english

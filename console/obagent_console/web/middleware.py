@@ -1,0 +1,43 @@
+"""What surrounds every answer: the request in context, and the headers that keep text inert."""
+
+from typing import Final
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from obagent_console.web.visit import answering
+
+# No page writes a remote address into `src`. A script does, once the reader has asked for it.
+MEDIA_POLICY: Final = "img-src 'self' data: http: https:; media-src data:"
+HEADERS: Final = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        f"{MEDIA_POLICY}; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+class PageMiddleware:
+    def __init__(self, app: ASGIApp, static_path: str) -> None:
+        self._app = app
+        self._static_path = static_path
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+                lasts = "etag" in headers and self._static_path in scope["path"]
+                caching = "max-age=31536000, immutable" if lasts else "private, no-cache"
+                headers.setdefault("Cache-Control", caching)
+            await send(message)
+
+        with answering(Request(scope)):
+            return await self._app(scope, receive, send_with_headers)

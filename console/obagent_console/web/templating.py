@@ -1,0 +1,90 @@
+"""Turns a template into a page."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Final
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from obagent_console.web import formats, urls
+from obagent_console.web.language import LANGUAGES, _, _n, language
+from obagent_console.web.navigation import NAVIGATION
+from obagent_console.web.visit import answering, current_request
+from obagent_semconv.text import well_formed
+
+STATIC: Final = Path(__file__).parents[1] / "static"
+# Every page loads these, in this order.
+STYLESHEETS: Final = ("tokens", "base", "shell", "controls", "data", "values")
+
+
+@cache
+def static_path() -> str:
+    """Where the static files are served. It changes with them, so browsers may keep them."""
+    digest = hashlib.sha256()
+    for path in sorted(STATIC.rglob("*.*")):
+        digest.update(path.read_bytes())
+    return f"/static/{digest.hexdigest()[:10]}"
+
+
+def _static(name: str) -> str:
+    return urls.url(f"{static_path()}/{name}")
+
+
+def _theme() -> str:
+    request = current_request()
+    chosen = request.cookies.get("obagent_theme", "") if request else ""
+    return chosen if chosen in ("light", "dark") else "system"
+
+
+def _signed_in() -> bool:
+    request = current_request()
+    return bool(request and getattr(request.state, "signed_in", False))
+
+
+templates: Final = jinja2.Environment(
+    loader=jinja2.PackageLoader("obagent_console"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters.update(formats.FILTERS)
+templates.globals.update(
+    _=_,
+    _n=_n,
+    language=language,
+    theme=_theme,
+    signed_in=_signed_in,
+    static=_static,
+    url=urls.url,
+    this_url=urls.this_url,
+    run_url=urls.run_url,
+    module_url=urls.module_url,
+    LANGUAGES=LANGUAGES,
+    NAVIGATION=NAVIGATION,
+    STYLESHEETS=STYLESHEETS,
+)
+
+
+def macros(template: str) -> Any:
+    """The macros of a template, to call from Python."""
+    return templates.get_template(template).module
+
+
+def page(
+    request: Request,
+    template: str,
+    /,
+    *,
+    status_code: int = 200,
+    headers: Mapping[str, str] | None = None,
+    **context: object,
+) -> HTMLResponse:
+    with answering(request):
+        html = templates.get_template(template).render(context)
+    return HTMLResponse(well_formed(html), status_code, headers)
