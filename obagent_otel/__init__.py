@@ -1,0 +1,7 @@
+"""See an AI agent as versioned modules. Call `configure` once, then open `observe.run`."""
+
+from obagent_otel import observe
+from obagent_otel._delivery import flush
+from obagent_otel.config import configure
+
+__all__ = ["configure", "flush", "observe"]

@@ -1,0 +1,228 @@
+"""The frames of model calls, tool calls, retrievals and notes."""
+
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from opentelemetry.trace import SpanKind
+
+from obagent_otel._recording import endings
+from obagent_otel._recording.definitions import flatten_tools, request_parameters, tool_definition
+from obagent_otel._recording.endings import Ending
+from obagent_otel._recording.flow import Wave
+from obagent_otel._recording.frames import Frame
+from obagent_otel._recording.payloads import Payload
+from obagent_otel._recording.usage import Usage
+from obagent_otel._recording.values import Copier, dumps, loaded_class
+from obagent_semconv import attributes as oa
+from obagent_semconv import otel, variant
+from obagent_semconv.payloads import format_ranges
+
+_STANDARD_PARAMETERS = {
+    "temperature": (otel.REQUEST_TEMPERATURE, float),
+    "top_p": (otel.REQUEST_TOP_P, float),
+    "max_tokens": (otel.REQUEST_MAX_TOKENS, int),
+    "max_completion_tokens": (otel.REQUEST_MAX_TOKENS, int),
+    "max_output_tokens": (otel.REQUEST_MAX_TOKENS, int),
+}
+_FINISH_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "completed": "stop",
+    "max_tokens": "length",
+    "tool_calls": "tool_call",
+    "tool_use": "tool_call",
+    "function_call": "tool_call",
+}
+_MAX_AWAITED_TOOL_CALLS = 1000
+
+
+class CallFrame(Frame):
+    """Work that either returns or does not, so that returning means it worked."""
+
+    def conclude(self, ending: Ending) -> None:
+        if ending.status == endings.SUCCESS and self.ok is None:
+            self.ok = True
+        super().conclude(ending)
+
+
+class ModelFrame(CallFrame):
+    span_kind = SpanKind.CLIENT
+    streamed = False
+
+    def __init__(self, parent: Frame, model: str, provider: str, operation: str = "chat") -> None:
+        self.model = model or parent.run.model_name
+        super().__init__(parent.run, parent, f"{operation} {self.model}".rstrip())
+        attributes = self.sheet.attributes
+        attributes[otel.OPERATION] = operation
+        attributes[otel.PROVIDER] = provider or "unknown"
+        if self.model:
+            attributes[otel.REQUEST_MODEL] = self.model
+
+    def set_request(self, messages: list[Any], parameters: Mapping[str, Any]) -> None:
+        """`messages` are LangChain's, and `parameters` include the bound tools."""
+        run, sheet = self.run, self.sheet
+        tools_json = _tools_json(parameters.get("tools") or parameters.get("functions"))
+        self._set_variant(messages, tools_json)
+        kept = request_parameters(parameters)
+        for name in kept.keys() & _STANDARD_PARAMETERS.keys():
+            attribute, kind = _STANDARD_PARAMETERS[name]
+            if type(kept[name]) in (int, kind):
+                sheet.attributes[attribute] = kind(kept[name])
+        if not run.config.capture_content:
+            sheet.withheld = True
+            return
+        if kept:
+            sheet.put(oa.REQUEST_PARAMETERS, kept)
+        context = run.payloads.of_messages(messages)
+        tools = [run.payloads.of_tools(tools_json)] if tools_json else []
+        if run.self_contained:
+            sheet.put_whole(otel.INPUT_MESSAGES, context, _array([p.json for p in context]))
+            if tools:
+                sheet.put_whole(otel.TOOL_DEFINITIONS, tools, tools[0].json)
+            return
+        if tools:
+            sheet.attributes[oa.PAYLOAD_TOOLS] = sheet.number(oa.PAYLOAD_TOOLS, tools)[0]
+        sheet.attributes[oa.PAYLOAD_INPUT] = format_ranges(sheet.number(oa.PAYLOAD_INPUT, context))
+
+    def _set_variant(self, messages: list[Any], tools_json: bytes) -> None:
+        module = self.module
+        # An agent makes its model calls in a node of its own, and they are still the agent's.
+        agent = module.caller if module.is_plain_node else None
+        owners = [module, agent] if agent is not None and agent.kind == "agent" else [module]
+        if lacking := [owner for owner in owners if not owner.variant]:
+            prompts = []
+            for message in messages:
+                if message.type != "system":
+                    break
+                prompts.append(str(message.text))
+            seen = _variant("\n\n".join(prompts), tools_json, self.model)
+            for owner in lacking:
+                owner.variant = seen
+
+    def saw_chunk(self) -> None:
+        if not self.streamed:
+            self.streamed = True
+            waited_s = (time.time_ns() - self.start_ns) / 1e9
+            self.sheet.attributes[otel.REQUEST_STREAM] = True
+            self.sheet.attributes[otel.RESPONSE_TIME_TO_FIRST_CHUNK] = waited_s
+            self.touch()
+
+    def set_replies(self, messages: list[Any], finish_reasons: list[str]) -> None:
+        """Records LangChain messages. A reason may be empty when the provider gave none."""
+        reasons = []
+        for message, reason in zip(messages, finish_reasons, strict=True):
+            calls = getattr(message, "tool_calls", ())
+            self.expect_tool_calls([call.get("id") for call in calls])
+            reasons.append(reason or ("tool_call" if calls else "stop"))
+        if any(finish_reasons):
+            self.sheet.attributes[otel.RESPONSE_FINISH_REASONS] = reasons
+        if self.run.config.capture_content:
+            self.put_replies(self.run.payloads.of_messages(messages, otel.OUTPUT_MESSAGES), reasons)
+        else:
+            self.sheet.withheld = True
+
+    def put_replies(self, replies: list[Payload], reasons: list[str]) -> None:
+        entries = [
+            b'%b,"finish_reason":%b}' % (reply.json[:-1], dumps(_FINISH_REASONS.get(why, why)))
+            for reply, why in zip(replies, map(str.lower, reasons), strict=True)
+        ]
+        self.sheet.put_whole(otel.OUTPUT_MESSAGES, replies, _array(entries))
+        if not self.run.self_contained:
+            numbers = self.sheet.number(oa.PAYLOAD_REPLY, replies)
+            self.sheet.attributes[oa.PAYLOAD_REPLY] = format_ranges(numbers)
+            self.run.payloads.owed(set(numbers), deliver=True)
+
+    def expect_tool_calls(self, call_ids: list[str | None]) -> None:
+        """One message's tool calls are a fan-out, however the program goes on to run them."""
+        if len(call_ids) > 1:
+            waves = self.run.tool_waves
+            if len(waves) > _MAX_AWAITED_TOOL_CALLS:
+                waves.clear()
+            waves.update(dict.fromkeys(filter(None, call_ids), Wave(known=True)))
+
+    def set_usage(self, usage: Usage) -> None:
+        self.sheet.attributes.update(usage.attributes())
+
+
+class ToolFrame(CallFrame):
+    def __init__(self, parent: Frame, tool: str, call_id: str | None) -> None:
+        super().__init__(parent.run, parent, f"execute_tool {tool}")
+        self.call_id = call_id
+        self.sheet.attributes[otel.OPERATION] = "execute_tool"
+        self.sheet.attributes[otel.TOOL_NAME] = tool
+        if call_id:
+            self.sheet.attributes[otel.TOOL_CALL_ID] = str(call_id)
+
+    def start(self, wave: Wave | None = None) -> None:
+        asked_together = self.run.tool_waves.pop(self.call_id or "", None)
+        # Where each call has a node to itself, it is the nodes that fan out.
+        if asked_together and wave is None and not self.module.branch_key:
+            wave = asked_together
+        super().start(wave)
+
+    def set_arguments(self, arguments: Any) -> None:
+        self.sheet.put(otel.TOOL_CALL_ARGUMENTS, arguments)
+
+    def set_result(self, result: Any) -> None:
+        if isinstance(result, loaded_class("langchain_core.messages.tool", "ToolMessage")):
+            message: Any = result
+            result = message.content
+            if message.status == "error":
+                self.ok = False
+        self.sheet.put(otel.TOOL_CALL_RESULT, result)
+
+    def conclude(self, ending: Ending) -> None:
+        if ending.output is not None:
+            self.set_result(ending.output)
+        super().conclude(ending)
+
+
+class RetrievalFrame(CallFrame):
+    span_kind = SpanKind.CLIENT
+
+    def __init__(self, parent: Frame, source: str, query: str) -> None:
+        super().__init__(parent.run, parent, f"retrieval {source}")
+        self.sheet.attributes[otel.OPERATION] = "retrieval"
+        self.sheet.attributes[otel.DATA_SOURCE_ID] = source
+        self.sheet.put_text(otel.RETRIEVAL_QUERY, query)
+
+    def set_documents(self, documents: Any) -> None:
+        self.sheet.put(otel.RETRIEVAL_DOCUMENTS, [_document(item) for item in documents])
+
+
+def _document(document: Any) -> dict[str, Any]:
+    """An id or a score that the retriever did not give is left out, never made up."""
+    metadata = getattr(document, "metadata", None) or {}
+    described = {
+        "id": getattr(document, "id", None),
+        "score": metadata.get("score", metadata.get("relevance_score")),
+        "content": getattr(document, "page_content", document),
+        "metadata": metadata or None,
+    }
+    return {key: value for key, value in described.items() if value is not None}
+
+
+def _array(entries: list[bytes]) -> bytes:
+    return b"[%b]" % b",".join(entries)
+
+
+def _tools_json(tools: Any) -> bytes:
+    if not tools or not isinstance(tools, list | tuple):
+        return b""
+    try:
+        return _flattened(orjson.dumps(tools))
+    except TypeError:
+        return dumps([{"type": "function"} | tool_definition(tool) for tool in tools])
+
+
+@lru_cache(maxsize=64)
+def _flattened(tools_json: bytes) -> bytes:
+    return dumps(flatten_tools(Copier().copy(orjson.loads(tools_json))))
+
+
+@lru_cache(maxsize=64)
+def _variant(system_prompt: str, tools_json: bytes, model: str) -> str:
+    return variant(system_prompt, orjson.loads(tools_json or b"[]"), model)

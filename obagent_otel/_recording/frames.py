@@ -1,0 +1,183 @@
+"""A frame is one module instance, call or note, from its start to its end.
+
+`Frame.start` and `Frame.end` are the only way in and out, whether the frame was declared, captured
+or recorded by hand, and whether or not anything is being sent.
+"""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.trace import SpanKind, StatusCode
+
+from obagent_otel._guard import guard
+from obagent_otel._recording import endings, flow, process
+from obagent_otel._recording.endings import Ending
+from obagent_otel._recording.outlets import SCOPE, Ticket
+from obagent_otel._recording.runs import Run
+from obagent_otel._recording.sheet import Sheet
+from obagent_otel._spans import SpanData, SpanEvent
+from obagent_semconv import attributes as oa
+from obagent_semconv import otel
+
+if TYPE_CHECKING:
+    from obagent_otel._recording.modules import ModuleFrame
+
+
+class Frame:
+    """`parent` is the frame it runs inside, and `caller` the module whose flow holds it.
+
+    They differ inside a tool: what a tool calls joins the flow of the tool's module.
+    """
+
+    span_kind = SpanKind.INTERNAL
+
+    # Defaults live on the class, which keeps a frame cheap to make.
+    ticket: Ticket | None = None
+    wave: flow.Wave | None = None
+    latest_wave: flow.Wave | None = None
+    position = 0
+    branch_key = ""
+    remote_parent_id = ""
+    ok: bool | None = None
+    ending: Ending | None = None
+    end_ns = 0
+    revision = 0
+    status_message = ""
+    events: tuple[SpanEvent, ...] = ()
+    # Ends a captured call whose end LangChain will never report, as after a cancellation.
+    reap: Callable[[], None] | None = None
+    # A run that was opened for this frame alone, and ends with it.
+    own_run: "Frame | None" = None
+
+    def __init__(self, run: Run, parent: "Frame | None", name: str) -> None:
+        self.run = run
+        self.parent = parent
+        self.caller: ModuleFrame | None = parent.module if parent and parent.run is run else None
+        self.name = name
+        self.task_id: str = self.caller.task_id if self.caller else ""
+        self.sheet = Sheet(run)
+        self.generation = process.generation
+        self.start_ns = time.time_ns()
+
+    @property
+    def module(self) -> "ModuleFrame":
+        """The module in whose flow the work inside this frame belongs."""
+        assert self.caller is not None
+        return self.caller
+
+    @property
+    def span_id(self) -> str:
+        if self.ticket is None:
+            self.ticket = Ticket(self, process.new_id(16))
+        return self.ticket.span_id
+
+    def start(self, wave: flow.Wave | None = None) -> None:
+        if self.run.outlet is None:
+            return
+        with guard:
+            if self.caller is not None and self.caller.admit(self, wave):
+                return
+            with process.lock:
+                flow.place(self, wave)
+            self.open_span()
+
+    def open_span(self) -> None:
+        assert self.run.outlet is not None
+        self.ticket = self.run.outlet.issue(self)
+        self.touch()
+        self.run.outlet.announce(self.ticket)
+
+    def touch(self) -> None:
+        self.revision = next(process.clock)
+
+    def end(self, ending: Ending = endings.RETURNED) -> None:
+        """Only the first call counts."""
+        with process.lock:
+            if self.ending is not None:
+                return
+            # Without the exception, whose traceback would keep the program's variables alive.
+            self.ending = Ending(ending.status) if ending.error else ending
+            if self.wave is not None:
+                self.wave.all_open = False
+            if self.caller is not None:
+                self.caller.open_children.pop(self, None)
+        if self.run.recording and self.generation == process.generation:
+            with guard:
+                self.conclude(ending)
+                self.end_ns = time.time_ns()
+                self.dispatch()
+        if self.own_run is not None:
+            self.own_run.end(ending)
+
+    def conclude(self, ending: Ending) -> None:
+        """Records how it ended."""
+        if ending.status == endings.FAILED:
+            self.ok = False
+            if ending.error is not None:
+                self._record_error(ending.error)
+
+    def _record_error(self, error: BaseException) -> None:
+        sheet, kind = self.sheet, type(error).__qualname__
+        sheet.attributes[otel.ERROR_TYPE] = kind
+        details = {
+            otel.EXCEPTION_TYPE: kind,
+            otel.EXCEPTION_MESSAGE: sheet.screen_text(
+                otel.EXCEPTION_MESSAGE, endings.text_of(error)
+            ),
+            otel.EXCEPTION_STACKTRACE: sheet.screen_text(
+                otel.EXCEPTION_STACKTRACE, endings.stack_of(error)
+            ),
+        }
+        message = details[otel.EXCEPTION_MESSAGE]
+        self.status_message = f"{kind}: {message}" if message else kind
+        kept = {name: value for name, value in details.items() if value is not None}
+        self.events = (SpanEvent(otel.EXCEPTION_EVENT, time.time_ns(), kept),)
+
+    def dispatch(self) -> None:
+        if self.ticket is not None and self.run.outlet is not None:
+            self.run.outlet.send(self.ticket, self.to_span(finished=True))
+
+    def identity(self) -> dict[str, Any]:
+        """The attributes that say what the span is and where it stands. None is content."""
+        attributes = self.run.attributes.copy()
+        if self.caller is not None:
+            attributes[oa.CALLER] = self.caller.span_id
+        branch_key = self.branch_key
+        if (wave := self.wave) is not None and wave.seq is not None:
+            attributes[oa.SEQ] = wave.seq
+            if wave.group:
+                attributes[oa.FANOUT_GROUP] = wave.group
+                branch_key = branch_key or str(self.position)
+        if branch_key:
+            attributes[oa.BRANCH_KEY] = branch_key
+        if self.task_id:
+            attributes[oa.TASK_ID] = self.task_id
+        return attributes
+
+    def to_span(self, *, finished: bool) -> SpanData:
+        """Safe on delivery's thread while the frame is open."""
+        assert self.run.outlet is not None
+        attributes = self.sheet.read(deliver=finished)
+        attributes.update(self.identity())
+        status = self.ending.status if finished and self.ending else endings.SUCCESS
+        if status not in (endings.SUCCESS, endings.FAILED):
+            attributes[oa.STATUS] = status
+        if self.ok is not None:
+            attributes[oa.OK] = self.ok
+        failed = status == endings.FAILED
+        return SpanData(
+            self.run.trace_id,
+            self.span_id,
+            self.parent.span_id if self.parent else self.remote_parent_id,
+            self.name,
+            self.start_ns,
+            max(self.end_ns, self.start_ns),
+            attributes,
+            self.run.outlet.resource,
+            SCOPE,
+            self.span_kind,
+            StatusCode.ERROR if failed else StatusCode.UNSET,
+            self.status_message if failed else "",
+            self.events,
+        )

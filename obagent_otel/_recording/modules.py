@@ -1,0 +1,196 @@
+"""The frame of a module instance: its input, structure, flow and output."""
+
+from collections.abc import Callable
+from typing import Any
+
+from obagent_otel._guard import guard
+from obagent_otel._recording import endings, process, structures
+from obagent_otel._recording.endings import Ending
+from obagent_otel._recording.flow import Wave
+from obagent_otel._recording.frames import Frame
+from obagent_otel._recording.runs import Run
+from obagent_otel._spans import SpanData
+from obagent_semconv import attributes as oa
+from obagent_semconv.text import storable
+
+KINDS = tuple(oa.MEMBERS[oa.KIND])
+
+
+class ModuleFrame(Frame):
+    title = ""
+    summary = ""
+    graph_node = ""
+    variant = ""
+    next_seq = 0
+    has_output = False
+    # The user's own object, for `out`.
+    output: Any = None
+    handle: Any = None
+    prompt: Callable[[], str] | None = None
+    version: structures.Version | None = None
+    # A declared module that has taken this one's span, for as long as it is all that happened here.
+    body: "ModuleFrame | None" = None
+    # Whether this module may become the body of the graph node around it.
+    may_be_body = False
+    # Graph invocations whose nodes are in this module's own flow.
+    open_graphs = 0
+    # Whether the state that such a graph starts and ends with is this module's input and output.
+    mirrors_graph = False
+
+    def __init__(
+        self, run: Run, parent: Frame | None, key: str, kind: str, *, declared: bool = True
+    ) -> None:
+        super().__init__(run, parent, key)
+        self.kind = kind
+        self.declared = declared
+        self.open_children: dict[Frame, None] = {}
+        # As the author gave it, for `call` and `react`.
+        self.declaration: dict[str, Any] = {}
+        self.structure: dict[str, Any] = {}
+        self.display: dict[str, Any] = {}
+        # What the graphs below wait for, by their thread.
+        self.pauses: dict[str, Any] = {}
+        self.rename(key)
+
+    @property
+    def module(self) -> "ModuleFrame":
+        return self
+
+    def rename(self, local: str) -> None:
+        self.module_key = self.run.qualify(storable(local)) if local else self.run.key
+        # What the keys of captured modules inside this one begin with.
+        self.namespace = self.module_key
+
+    def declare(self, declaration: dict[str, Any]) -> None:
+        """Adds to the structure. An empty declaration still gives the module a version."""
+        self.declaration.update(declaration)
+        if self.run.recording:
+            with guard:
+                structures.describe(self, declaration)
+                self.version = structures.version_of(self)
+                self.touch()
+
+    def set_slots(self, slots: Any) -> None:
+        self.sheet.put(oa.SLOTS, slots, with_last=self.declared or self.caller is None)
+        self.touch()
+
+    def set_output(self, output: Any) -> None:
+        self.output, self.has_output = output, True
+        if self.run.recording:
+            with guard:
+                # An undeclared graph's result may become the run's.
+                with_last = self.declared or self.caller in (None, self.run.root)
+                self.sheet.put(oa.OUTPUT, output, with_last=with_last and not self.is_plain_node)
+                self.touch()
+
+    @property
+    def is_plain_node(self) -> bool:
+        return bool(self.graph_node) and not self.declared
+
+    def admit(self, child: Frame, wave: Wave | None) -> bool:
+        """Makes room for a child, and says whether the child has taken this module's place."""
+        if not self.is_plain_node:
+            return False
+        with process.lock:
+            if self.body is not None:
+                self._release_body()
+                return False
+            if not (isinstance(child, ModuleFrame) and child.may_be_body and wave is None):
+                return False
+            if self.next_seq or self.ending or self.generation != process.generation:
+                return False
+            assert self.ticket is not None
+            assert self.run.outlet is not None
+            self.body = child
+            # The place that the child would have, and gets if it turns out not to be alone.
+            self.next_seq = 1
+            self.latest_wave = child.wave = Wave()
+            child.wave.caller, child.wave.seq, child.wave.size = self, 0, 1
+            self.open_children[child] = None
+            child.ticket = self.ticket
+            self.ticket.frame = child
+            child.touch()
+        if self.ticket.host_span is not None:
+            self.run.outlet.announce(self.ticket)
+        return True
+
+    def _release_body(self) -> None:
+        """The body was not the whole of this node, which therefore needs a span of its own."""
+        body, self.body = self.body, None
+        assert body is not None
+        assert self.caller is not None
+        if self.module_key == body.module_key:
+            self.rename(f"{self.caller.namespace}.{self.graph_node}")
+        self.open_span()
+        body.touch()
+        if body.end_ns:
+            body.dispatch()
+
+    @property
+    def _host(self) -> "ModuleFrame | None":
+        return self.caller if self.caller is not None and self.caller.body is self else None
+
+    def conclude(self, ending: Ending) -> None:
+        for child in list(self.open_children):
+            if child.reap is not None:
+                child.reap()
+        if ending.status == endings.SUCCESS and ending.error is None and self.pauses:
+            ending = Ending(endings.PAUSED, output=next(reversed(self.pauses.values())))
+            self.ending = Ending(endings.PAUSED)
+        super().conclude(ending)
+        if not self.has_output:
+            if ending.output is not None:
+                self.set_output(ending.output)
+            elif ending.status == endings.FAILED and ending.error is not None:
+                self.set_output({"error": endings.describe(ending.error)})
+
+    def dispatch(self) -> None:
+        with process.lock:
+            if self._host is not None or self.ticket is None:
+                return
+            sent = self
+            if (body := self.body) is not None:
+                assert self.ending is not None
+                if body.ending and body.end_ns and body.ending.status == self.ending.status:
+                    sent = body
+                    body.start_ns, body.end_ns = self.start_ns, self.end_ns
+                    body.fill_from(self)
+                else:
+                    self._release_body()
+        Frame.dispatch(sent)
+        if sent is not self:
+            # Whatever starts here later, in a task left running, must not send the span again.
+            self.body = None
+
+    def fill_from(self, node: "ModuleFrame") -> None:
+        """Takes the node's state and update, where this module declared none of its own."""
+        if oa.SLOTS not in self.sheet.attributes and oa.SLOTS not in self.sheet.masked:
+            self.sheet.take(node.sheet, oa.SLOTS)
+        if not self.has_output:
+            self.sheet.take(node.sheet, oa.OUTPUT)
+
+    def identity(self) -> dict[str, Any]:
+        host = self._host
+        attributes = Frame.identity(host or self)
+        if host is not None:
+            own = {oa.TASK_ID: self.task_id, oa.BRANCH_KEY: self.branch_key}
+            attributes.update({name: value for name, value in own.items() if value})
+        attributes[oa.MODULE_KEY] = self.module_key
+        attributes[oa.KIND] = self.kind
+        attributes[oa.TITLE] = self.title or self.name
+        attributes[oa.DECLARED] = self.declared
+        if graph_node := (host or self).graph_node:
+            attributes[oa.GRAPH_NODE] = graph_node
+        if self.summary:
+            attributes[oa.SUMMARY] = self.summary
+        if self.variant:
+            attributes[oa.VARIANT] = self.variant
+        return attributes
+
+    def to_span(self, *, finished: bool) -> SpanData:
+        span = super().to_span(finished=finished)
+        if (host := self._host) is not None and host.parent is not None:
+            span.parent_id = host.parent.span_id
+        if self.version is not None:
+            self.version.write(span.attributes, self.run, deliver=finished)
+        return span

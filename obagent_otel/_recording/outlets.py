@@ -1,0 +1,121 @@
+"""Where frames go: to our own delivery, or through the host's tracer provider."""
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+from opentelemetry import trace
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from obagent_otel import _delivery
+from obagent_otel._recording import process
+from obagent_otel._spans import Sink, SpanData
+from obagent_otel.config import SdkConfig
+from obagent_semconv.text import storable
+
+if TYPE_CHECKING:
+    from obagent_otel._recording.frames import Frame
+
+SCOPE = InstrumentationScope("obagent_otel")
+
+
+class Ticket:
+    """A span id that has been given out, and the frame that it stands for at present.
+
+    The two are apart because a declared module takes over the span of the graph node whose whole
+    body it is. To delivery this is the `OpenSpan`.
+    """
+
+    __slots__ = ("frame", "host_span", "span_id")
+
+    def __init__(self, frame: "Frame", span_id: str, host_span: trace.Span | None = None) -> None:
+        self.frame = frame
+        self.span_id = span_id
+        self.host_span = host_span
+
+    @property
+    def revision(self) -> int:
+        return self.frame.revision
+
+    def snapshot(self) -> SpanData:
+        span = self.frame.to_span(finished=False)
+        span.span_id = self.span_id
+        return span
+
+
+class Outlet(Protocol):
+    resource: Any
+
+    def issue(self, frame: "Frame") -> Ticket:
+        """Gives the frame its span id."""
+
+    def announce(self, ticket: Ticket) -> None:
+        """Says that the span is open, or has changed."""
+
+    def send(self, ticket: Ticket, span: SpanData) -> None: ...
+
+
+class SinkOutlet:
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self.resource = _delivery.resource()
+
+    def issue(self, frame: "Frame") -> Ticket:
+        return Ticket(frame, process.new_id(16))
+
+    def announce(self, ticket: Ticket) -> None:
+        self._sink.opened(ticket)
+
+    def send(self, ticket: Ticket, span: SpanData) -> None:
+        self._sink.ended(span)
+
+
+class HostOutlet:
+    """Makes real spans, so that the host's sampler, processors and exporters apply."""
+
+    def __init__(self, provider: trace.TracerProvider) -> None:
+        self._tracer = provider.get_tracer(SCOPE.name)
+        self.resource = _delivery.resource()
+
+    def issue(self, frame: "Frame") -> Ticket:
+        context = None
+        parent = frame.parent.ticket.host_span if frame.parent and frame.parent.ticket else None
+        if parent is not None:
+            context = trace.set_span_in_context(parent)
+        span = self._tracer.start_span(
+            storable(frame.name), context, frame.span_kind, start_time=frame.start_ns
+        )
+        ids = span.get_span_context()
+        if not ids.is_valid:
+            return Ticket(frame, process.new_id(16))
+        if frame is frame.run.root:
+            frame.run.trace_id = trace.format_trace_id(ids.trace_id)
+        return Ticket(frame, trace.format_span_id(ids.span_id), span)
+
+    def announce(self, ticket: Ticket) -> None:
+        if ticket.host_span is not None and ticket.host_span.is_recording():
+            ticket.host_span.set_attributes(_storable(ticket.frame.identity()))
+
+    def send(self, ticket: Ticket, span: SpanData) -> None:
+        if (host_span := ticket.host_span) is None:
+            return
+        host_span.update_name(storable(span.name))
+        host_span.set_attributes(_storable(span.attributes))
+        for event in span.events:
+            host_span.add_event(event.name, _storable(event.attributes), event.time_ns)
+        if span.status is trace.StatusCode.ERROR:
+            host_span.set_status(span.status, span.status_message)
+        host_span.end(span.end_ns)
+
+
+def outlet_for(config: SdkConfig) -> Outlet | None:
+    if config.enabled and config.tracer_provider is not None:
+        return HostOutlet(config.tracer_provider)
+    sink = _delivery.active_sink()
+    return None if sink is None else SinkOutlet(sink)
+
+
+def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
+    """The stock exporters drop an attribute, or a whole batch, for one lone surrogate."""
+    return {
+        name: storable(value) if isinstance(value, str) else value
+        for name, value in attributes.items()
+    }

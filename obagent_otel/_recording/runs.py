@@ -1,0 +1,77 @@
+"""What all the frames of one run share."""
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+from obagent_otel._recording import process
+from obagent_otel._recording.outlets import Outlet
+from obagent_otel._recording.payloads import Payloads
+from obagent_otel.config import SdkConfig
+from obagent_semconv import attributes as oa
+from obagent_semconv import otel
+from obagent_semconv.text import storable
+
+if TYPE_CHECKING:
+    from obagent_otel._recording.flow import Wave
+    from obagent_otel._recording.modules import ModuleFrame
+
+
+class Awaited(Protocol):
+    """Captured work whose end has not been reported yet."""
+
+    def reap(self) -> None:
+        """Ends it if no report can come any more."""
+
+
+class Run:
+    """Without an outlet its frames still open and end, and nothing is copied or sent."""
+
+    root: "ModuleFrame"
+
+    def __init__(
+        self, config: SdkConfig, outlet: Outlet | None, project: str = "", agent: str = ""
+    ) -> None:
+        self.config = config
+        self.outlet = outlet
+        self.recording = outlet is not None
+        # Whether LangChain's callbacks are listened to.
+        self.captures = self.recording
+        # False for the stand-in that holds a module opened outside any run.
+        self.is_real = bool(agent)
+        self.project = storable(project or config.project or "default")
+        self.agent = storable(agent)
+        self.key = f"{self.project}.{self.agent}" if agent else ""
+        self.trace_id = ""
+        self.run_id = ""
+        self.model_name = ""
+        self.self_contained = (
+            config.tracer_provider is not None
+            if config.self_contained is None
+            else config.self_contained
+        )
+        # Written on every span.
+        self.attributes: dict[str, Any] = {oa.PROJECT: self.project, oa.AGENT: self.agent}
+        self.sent_structures: set[str] = set()
+        self.awaited: dict[Awaited, None] = {}
+        # The fan-out that a tool call joins, by its id, when one message asked for several.
+        self.tool_waves: dict[str, Wave] = {}
+        self.generation = process.generation
+        self._payloads = Payloads(config) if self.recording else None
+
+    @property
+    def payloads(self) -> Payloads:
+        """A forked child numbers for itself, since its parent goes on using the same numbers."""
+        if self._payloads is None or self.generation != process.generation:
+            self.generation = process.generation
+            self._payloads = Payloads(self.config)
+        return self._payloads
+
+    def qualify(self, local: str) -> str:
+        """The full module key of a local name. One that already has the prefix stays as it is."""
+        if not self.key or local.startswith(f"{self.key}."):
+            return local
+        return f"{self.key}.{local}"
+
+    def join_session(self, session_id: object) -> None:
+        """The first session that a run is given stands."""
+        if session_id not in (None, "") and otel.SESSION_ID not in self.attributes:
+            self.attributes[otel.SESSION_ID] = str(session_id)

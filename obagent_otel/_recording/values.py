@@ -1,0 +1,180 @@
+"""Copies any Python value into JSON values, without raising, consuming or changing it."""
+
+import dataclasses
+import math
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any
+
+import orjson
+
+from obagent_semconv import json_text
+
+# Leaves room under the readers' limit for the slot or message that holds the value.
+MAX_DEPTH = 110
+MAX_ITEMS = 200_000
+
+_MAX_SHOWN_BYTES = 256
+# Python refuses to print an integer of more than 4,300 digits.
+_MAX_INT_BITS = 14_000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+MessagesHook = Callable[[list[Any]], Any]
+
+
+class Wrapper:
+    """A value of ours that is recorded as the user's value inside it."""
+
+    __slots__ = ()
+    value: Any
+
+
+def dumps(value: Any) -> bytes:
+    """JSON values as strict UTF-8."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        # A lone surrogate, or an integer past 64 bits.
+        return json_text.dumps(value).encode()
+
+
+def cut_label(what: str) -> str:
+    return f"[cut: {what}]"
+
+
+def loaded_class(module: str, name: str) -> type | tuple[()]:
+    """For `isinstance`: a library that was never imported has no instances."""
+    return getattr(sys.modules.get(module), name, ())
+
+
+def text_of(value: Any) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return cut_label(f"unreadable {type(value).__name__}")
+
+
+class Copier:
+    """Makes one copy. What it cannot read is labelled in place, and sets `cut`.
+
+    `on_messages` gives the stand-in for a list of LangChain messages. A `stable` copy has no
+    object addresses, so it is equal in every process.
+    """
+
+    __slots__ = ("_ancestors", "_items_left", "_message_class", "_on_messages", "_stable", "cut")
+
+    def __init__(self, on_messages: MessagesHook | None = None, *, stable: bool = False) -> None:
+        self.cut = False
+        self._ancestors: set[int] = set()
+        self._items_left = MAX_ITEMS
+        self._stable = stable
+        self._on_messages = on_messages
+        self._message_class = loaded_class("langchain_core.messages.base", "BaseMessage")
+
+    def copy(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            return value.replace("\0", "\ufffd") if "\0" in value else value
+        if value is None or kind is bool:
+            return value
+        if kind is int:
+            return value if value.bit_length() < _MAX_INT_BITS else self._label("huge integer")
+        if kind is float:
+            if math.isfinite(value):
+                return value
+            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        identity = id(value)
+        if identity in self._ancestors:
+            return self._label("cycle")
+        if len(self._ancestors) >= MAX_DEPTH:
+            return self._label(f"deeper than {MAX_DEPTH} levels")
+        self._ancestors.add(identity)
+        try:
+            if kind is dict:
+                return self._copy_mapping(value)
+            return self._copy_list(value) if kind is list else self._copy_object(value)
+        except Exception:
+            return self._label(f"unreadable {kind.__name__}")
+        finally:
+            self._ancestors.discard(identity)
+
+    def _label(self, what: str) -> str:
+        self.cut = True
+        return cut_label(what)
+
+    def _copy_mapping(self, mapping: Mapping[Any, Any]) -> dict[str, Any]:
+        copied: dict[str, Any] = {}
+        # Listed first, since another thread may be changing it.
+        for position, (key, item) in enumerate(list(mapping.items())):
+            if self._items_left <= 0:
+                copied["…"] = self._label(f"{len(mapping) - position:,} more keys")
+                break
+            self._items_left -= 1
+            name = self.copy(key)
+            if type(name) is not str:
+                name = dumps(name).decode()
+            while name in copied:
+                name += "'"
+            copied[name] = self.copy(item)
+        return copied
+
+    def _copy_list(self, items: Any) -> Any:
+        if self._on_messages and items and isinstance(items[0], self._message_class):
+            if all(issubclass(kind, self._message_class) for kind in set(map(type, items))):
+                return self._on_messages(list(items))
+        copied = []
+        for position, item in enumerate(items):
+            if self._items_left <= 0:
+                copied.append(self._label(f"{len(items) - position:,} more items"))
+                break
+            self._items_left -= 1
+            copied.append(self.copy(item))
+        return copied
+
+    def _copy_object(self, value: Any) -> Any:
+        if self._on_messages and isinstance(value, self._message_class):
+            return self._on_messages([value])
+        if isinstance(value, Wrapper | Enum):
+            return self.copy(value.value)
+        if isinstance(value, str):
+            return self.copy(str.__str__(value))
+        if isinstance(value, int | float):
+            return self.copy(int(value) if isinstance(value, int) else float(value))
+        if isinstance(value, Mapping):
+            return self._copy_mapping(value)
+        if isinstance(value, list | tuple | deque):
+            return self._copy_list(tuple(value))
+        if isinstance(value, set | frozenset):
+            return sorted(self._copy_list(tuple(value)), key=dumps)
+        if isinstance(value, bytes | bytearray) and len(value) > _MAX_SHOWN_BYTES:
+            return self._label(f"{len(value):,} bytes")
+        if (fields := fields_of(value)) is not None:
+            return self._copy_mapping(fields)
+        text = str(value)
+        return self.copy(_ADDRESS.sub("", text) if self._stable else text)
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """The fields of a dataclass, a pydantic model or a LangGraph directive; otherwise None."""
+    if isinstance(value, loaded_class("pydantic.main", "BaseModel")):
+        # `model_dump` would run the user's serializers, and drain a field that holds an iterator.
+        model: Any = value
+        declared = type(model).model_fields
+        return {
+            name: item
+            for name, item in vars(model).items()
+            if name in declared and not declared[name].exclude
+        } | (model.model_extra or {})
+    if isinstance(value, loaded_class("langgraph.types", "Send")):
+        send: Any = value
+        return {"node": send.node, "arg": send.arg}
+    if not dataclasses.is_dataclass(value) or isinstance(value, type):
+        return None
+    fields = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if isinstance(value, loaded_class("langgraph.types", "Command")):
+        unset = (type(None), tuple)
+        return {name: item for name, item in fields.items() if type(item) not in unset or item}
+    return fields

@@ -1,0 +1,20 @@
+"""Recorded messages as LangChain objects again."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from obagent_otel._recording.messages import from_genai
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
+__all__ = ["rebuild_messages"]
+
+
+def rebuild_messages(messages: Iterable[Mapping[str, Any]]) -> list["BaseMessage"]:
+    """The messages that a model received, from their recorded form, ready to be sent again.
+
+    They are equal in every field but the `id` of those that the model did not write. What was cut
+    or masked stays so. Messages from other producers keep their text and tool calls.
+    """
+    return [from_genai(message) for message in messages]

@@ -1,0 +1,134 @@
+"""Declares a compiled LangGraph graph as the structure of a module."""
+
+import copy
+import inspect
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any, TypeVar
+
+from obagent_otel._capture.topology import END_KEY, START_KEY, function_of, runnable_of, topology_of
+from obagent_otel._recording import context
+from obagent_otel._recording.definitions import tool_definition
+from obagent_otel._recording.modules import ModuleFrame
+from obagent_otel._recording.sources import code_of, source_of
+from obagent_otel.observe import _runs, _scopes
+from obagent_otel.observe._wrapping import Arguments, as_module
+
+__all__ = ["END_KEY", "START_KEY", "graph_spec", "wrap"]
+
+Graph = TypeVar("Graph")
+
+_LIBRARIES = ("langchain", "langgraph")
+
+
+def graph_spec(
+    app: Any,
+    *,
+    module_keys: Mapping[str, str] | None = None,
+    titles: Mapping[str, str] | None = None,
+    note: str = "",
+) -> dict[str, Any]:
+    """The graph's nodes and edges, for `module(spec=...)` or `run(spec=...)`.
+
+    Branches are marked `conditional` and back edges `loop`. `module_keys` and `titles` go by the
+    names of nodes.
+    """
+    _check_compiled(app)
+    spec = copy.deepcopy(topology_of(app))
+    for node in spec["nodes"]:
+        node["module_key"] = (module_keys or {}).get(node["key"], node["module_key"])
+        node["title"] = (titles or {}).get(node["key"], node["key"])
+    return spec | {"note": note} if note else spec
+
+
+def wrap(app: Graph, agent: str = "", **run_arguments: Any) -> Graph:
+    """The same graph, opening its own run each time it is run, or a module when a run is open.
+
+    It takes the arguments of `observe.run`, and `agent` defaults to the graph's name. The topology
+    and the source of each node and router are declared, so an edit to one is a new version.
+    """
+    _check_compiled(app)
+    original: Any = app
+    name = agent or (original.name if original.name != "LangGraph" else "graph")
+    inspect.signature(_runs.run).bind(name, **run_arguments)
+    spec = _spec_with_sources(original) | dict(run_arguments.pop("spec", None) or {})
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[ModuleFrame, Arguments]:
+        around = context.current_frame()
+        if around is not None and around.run.is_real:
+            scope: _scopes.Scope[Any] = _scopes.module(name, kind="workflow", spec=spec)
+        else:
+            scope = _runs.run(name, spec=spec, **run_arguments)
+        frame = scope.begin()
+        frame.mirrors_graph = True
+        return frame, (args, kwargs)
+
+    base: Any = getattr(type(app), "_unwrapped", type(app))
+
+    # Every way of running a graph goes through one of these two.
+    def stream(self: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        yield from base.stream(self, *args, **kwargs)
+
+    async def astream(self: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        chunks = base.astream(self, *args, **kwargs)
+        try:
+            async for chunk in chunks:
+                yield chunk
+        finally:
+            await chunks.aclose()
+
+    members: dict[str, Any] = {"_unwrapped": base, "__module__": base.__module__}
+    for method in (stream, astream):
+        wrapper = as_module(method, begin, None)
+        # LangChain decides from the signature which arguments it may pass.
+        wrapper.__wrapped__ = getattr(base, method.__name__)  # type: ignore[attr-defined]
+        members[method.__name__] = wrapper
+    wrapped: Any = copy.copy(app)
+    wrapped.__class__ = type(base.__name__, (base,), members)
+    return wrapped  # type: ignore[no-any-return]
+
+
+def _check_compiled(app: Any) -> None:
+    if not (hasattr(app, "nodes") and hasattr(app, "stream")):
+        raise TypeError(
+            f"This takes a compiled LangGraph graph, and got a {type(app).__name__}. "
+            "Pass the result of builder.compile()."
+        )
+
+
+def _spec_with_sources(app: Any) -> dict[str, Any]:
+    spec = graph_spec(app)
+    for node in spec["nodes"]:
+        node.update(_definition_of(runnable_of(app, node["key"])))
+    branches = getattr(getattr(app, "builder", None), "branches", {})
+    routers = {
+        source: [found for one in named.values() if (found := _own_source(function_of(one.path)))]
+        for source, named in branches.items()
+    }
+    routers = {source: sources for source, sources in routers.items() if sources}
+    return spec | {"routers": routers} if routers else spec
+
+
+def _definition_of(runnable: Any) -> dict[str, Any]:
+    if hasattr(runnable, "tools_by_name"):
+        return {"tools": [tool_definition(tool) for tool in runnable.tools_by_name.values()]}
+    if hasattr(runnable, "nodes"):
+        # A wrapped subgraph is a module with a version of its own.
+        is_module = hasattr(runnable, "_unwrapped")
+        return {} if is_module else {"subgraph": _without_keys(_spec_with_sources(runnable))}
+    source = _own_source(function_of(runnable))
+    return {"source": source} if source else {}
+
+
+def _without_keys(spec: dict[str, Any]) -> dict[str, Any]:
+    """Its keys are relative to the subgraph, and would be read as this module's."""
+    for node in spec["nodes"]:
+        del node["module_key"], node["title"]
+    return spec
+
+
+def _own_source(function: Any) -> str:
+    """The user's code only: upgrading a library must not make a new version."""
+    if function is None or code_of(function) is None:
+        return ""
+    module = getattr(getattr(function, "func", function), "__module__", None) or ""
+    return "" if module.partition(".")[0].startswith(_LIBRARIES) else source_of(function)

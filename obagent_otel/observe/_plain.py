@@ -1,0 +1,70 @@
+"""Plain forms of a value: as JSON values, and as the images that it mentions."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from obagent_otel._recording.values import MAX_DEPTH, Copier, cut_label, loaded_class, text_of
+from obagent_otel.observe._lineage import OutRef
+
+_IMAGE_ENDING = r"\.(?:png|jpe?g|webp|gif|svg|bmp|avif)"
+_IMAGE_URL = re.compile(rf"https?://\S+{_IMAGE_ENDING}(?:\?\S*)?", re.IGNORECASE)
+_URL_IN_TEXT = re.compile(r"https?://[^\s\"'<>()\[\]，。；）]+")
+
+
+def jsonable(x: Any) -> Any:
+    """The value as `json.dumps` accepts it, whole. What has no JSON form goes through `str`."""
+    return _jsonable(x, ())
+
+
+def _jsonable(value: Any, ancestors: tuple[int, ...]) -> Any:
+    # Prompts are made of this, so unlike a recording it cuts nothing for size.
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if id(value) in ancestors:
+        return cut_label("cycle")
+    if len(ancestors) >= MAX_DEPTH:
+        return cut_label(f"deeper than {MAX_DEPTH} levels")
+    ancestors = (*ancestors, id(value))
+    if isinstance(value, OutRef):
+        return _jsonable(value.value, ancestors)
+    if isinstance(value, Mapping):
+        return {text_of(key): _jsonable(item, ancestors) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_jsonable(item, ancestors) for item in value]
+    if isinstance(value, loaded_class("pydantic.main", "BaseModel")):
+        model: Any = value
+        try:
+            return _jsonable(model.model_dump(), ancestors)
+        except Exception:
+            return Copier().copy(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = (field.name for field in dataclasses.fields(value))
+        return {name: _jsonable(getattr(value, name, None), ancestors) for name in names}
+    return text_of(value)
+
+
+def is_image_url(value: Any) -> bool:
+    return isinstance(value, str) and _IMAGE_URL.fullmatch(value) is not None
+
+
+def collect_images(*sources: Any) -> list[str]:
+    """The http(s) URLs of image files anywhere in the values, in order and without repeats."""
+    # Messages are shown with their own images.
+    copied = Copier(lambda messages: None).copy(list(sources))
+    urls = (
+        url.rstrip(".,;:!")
+        for text in _texts(copied)
+        if "://" in text
+        for url in ([text] if is_image_url(text) else _URL_IN_TEXT.findall(text))
+    )
+    return list(dict.fromkeys(filter(is_image_url, urls)))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

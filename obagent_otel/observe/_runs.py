@@ -1,0 +1,165 @@
+"""`with observe.run(...)`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from obagent_otel._guard import guard, warn_once
+from obagent_otel._recording import context, endings, process
+from obagent_otel._recording.modules import ModuleFrame
+from obagent_otel._recording.roots import RootFrame
+from obagent_otel._recording.usage import token_count
+from obagent_otel._recording.values import text_of
+from obagent_otel.observe import _declaring
+from obagent_otel.observe._scopes import Scope
+from obagent_semconv import attributes as oa
+from obagent_semconv import otel, read_attributes
+
+
+class RunHandle:
+    """An open run. Safe to use from any thread."""
+
+    def __init__(self, root: ModuleFrame) -> None:
+        self._root = root
+
+    @property
+    def run_id(self) -> str:
+        return self._root.run.run_id
+
+    @property
+    def root_inst_id(self) -> str:
+        return self._root.span_id
+
+    @property
+    def url(self) -> str:
+        """The run's page on the console."""
+        return f"{self._root.run.config.console_url.rstrip('/')}/runs/{self.run_id}"
+
+    def account(self, din: int, dout: int) -> None:
+        """Adds input and output tokens that were spent outside any recorded model call."""
+        attributes = self._root.sheet.attributes
+        with process.lock:
+            for name, count in ((oa.USAGE_INPUT_TOKENS, din), (oa.USAGE_OUTPUT_TOKENS, dout)):
+                if (tokens := token_count(count)) is not None:
+                    attributes[name] = attributes.get(name, 0) + tokens
+                elif count is not None:
+                    warn_once("obagent: account() ignored a count. Pass whole numbers, 0 or more.")
+
+    def finish(
+        self,
+        *,
+        status: str = "success",
+        final_output: Any = None,
+        error: object = None,
+        ok: bool | None = None,
+        close: bool = False,
+    ) -> None:
+        """Sets the run's result. It may be called early, and again; the last call stands.
+
+        The run ends when its block does, where an exception still overrides `status`, or at once
+        with `close=True`.
+        """
+        root = self._root
+        assert isinstance(root, RootFrame)
+        if root.ending is not None:
+            return
+        if status not in endings.STATUSES:
+            warn_once(
+                f"obagent: {status!r} is not a run's status, so it is recorded as failed. "
+                f"Use one of {', '.join(endings.STATUSES)}."
+            )
+            status = endings.FAILED
+        root.verdict = status
+        if final_output is not None:
+            _declaring.set_output(root, final_output)
+        elif error and not root.has_output:
+            root.set_output({"error": text_of(error)})
+        if ok is not None or error:
+            root.ok = bool(ok)
+        if error and root.run.recording:
+            with guard:
+                message = root.sheet.screen_text(otel.EXCEPTION_MESSAGE, text_of(error))
+                root.status_message = message or ""
+        if close:
+            root.end()
+
+
+def run(
+    agent: str,
+    *,
+    objective: str = "",
+    project: str = "",
+    project_name: str = "",
+    model_name: str = "",
+    payload: Any = None,
+    spec: Any = None,
+    tags: Mapping[str, Any] | None = None,
+    round_anchor: str = "",
+    auto_collect: bool = True,
+    pattern: str = "",
+    parent_run_id: str | None = None,
+    parent_inst_id: str | None = None,
+    session_id: object = None,
+    user_id: object = None,
+) -> Scope[RunHandle]:
+    """Opens a run, whose root is a workflow module. Leaving it never waits for the network.
+
+    With `auto_collect=False`, LangChain's calls are not captured.
+    """
+    if not (isinstance(agent, str) and agent.strip()):
+        warn_once('obagent: a run needs the name of its agent. Write observe.run(agent="support").')
+        agent = "unnamed"
+
+    def begin() -> ModuleFrame:
+        root = RootFrame(agent, text_of(project or ""), context.current_frame())
+        state = root.run
+        state.captures &= auto_collect
+        state.model_name = text_of(model_name or "")
+        if state.recording:
+            with guard:
+                state.join_session(session_id)
+                if user_id not in (None, ""):
+                    state.attributes[otel.USER_ID] = text_of(user_id)
+                if root.parent is not None:
+                    for name in (otel.SESSION_ID, otel.USER_ID):
+                        if name in root.parent.run.attributes:
+                            state.attributes.setdefault(name, root.parent.run.attributes[name])
+                _link(root, round_anchor, parent_run_id, parent_inst_id)
+                inputs = _declaring.given(objective=objective, payload=payload, tags=tags)
+                if slots := [{"key": k, "name": k.title(), "value": v} for k, v in inputs.items()]:
+                    root.set_slots(slots)
+                root.display = _declaring.given(project_name=project_name, pattern=pattern)
+        _declaring.declare(root, _declaring.from_spec(spec))
+        if state.captures:
+            with guard:
+                # Imported late: it brings in LangChain.
+                from obagent_otel._capture import install
+
+                install()
+        root.start()
+        return root
+
+    return Scope(begin, _handle_of)
+
+
+def _link(root: RootFrame, round_anchor: object, run_id: object, inst_id: object) -> None:
+    given = {oa.ROUND_ANCHOR: round_anchor, oa.PARENT_RUN_ID: run_id, oa.PARENT_INST_ID: inst_id}
+    values, problems = read_attributes({name: text_of(v) for name, v in given.items() if v})
+    root.sheet.attributes.update(values)
+    for problem in problems:
+        warn_once(
+            f"obagent: {problem.attribute.removeprefix('obagent.')} {problem.message}, so it was "
+            "ignored. Take it from the other run's handle."
+        )
+
+
+def _handle_of(root: ModuleFrame) -> RunHandle:
+    assert isinstance(root, RootFrame)
+    if root.run_handle is None:
+        root.run_handle = RunHandle(root)
+    handle: RunHandle = root.run_handle
+    return handle
+
+
+def current_run() -> RunHandle | None:
+    frame = context.current_frame()
+    return _handle_of(frame.run.root) if frame is not None and frame.run.is_real else None

@@ -1,0 +1,134 @@
+"""`with observe.module(...)`, and what it shares with `observe.run`."""
+
+import sys
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from obagent_otel._guard import warn_once
+from obagent_otel._recording import context, roots
+from obagent_otel._recording.endings import ending_of
+from obagent_otel._recording.modules import ModuleFrame
+from obagent_otel._recording.runs import Run
+from obagent_otel._recording.values import text_of
+from obagent_otel.config import sdk_config
+from obagent_otel.observe import _declaring
+from obagent_otel.observe._handles import ModuleHandle, handle_of
+
+if TYPE_CHECKING:
+    from obagent_otel.observe._blocks import InputBlock
+
+Handle = TypeVar("Handle")
+
+
+class Scope(Generic[Handle]):
+    """A context manager, plain or async, that keeps a frame in force. Nothing starts before entry."""
+
+    def __init__(
+        self, begin: Callable[[], ModuleFrame], handle: Callable[[ModuleFrame], Handle]
+    ) -> None:
+        self.begin = begin
+        self._handle = handle
+        self._entered: list[context.Activation] = []
+
+    def _enter(self, opened_in: FrameType) -> Handle:
+        frame = self.begin()
+        activation = context.Activation(frame)
+        activation.enter(opened_in)
+        self._entered.append(activation)
+        return self._handle(frame)
+
+    def __enter__(self) -> Handle:
+        return self._enter(sys._getframe(1))
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        activation = self._entered.pop()
+        activation.exit()
+        activation.frame.end(ending_of(error))
+
+    async def __aenter__(self) -> Handle:
+        return self._enter(sys._getframe(1))
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def module(
+    key: str,
+    *,
+    kind: str = "agent",
+    title: str = "",
+    task_id: object = None,
+    module_key: str = "",
+    summary: str = "",
+    spec: Any = None,
+    view: Any = None,
+    declared: bool = True,
+    source_hint: str = "",
+    branch_key: str = "",
+) -> Scope[ModuleHandle]:
+    """Opens a module, which becomes a call in the flow of the module around it.
+
+    An exception marks it failed and passes on. Outside a run it works and records nothing.
+    """
+
+    def prepare(frame: ModuleFrame) -> None:
+        if task_id is not None:
+            frame.task_id = text_of(task_id)
+        frame.branch_key = text_of(branch_key)
+        _declaring.label(frame, title, summary, view)
+
+    def begin() -> ModuleFrame:
+        declaration = _declaring.from_spec(spec) | _declaring.given(source_hint=source_hint)
+        return begin_module(key, kind, module_key, prepare, declaration, declared=declared)
+
+    return Scope(begin, handle_of)
+
+
+def begin_module(
+    key: str,
+    kind: str,
+    module_key: str,
+    prepare: Callable[[ModuleFrame], None],
+    declaration: dict[str, Any],
+    blocks: "list[InputBlock] | None" = None,
+    *,
+    declared: bool = True,
+) -> ModuleFrame:
+    """Starts a module inside whatever is running, without putting it in force."""
+    parent, activation = context.locate()
+    own_run = None
+    if parent is None:
+        own_run = roots.adopt_orphan() if roots.open_runs else _warn_of_no_run()
+        parent = own_run or _nowhere()
+    frame = _declaring.new_module(parent, key, kind, module_key=module_key, declared=declared)
+    frame.may_be_body = declared and parent is frame.caller
+    frame.own_run = own_run
+    prepare(frame)
+    _declaring.declare(frame, declaration, blocks)
+    frame.start(context.take_branch(activation, frame))
+    return frame
+
+
+def _warn_of_no_run() -> None:
+    if sdk_config().enabled:
+        warn_once(
+            "obagent: a module was opened outside any run, so it was not recorded. "
+            'Put the work inside `with observe.run(agent="...")`.'
+        )
+
+
+def _nowhere() -> ModuleFrame:
+    run = Run(sdk_config(), None)
+    run.root = ModuleFrame(run, None, "", "workflow")
+    return run.root

@@ -1,0 +1,146 @@
+"""Runs a function, coroutine or generator as a module, for exactly as long as it lives."""
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any
+
+from obagent_otel._recording import context, process
+from obagent_otel._recording.endings import ending_of
+from obagent_otel._recording.modules import ModuleFrame
+
+# A stream that never ends must not be kept for ever.
+_MAX_KEPT_ITEMS = 100_000
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+# Starts the module, and gives the arguments that the function is really called with.
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], tuple[ModuleFrame, Arguments]]
+# Records the result, and gives what the caller gets.
+Returned = Callable[[ModuleFrame, Any], Any]
+
+
+class Steps:
+    """`with steps:` puts the frame in force for one stretch of work, and takes it away after."""
+
+    def __init__(self, frame: ModuleFrame) -> None:
+        self._own = context.Activation(frame)
+        self._inner: context.Activation | None = self._own
+
+    def __enter__(self) -> None:
+        self._own.outer = context.current_activation()
+        if self._inner is self._own:
+            self._own.tick = next(process.clock)
+        self._token = context.active.set(self._inner)
+        self._host_token = context.attach_host_span(self._own.frame)
+
+    def __exit__(self, *raised: object) -> None:
+        self._inner = context.active.get()
+        try:
+            context.active.reset(self._token)
+        except ValueError:
+            # The garbage collector closed a coroutine, in a context that was never ours.
+            return
+        context.detach_host_span(self._host_token)
+
+
+def _joined(items: list[Any]) -> Any:
+    """What a generator yielded: one text if it was all text, or else the list."""
+    return "".join(items) if all(isinstance(item, str) for item in items) else items
+
+
+def as_module(
+    function: Callable[..., Any], begin: Begin, returned: Returned | None
+) -> Callable[..., Any]:
+    """Without `returned`, the output is left for something else to record."""
+    record = returned or (lambda frame, result: result)
+
+    def finish_stream(frame: ModuleFrame, items: list[Any], error: BaseException | None) -> None:
+        if items:
+            record(frame, _joined(items))
+        frame.end(ending_of(error))
+
+    def keep(frame: ModuleFrame, items: list[Any], item: Any) -> None:
+        if returned and frame.run.recording and len(items) <= _MAX_KEPT_ITEMS:
+            items.append(item if len(items) < _MAX_KEPT_ITEMS else "[cut: more was yielded]")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        frame, (args, kwargs) = begin(args, kwargs)
+        try:
+            with Steps(frame):
+                result = record(frame, function(*args, **kwargs))
+        except BaseException as error:
+            frame.end(ending_of(error))
+            raise
+        frame.end()
+        return result
+
+    async def await_call(*args: Any, **kwargs: Any) -> Any:
+        frame, (args, kwargs) = begin(args, kwargs)
+        try:
+            with Steps(frame):
+                result = record(frame, await function(*args, **kwargs))
+        except BaseException as error:
+            frame.end(ending_of(error))
+            raise
+        frame.end()
+        return result
+
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        frame, (args, kwargs) = begin(args, kwargs)
+        steps, items = Steps(frame), list[Any]()
+        try:
+            inner = function(*args, **kwargs)
+            resume, message = inner.send, None
+            while True:
+                with steps:
+                    item = resume(message)
+                keep(frame, items, item)
+                try:
+                    resume, message = inner.send, (yield item)
+                except GeneratorExit:
+                    with steps:
+                        inner.close()
+                    raise
+                except BaseException as thrown:
+                    resume, message = inner.throw, thrown
+        except StopIteration as stop:
+            if stop.value is not None:
+                record(frame, stop.value)
+            finish_stream(frame, items, None)
+            return stop.value
+        except BaseException as error:
+            finish_stream(frame, items, error)
+            raise
+
+    async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        frame, (args, kwargs) = begin(args, kwargs)
+        steps, items = Steps(frame), list[Any]()
+        try:
+            inner = function(*args, **kwargs)
+            resume, message = inner.asend, None
+            while True:
+                with steps:
+                    item = await resume(message)
+                keep(frame, items, item)
+                try:
+                    resume, message = inner.asend, (yield item)
+                except GeneratorExit:
+                    with steps:
+                        await inner.aclose()
+                    raise
+                except BaseException as thrown:
+                    resume, message = inner.athrow, thrown
+        except StopAsyncIteration:
+            finish_stream(frame, items, None)
+        except BaseException as error:
+            finish_stream(frame, items, error)
+            raise
+
+    wrapper: Callable[..., Any] = call
+    if inspect.isasyncgenfunction(function):
+        wrapper = generate_async
+    elif inspect.isgeneratorfunction(function):
+        wrapper = generate
+    elif inspect.iscoroutinefunction(function):
+        wrapper = await_call
+    return functools.wraps(function)(wrapper)
