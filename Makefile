@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 
-.PHONY: install demo test lint format generate constraints
+.PHONY: install demo test soak lint format generate constraints up down
 
 install: $(VENV)/.installed
 
@@ -16,22 +16,31 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(UV)
 		--editable . --requirements pyproject.toml --all-extras --group test --group lint
 	touch $@
 
+# Only the console's checks need Node. Without it, they are skipped with that reason.
+node_modules/.installed: package.json package-lock.json
+	@if command -v npm >/dev/null; then npm ci --silent --no-audit --no-fund && touch $@; fi
+
 # Flags go in ARGS, as in: make demo ARGS="--port 9000"
 demo: install
 	$(BIN)/obagent demo $(ARGS)
 
-test: install
+test: install node_modules/.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-lint: install
+soak: install
+	OBAGENT_TEST_SOAK=1 $(BIN)/pytest -s tests/server/test_faults.py -k exactly_once
+
+lint: install node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@if [ -d node_modules ]; then npm run --silent lint; else echo "No npm: JavaScript not checked."; fi
 
 format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	@if [ -d node_modules ]; then npm run --silent format; fi
 
 generate: install
 	$(BIN)/python semconv/generate.py
@@ -39,3 +48,9 @@ generate: install
 constraints: | $(UV)
 	echo uv | $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml - --all-extras --group test --group lint --output-file constraints.txt
+
+up:
+	deploy/up.sh
+
+down:
+	docker compose --file deploy/compose.yaml down

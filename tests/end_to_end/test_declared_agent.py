@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import run_python
-from tests.support.waiting import wait_for
 
 PROGRAM = Path(__file__).parent / "programs" / "declared_agent.py"
 
@@ -65,7 +64,7 @@ def test_the_branches_of_a_map_share_a_group_and_a_definition(sent):
     assert [judge["branch_key"] for judge in judges] == ["a", "b", "c"]
 
     query = f"SELECT fingerprint FROM oa_module_def WHERE module_key = '{sent.key}.judge'"
-    [definition] = wait_for(lambda: sent.server.sql(query))
+    [definition] = sent.server.sql(query)
     assert {judge["fingerprint"] for judge in judges} == {definition["fingerprint"]}
 
 

@@ -1,0 +1,1 @@
+"""Whether one version of a module is better than another. `docs/versions.md` has the method."""
