@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from obagent_otel._cli._terminal import harmless, harmless_json
+from obagent_otel._delivery.checkup import Finding, examine
+from obagent_otel._delivery.target import Target
 from obagent_otel._settings.resolving import resolve
 from obagent_otel._settings.table import RULES, VARIABLES, SdkConfig
 
@@ -21,7 +23,6 @@ def command(as_json: bool) -> None:
     It sends one plain span, named "obagent doctor". Run it in your program's environment: it cannot
     see what the program passes to configure(). Exits 1 on a problem.
     """
-    from obagent_otel._delivery.checkup import Finding, examine
 
     config, problems = resolve({})
     settings = [
@@ -48,7 +49,6 @@ def command(as_json: bool) -> None:
 
 
 def _shown(config: SdkConfig, name: str) -> Any:
-    from obagent_otel._delivery.target import Target
 
     value = getattr(config, name)
     if RULES[name].secret:

@@ -5,18 +5,21 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._progress import counted, progress
 from obagent_otel._cli._terminal import harmless
+from obagent_otel._delivery.backlog import Backlog, Pile, Undeliverable, replay, survey
+from obagent_otel._delivery.batches import Limits
+from obagent_otel._delivery.courier import Courier
+from obagent_otel._delivery.ledger import ledger
+from obagent_otel._delivery.segments import Segment
+from obagent_otel._delivery.target import Target
+from obagent_otel._delivery.wal import Wal
 from obagent_otel._settings import readers
 from obagent_otel.config import SdkConfig, sdk_config
-
-if TYPE_CHECKING:
-    from obagent_otel._delivery.backlog import Backlog, Pile
 
 
 @click.command("replay", short_help="Send the spans that are waiting on disk.")
@@ -44,8 +47,6 @@ def command(
       obagent replay --set-aside
       OBAGENT_ENDPOINT=https://new.example.com obagent replay --from http://old.example.com:8931
     """
-    from obagent_otel._delivery.backlog import survey
-    from obagent_otel._delivery.ledger import ledger
 
     config = sdk_config()
     if not config.endpoint and not (discard and meant_for):
@@ -55,7 +56,7 @@ def command(
     backlogs = survey(config.wal_dir)
     chosen = _choose(backlogs, config, meant_for)
 
-    def pile(backlog: "Backlog") -> "Pile":
+    def pile(backlog: Backlog) -> Pile:
         return backlog.set_aside if set_aside else backlog.waiting
 
     paths = [path for backlog in chosen for path in pile(backlog).paths]
@@ -97,8 +98,7 @@ def command(
         raise click.exceptions.Exit(1)
 
 
-def _choose(backlogs: "list[Backlog]", config: SdkConfig, meant_for: str | None) -> "list[Backlog]":
-    from obagent_otel._delivery.target import Target
+def _choose(backlogs: list[Backlog], config: SdkConfig, meant_for: str | None) -> list[Backlog]:
 
     if meant_for is None:
         return [each for each in backlogs if each.folder.name == Target.of(config).name]
@@ -108,12 +108,6 @@ def _choose(backlogs: "list[Backlog]", config: SdkConfig, meant_for: str | None)
 
 def _send(paths: list[Path], config: SdkConfig, show: Callable[[int], None]) -> int:
     """Gives the number of segments that another process holds."""
-    from obagent_otel._delivery.backlog import Undeliverable, replay
-    from obagent_otel._delivery.batches import Limits
-    from obagent_otel._delivery.courier import Courier
-    from obagent_otel._delivery.segments import Segment
-    from obagent_otel._delivery.target import Target
-    from obagent_otel._delivery.wal import Wal
 
     target = Target.of(config)
     wal = Wal(config.wal_dir / target.name, target.url, config.wal_max_bytes)
@@ -138,7 +132,6 @@ def _send(paths: list[Path], config: SdkConfig, show: Callable[[int], None]) -> 
 
 
 def _discard(paths: list[Path]) -> int:
-    from obagent_otel._delivery.segments import Segment
 
     for path in paths:
         if segment := Segment.claim(path):
@@ -147,7 +140,7 @@ def _discard(paths: list[Path]) -> int:
 
 
 def _notes(
-    backlogs: "list[Backlog]", chosen: "list[Backlog]", in_use: int, refused_again: bool
+    backlogs: list[Backlog], chosen: list[Backlog], in_use: int, refused_again: bool
 ) -> list[str]:
     notes = []
     if in_use:

@@ -54,7 +54,7 @@ def forget_open_span(span_id: str) -> None:
 def flush_all(timeout_s: float) -> bool:
     """Whether all that ended so far was delivered, and nothing given up since the last flush."""
     known_losses = ledger.losses_at_last_flush
-    delivered = _flush(timeout_s, leaving=False)
+    delivered = _flush(timeout_s)
     ledger.losses_at_last_flush = losses = ledger.losses
     return delivered and losses == known_losses
 
@@ -69,7 +69,7 @@ def after_run(worker: "Worker") -> None:
     if _exiting and threading.current_thread() is threading.main_thread():
         leave()
     elif _exiting or not worker.running or _is_pool_worker():
-        _flush(0, leaving=False)
+        _flush(0)
 
 
 def hook_sigterm() -> None:
@@ -98,8 +98,10 @@ def hook_sigterm() -> None:
     _sigterm_hooked = True
 
 
-def _flush(timeout_s: float, *, leaving: bool) -> bool:
-    begun = [(worker, worker.begin_flush(timeout_s, leaving=leaving)) for worker in workers()]
+def _flush(timeout_s: float, *, leaving: bool = False, last: bool = False) -> bool:
+    begun = [
+        (worker, worker.begin_flush(timeout_s, leaving=leaving, last=last)) for worker in workers()
+    ]
     outcomes = [worker.finish_flush(flush) for worker, flush in begun]
     return all(outcomes)
 
@@ -125,10 +127,8 @@ def _at_exit() -> None:
         if "multiprocessing.pool" in sys.modules and not workers():
             _adopt_pool_backlog()
         if workers():
-            leave()
-            for worker in workers():
-                worker.report_leftovers()
-            ledger.report(everything=True)
+            _flush(sdk_config().timeout, leaving=True, last=True)
+        ledger.report(everything=True)
 
 
 def _adopt_pool_backlog() -> None:

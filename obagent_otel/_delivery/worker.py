@@ -31,10 +31,12 @@ _LONGEST_WINDOW_S = 0.5
 _SPILL_AFTER_S = 0.7
 _DISK_RETRY_S = 0.5
 _LOOK_FOR_BACKLOG_S = 5
-# How long an exit waits for an endpoint that gives no answer. We promise 2 s in all.
-_PATIENCE_S = 1.5
+# How long an exit waits for an answer. We promise 2 s in all, also on a busy machine.
+_PATIENCE_S = 1.25
 # A flush ends at its deadline and then writes to disk, which its caller allows for.
 _SPILL_GRACE_S = 0.3
+# For a flush that asks for nothing but that write.
+_SPILL_ONLY_GRACE_S = 2
 _KEY_REFUSALS = (Verdict.UNAUTHENTICATED, Verdict.FORBIDDEN)
 
 
@@ -46,6 +48,8 @@ class Flush:
     deadline: float
     # The process is on its way out, so it waits only while the endpoint is taking spans.
     leaving: bool
+    # No flush will follow, so the log must say what is left.
+    last: bool
     up_to: int = 0
     delivered: bool = False
     over: threading.Event = field(default_factory=threading.Event)
@@ -97,16 +101,17 @@ class Worker:
     def collect_now(self) -> None:
         self._mailbox.put(partial(self._collect, markers=False))
 
-    def begin_flush(self, timeout_s: float, *, leaving: bool) -> Flush:
+    def begin_flush(self, timeout_s: float, *, leaving: bool, last: bool) -> Flush:
         """With no time at all, it only puts what is waiting on disk."""
         now = time.monotonic()
-        flush = Flush(now, now + timeout_s, leaving)
+        flush = Flush(now, now + timeout_s, leaving, last)
         self._mailbox.put(partial(self._take_flush, flush))
         return flush
 
     def finish_flush(self, flush: Flush) -> bool:
+        grace_s = _SPILL_GRACE_S if flush.deadline > flush.asked_at else _SPILL_ONLY_GRACE_S
         while self.running and not sys.is_finalizing():
-            left_s = flush.deadline + _SPILL_GRACE_S - time.monotonic()
+            left_s = flush.deadline + grace_s - time.monotonic()
             if flush.over.wait(min(left_s, 0.05)) or left_s <= 0:
                 return flush.delivered
         if not self.retired:
@@ -122,24 +127,8 @@ class Worker:
 
     def retire(self) -> None:
         """Delivers what it can and stops, leaving the rest on disk."""
-        self.begin_flush(self.config.timeout, leaving=True)
+        self.begin_flush(self.config.timeout, leaving=True, last=True)
         self._mailbox.put(partial(setattr, self, "_retiring", True))
-
-    def report_leftovers(self) -> None:
-        outbox = self.outbox
-        in_memory = outbox.spans_in_memory
-        on_disk = outbox.admitted - outbox.settled - in_memory
-        if in_memory:
-            ledger.count("dropped", in_memory, f"they were not sent, and {outbox.disk_problem}.")
-        if on_disk:
-            log.warning(
-                "obagent: %s did not reach %s (%s). They are kept in %s, and the next program "
-                "that uses this endpoint sends them, as does `obagent replay`.",
-                some_spans(on_disk),
-                self._courier.target.url,
-                self._failure.problem(self._courier.target) if self._failure else "no answer yet",
-                outbox.wal.folder,
-            )
 
     def _run(self) -> None:
         try:
@@ -147,7 +136,6 @@ class Worker:
                 self._advance()
             while not self._retiring or self._flushes:
                 self._step()
-            self.report_leftovers()
         finally:
             self._sender.stop()
             self.outbox.close()
@@ -295,6 +283,24 @@ class Worker:
                 self._spill()
                 if flush.leaving:
                     self._gave_up_at = time.monotonic()
+            if flush.last:
+                self._report_leftovers()
             flush.delivered = done
         finally:
             flush.over.set()
+
+    def _report_leftovers(self) -> None:
+        outbox, target = self.outbox, self._courier.target
+        outbox.spill()
+        in_memory = outbox.spans_in_memory
+        if in_memory:
+            ledger.count("dropped", in_memory, f"they were not sent, and {outbox.disk_problem}.")
+        if on_disk := outbox.admitted - outbox.settled - in_memory:
+            log.warning(
+                "obagent: %s did not reach %s (%s). The backlog is in %s; the next program that "
+                "uses this endpoint sends it, as does `obagent replay`.",
+                some_spans(on_disk),
+                target.url,
+                self._failure.problem(target) if self._failure else "no answer yet",
+                outbox.wal.folder,
+            )

@@ -82,6 +82,9 @@ def resolve(in_code: Mapping[str, Any]) -> tuple[SdkConfig, list[str]]:
             else:
                 if source in ("OBAGENT_DISABLED", "OTEL_SDK_DISABLED"):
                     values[name] = not values[name]
+                elif name == "timeout" and source.startswith(OTEL_PREFIX) and values[name] >= 1000:
+                    # OTel's specification means milliseconds here, and its Python SDK seconds.
+                    values[name] /= 1000
             sources[name] = source
             break
     config = SdkConfig(**values, sources=sources)

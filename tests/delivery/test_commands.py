@@ -17,7 +17,7 @@ def backlog(http, emit, restart):
     """Thirty spans in three records, left by a program that has ended."""
     for start in range(0, 30, 10):
         emit(*numbered(10, start))
-        flush(0.01)
+        flush(0)
     restart()
     assert on_disk() == 30
 

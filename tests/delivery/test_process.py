@@ -44,7 +44,7 @@ def test_flush_and_exit_keep_their_deadlines_and_tell_the_truth(endpoint, start_
     assert program.stdout.readline() == "False\n"
     ended_at = time.monotonic()
     _, log = program.communicate(timeout=120)
-    # The wait is 1.5 s. This bound tells that from the request's timeout on a busy machine.
+    # The wait is 1.25 s. This bound tells that from the request's timeout on a busy machine.
     assert time.monotonic() - ended_at < 20
     assert (program.returncode, on_disk()) == (0, 2)
     assert "2 spans did not reach" in log
@@ -60,7 +60,7 @@ def test_a_providers_shutdown_and_the_exit_wait_once_between_them(http, run_prog
         provider.shutdown()
         print(time.monotonic() - started)
     """)
-    assert float(output) < 1.5
+    assert float(output) < 1.25
 
 
 def test_what_a_killed_program_had_put_on_disk_arrives_later(http, start_program):
@@ -118,7 +118,7 @@ def test_a_forked_child_exports_and_resends_nothing_of_its_parents(endpoint, run
 def test_a_child_does_not_keep_its_dead_parents_backlog_locked(http, start_program):
     program = start_program("""
         emit("parent")
-        flush(0.1)
+        flush(0)
         if os.fork() == 0:
             print("forked")
             sys.stdin.read()

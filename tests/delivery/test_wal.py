@@ -191,7 +191,7 @@ def test_a_write_that_fails_halfway_leaves_the_wal_whole(http, run_program, capl
         import resource
         resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
         emit("fits")
-        flush(0.1)
+        flush(0)
         tracer.start_span("does not", attributes={"text": "x" * 5000}).end()
     """)
     assert "1 span dropped: they were not sent, and the WAL" in log
