@@ -1,22 +1,19 @@
 """The one HTTP client of the commands that call the server."""
 
 import json
-import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Final
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import click
 import urllib3
 
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._terminal import harmless
-from obagent_otel._settings.resolving import uses_otel_endpoint
+from obagent_otel._settings import readers
 from obagent_otel.config import sdk_config
 
-LOCAL_URL: Final = "http://127.0.0.1:8931"
 # Deleting from a large store is one long wait.
 _TIMEOUT: Final = urllib3.Timeout(connect=10, read=600)
 _SET_URL: Final = "set OBAGENT_CONSOLE_URL (or --url) to the console's address"
@@ -25,6 +22,8 @@ Parameters = Mapping[str, str | int | float | None]
 
 url_option: Final[Callable[[Callable[..., Any]], Callable[..., Any]]] = click.option(
     "--url",
+    type=readers.web_address,
+    # The settings would pass over a mistyped address, and a deletion would go to another server.
     envvar="OBAGENT_CONSOLE_URL",
     show_envvar=True,
     metavar="URL",
@@ -45,11 +44,11 @@ class ConsoleClient:
     """Every method raises `ConsoleError`, with a message for the user, unless the answer is 2xx."""
 
     def __init__(self, url: str | None = None) -> None:
-        self.url = _console_url(url)
-        self._key = os.environ.get("OBAGENT_CONSOLE_KEY", "").split(",")[0].strip()
-        if not re.fullmatch(r"[!-~]*", self._key):
-            raise ConsoleError("OBAGENT_CONSOLE_KEY holds a space or a character that no key has.")
-        certificate = sdk_config().certificate
+        config = sdk_config()
+        self.url = url or config.console_url
+        # A server's shell may hold its whole list of keys.
+        self._key = config.console_key.partition(",")[0].strip()
+        certificate = config.certificate
         self._pool = urllib3.PoolManager(
             timeout=_TIMEOUT, retries=False, ca_certs=str(certificate) if certificate else None
         )
@@ -127,26 +126,3 @@ class ConsoleClient:
         if isinstance(error, urllib3.exceptions.ReadTimeoutError):
             return f"{self.url} gave no answer for {_TIMEOUT.read_timeout} s. See the server's log."
         return f"The answer from {self.url} broke off. See the server's log, and try again."
-
-
-def _console_url(given: str | None) -> str:
-    url = (given or os.environ.get("OBAGENT_CONSOLE_URL", "")).strip()
-    if not url:
-        config = sdk_config()
-        # An endpoint for gRPC, or one meant for any OTel program, is not the console's address.
-        is_console = config.endpoint.startswith(("http://", "https://")) and not (
-            uses_otel_endpoint(config) or config.protocol == "grpc"
-        )
-        url = config.endpoint.removesuffix("/v1/traces") if is_console else LOCAL_URL
-    url = url if "://" in url else f"http://{url}"
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or "@" in parts.netloc:
-        raise ConsoleError(
-            f"The console's address must look like {LOCAL_URL}, with no key in it. "
-            "Check --url, OBAGENT_CONSOLE_URL and OBAGENT_ENDPOINT."
-        )
-    return url.rstrip("/")

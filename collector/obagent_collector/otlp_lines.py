@@ -79,8 +79,11 @@ class Reader:
                     f"Line {line} is cut short, as when its writer was stopped."
                     if cut
                     else f"Line {self._first_line + error.lineno - 1} is not JSON: "
-                    f"{error.msg.removesuffix(' at')} at column {error.colno}."
+                    f"{error.msg.removesuffix(' at')} at column {error.colno}, "
+                    f"before {text[error.pos : error.pos + 20]!r}."
                 ) from None
             except (RecursionError, ValueError, InvalidOperation):
                 raise Malformed(f"Line {line} nests too deep or holds a huge number.") from None
-            yield line, document
+            # `jq --slurp` leaves them in an array.
+            for each in document if isinstance(document, list) else [document]:
+                yield line, each

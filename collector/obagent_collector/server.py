@@ -32,8 +32,7 @@ def run(settings: Settings, create_console: AppFactory | None = None) -> None:
     """Returns after Ctrl-C or SIGTERM, once the requests under way are stored and answered."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logger.setLevel(settings.log_level.upper())
-    if any(len(key) < _SHORT_KEY_LENGTH for key in settings.api_keys + settings.console_keys):
-        logger.warning("A key is under %d characters, so it can be guessed.", _SHORT_KEY_LENGTH)
+    _warn_of_weak_access(settings)
     ports = {
         _PAGES: settings.port,
         _OTLP_HTTP: settings.otlp_http_port,
@@ -83,6 +82,13 @@ async def _serve(
         _announce(settings, ports)
         await http.serve(list(listeners.values()))
     logger.info("Stopped.")
+
+
+def _warn_of_weak_access(settings: Settings) -> None:
+    if any(len(key) < _SHORT_KEY_LENGTH for key in settings.api_keys + settings.console_keys):
+        logger.warning("A key is under %d characters, so it can be guessed.", _SHORT_KEY_LENGTH)
+    if settings.api_keys and settings.port is not None and not settings.console_keys:
+        logger.warning("OBAGENT_CONSOLE_KEY is not set, so the pages and the API need no key.")
 
 
 def _http_server(app: ASGIApp) -> uvicorn.Server:

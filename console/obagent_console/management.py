@@ -31,13 +31,14 @@ router = APIRouter(prefix="/api", tags=["Care of data"])
 def export(
     request: Request,
     run_id: RunId | None = None,
+    project: str | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
 ) -> StreamingResponse:
-    """Stored spans as OTLP JSON lines. `Obagent-Spans` says about how many will come."""
+    """Whole traces as OTLP JSON lines. `Obagent-Spans` says about how many will come."""
     store: Store = request.app.state.store
-    total = store.count_spans(run_id=run_id, since=since, until=until)
-    batches = store.export(run_id=run_id, since=since, until=until)
+    total = store.count_spans(run_id=run_id, project=project, since=since, until=until)
+    batches = store.export(run_id=run_id, project=project, since=since, until=until)
     return _stream((otlp_lines.write(spans) for spans in batches), {"Obagent-Spans": str(total)})
 
 

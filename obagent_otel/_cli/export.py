@@ -24,12 +24,18 @@ from obagent_otel._console_client import ConsoleClient, url_option
 @click.argument(
     "file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 )
-@click.option("--run", "run_id", type=_arguments.run_id, metavar="RUN_ID", help="Only this run.")
+@click.option("--run", "run_id", type=_arguments.run_id, metavar="RUN_ID", help="Only its trace.")
+@click.option("--project", metavar="NAME", help="Only traces with a run of this project.")
 @click.option("--since", type=_arguments.moment, metavar="TIME", help="Only from this time on.")
 @click.option("--until", type=_arguments.moment, metavar="TIME", help="Only before this time.")
 @url_option
 def command(
-    file: Path, run_id: str | None, since: str | None, until: str | None, url: str | None
+    file: Path,
+    run_id: str | None,
+    project: str | None,
+    since: str | None,
+    until: str | None,
+    url: str | None,
 ) -> None:
     """Write stored spans to FILE, or to standard output, as OTLP JSON lines.
 
@@ -41,14 +47,14 @@ def command(
       obagent export backup.jsonl.gz
       obagent export --since 2026-03-01 --until 2026-04-01 > march.jsonl
     """
-    filters = {"run_id": run_id, "since": since, "until": until}
+    filters = {"run_id": run_id, "project": project, "since": since, "until": until}
     spans = 0
     with ConsoleClient(url).request("GET", "/api/export", filters) as response:
         total = int(response.headers.get("Obagent-Spans", -1))
         if total < 0:
             raise CannotRun("That address answered, but not as obagent does. Check --url.")
         if run_id and not total:
-            raise CannotRun(f"There is no run {run_id}, or none of it in that time.")
+            raise CannotRun(f"There is no run {run_id}, or the other filters leave it out.")
         with (
             progress("Exporting", total, "The export is not whole.") as show,
             _writing(file) as out,

@@ -37,7 +37,8 @@ def command(files: tuple[Path, ...], as_json: bool, url: str | None) -> None:
     """Store the spans in FILES, which hold OTLP JSON lines. - is standard input.
 
     `obagent export` and the OpenTelemetry Collector's file exporter write them. A name that ends
-    in .gz is expanded. It is safe to interrupt and to repeat. Exits 1 if spans were rejected.
+    in .gz is expanded. It is safe to interrupt and to repeat. Exits 1 if spans were rejected
+    or a file holds none.
 
     \b
     Example:
@@ -45,7 +46,9 @@ def command(files: tuple[Path, ...], as_json: bool, url: str | None) -> None:
     """
     client = ConsoleClient(url)
     counts = Counter(stored=0, rejected=0, skipped=0)
+    found_none = False
     for path in files:
+        before = counts["stored"]
         try:
             _import_file(client, path, counts)
         except (ConsoleError, _Unreadable) as error:
@@ -53,9 +56,13 @@ def command(files: tuple[Path, ...], as_json: bool, url: str | None) -> None:
             raise CannotRun(
                 f"{path}: {error.message}{so_far if counts['stored'] else ''}"
             ) from None
+        if counts["stored"] == before:
+            # A failed export leaves such a file, and restoring from it must not look like success.
+            click.echo(f"{path} holds no span that could be stored.", err=True)
+            found_none = True
     client.post("/api/import", b"", {"settle": "true"})
     click.echo(json.dumps(counts) if as_json else _summary(counts))
-    if counts["rejected"]:
+    if counts["rejected"] or found_none:
         raise SystemExit(1)
 
 

@@ -27,15 +27,22 @@ class Server:
     """Use it in a `with`. Started again, it comes back on the same ports with the same data."""
 
     def __init__(
-        self, *flags, command="serve", data_dir=None, api_key="", console_key="", env=None, wrap=()
+        self,
+        *flags,
+        command="serve",
+        data_dir=None,
+        api_key="",
+        console_key="",
+        env=None,
+        obagent=OBAGENT,
     ):
         self._scratch = tempfile.TemporaryDirectory(prefix="obagent-test-server-")
         self._log_path = Path(self._scratch.name) / "log"
         self._ports = dict.fromkeys(_LABELS[command], 0)
-        self._command = [*wrap, *OBAGENT, command]
+        self._obagent, self._command = obagent, command
         self._flags = [str(flag) for flag in flags]
         self._env = {"OBAGENT_API_KEY": api_key, "OBAGENT_CONSOLE_KEY": console_key, **(env or {})}
-        self._pool = urllib3.PoolManager(retries=False, timeout=120, maxsize=8)
+        self._pool = urllib3.PoolManager(retries=False, timeout=120, maxsize=200)
         self.data_dir = Path(data_dir or Path(self._scratch.name) / "data")
         if command == "serve" and "--clickhouse" not in self._flags:
             self._flags += ["--data-dir", str(self.data_dir)]
@@ -53,7 +60,7 @@ class Server:
         ports = [f"{_PORT_FLAGS[label]}={port}" for label, port in self._ports.items()]
         with self._log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [*self._command, *ports, *self._flags],
+                [*self._obagent, self._command, *ports, *self._flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -135,7 +142,7 @@ class Server:
     def obagent(self, *arguments, env=None, **details):
         """Runs a command of ours against this server, and gives the CompletedProcess."""
         return subprocess.run(
-            [*OBAGENT, *map(str, arguments)],
+            [*self._obagent, *map(str, arguments)],
             env=self.env | (env or {}),
             capture_output=True,
             timeout=120,

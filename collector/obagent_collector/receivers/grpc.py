@@ -13,6 +13,7 @@ from obagent_collector.receivers import protobuf
 from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import (
     MAX_REQUEST_BYTES,
+    MIB,
     Malformed,
     NotTraces,
     Overloaded,
@@ -64,7 +65,9 @@ def create_server(ingest: Ingest, settings: Settings) -> grpc.aio.Server:
     server = grpc.aio.server(options=_OPTIONS)
     for signal, service in _SERVICES.items():
         # On the wire a stream of one is a unary call, and it lets us refuse before reading.
-        methods = {"Export": grpc.stream_unary_rpc_method_handler(partial(export, signal))}
+        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            "Export": grpc.stream_unary_rpc_method_handler(partial(export, signal))
+        }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
     return server
 
@@ -76,7 +79,8 @@ async def _read(context: _Context, slots: asyncio.Semaphore) -> bytes:
     except TimeoutError:
         raise Overloaded(f"The request was not read in {_READ_TIMEOUT_S} s. Try again.") from None
     if not isinstance(body, bytes):
-        raise Malformed("The call carried no message that could be read.")
+        # For a message past the limit, gRPC has already answered RESOURCE_EXHAUSTED by itself.
+        raise Malformed(f"The message is missing, or over {MAX_REQUEST_BYTES // MIB} MiB.")
     return body
 
 

@@ -101,7 +101,7 @@ def _read_message(
     if depth >= MAX_MESSAGE_DEPTH:
         raise _BadField(f"is too deep: {TOO_DEEP}")
     known = _fields_of(descriptor)
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in document.items():
         field = known.get(key)
         if field is None or value is None:

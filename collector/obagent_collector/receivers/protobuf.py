@@ -9,7 +9,7 @@ from obagent_collector.refusals import Malformed
 
 def loads(body: bytes | bytearray) -> Decoded:
     try:
-        return Decoded(ExportTraceServiceRequest.FromString(memoryview(body)), [])
+        return Decoded(ExportTraceServiceRequest.FromString(bytes(body)), [])
     except DecodeError:
         raise Malformed(
             "The body is not an OTLP trace request in protobuf. It may be cut short, be compressed "

@@ -89,7 +89,9 @@ class Guard:
         for node in computation:
             if node.kind == "SETTINGS":
                 raise SqlRefused(_NO_SETTINGS)
-            self._check_name(node, foreign)
+            # This tree gives a SELECT with no FROM that table of one constant row.
+            if (node.kind, node.name) != ("Identifier", "system.one"):
+                self._check_name(node, foreign)
         self._check_tables(syntax, {node.name for node in computation if node.kind == "With"})
         return query
 

@@ -39,7 +39,9 @@ _LIMITS: Final = {
         "Add a LIMIT, or select fewer columns."
     ),
 }
-_NOISE: Final = re.compile(r"^.*?DB::Exception: |:? In scope SELECT formatQuery.*", re.DOTALL)
+_NOISE: Final = re.compile(
+    r"^.*?DB::Exception: |:? In scope SELECT formatQuery.*| Expected one of: .*", re.DOTALL
+)
 
 
 class Answer(NamedTuple):
