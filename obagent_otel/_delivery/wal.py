@@ -19,6 +19,8 @@ WAITING, SET_ASIDE = ".wal", ".aside"
 _SHARE_OF_CAP = {WAITING: 0.875, SET_ASIDE: 0.125}
 # Space comes back a segment at a time, and each one that a process holds is an open file.
 _SEGMENTS_IN_CAP = 32
+# Measuring takes a system call for each file, and each of those waits for a busy program's GIL.
+_MEASURINGS_IN_CAP = 256
 # Room for the header of a file and of a record.
 _OVERHEAD_BYTES = 1024
 _ABANDONED_AFTER_S = 3600
@@ -46,6 +48,8 @@ class Wal:
         self.endpoint = endpoint
         self.max_bytes = max_bytes
         self._aside_path: Path | None = None
+        # What may be written before the folder is measured again.
+        self._allowance_bytes = 0
 
     def paths(self, suffix: str) -> list[Path]:
         """Oldest first. A folder that is missing or cannot be read has none."""
@@ -64,8 +68,13 @@ class Wal:
 
     def write(self, batch: Batch, latest: Segment | None) -> tuple[Segment, Record]:
         """Appends to `latest`, or to a new segment that the caller then holds. Raises OSError."""
-        self._require_room(batch, WAITING)
-        if latest and self._has_room(latest):
+        size = len(batch.body) + _OVERHEAD_BYTES
+        appending = latest is not None and self._has_room(latest)
+        if not appending or size > self._allowance_bytes:
+            room = self._require_room(batch, WAITING)
+            self._allowance_bytes = min(room, self.max_bytes // _MEASURINGS_IN_CAP)
+        self._allowance_bytes -= size
+        if latest and appending:
             return latest, latest.append(batch)
         segment = self._new_segment(WAITING)
         try:
@@ -98,14 +107,17 @@ class Wal:
     def _has_room(self, segment: Segment) -> bool:
         return segment.exists and segment.size < self.max_bytes // _SEGMENTS_IN_CAP
 
-    def _require_room(self, batch: Batch, suffix: str) -> None:
+    def _require_room(self, batch: Batch, suffix: str) -> int:
+        """The bytes that are free. Raises OSError if the batch needs more."""
         used = 0
         with contextlib.suppress(FileNotFoundError), os.scandir(self.folder) as entries:
             for entry in entries:
                 with contextlib.suppress(FileNotFoundError):
                     used += entry.stat().st_size if entry.name.endswith(suffix) else 0
-        if used + len(batch.body) + _OVERHEAD_BYTES > self.max_bytes * _SHARE_OF_CAP[suffix]:
+        room = int(self.max_bytes * _SHARE_OF_CAP[suffix]) - used
+        if len(batch.body) + _OVERHEAD_BYTES > room:
             raise OSError(errno.ENOSPC, f"it is full: wal_max_bytes is {self.max_bytes:,}")
+        return room
 
     def _new_segment(self, suffix: str) -> Segment:
         make_private_folder(self.folder)

@@ -4,6 +4,7 @@ It alone touches its state. Other threads append to `ended`, edit `open_spans` a
 mailbox, none of which takes a lock, so they may do it from a finalizer or a signal handler.
 """
 
+import math
 import sys
 import threading
 import time
@@ -78,7 +79,7 @@ class Worker:
         self._flushes: list[Flush] = []
         self._retiring = False
         self._window_start: float | None = None
-        self._look_at = self._disk_retry_at = self._progress_at = 0.0
+        self._look_at = self._disk_retry_at = self._progress_at = self._sent_at = 0.0
         self._gave_up_at = -_PATIENCE_S
 
     @property
@@ -153,8 +154,7 @@ class Worker:
 
     def _alarms(self) -> Iterator[float]:
         yield self._look_at
-        if self._window_start is not None:
-            yield self._window_start + min(self.config.flush_interval, _LONGEST_WINDOW_S)
+        yield self._window_end
         if (spill_at := self.outbox.spill_at) is not None:
             yield max(spill_at, self._disk_retry_at)
         if self._shipment and not self._sending:
@@ -167,8 +167,7 @@ class Worker:
             self._look_at = now + _LOOK_FOR_BACKLOG_S
             self.outbox.look_for_inherited()
             ledger.report()
-        window_s = min(self.config.flush_interval, _LONGEST_WINDOW_S)
-        if self._window_start is not None and now >= self._window_start + window_s:
+        if now >= self._window_end:
             self._close_window(now)
         self._dispatch()
         spill_at = self.outbox.spill_at
@@ -178,6 +177,12 @@ class Worker:
             done = self.outbox.settled >= flush.up_to and not self.outbox.has_inherited
             if done or time.monotonic() >= self._deadline(flush):
                 self._end_flush(flush, done)
+
+    @property
+    def _window_end(self) -> float:
+        if self._window_start is None:
+            return math.inf
+        return self._window_start + min(self.config.flush_interval, _LONGEST_WINDOW_S)
 
     def _open_window(self, at: float) -> None:
         if self._window_start is None:
@@ -220,7 +225,7 @@ class Worker:
         if self._shipment is None and (lease := self.outbox.take()):
             self._shipment = Shipment([lease.batch])
         if self._shipment:
-            self._sending = True
+            self._sending, self._sent_at = True, time.monotonic()
             self._sender.send(self._courier, self._shipment)
 
     def _take_report(self, report: Report) -> None:
@@ -248,7 +253,10 @@ class Worker:
                 f"sent when it does. {answer.advice(target)}",
             )
         for flush in list(self._flushes):
-            if answer.verdict in _KEY_REFUSALS or (
+            if self._sent_at < flush.asked_at:
+                # The endpoint or the key may have been put right since that request left.
+                self._backoff.hurry()
+            elif answer.verdict in _KEY_REFUSALS or (
                 flush.leaving and answer.verdict is not Verdict.BUSY
             ):
                 self._end_flush(flush, done=False)

@@ -152,6 +152,8 @@ def test_a_pool_that_kills_its_workers_loses_nothing(http, run_program):
         import multiprocessing
         with multiprocessing.get_context("fork").Pool(2) as pool:
             pool.map(emit, range(20))
+        if sys.version_info[:2] == (3, 12):
+            flush()  # That release starts no thread in an exit handler.
     """)
     assert sorted(once_each(http.names), key=int) == numbered(20)
 

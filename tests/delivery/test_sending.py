@@ -103,7 +103,7 @@ def test_a_refused_key_keeps_the_data_until_the_key_is_right(endpoint, emit, cap
     assert "OBAGENT_API_KEY" in caplog.text
     assert "wrong-key" not in caplog.text
     configure(api_key="right-key")
-    wait_for(flush)
+    assert flush(30)
     assert endpoint.names == ["a"]
 
 

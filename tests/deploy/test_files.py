@@ -11,6 +11,7 @@ from tests.support.needs import ROOT
 from tests.support.programs import run_python
 
 DEPLOY = ROOT / "deploy"
+DOCS = ROOT / "docs/deploying.md"
 
 
 def test_ports_are_on_loopback_and_images_are_pinned(compose):
@@ -99,3 +100,8 @@ def test_the_reader_is_granted_only_reading_within_limits(clickhouse_says):
     assert "readonly = 2" in profile
     # Zero means no limit, so a ceiling needs a floor.
     assert profile.count(" MIN 1") == profile.count(" MAX ") == 2
+
+
+def test_every_variable_of_the_stack_is_documented():
+    variables = set(re.findall(r"\$\{(\w+)", (DEPLOY / "compose.yaml").read_text()))
+    assert variables == set(re.findall(r"^\| `([A-Z_]+)`", DOCS.read_text(), re.M))
