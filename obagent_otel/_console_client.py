@@ -103,6 +103,8 @@ class ConsoleClient:
                     "console key; the key that sends spans does not read them."
                 )
             return f"{self.url} needs a key. Set OBAGENT_CONSOLE_KEY to the server's console key."
+        if response.status == 413:
+            return f"The request is too large for {self.url}, or for a proxy before it."
         if location := response.get_redirect_location():
             return f"{self.url} redirects to {harmless(location)}. Please {_SET_URL}."
         try:

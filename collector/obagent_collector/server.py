@@ -46,6 +46,7 @@ def run(settings: Settings, create_console: AppFactory | None = None) -> None:
             if port is not None
         }
         asyncio.run(_serve(settings, listeners, create_console))
+    logger.info("Stopped.")
 
 
 async def _serve(
@@ -57,7 +58,7 @@ async def _serve(
     async def by_port(scope: Scope, receive: Receive, send: Send) -> None:
         await apps[scope["server"][1]](scope, receive, send)
 
-    http = _http_server(web.BehindProxy(by_port, settings))
+    http = _http_server(web.RetryAfterStop(web.BehindProxy(by_port, settings)))
     async with AsyncExitStack() as stack:
         services = await stack.enter_async_context(running_services(settings))
         # uvicorn raises a signal again once it has stopped, which must not cut the rest short.
@@ -81,7 +82,9 @@ async def _serve(
             stack.push_async_callback(grpc_server.stop, _STOP_GRACE_S)
         _announce(settings, ports)
         await http.serve(list(listeners.values()))
-    logger.info("Stopped.")
+        # What was acknowledged is stored, so whoever will not wait for a long query need not.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        logger.info("Stopping once the store has finished its work. Ctrl-C stops at once.")
 
 
 def _warn_of_weak_access(settings: Settings) -> None:

@@ -10,11 +10,11 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from obagent_collector import access, metrics
 from obagent_collector.receivers import http
-from obagent_collector.refusals import Refusal, StoreDown
+from obagent_collector.refusals import Overloaded, Refusal, StoreDown
 from obagent_collector.services import Services
 from obagent_collector.settings import Settings
 from obagent_collector.store import StoreUnavailable
@@ -65,6 +65,28 @@ def otlp_app(services: Services) -> ASGIApp:
 def refusal_response(refusal: Refusal) -> Response:
     """For routes that are not OTLP's."""
     return JSONResponse({"detail": str(refusal)}, refusal.http_status, refusal.http_headers())
+
+
+class RetryAfterStop:
+    """uvicorn answers 500 to a request that outlasts a stop, and its sender would drop it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answering = False
+
+        async def noting(message: Message) -> None:
+            nonlocal answering
+            answering = True
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        except asyncio.CancelledError:
+            if not answering:
+                refusal = Overloaded("The server is stopping. Try again soon.")
+                await refusal_response(refusal)(scope, receive, send)
 
 
 class BehindProxy:

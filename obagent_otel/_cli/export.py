@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,14 +75,12 @@ def _count_spans(line: bytes) -> int:
 @contextmanager
 def _writing(path: Path) -> Iterator[IO[bytes] | io.BufferedIOBase]:
     """A private file that takes the place of `path` only if the block ends well."""
-    if str(path) == "-":
-        yield sys.stdout.buffer
-        return
     try:
-        if path.exists() and not path.is_file():
+        if str(path) == "-" or (path.exists() and not path.is_file()):
             # A device or a pipe must not be replaced.
-            with path.open("wb") as device:
-                yield device
+            with click.open_file(str(path), "wb") as stream:
+                yield stream
+                stream.flush()
             return
         target = path.resolve()
         descriptor, name = tempfile.mkstemp(".partial", f"{target.name}.", target.parent)
@@ -99,5 +96,8 @@ def _writing(path: Path) -> Iterator[IO[bytes] | io.BufferedIOBase]:
             Path(name).replace(target)
         finally:
             Path(name).unlink(missing_ok=True)
+    except BrokenPipeError:
+        # As into `head`, which click ends quietly.
+        raise
     except OSError as error:
-        raise CannotRun(f"Cannot write {path}: {error.strerror}.") from None
+        raise CannotRun(f"Cannot write to {path}: {error.strerror}.") from None

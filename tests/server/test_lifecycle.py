@@ -14,7 +14,7 @@ from obagent_collector.commands import collector
 from obagent_collector.metrics import REGISTRY
 from obagent_collector.refusals import Refusal
 from obagent_console.commands import console, serve
-from tests.server.traffic import new_id, run_bytes, send_grpc, stored
+from tests.server.traffic import begin_upload, new_id, run_bytes, send_grpc, stored
 from tests.support import needs
 from tests.support.server import OBAGENT, Server
 from tests.support.waiting import free_port, wait_for
@@ -47,6 +47,12 @@ def test_whatever_was_acknowledged_survives_any_way_of_stopping():
             assert stored(server, *acknowledged) == 2 * len(acknowledged)
         instances = server.sql(f"SELECT 1 FROM oa_module_inst WHERE run_id IN {acknowledged}")
         assert len(instances) == 2 * len(acknowledged)
+
+        # A request that a stop cannot wait for is told to retry, so its sender keeps the spans.
+        with begin_upload(server, 100) as stalled:
+            wait_for(lambda: server.metric("obagent_queue_bytes"))
+            assert server.stop() == 0
+            assert stalled.recv(12) == b"HTTP/1.1 503" and "Traceback" not in server.log
 
 
 def test_a_second_server_on_one_folder_is_told_why_not(server):

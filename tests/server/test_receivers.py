@@ -1,10 +1,8 @@
 import gzip
 import json
-import socket
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
 
 import grpc
 import pytest
@@ -19,6 +17,7 @@ from tests.server.traffic import (
     JSON,
     PROTOBUF,
     as_protobuf,
+    begin_upload,
     new_id,
     run_bytes,
     run_document,
@@ -182,15 +181,6 @@ def test_the_size_limit_holds_after_expansion(server):
         send_grpc(server, at_limit + b" ", compression=grpc.Compression.Gzip)
     assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
     wait_for(lambda: server.metric("obagent_queue_bytes") == 0)
-
-
-def begin_upload(server, length):
-    connection = socket.create_connection(("127.0.0.1", urlsplit(server.url).port), timeout=60)
-    connection.sendall(
-        b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\n"
-        b"Content-Type: application/x-protobuf\r\nContent-Length: %d\r\n\r\n" % length
-    )
-    return connection
 
 
 def test_a_declared_length_past_the_limit_is_refused_before_the_body(server):

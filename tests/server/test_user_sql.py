@@ -245,8 +245,9 @@ def test_nonsense_is_answered_or_refused_and_never_an_error_of_ours(server, word
         ("SELECT repeat(toString(number + 100), 1000000) FROM numbers(1000)", "MiB of memory"),
         ("SELECT max(number) FROM numbers(1e15)", "more than 5 s"),
         ("SELECT 1" + " " * 65536, "64 KiB"),
+        ("SELECT sum" + "If" * 30000 + "(1)", "does not exist"),
     ],
-    ids=["rows", "bytes", "memory", "time", "length"],
+    ids=["rows", "bytes", "memory", "time", "length", "name"],
 )
 def test_limits_are_named_and_leave_the_store_writable(server, sql, limit):
     assert limit in refusal(server, sql)

@@ -2,7 +2,9 @@
 
 import json
 import secrets
+import socket
 import time
+from urllib.parse import urlsplit
 
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -61,6 +63,16 @@ def send_grpc(server, body, *, service=TRACE_SERVICE, key="", **details):
     with grpc.insecure_channel(server.grpc_address, [("grpc.enable_http_proxy", 0)]) as channel:
         reply = channel.unary_unary(f"/{service}/Export")(body, 120, metadata, **details)
     return ExportTraceServiceResponse.FromString(reply)
+
+
+def begin_upload(server, length):
+    """A connection on which the headers of an export have been sent, and none of its body."""
+    connection = socket.create_connection(("127.0.0.1", urlsplit(server.url).port), timeout=60)
+    connection.sendall(
+        b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\n"
+        b"Content-Type: application/x-protobuf\r\nContent-Length: %d\r\n\r\n" % length
+    )
+    return connection
 
 
 def stored(server, *trace_ids):

@@ -86,6 +86,8 @@ _COMBINATOR: Final = re.compile(
     "(If|Array|Map|Tuple|SimpleState|State|Merge|ForEach|Distinct|OrDefault|OrNull|Resample"
     "|ArgMin|ArgMax)$"
 )
+# Taking combinators off one by one is quadratic in the length of a name.
+_LONGEST_NAME: Final = 128
 TABLE_FUNCTIONS: Final = frozenset({"numbers", "values", "generate_series", "generateseries"})
 
 
@@ -117,6 +119,8 @@ class Functions:
 
     def _find(self, name: str) -> dict[str, Any] | None:
         """The function behind an alias, or the aggregate behind combinators such as -If."""
+        if len(name) > _LONGEST_NAME:
+            return None
         stem, combined = name, False
         while (row := self._by_name.get(stem) or self._by_folded_name.get(stem.lower())) is None:
             stem, combined = _COMBINATOR.subn("", stem)[0], bool(_COMBINATOR.search(stem))

@@ -122,7 +122,7 @@ class Guard:
         name, functions = node.name, self._functions
         if node.kind == "Function" and not functions.is_allowed(name):
             verdict = "is not allowed here" if functions.exists(name) else "does not exist here"
-            raise SqlRefused(f"The function {name} {verdict}.")
+            raise SqlRefused(f"The function {name[:80]} {verdict}.")
         if node.kind == "TableFunction" and name.lower() not in TABLE_FUNCTIONS:
             raise SqlRefused(f"The table function {name} is not allowed. Query the oa_* views.")
         # `x IN system.users` names a table with what looks like a column.
