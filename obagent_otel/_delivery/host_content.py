@@ -12,7 +12,7 @@ _NAMES = {
         "input.value output.value llm.input_messages llm.output_messages llm.prompts llm.choices "
         "llm.prompt_template llm.function_call llm.tools tool.description tool.parameters "
         "retrieval.documents embedding.embeddings reranker.query reranker.input_documents "
-        "reranker.output_documents"
+        "reranker.output_documents llm.invocation_parameters"
     ),
     "OpenLLMetry": (
         "traceloop.entity.input traceloop.entity.output traceloop.prompt.template "

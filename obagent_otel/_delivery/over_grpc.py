@@ -60,7 +60,7 @@ class GrpcTransport:
             ).partial_success
         except grpc.RpcError as error:
             answer = _read_error(error)
-            if answer.verdict in (Verdict.UNREACHABLE, Verdict.UNTRUSTED):
+            if error.code() is grpc.StatusCode.UNAVAILABLE or answer.verdict is Verdict.UNREACHABLE:
                 # A channel waits up to two minutes before it reconnects; a new one tries at once.
                 self.close()
             return answer
@@ -100,6 +100,8 @@ def _read_error(error: grpc.RpcError) -> Answer:
         verdict = Verdict.TOO_LARGE
     elif verdict is Verdict.UNREACHABLE and "handshake failed" in message.lower():
         verdict = Verdict.UNTRUSTED
+    elif verdict is Verdict.UNREACHABLE and "parsing http/2" in message.lower():
+        return Answer(Verdict.MISDIRECTED, "the answer is not gRPC; an HTTP port needs http://")
     return Answer(verdict, f"gRPC {code.name}: {message}", retry_after_s=retry_after_s or 0)
 
 

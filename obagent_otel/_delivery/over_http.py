@@ -2,6 +2,7 @@
 
 import contextlib
 import encodings.idna  # noqa: F401  # Else the first request imports it, and a fork may catch that.
+import http.client
 import io
 import json
 import urllib.request
@@ -83,6 +84,8 @@ class HttpTransport:
         cause = error.args[-1] if error.args else error
         if isinstance(error, exceptions.TimeoutError) or isinstance(cause, TimeoutError):
             return Answer(Verdict.UNREACHABLE, f"no answer in {self._target.timeout_s:g} s")
+        if type(cause) is http.client.BadStatusLine:
+            return Answer(Verdict.MISDIRECTED, "the answer is not HTTP; a gRPC port needs grpc://")
         if isinstance(error, exceptions.ProtocolError):
             return Answer(Verdict.BROKEN, f"the connection broke: {cause!r}")
         return Answer(Verdict.UNREACHABLE, str(error))

@@ -99,6 +99,13 @@ def test_doctor_finds_a_dead_or_missing_endpoint_and_measures_the_backlog(http, 
     assert f"--from {http.url}/v1/traces" in checks(result)["backlog"]["fix"]
 
 
+def test_doctor_names_the_scheme_that_a_port_needs(endpoint):
+    right, _, address = endpoint.start().url.partition("://")
+    wrong = {"http": "grpc", "grpc": "http"}[right]
+    result = obagent("doctor", "--json", OBAGENT_ENDPOINT=f"{wrong}://{address}")
+    assert f"port needs {right}://" in checks(result)["endpoint"]["message"]
+
+
 def test_replay_sends_the_backlog_once(http, backlog):
     down = obagent("replay")
     assert (down.returncode, "stay on disk" in down.stderr, on_disk()) == (2, True, 30)
