@@ -21,7 +21,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from obagent_collector import metrics
 from obagent_collector.decoding import decode_request
 from obagent_collector.log import logger, warn_sparingly
-from obagent_collector.receivers.otlp_json import Decoded
+from obagent_semconv.otlp_json import Decoded
 from obagent_collector.refusals import MIB, Overloaded, Refusal, StoreDown, Unstorable
 from obagent_collector.spans import Span
 from obagent_collector.store import Store, StoreUnavailable

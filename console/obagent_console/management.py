@@ -16,7 +16,7 @@ from obagent_collector.ingest import Ingest
 from obagent_collector.log import logger
 from obagent_collector.receivers.body import read_body
 from obagent_collector.store import Store, StoreError
-from obagent_semconv import json_text
+from obagent_semconv import json_text, otlp_json
 
 _JSON_LINES: Final = "application/x-ndjson"
 _SETTLE_WAIT_S: Final = 30
@@ -60,7 +60,7 @@ async def import_(
     """
     ingest: Ingest = request.app.state.ingest
     with ingest.reserve() as reservation:
-        reader = otlp_lines.Reader(await read_body(request, reservation), first_line)
+        reader = otlp_json.LinesReader(await read_body(request, reservation), first_line)
         receipt = await ingest.accept(reader.read, reservation)
     deadline = time.monotonic() + (_SETTLE_WAIT_S if settle else 0)
     while time.monotonic() < deadline:

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from obagent_collector.receivers import otlp_json
-from obagent_collector.refusals import Malformed
+from obagent_semconv import otlp_json
 
 text = st.text(max_size=8)
 ids = st.binary(min_size=8, max_size=16)
@@ -119,7 +118,7 @@ def test_any_value_in_any_place_is_read_rejected_or_refused(request, replacement
     container[key] = replacement
     try:
         decoded = read(document)
-    except Malformed as refusal:
+    except otlp_json.NotOtlp as refusal:
         assert "must be" in str(refusal)
     else:
         wire = decoded.request.SerializeToString()
@@ -129,7 +128,7 @@ def test_any_value_in_any_place_is_read_rejected_or_refused(request, replacement
 @given(requests, st.data())
 def test_a_body_cut_anywhere_is_refused(request, data):
     body = otlp_json.dumps(request)
-    with pytest.raises(Malformed):
+    with pytest.raises(otlp_json.NotOtlp):
         otlp_json.loads(body[: data.draw(st.integers(0, len(body) - 1))])
 
 
@@ -192,5 +191,5 @@ def test_a_fault_within_a_span_costs_that_span(fault, reason):
     ids=["array", "wrong-type", "utf-16", "deep", "huge-number"],
 )
 def test_a_fault_outside_the_spans_refuses_the_request(body, message):
-    with pytest.raises(Malformed, match=message):
+    with pytest.raises(otlp_json.NotOtlp, match=message):
         otlp_json.loads(body)

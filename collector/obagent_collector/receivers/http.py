@@ -10,7 +10,8 @@ from starlette.routing import Route
 
 from obagent_collector import access
 from obagent_collector.ingest import Ingest
-from obagent_collector.receivers import otlp_json, protobuf
+from obagent_collector.receivers import protobuf
+from obagent_semconv import otlp_json
 from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import NotCollector, NotTraces, Refusal, UnsupportedEncoding

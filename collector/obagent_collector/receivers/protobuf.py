@@ -3,7 +3,7 @@
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from obagent_collector.receivers.otlp_json import MAX_MESSAGE_DEPTH, Decoded
+from obagent_semconv.otlp_json import MAX_MESSAGE_DEPTH, Decoded
 from obagent_collector.refusals import Malformed
 
 

@@ -39,8 +39,10 @@ _LIMITS: Final = {
         "Add a LIMIT, or select fewer columns."
     ),
 }
+# What an error says of our own wrapping, of every token in the grammar, and of the store's address.
 _NOISE: Final = re.compile(
-    r"^.*?DB::Exception: |:? In scope SELECT formatQuery.*| Expected one of: .*", re.DOTALL
+    r"^.*?DB::Exception: |(:? In scope SELECT formatQuery| Expected one of: | \(for url ).*",
+    re.DOTALL,
 )
 
 
