@@ -40,7 +40,7 @@ class Invocation:
         """The nodes of one step are a fan-out. A node's retry follows them."""
         if self.execution.is_alone_in_step():
             return Wave()
-        path = metadata.get("langgraph_path") or ()
+        path: Any = metadata.get("langgraph_path") or ()
         is_sent = len(path) > 1 and isinstance(path[1], int)
         branch_key = f"{frame.graph_node}:{path[1]}" if is_sent else frame.graph_node
         with process.lock:
@@ -109,7 +109,7 @@ def _is_that_module(graph: Any, module: ModuleFrame, outer: Link | None) -> bool
         return runnable is not None and getattr(runnable, "nodes", None) is graph.nodes
     if isinstance(declared := module.structure.get("graph"), dict):
         keys = {node.get("key") for node in declared.get("nodes", ()) if isinstance(node, dict)}
-        return graph.nodes.keys() - {START_KEY} <= keys
+        return set(graph.nodes) - {START_KEY} <= keys
     return module.kind == "agent" and graph.name == _UNNAMED_GRAPH and _is_agent(graph)
 
 

@@ -166,7 +166,7 @@ class Handler(BaseCallbackHandler):
     on_retriever_error = on_tool_error
 
     def on_interrupt(self, event: Any) -> None:
-        """Some releases of LangGraph call these two on every handler, and warn if they are missing."""
+        """Some releases of LangGraph call these two on every handler, and warn without them."""
 
     on_resume = on_interrupt
 

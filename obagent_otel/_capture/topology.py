@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
-from obagent_otel._recording.sources import source_of
+from obagent_otel._recording.modules import KEY_ATTRIBUTE
+from obagent_otel._recording.sources import code_of, parse, source_of
 
 START_KEY: Final = "__start__"
 END_KEY: Final = "__end__"
@@ -87,18 +88,21 @@ def _module_key(graph: Any, name: str) -> str:
     function = function_of(runnable_of(graph, name))
     if function is None:
         return f".{name}"
-    return getattr(function, "_obagent_module_key", "") or _opened_by(function) or f".{name}"
+    return getattr(function, KEY_ATTRIBUTE, "") or _opened_by(function) or f".{name}"
 
 
 def _opened_by(function: Any) -> str:
     """The key in a function's only top-level `with observe.module("key")`."""
-    source = source_of(function)
+    code = code_of(function)
     keys = []
-    if "module(" in source:
+    if code is not None and "module" in code.co_names:
         with suppress(SyntaxError):
-            for statement in getattr(ast.parse(source).body[0], "body", ()):
-                for item in getattr(statement, "items", ()):
-                    keys.append(_key_in(item.context_expr))
+            keys = [
+                _key_in(item.context_expr)
+                for definition in parse(source_of(function)).body
+                for statement in getattr(definition, "body", ())
+                for item in getattr(statement, "items", ())
+            ]
     found = [key for key in keys if key]
     return found[0] if len(found) == 1 else ""
 

@@ -75,6 +75,7 @@ def tool_call(
 
 def note(parent: Frame, text: str, label: str, ok: bool | None) -> None:
     frame = Frame(parent.run, parent, "note")
+    frame.ok_on_success = False
     # Present even when withheld, since it is what makes the span a note.
     frame.sheet.attributes[oa.NOTE] = ""
     frame.sheet.put_text(oa.NOTE, text_of(text))

@@ -8,7 +8,6 @@ from typing import Any
 import orjson
 from opentelemetry.trace import SpanKind
 
-from obagent_otel._recording import endings
 from obagent_otel._recording.definitions import flatten_tools, request_parameters, tool_definition
 from obagent_otel._recording.endings import Ending
 from obagent_otel._recording.flow import Wave
@@ -39,16 +38,7 @@ _FINISH_REASONS = {
 _MAX_AWAITED_TOOL_CALLS = 1000
 
 
-class CallFrame(Frame):
-    """Work that either returns or does not, so that returning means it worked."""
-
-    def conclude(self, ending: Ending) -> None:
-        if ending.status == endings.SUCCESS and self.ok is None:
-            self.ok = True
-        super().conclude(ending)
-
-
-class ModelFrame(CallFrame):
+class ModelFrame(Frame):
     span_kind = SpanKind.CLIENT
     streamed = False
 
@@ -147,7 +137,7 @@ class ModelFrame(CallFrame):
         self.sheet.attributes.update(usage.attributes())
 
 
-class ToolFrame(CallFrame):
+class ToolFrame(Frame):
     def __init__(self, parent: Frame, tool: str, call_id: str | None) -> None:
         super().__init__(parent.run, parent, f"execute_tool {tool}")
         self.call_id = call_id
@@ -159,7 +149,9 @@ class ToolFrame(CallFrame):
     def start(self, wave: Wave | None = None) -> None:
         asked_together = self.run.tool_waves.pop(self.call_id or "", None)
         # Where each call has a node to itself, it is the nodes that fan out.
-        if asked_together and wave is None and not self.module.branch_key:
+        module = self.module
+        is_sent_node = module.is_plain_node and module.branch_key.startswith(f"{module.name}:")
+        if asked_together and wave is None and not is_sent_node:
             wave = asked_together
         super().start(wave)
 
@@ -180,7 +172,7 @@ class ToolFrame(CallFrame):
         super().conclude(ending)
 
 
-class RetrievalFrame(CallFrame):
+class RetrievalFrame(Frame):
     span_kind = SpanKind.CLIENT
 
     def __init__(self, parent: Frame, source: str, query: str) -> None:

@@ -62,7 +62,7 @@ def fit_json(value: Any, limit_bytes: int) -> tuple[bytes, bool]:
     encoded = dumps(value)
     if len(encoded) <= limit_bytes:
         return encoded, False
-    max_chars, max_items = limit_bytes, limit_bytes
+    max_chars, max_items = _extent(value, limit_bytes)
     while len(encoded) > limit_bytes and max_items > 1:
         shrink = min(0.75, max(0.25, limit_bytes / len(encoded)))
         if max_chars > _SHORTEST_CUT:
@@ -71,6 +71,20 @@ def fit_json(value: Any, limit_bytes: int) -> tuple[bytes, bool]:
             max_items = int(max_items * shrink) or 1
         encoded = dumps(_shorten(value, max_chars, max_items))
     return encoded, True
+
+
+def _extent(value: Any, at_most: int) -> tuple[int, int]:
+    """The lengths of the longest text and of the widest list or object."""
+    longest = widest = 0
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            longest = max(longest, len(item))
+        elif isinstance(item, list | dict):
+            widest = max(widest, len(item))
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
+    return min(longest, at_most), max(2, min(widest, at_most))
 
 
 def fit_text(text: str, limit_bytes: int) -> tuple[str, bool]:

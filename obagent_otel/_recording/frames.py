@@ -16,6 +16,7 @@ from obagent_otel._recording.endings import Ending
 from obagent_otel._recording.outlets import SCOPE, Ticket
 from obagent_otel._recording.runs import Run
 from obagent_otel._recording.sheet import Sheet
+from obagent_otel._recording.values import text_of
 from obagent_otel._spans import SpanData, SpanEvent
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel
@@ -40,6 +41,8 @@ class Frame:
     branch_key = ""
     remote_parent_id = ""
     ok: bool | None = None
+    # Whether ending in success means that it worked. A `with` block and a note have to say so.
+    ok_on_success = True
     ending: Ending | None = None
     end_ns = 0
     revision = 0
@@ -112,6 +115,8 @@ class Frame:
 
     def conclude(self, ending: Ending) -> None:
         """Records how it ended."""
+        if ending.status == endings.SUCCESS and self.ok is None and self.ok_on_success:
+            self.ok = True
         if ending.status == endings.FAILED:
             self.ok = False
             if ending.error is not None:
@@ -122,9 +127,7 @@ class Frame:
         sheet.attributes[otel.ERROR_TYPE] = kind
         details = {
             otel.EXCEPTION_TYPE: kind,
-            otel.EXCEPTION_MESSAGE: sheet.screen_text(
-                otel.EXCEPTION_MESSAGE, endings.text_of(error)
-            ),
+            otel.EXCEPTION_MESSAGE: sheet.screen_text(otel.EXCEPTION_MESSAGE, text_of(error)),
             otel.EXCEPTION_STACKTRACE: sheet.screen_text(
                 otel.EXCEPTION_STACKTRACE, endings.stack_of(error)
             ),

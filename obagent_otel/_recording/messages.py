@@ -185,7 +185,7 @@ def from_genai(message: Mapping[str, Any]) -> "BaseMessage":
         ]
         return lc.AIMessage(**fields, tool_calls=calls)
     if kind == "tool":
-        result = next((part for part in parts if part["type"] == "tool_call_response"), {})
+        result: Any = next((part for part in parts if part["type"] == "tool_call_response"), {})
         fields["content"] = result.get("response", fields["content"])
         return lc.ToolMessage(**fields, tool_call_id=result.get("id") or "")
     classes = {"human": lc.HumanMessage, "system": lc.SystemMessage, "function": lc.FunctionMessage}

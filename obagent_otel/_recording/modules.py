@@ -14,6 +14,8 @@ from obagent_semconv import attributes as oa
 from obagent_semconv.text import storable
 
 KINDS = tuple(oa.MEMBERS[oa.KIND])
+# Set on a decorated function, so that a graph's structure can name the module of its node.
+KEY_ATTRIBUTE = "_obagent_module_key"
 
 
 class ModuleFrame(Frame):

@@ -12,6 +12,7 @@ from obagent_otel._recording.frames import Frame
 from obagent_otel._recording.modules import ModuleFrame
 from obagent_otel._recording.outlets import outlet_for
 from obagent_otel._recording.runs import Run
+from obagent_otel._recording.values import Copier
 from obagent_otel.config import sdk_config
 from obagent_semconv import attributes as oa
 
@@ -68,8 +69,9 @@ class RootFrame(ModuleFrame):
     def set_slots(self, slots: Any) -> None:
         """Keeps the run's own slots, such as its objective, beside any that are declared later."""
         keys = {slot["key"] for slot in slots}
-        self.slots = [slot for slot in self.slots if slot["key"] not in keys] + slots
-        super().set_slots(self.slots)
+        earlier = [slot for slot in self.slots if slot["key"] not in keys]
+        super().set_slots(earlier + slots)
+        self.slots = earlier + Copier(lambda messages: messages).copy(slots)
 
     def conclude(self, ending: Ending) -> None:
         open_runs.discard(self.run)

@@ -22,6 +22,10 @@ class Awaited(Protocol):
         """Ends it if no report can come any more."""
 
 
+def page_url(config: SdkConfig, run_id: str) -> str:
+    return f"{config.console_url.rstrip('/')}/runs/{run_id}"
+
+
 class Run:
     """Without an outlet its frames still open and end, and nothing is copied or sent."""
 

@@ -9,6 +9,8 @@ import textwrap
 from types import CodeType
 from typing import Any
 
+from obagent_otel._recording import process
+
 
 def source_of(function: Any) -> str:
     if isinstance(function, type):
@@ -21,6 +23,12 @@ def source_of(function: Any) -> str:
         return f"# {getattr(function, '__qualname__', type(function).__qualname__)}: no source"
     # Code objects compare equal across files, so the file is part of the cache's key.
     return _source_of_code(code, code.co_filename)
+
+
+def parse(source: str) -> ast.Module:
+    # Python 3.11's parser raises SystemError when two threads are inside it.
+    with process.lock:
+        return ast.parse(source)
 
 
 def code_of(function: Any) -> CodeType | None:
@@ -40,7 +48,7 @@ def _source_of_code(code: CodeType, filename: str) -> str:
         lines, _ = inspect.getsourcelines(code)
         # Indented under a block, because a text inside the function may defeat `dedent`.
         indented = lines[0][0].isspace()
-        tree: Any = ast.parse("if 1:\n" * indented + "".join(lines)).body[0]
+        tree: Any = parse("if 1:\n" * indented + "".join(lines)).body[0]
         definition = tree.body[0] if indented else tree
         lines = lines[definition.lineno - 1 - indented :]
         margin = lines[0][: definition.col_offset]
@@ -60,7 +68,7 @@ def _lambda_source(code: CodeType, file_text: str) -> str:
     ]
     candidates = [
         node
-        for node in ast.walk(ast.parse(file_text))
+        for node in ast.walk(parse(file_text))
         if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
     ]
     around = [

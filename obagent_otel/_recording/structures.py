@@ -108,7 +108,7 @@ def _tidy_graph(graph: dict[str, Any], display: dict[str, Any]) -> dict[str, Any
         return graph
     nodes = [dict(node) if isinstance(node, dict) else {"key": node} for node in nodes]
     titles = {str(node.get("key")): node.pop("title") for node in nodes if "title" in node}
-    if titles:
+    if titles := {key: title for key, title in titles.items() if title != key}:
         display["node_titles"] = display.get("node_titles", {}) | titles
     edges = [
         dict(zip(("from", "to", "label"), edge, strict=False)) if isinstance(edge, list) else edge

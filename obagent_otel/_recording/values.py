@@ -122,9 +122,13 @@ class Copier:
         return copied
 
     def _copy_list(self, items: Any) -> Any:
-        if self._on_messages and items and isinstance(items[0], self._message_class):
-            if all(issubclass(kind, self._message_class) for kind in set(map(type, items))):
-                return self._on_messages(list(items))
+        if (
+            self._on_messages
+            and items
+            and isinstance(items[0], self._message_class)
+            and all(issubclass(kind, self._message_class) for kind in set(map(type, items)))
+        ):
+            return self._on_messages(list(items))
         copied = []
         for position, item in enumerate(items):
             if self._items_left <= 0:

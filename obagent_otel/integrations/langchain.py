@@ -8,7 +8,7 @@ from obagent_otel._recording.messages import from_genai
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
-__all__ = ["rebuild_messages"]
+__all__ = ["rebuild_messages", "rebuild_tools"]
 
 
 def rebuild_messages(messages: Iterable[Mapping[str, Any]]) -> list["BaseMessage"]:
@@ -18,3 +18,13 @@ def rebuild_messages(messages: Iterable[Mapping[str, Any]]) -> list["BaseMessage
     or masked stays so. Messages from other producers keep their text and tool calls.
     """
     return [from_genai(message) for message in messages]
+
+
+def rebuild_tools(tools: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """A call's recorded tool definitions, in the shape that every model's `bind_tools` takes."""
+    return [
+        {"type": "function", "function": {key: tool[key] for key in tool if key != "type"}}
+        if tool.get("type") == "function"
+        else dict(tool)
+        for tool in tools
+    ]

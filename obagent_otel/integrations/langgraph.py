@@ -59,7 +59,7 @@ def wrap(app: Graph, agent: str = "", **run_arguments: Any) -> Graph:
         else:
             scope = _runs.run(name, spec=spec, **run_arguments)
         frame = scope.begin()
-        frame.mirrors_graph = True
+        frame.mirrors_graph = frame.ok_on_success = True
         return frame, (args, kwargs)
 
     base: Any = getattr(type(app), "_unwrapped", type(app))

@@ -119,7 +119,9 @@ def slot_value(block: InputBlock) -> dict[str, Any]:
     """The block as `obagent.slots` holds it. A value keeps its shape, so that it can be queried."""
     value = block.text if block.value is None else block.value
     has_text = not (block.text is None or (isinstance(block.text, str) and not block.text))
-    if block.value is not None and has_text:
+    if block.value is None and not has_text:
+        value = None
+    elif block.value is not None and has_text:
         value = "\n".join(block._lines())
     details = {
         "images": block.images,

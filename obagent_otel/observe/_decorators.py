@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from obagent_otel._recording.modules import ModuleFrame
+from obagent_otel._recording.modules import KEY_ATTRIBUTE, ModuleFrame
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._handles import handle_of
@@ -17,9 +17,6 @@ from obagent_otel.observe._slots import Parameters
 from obagent_otel.observe._wrapping import Arguments, as_module
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Set on a decorated function, so that a graph's structure can name the module of its node.
-KEY_ATTRIBUTE = "_obagent_module_key"
 
 
 class Options(TypedDict, total=False):
@@ -57,12 +54,12 @@ class Decorator:
 
     @overload
     def __call__(
-        self, *, track_lineage: Literal[False] = False, **options: Unpack[Options]
+        self, /, *, track_lineage: Literal[False] = False, **options: Unpack[Options]
     ) -> Callable[[Function], Function]: ...
 
     @overload
     def __call__(
-        self, *, track_lineage: bool, **options: Unpack[Options]
+        self, /, *, track_lineage: bool, **options: Unpack[Options]
     ) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
 
     def __call__(

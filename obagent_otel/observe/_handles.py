@@ -209,7 +209,7 @@ class ModuleHandle:
                 by_hand.note(self._parent(), text, label, ok)
 
     def record_messages(self, messages: Any) -> None:
-        """Records a finished conversation: a model call for each reply, a tool call for each result.
+        """Records a finished conversation as its model calls and tool calls.
 
         It takes LangChain messages, OpenAI-style dicts, or a graph's state that has `messages`.
         """

@@ -16,7 +16,7 @@ REF_LITERAL: Final = "literal"
 
 @dataclass
 class Ref:
-    """The source of a slot's value, or of its element `at`. `inst_id` is the module that made it."""
+    """The source of a slot's value, or of its element `at`. `inst_id` is the producer's."""
 
     kind: str = REF_INVOCATION
     path: str = ""
@@ -34,7 +34,7 @@ class OutRef(Wrapper):
     ref: Ref | None = None
 
     def field(self, path: str) -> "OutRef":
-        """Goes deeper by keys, fields and indexes, as in `items.0.name`. What is missing is None."""
+        """Goes deeper by keys, fields and indexes, as in `items.0.name`. Missing is None."""
         if not path:
             return self
         value = self.value

@@ -7,6 +7,7 @@ from obagent_otel._guard import guard, warn_once
 from obagent_otel._recording import context, endings, process
 from obagent_otel._recording.modules import ModuleFrame
 from obagent_otel._recording.roots import RootFrame
+from obagent_otel._recording.runs import page_url
 from obagent_otel._recording.usage import token_count
 from obagent_otel._recording.values import text_of
 from obagent_otel.observe import _declaring
@@ -32,7 +33,7 @@ class RunHandle:
     @property
     def url(self) -> str:
         """The run's page on the console."""
-        return f"{self._root.run.config.console_url.rstrip('/')}/runs/{self.run_id}"
+        return page_url(self._root.run.config, self.run_id)
 
     def account(self, din: int, dout: int) -> None:
         """Adds input and output tokens that were spent outside any recorded model call."""

@@ -28,7 +28,7 @@ def build_chat_model(
     is returned with the parameters applied to a copy.
     """
     given = {"max_tokens": max_tokens, "temperature": temperature} | more
-    parameters = {key: value for key, value in given.items() if value is not None}
+    parameters: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if not isinstance(name, str):
         fields = getattr(type(name), "model_fields", {})
         if parameters.keys() <= fields.keys():
@@ -199,5 +199,5 @@ def _need_langchain() -> None:
         import langchain  # noqa: F401
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            "This needs LangChain. Install it with: pip install 'obagent-otel[runtime]'"
+            "This needs LangChain. Install it with: pip install langchain"
         ) from error

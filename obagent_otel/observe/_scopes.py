@@ -22,7 +22,7 @@ Handle = TypeVar("Handle")
 
 
 class Scope(Generic[Handle]):
-    """A context manager, plain or async, that keeps a frame in force. Nothing starts before entry."""
+    """A context manager, plain or async, that keeps a frame in force. Entering starts it."""
 
     def __init__(
         self, begin: Callable[[], ModuleFrame], handle: Callable[[ModuleFrame], Handle]
@@ -86,6 +86,7 @@ def module(
         if task_id is not None:
             frame.task_id = text_of(task_id)
         frame.branch_key = text_of(branch_key)
+        frame.ok_on_success = False
         _declaring.label(frame, title, summary, view)
 
     def begin() -> ModuleFrame:
@@ -109,7 +110,10 @@ def begin_module(
     parent, activation = context.locate()
     own_run = None
     if parent is None:
-        own_run = roots.adopt_orphan() if roots.open_runs else _warn_of_no_run()
+        if roots.open_runs:
+            own_run = roots.adopt_orphan()
+        else:
+            _warn_of_no_run()
         parent = own_run or _nowhere()
     frame = _declaring.new_module(parent, key, kind, module_key=module_key, declared=declared)
     frame.may_be_body = declared and parent is frame.caller

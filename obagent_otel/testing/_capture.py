@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from obagent_otel import _delivery
+from obagent_otel._recording.runs import page_url
 from obagent_otel._spans import OpenSpan, Sink, SpanData
+from obagent_otel.config import sdk_config
 from obagent_otel.testing._tree import Module, assemble
 
 
 class Capture:
     """What was recorded. `spans` is the wire, and the rest reads it back as modules."""
 
-    def __init__(self) -> None:
-        self.spans: list[SpanData] = []
-        self._open: dict[str, OpenSpan] = {}
+    def __init__(self, sink: "_MemorySink") -> None:
+        self._sink = sink
+        self.spans = sink.spans
 
     @property
     def runs(self) -> list[Module]:
@@ -30,27 +32,42 @@ class Capture:
 
     def open_spans(self) -> list[SpanData]:
         """The spans that are running, as a live page would show them."""
-        return [span.snapshot() for span in list(self._open.values())]
+        return [span.snapshot() for span in list(self._sink.open.values())]
+
+    def report(self, timeout_s: float = 5) -> str:
+        """Each run's outline, and where to see it. It waits for forwarded spans to be delivered."""
+        is_forwarded = self._sink.onward is not None
+        if is_forwarded and self._sink.flush(timeout_s):
+            pages = (f"{r.outline()}\nOpen {page_url(sdk_config(), r.run_id)}" for r in self.runs)
+            return "\n\n".join(pages)
+        advice = (
+            "Not delivered yet. Is `obagent serve` running? `obagent doctor` says what is wrong."
+            if is_forwarded
+            else "Not sent anywhere. To see it in the console, start `obagent serve` and set "
+            "OBAGENT_ENDPOINT=http://127.0.0.1:8931."
+        )
+        return "\n\n".join([*(run.outline() for run in self.runs), advice])
 
 
 class _MemorySink:
-    def __init__(self, kept: Capture, onward: Sink | None) -> None:
-        self._kept = kept
-        self._onward = onward
+    def __init__(self, onward: Sink | None) -> None:
+        self.spans: list[SpanData] = []
+        self.open: dict[str, OpenSpan] = {}
+        self.onward = onward
 
     def opened(self, span: OpenSpan) -> None:
-        self._kept._open[span.span_id] = span
-        if self._onward is not None:
-            self._onward.opened(span)
+        self.open[span.span_id] = span
+        if self.onward is not None:
+            self.onward.opened(span)
 
     def ended(self, span: SpanData) -> None:
-        self._kept._open.pop(span.span_id, None)
-        self._kept.spans.append(span)
-        if self._onward is not None:
-            self._onward.ended(span)
+        self.open.pop(span.span_id, None)
+        self.spans.append(span)
+        if self.onward is not None:
+            self.onward.ended(span)
 
     def flush(self, timeout_s: float) -> bool:
-        return self._onward is None or self._onward.flush(timeout_s)
+        return self.onward is None or self.onward.flush(timeout_s)
 
 
 @contextmanager
@@ -59,6 +76,6 @@ def capture(*, forward: bool = False) -> Iterator[Capture]:
 
     With `forward=True` they also go to the configured endpoint, if there is one.
     """
-    kept = Capture()
-    with _delivery.use_sink(_MemorySink(kept, _delivery.active_sink() if forward else None)):
-        yield kept
+    sink = _MemorySink(_delivery.active_sink() if forward else None)
+    with _delivery.use_sink(sink):
+        yield Capture(sink)

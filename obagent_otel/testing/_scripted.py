@@ -165,17 +165,17 @@ def _as_message(scripted: Any, tools: list[dict[str, Any]]) -> AIMessage:
 def _chunks(message: AIMessage) -> Iterator[ChatGenerationChunk]:
     if message.additional_kwargs:
         yield ChatGenerationChunk(
-            message=AIMessageChunk("", additional_kwargs=message.additional_kwargs)
+            message=AIMessageChunk(content="", additional_kwargs=message.additional_kwargs)
         )
     content = message.content
     for piece in re.findall(r"\S+\s*|\s+", content) if isinstance(content, str) else [content]:
-        yield ChatGenerationChunk(message=AIMessageChunk(piece))
-    calls = [
+        yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
+    calls: list[Any] = [
         {"name": call["name"], "args": json.dumps(call["args"]), "id": call["id"], "index": index}
         for index, call in enumerate(message.tool_calls)
     ]
     last = AIMessageChunk(
-        "",
+        content="",
         tool_call_chunks=calls,
         usage_metadata=message.usage_metadata,
         response_metadata=message.response_metadata,

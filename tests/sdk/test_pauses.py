@@ -1,0 +1,107 @@
+import asyncio
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+from opentelemetry.trace import StatusCode
+
+from obagent_otel import observe
+from obagent_otel.testing import tool_call
+from tests.support.graphs import QUESTION, adding_agent, calling, line, says
+
+THREAD = {"configurable": {"thread_id": "t1"}}
+
+
+@tool
+def ask() -> str:
+    """Asks a person."""
+    return interrupt("May I?")
+
+
+def asking_node(state):
+    return {"log": [interrupt("May I?")]}
+
+
+PAUSING = {
+    "node": lambda saver: line(saver, ask=asking_node),
+    "subgraph": lambda saver: line(saver, outer=line(ask=asking_node)),
+    "tool": lambda saver: create_agent(calling(tool_call("ask")), [ask], checkpointer=saver),
+    "middleware": lambda saver: adding_agent(
+        middleware=[HumanInTheLoopMiddleware({"add": True})], checkpointer=saver
+    ),
+}
+ANSWER = {"decisions": [{"type": "approve"}]}
+
+
+@pytest.mark.parametrize("place", PAUSING)
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_interrupt_is_a_pause_and_its_resume_joins_the_session(seen, caplog, place, is_async):
+    saver = InMemorySaver()
+    results = []
+    for given in (QUESTION, Command(resume=ANSWER)):
+        # Built anew, so that only the checkpoint carries over, as it would to another process.
+        graph = PAUSING[place](saver)
+        with observe.run("a"):
+            run = graph.ainvoke if is_async else graph.invoke
+            results.append(asyncio.run(run(given, THREAD)) if is_async else run(given, THREAD))
+    paused, resumed = seen.runs
+    asked = results[0]["__interrupt__"][0].value
+    waiting = [module for module in paused.walk() if module.status == "paused"]
+    assert len(waiting) >= 3 and waiting[0] is paused
+    assert all(module.output["__interrupt__"][0]["value"] == asked for module in waiting)
+    assert all(span.status is StatusCode.UNSET for span in seen.spans)
+    assert {module.status for module in resumed.walk()} == {"success"}
+    assert resumed.slots == resumed.module("graph").slots == {"resume": ANSWER}
+    assert {span.attributes["session.id"] for span in seen.spans} == {"t1"}
+    assert caplog.records == []
+
+
+def test_a_run_that_resumes_its_own_pause_succeeds_and_keeps_its_session(seen):
+    graph = PAUSING["node"](InMemorySaver())
+    with observe.run("a", session_id="mine"):
+        graph.invoke({}, THREAD)
+        graph.invoke(Command(resume="yes"), THREAD)
+    assert [seen.run.status, *(step.status for step in seen.run.flow)] == [
+        "success",
+        "paused",
+        "success",
+    ]
+    assert seen.run.span.attributes["session.id"] == "mine"
+
+
+def test_a_breakpoint_is_a_pause(seen):
+    with observe.run("a"):
+        graph = line(InMemorySaver(), one=says("x"), two=says("y"))
+        graph.invoke({}, THREAD, interrupt_before=["two"])
+    assert seen.run.outline() == "a (paused)\n  graph (paused)\n    one"
+
+
+def test_an_interrupt_in_a_branch_still_reaches_the_graph(seen):
+    @observe.workflow
+    def review(state):
+        observe.current().map("ask", lambda branch, item: interrupt(item), ["May I?"])
+
+    with observe.run("a"):
+        result = line(InMemorySaver(), review=review).invoke({}, THREAD)
+    assert result["__interrupt__"][0].value == "May I?"
+    assert seen.run.module("review").outline() == "review (paused)\n  | ask (paused)"
+
+
+def test_a_handoff_to_the_parent_graph_succeeds_and_names_its_target(seen):
+    @tool
+    def transfer() -> Command:
+        """Hands over to billing."""
+        return Command(goto="billing", graph=Command.PARENT)
+
+    builder = StateGraph(MessagesState).add_node("billing", lambda state: None)
+    builder.add_node("triage", create_agent(calling(tool_call("transfer")), [transfer]))
+    with observe.run("a"):
+        builder.add_edge(START, "triage").compile().invoke(QUESTION)
+    assert {module.status for module in seen.run.walk()} == {"success"}
+    assert seen.run.nodes("tool")[0].output["goto"] == "billing"
+    assert seen.run.module("triage").output["goto"] == "billing"
+    assert seen.run.module("graph").flow[-1].name == "billing"
