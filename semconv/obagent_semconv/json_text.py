@@ -1,6 +1,7 @@
 """JSON as it travels in an attribute: strict, compact, exact in its digits, and real UTF-8."""
 
 import json
+import math
 from typing import Any, Final
 
 from obagent_semconv.text import well_formed
@@ -8,9 +9,15 @@ from obagent_semconv.text import well_formed
 # Deeper values are refused on reading, so that code which walks one may recurse.
 MAX_DEPTH: Final = 128
 
+
+def _float_or_text(digits: str) -> float | str:
+    number = float(digits)
+    return number if math.isfinite(number) else digits
+
+
 # The standard library's, because faster parsers round integers past 64 bits.
 # Python producers write NaN and Infinity bare; as strings they stay readable and strict.
-_DECODER = json.JSONDecoder(parse_constant=str)
+_DECODER = json.JSONDecoder(parse_constant=str, parse_float=_float_or_text)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 

@@ -53,6 +53,7 @@ attributes:
       obagent:
         when_absent: read from `gen_ai.request.*`
         format: json_object
+        content: true
 
   - key: obagent.response.cached
     type: boolean

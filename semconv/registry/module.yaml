@@ -44,8 +44,10 @@ attributes:
       What is shown beside the structure and is no part of the fingerprint. It travels with the
       structure.
     note: >-
-      Known keys: `tool_sources` (tool name to source), `node_titles` (node key to title), `source_hint`
-      (where the code lives) and `note`.
+      Known keys: `tool_sources` (tool name to source), `node_titles` (node key to title),
+      `source_hint` (where the code lives), `note`, a run's `project_name` and `pattern`, and
+      `graph`, the topology that an undeclared module was seen to have. With no structure, it
+      crosses once for each run and module key.
     annotations:
       obagent:
         format: json_object

@@ -22,6 +22,7 @@ def test_a_key_alone_is_valid_and_other_attributes_are_not_ours_to_judge():
         ("task_id", 17, "17"),
         ("annotation.score", "0.5", 0.5),
         ("structure", {"model": "m"}, {"model": "m"}),
+        ("output", "[1e999, 0.5]", ["1e999", 0.5]),
         ("output", "plain words", "plain words"),
         ("output", '{"n": 18446744073709551617, "x": NaN}', {"n": 2**64 + 1, "x": "NaN"}),
         ("slots", '{"q": "\\u5317\\u4eac"}', [{"key": "q", "name": "q", "value": "北京"}]),
