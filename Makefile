@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 
-.PHONY: install demo test soak lint format generate constraints up down
+.PHONY: install demo test soak bench lint format generate screenshots constraints up down
 
 install: $(VENV)/.installed
 
@@ -30,6 +30,9 @@ test: install node_modules/.installed
 soak: install
 	OBAGENT_TEST_SOAK=1 $(BIN)/pytest -s tests/server/test_faults.py -k exactly_once
 
+bench: install
+	$(BIN)/python -m tests.bench $(ARGS)
+
 lint: install node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -44,6 +47,9 @@ format: install
 
 generate: install
 	$(BIN)/python semconv/generate.py
+
+screenshots: install
+	$(BIN)/python docs/pictures/take.py
 
 constraints: | $(UV)
 	echo uv | $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -31,7 +31,7 @@ def with_a_block(text: str, language: str) -> str:
             ],
         )
         answer = model.invoke([("system", SYSTEM), ("user", prompt)]).text
-        ctx.set_output(answer)
+        ctx.set_output(answer, ok=True)
     return answer
 
 
@@ -46,7 +46,7 @@ if __name__ == "__main__":
 
     decorated, block = recorded.run.modules("translate")
     assert decorated.fingerprint == block.fingerprint
-    assert (decorated.slots, decorated.output) == (block.slots, block.output)
+    assert (decorated.slots, decorated.output, decorated.ok) == (block.slots, block.output, block.ok)
     assert decorated.flow[0].input == block.flow[0].input
 
     print(recorded.report())
