@@ -7,18 +7,40 @@ the caller, the order or a call reported twice, is left to `projection.settling`
 from collections.abc import Callable
 from typing import Final
 
-from obagent_collector.dialects import genai
+from obagent_collector.dialects import (
+    ag2,
+    genai,
+    langfuse,
+    langsmith,
+    openinference,
+    openllmetry,
+    pydantic_ai,
+    vercel_ai,
+)
+from obagent_collector.dialects.endings import read_ending
 from obagent_collector.dialects.readings import Reading
 from obagent_collector.spans import Span
 
 # The first to know a span reads it, so those that add to the GenAI conventions come before them.
-_DIALECTS: Final[tuple[Callable[[Span], Reading | None], ...]] = (genai.read,)
+_DIALECTS: Final[tuple[Callable[[Span], Reading | None], ...]] = (
+    openinference.read,
+    langsmith.read,
+    vercel_ai.read,
+    pydantic_ai.read,
+    ag2.read,
+    langfuse.read,
+    openllmetry.read,
+    genai.read,
+)
 
 
 def read(span: Span) -> Reading:
     """A span that no dialect knows is plain context."""
+    if genai.is_ours(span):
+        return genai.read(span) or Reading()
     for dialect in _DIALECTS:
         reading = dialect(span)
         if reading is not None:
+            read_ending(span, reading)
             return reading
     return Reading()

@@ -1,14 +1,44 @@
-"""OpenTelemetry's GenAI conventions, which our own SDK writes too."""
+"""OpenTelemetry's GenAI conventions, which our own SDK writes too and most others build on."""
 
-from typing import Any
+from typing import Any, Final
 
-from obagent_collector.dialects.readings import Message, ModelCall, Module, Reading, ToolCall
-from obagent_collector.dialects.values import count, number, objects, parsed, text
+from obagent_collector.dialects import bodies, genai_older
+from obagent_collector.dialects.messages import messages_of, with_system
+from obagent_collector.dialects.readings import (
+    Message,
+    ModelCall,
+    Module,
+    Plumbing,
+    Reading,
+    ToolCall,
+)
+from obagent_collector.dialects.values import count, number, objects, parsed, text, under
 from obagent_collector.spans import Attributes, Span
 from obagent_collector.usage import Usage
+from obagent_semconv import attributes as oa
 from obagent_semconv import otel
 
-_REQUEST = "gen_ai.request."
+_SDK_SCOPE: Final = "obagent"
+_USAGE: Final = "gen_ai.usage."
+# Under `gen_ai.usage.`: the current name, then those of earlier releases and of producers.
+_CACHE_READ: Final = (
+    *("cache_read.input_tokens", "cache_read_input_tokens", "input_tokens.cached"),
+    *("details.cache_read_tokens", "details.cached_tokens", "details.cache_read_input_tokens"),
+)
+_CACHE_WRITE: Final = (
+    *("cache_write.input_tokens", "cache_creation.input_tokens", "cache_creation_input_tokens"),
+    *("cache_write_input_tokens", "details.cache_write_tokens"),
+    "details.cache_creation_input_tokens",
+)
+_REASONING: Final = (
+    *("reasoning.output_tokens", "reasoning_tokens", "thinking_tokens"),
+    *("details.reasoning_tokens", "details.thoughts_tokens"),
+)
+
+
+def is_ours(span: Span) -> bool:
+    """Such a span needs no mending, and its replies are numbered by their places."""
+    return span.origin.scope_name.startswith(_SDK_SCOPE) or oa.PAYLOAD_SCOPE in span.attributes
 
 
 def read(span: Span) -> Reading | None:
@@ -16,14 +46,9 @@ def read(span: Span) -> Reading | None:
     reading: Reading
     match attributes.get(otel.OPERATION):
         case "chat" | "text_completion" | "generate_content" | "embeddings":
-            reading = _model_call(attributes)
+            reading = model_call(span)
         case "execute_tool":
-            reading = ToolCall(
-                name=text(attributes, otel.TOOL_NAME) or span.name.removeprefix("execute_tool "),
-                call_id=text(attributes, otel.TOOL_CALL_ID),
-                arguments=parsed(attributes.get(otel.TOOL_CALL_ARGUMENTS)),
-                result=parsed(attributes.get(otel.TOOL_CALL_RESULT)),
-            )
+            reading = tool_call(span)
         case "retrieval":
             query = attributes.get(otel.RETRIEVAL_QUERY)
             reading = ToolCall(
@@ -32,73 +57,94 @@ def read(span: Span) -> Reading | None:
                 result=parsed(attributes.get(otel.RETRIEVAL_DOCUMENTS)),
             )
         case "invoke_agent":
-            name = text(attributes, otel.AGENT_NAME) or span.name.removeprefix("invoke_agent ")
-            reading = _module(name, "agent", attributes)
+            reading = _module(span, otel.AGENT_NAME, "agent")
         case "invoke_workflow":
-            name = text(attributes, otel.WORKFLOW_NAME) or span.name.removeprefix(
-                "invoke_workflow "
-            )
-            reading = _module(name, "workflow", attributes)
+            reading = _module(span, otel.WORKFLOW_NAME, "workflow")
+        case "create_agent" | "agent_step":
+            reading = Plumbing()
+        case _ if genai_older.is_model_call(attributes):
+            reading = model_call(span)
         case _:
             return None
     reading.session_id = text(attributes, otel.CONVERSATION_ID)
+    reading.failed = bool(text(attributes, otel.ERROR_TYPE)) and not is_ours(span)
     return reading
 
 
-def _module(name: str, kind: str, attributes: Attributes) -> Module:
-    messages = parsed(attributes.get(otel.INPUT_MESSAGES))
-    return Module(
-        name=name,
-        kind=kind,
-        slots={"messages": messages} if messages else {},
-        output=parsed(attributes.get(otel.OUTPUT_MESSAGES)),
+def tool_call(span: Span) -> ToolCall:
+    attributes = span.attributes
+    return ToolCall(
+        name=text(attributes, otel.TOOL_NAME) or span.name.removeprefix("execute_tool "),
+        call_id=text(attributes, otel.TOOL_CALL_ID),
+        arguments=parsed(attributes.get(otel.TOOL_CALL_ARGUMENTS)),
+        result=parsed(attributes.get(otel.TOOL_CALL_RESULT)),
     )
 
 
-def _model_call(attributes: Attributes) -> ModelCall:
-    replies = _messages(attributes.get(otel.OUTPUT_MESSAGES), "assistant")
+def model_call(span: Span) -> ModelCall:
+    attributes = span.attributes
+    call = model_call_without_content(attributes)
+    messages, tools = (messages_of, bodies.tools_of)
+    if is_ours(span):
+        messages, tools = (_as_they_are, objects)
+    call.messages = messages(attributes.get(otel.INPUT_MESSAGES), "user")
+    call.replies = messages(attributes.get(otel.OUTPUT_MESSAGES), "assistant")
+    call.tools = tools(attributes.get(otel.TOOL_DEFINITIONS))
+    if not (call.messages and call.replies) and not is_ours(span):
+        bodies.combined(call, genai_older.content(span))
+    call.messages = with_system(attributes.get(otel.SYSTEM_INSTRUCTIONS), call.messages)
+    call.finish_reason = call.finish_reason or bodies.finish_reason_of(call.replies)
+    return call
+
+
+def model_call_without_content(attributes: Attributes) -> ModelCall:
     reasons = parsed(attributes.get(otel.RESPONSE_FINISH_REASONS))
     reason = reasons[0] if reasons and isinstance(reasons, list) else reasons
-    usage = Usage(
-        count(attributes, otel.INPUT_TOKENS),
-        count(attributes, otel.OUTPUT_TOKENS),
-        count(attributes, otel.CACHE_READ_TOKENS),
-        count(attributes, otel.CACHE_WRITE_TOKENS, "gen_ai.usage.cache_creation.input_tokens"),
-        count(attributes, otel.REASONING_TOKENS),
-    )
+    parameters = under(attributes, "gen_ai.request.")
+    parameters.pop("model", None)
+    total = count(attributes, f"{_USAGE}total_tokens", "llm.usage.total_tokens")
     return ModelCall(
-        provider=text(attributes, otel.PROVIDER),
+        provider=text(attributes, otel.PROVIDER, genai_older.SYSTEM),
         request_model=text(attributes, otel.REQUEST_MODEL),
         response_model=text(attributes, otel.RESPONSE_MODEL),
         response_id=text(attributes, otel.RESPONSE_ID),
-        parameters={
-            name.removeprefix(_REQUEST): value
-            for name, value in attributes.items()
-            if name.startswith(_REQUEST) and name != otel.REQUEST_MODEL
-        },
-        messages=_context(attributes),
-        replies=replies,
-        tools=objects(attributes.get(otel.TOOL_DEFINITIONS)),
-        usage=usage.inclusive(count(attributes, "gen_ai.usage.total_tokens")),
-        finish_reason=(reason if isinstance(reason, str) else "")
-        or (text(replies[0], "finish_reason") if replies else ""),
-        first_chunk_s=number(attributes, otel.RESPONSE_TIME_TO_FIRST_CHUNK),
+        parameters=parameters,
+        usage=stated_usage(attributes).inclusive(total),
+        finish_reason=reason if isinstance(reason, str) else "",
+        first_chunk_s=number(
+            attributes,
+            otel.RESPONSE_TIME_TO_FIRST_CHUNK,
+            "gen_ai.client.operation.time_to_first_chunk",
+        ),
     )
 
 
-def _context(attributes: Attributes) -> list[Message]:
-    messages = _messages(attributes.get(otel.INPUT_MESSAGES), "user")
-    instructions = attributes.get(otel.SYSTEM_INSTRUCTIONS)
-    if not instructions or (messages and messages[0].get("role") == "system"):
-        return messages
-    parts = objects(instructions)
-    system = [{"role": "system", "parts": parts}] if parts else _messages(instructions, "system")
-    return system + messages
+def stated_usage(attributes: Attributes) -> Usage:
+    """The counts as they were written, whether or not each whole includes its parts."""
+    counts = under(attributes, _USAGE)
+    return Usage(
+        count(counts, "input_tokens", "prompt_tokens"),
+        count(counts, "output_tokens", "completion_tokens"),
+        count(counts, *_CACHE_READ),
+        count(counts, *_CACHE_WRITE),
+        count(counts, *_REASONING),
+    )
 
 
-def _messages(value: Any, role: str) -> list[Message]:
-    """A value that is no list of messages, such as JSON cut short, is kept as one of text."""
+def _module(span: Span, name_attribute: str, kind: str) -> Module:
+    attributes = span.attributes
+    messages = messages_of(attributes.get(otel.INPUT_MESSAGES), "user")
+    return Module(
+        name=text(attributes, name_attribute)
+        or span.name.removeprefix(f"{attributes[otel.OPERATION]} "),
+        kind=kind,
+        slots={"messages": messages} if messages else {},
+        output=messages_of(attributes.get(otel.OUTPUT_MESSAGES), "assistant") or None,
+    )
+
+
+def _as_they_are(value: Any, role: str) -> list[Message]:
     messages = parsed(value)
     if isinstance(messages, list) and all(isinstance(message, dict) for message in messages):
         return messages
-    return [{"role": role, "parts": [{"type": "text", "content": str(value)}]}] if value else []
+    return messages_of(value, role)

@@ -18,9 +18,15 @@ class Reading:
 
     session_id: str = ""
     user_id: str = ""
+    environment: str = ""
+    release: str = ""
     # Only for a failure that the span's status and exception event do not show.
     failed: bool = False
     error: str = ""
+    error_type: str = ""
+    traceback: str = ""
+    # A status that overrules the span's own, for an exception that only steers the program.
+    ending: str = ""
     # Siblings with the same value started together, such as the nodes of one step of a graph.
     fanout: str = ""
 
@@ -43,6 +49,8 @@ class Module(Reading):
     is_graph_node: bool = False
     # For hooks, which are worth a box only when they call something or fail.
     hide_if_idle: bool = False
+    # For a chain that nobody named, which is worth a box only when no other is around it.
+    hide_if_nested: bool = False
     slots: dict[str, Any] = field(default_factory=dict)
     output: Any = None
 
@@ -63,6 +71,8 @@ class ModelCall(Reading):
     usage: Usage = field(default_factory=Usage)
     finish_reason: str = ""
     first_chunk_s: float | None = None
+    # The agent whose calls this only adds up. It counts unless that agent is in the trace itself.
+    sums_up: str = ""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -53,3 +53,31 @@ def objects(value: Any) -> list[dict[str, Any]]:
     """The objects in a JSON array, which may be text or structured."""
     items = parsed(value)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """A JSON object, which may be text or structured. Anything else is an empty one."""
+    found = parsed(value)
+    return found if isinstance(found, dict) else {}
+
+
+def first(attributes: Attributes, *names: str) -> Any:
+    """The first of these attributes that has a value."""
+    return next((attributes[name] for name in names if attributes.get(name) is not None), None)
+
+
+def under(attributes: Attributes, prefix: str) -> Attributes:
+    """The attributes whose names start with `prefix`, named without it."""
+    return {
+        name[len(prefix) :]: value for name, value in attributes.items() if name.startswith(prefix)
+    }
+
+
+def indexed(attributes: Attributes, prefix: str) -> list[Attributes]:
+    """`PREFIX.0.a`, `PREFIX.1.b.c` as `[{"a": ...}, {"b.c": ...}]`. Gaps are closed."""
+    items: dict[int, Attributes] = {}
+    for name, value in under(attributes, f"{prefix}.").items():
+        index, _, rest = name.partition(".")
+        if index.isascii() and index.isdigit() and len(index) <= 9:
+            items.setdefault(int(index), {})[rest] = value
+    return [items[index] for index in sorted(items)]

@@ -1,0 +1,63 @@
+"""AG2's telemetry middleware: the GenAI conventions, with spans of its own for usage and people."""
+
+from typing import Final
+
+from obagent_collector.dialects import bodies, genai
+from obagent_collector.dialects.readings import Plumbing, Reading, ToolCall
+from obagent_collector.dialects.values import text
+from obagent_collector.spans import Attributes, Span
+from obagent_collector.usage import Usage
+from obagent_semconv import otel
+
+_TYPE: Final = "ag2.span.type"
+
+
+def read(span: Span) -> Reading | None:
+    attributes = span.attributes
+    match attributes.get(_TYPE):
+        case "llm":
+            return _model_call(span)
+        case "usage":
+            return _spend(attributes)
+        case "human_input":
+            prompt = attributes.get("ag2.human_input.prompt")
+            return ToolCall(
+                name="human_input",
+                arguments=prompt and {"prompt": prompt},
+                result=attributes.get("ag2.human_input.response"),
+            )
+    return None
+
+
+def _model_call(span: Span) -> Reading:
+    call = genai.model_call(span)
+    call.usage = _usage(span.attributes)
+    call.session_id = text(span.attributes, otel.CONVERSATION_ID)
+    said = call.replies[0]["parts"] if call.replies else []
+    is_made_up = call.usage == Usage() and not call.response_model
+    if is_made_up and said and text(said[0], "content").startswith("HALTED"):
+        # AG2 halts an agent by answering in the model's place.
+        return Plumbing(ending="halted")
+    return call
+
+
+def _spend(attributes: Attributes) -> Reading:
+    """Every model call is repeated as usage. Other kinds have no span of their own."""
+    kind = text(attributes, "ag2.usage.kind")
+    if kind == "model_call":
+        return Plumbing()
+    call = genai.model_call_without_content(attributes)
+    call.usage = _usage(attributes)
+    call.sums_up = text(attributes, "ag2.usage.label") if kind == "subtask" else ""
+    return call
+
+
+def _usage(attributes: Attributes) -> Usage:
+    """The counts are the vendor's own."""
+    usage = genai.stated_usage(attributes)
+    provider = text(attributes, otel.PROVIDER)
+    if provider in ("anthropic", "bedrock"):
+        return bodies.with_cache_added(usage)
+    if provider in ("google", "gemini") and usage.output is not None:
+        return usage._replace(output=usage.output + (usage.reasoning or 0))
+    return usage.inclusive()

@@ -1,0 +1,94 @@
+"""OpenLLMetry, Traceloop's instrumentors and decorators. Its model calls are in GenAI's words."""
+
+from typing import Any, Final
+
+from obagent_collector.dialects import genai, langchain
+from obagent_collector.dialects.messages import fields_of
+from obagent_collector.dialects.readings import ModelCall, Plumbing, Reading, ToolCall
+from obagent_collector.dialects.state import arguments_of, tool_result_of
+from obagent_collector.dialects.values import first, mapping, parsed, text, under
+from obagent_collector.spans import Attributes, Span
+from obagent_semconv import otel
+
+_KIND: Final = "traceloop.span.kind"
+_SCOPE: Final = "opentelemetry.instrumentation.langchain"
+_SIGNS: Final = (_KIND, "llm.request.type", "traceloop.workflow.name")
+_PROPERTIES: Final = "traceloop.association.properties."
+_LIBRARIES: Final = ("langchain", "langgraph")
+
+
+def read(span: Span) -> Reading | None:
+    attributes = span.attributes
+    if span.origin.scope_name != _SCOPE and first(attributes, *_SIGNS) is None:
+        return _with_properties(span)
+    metadata = under(attributes, _PROPERTIES)
+    reading: Reading | None
+    if _KIND in attributes and "llm.request.type" not in attributes:
+        reading = _entity(span, metadata)
+    elif "llm.request.type" in attributes:
+        reading = genai.model_call(span)
+    else:
+        reading = genai.read(span)
+    if isinstance(reading, ModelCall):
+        _mend(reading, attributes, metadata)
+    elif _KIND not in attributes and text(attributes, otel.PROVIDER) in _LIBRARIES:
+        # A second span around a graph or a middleware's hook, which has neither input nor output.
+        reading = Plumbing()
+    if reading is None:
+        return None
+    reading.session_id = text(attributes, otel.CONVERSATION_ID)
+    return langchain.labelled(reading, metadata)
+
+
+def _with_properties(span: Span) -> Reading | None:
+    """A model call outside any workflow still has the properties that the user set."""
+    if otel.REQUEST_MODEL not in span.attributes:
+        return None
+    metadata = under(span.attributes, _PROPERTIES)
+    reading = genai.read(span) if metadata else None
+    return reading and langchain.labelled(reading, metadata)
+
+
+def _mend(call: ModelCall, attributes: Attributes, metadata: Attributes) -> None:
+    call.provider = call.provider.lower()
+    if call.provider in _LIBRARIES:
+        call.provider = text(metadata, "ls_provider")
+    if call.request_model == "unknown":
+        call.request_model = text(metadata, "ls_model_name")
+    if call.response_model == "unknown":
+        call.response_model = ""
+    call.finish_reason = call.finish_reason or text(attributes, "llm.response.finish_reason")
+
+
+def _entity(span: Span, metadata: Attributes) -> Reading:
+    attributes = span.attributes
+    name = text(attributes, "traceloop.entity.name", otel.TOOL_NAME, otel.AGENT_NAME) or span.name
+    given = parsed(first(attributes, "traceloop.entity.input", otel.TOOL_CALL_ARGUMENTS))
+    returned = parsed(first(attributes, "traceloop.entity.output", otel.TOOL_CALL_RESULT))
+    if attributes.get(otel.OPERATION) == "vector_db_retrieve":
+        query, documents = mapping(given).get("query"), mapping(returned).get("documents")
+        return ToolCall(name=name, arguments=query and {"query": query}, result=documents)
+    if span.origin.scope_name == _SCOPE:
+        given, returned = (
+            _opened(given, "inputs", "input_str"),
+            _opened(returned, "outputs", "output"),
+        )
+    if attributes[_KIND] == "tool":
+        return ToolCall(
+            name=name,
+            call_id=text(attributes, otel.TOOL_CALL_ID)
+            or text(metadata, "lc_tool_call_id")
+            or text(fields_of(returned), "tool_call_id"),
+            arguments=arguments_of(given),
+            result=tool_result_of(returned),
+        )
+    kind = "agent" if attributes[_KIND] == "agent" else "workflow"
+    return langchain.chain(span, name, metadata, given, returned, kind)
+
+
+def _opened(envelope: Any, *keys: str) -> Any:
+    """The LangChain instrumentor records all the arguments of its callback."""
+    if not isinstance(envelope, dict) or "kwargs" not in envelope:
+        return envelope
+    # Earlier releases left a tool's arguments among the callback's keywords.
+    return first(mapping(envelope["kwargs"]) | envelope, *keys)

@@ -1,0 +1,63 @@
+"""Acts on what a dialect read in one span and could not decide without the others."""
+
+from obagent_collector.dialects.readings import ModelCall, Module, ToolCall
+from obagent_collector.projection.rows import Step, json_of
+from obagent_collector.projection.tree import Tree
+
+
+def follow_hints(tree: Tree) -> None:
+    steps = [step for step in tree.top_down if not step.is_placed]
+    _hide_nested_chains(tree, steps)
+    _hide_repeated_sums(steps)
+    _name_bare_arguments(steps)
+    _carry_endings_up(tree, steps)
+
+
+def _hide_nested_chains(tree: Tree, steps: list[Step]) -> None:
+    in_module = tree.nearest_above(frozenset({"module"}))
+    for step in steps:
+        is_unnamed = isinstance(step.reading, Module) and step.reading.hide_if_nested
+        if is_unnamed and step in in_module and "module_key" not in step.row:
+            step.hidden = True
+
+
+def _hide_repeated_sums(steps: list[Step]) -> None:
+    agents = {step.reading.name for step in steps if isinstance(step.reading, Module)} - {""}
+    for step in steps:
+        if isinstance(step.reading, ModelCall) and step.reading.sums_up in agents:
+            step.hidden = True
+
+
+def _name_bare_arguments(steps: list[Step]) -> None:
+    """Some record a tool's only argument without its name. The reply that asked for it has both."""
+    asked = {}
+    for step in sorted(steps, key=lambda step: step.order):
+        call = step.reading
+        if isinstance(call, ModelCall):
+            for reply in call.replies:
+                parts = reply.get("parts")
+                for part in parts if isinstance(parts, list) else ():
+                    if isinstance(part, dict) and isinstance(part.get("id"), str):
+                        asked[part["id"]] = part.get("arguments")
+        elif step.type == "tool" and isinstance(call, ToolCall):
+            named = asked.get(call.call_id)
+            is_bare = call.arguments is not None and not isinstance(call.arguments, dict)
+            if is_bare and isinstance(named, dict) and len(named) == 1:
+                [(name, value)] = named.items()
+                # Text that reads as JSON, such as a postcode, was parsed.
+                is_text = value == json_of(call.arguments)
+                step.row["input"] = json_of({name: value if is_text else call.arguments})
+
+
+def _carry_endings_up(tree: Tree, steps: list[Step]) -> None:
+    """A graph catches its node's pause and ends as if all were done."""
+    endings: dict[Step | None, str] = {}
+    for step in reversed(steps):
+        ending = step.reading.ending or endings.get(step, "")
+        if ending not in ("paused", "halted") or "module_key" in step.row:
+            continue
+        if isinstance(step.reading, Module) and step.row["status"] == "success":
+            step.row["status"] = ending
+        # A halt ends one agent, and a pause everything around it.
+        if ending == "paused" or step.type != "module":
+            endings[tree.above.get(step)] = ending
