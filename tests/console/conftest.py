@@ -1,14 +1,33 @@
+import configparser
+import os
+import tomllib
+
 import pytest
 
+from tests.support.needs import ROOT
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
 
 @pytest.fixture(scope="session")
-def server():
+def server(tmp_path_factory):
     """One server for all of the console's tests, which keep apart by their ids."""
-    with Server() as running:
-        yield running
+    with Server(env={"PYTHONPATH": _with_example_plug_in(tmp_path_factory.mktemp("site"))}) as up:
+        yield up
+
+
+def _with_example_plug_in(site):
+    """A path on which the example renderer is found, with the metadata that pip would write."""
+    source = ROOT / "examples" / "renderer_plugin"
+    project = tomllib.loads((source / "pyproject.toml").read_text())["project"]
+    metadata = site / "obagent_bars-0.1.0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text(f"Name: {project['name']}\nVersion: 0.1.0\n")
+    with (metadata / "entry_points.txt").open("w") as file:
+        entry_points = configparser.ConfigParser()
+        entry_points.read_dict(project["entry-points"])
+        entry_points.write(file)
+    return os.pathsep.join([str(site), str(source)])
 
 
 @pytest.fixture(scope="session")

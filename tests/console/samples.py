@@ -1,8 +1,10 @@
 """Runs that several of the console's tests read."""
 
 import base64
+import io
 import json
 import struct
+import wave
 import zlib
 
 from tests.support.spans import Trace, message
@@ -41,6 +43,13 @@ def png(width=96, height=64):
     pixels = zlib.compress((b"\0" + b"\x8b\x5c\xf6" * width) * height)
     image = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels)
     return base64.b64encode(image + chunk(b"IEND", b"")).decode()
+
+
+def silence(seconds=0.5):
+    with wave.open(sound := io.BytesIO(), "wb") as file:
+        file.setparams((1, 1, 8000, 0, "NONE", ""))
+        file.writeframes(b"\x80" * int(8000 * seconds))
+    return base64.b64encode(sound.getvalue()).decode()
 
 
 def numbered(scope, context, delivered, reply=None):

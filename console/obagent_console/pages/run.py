@@ -11,6 +11,7 @@ from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.export import RUN_STYLESHEETS, inlined_assets
 from obagent_console.run.loading import RunNotFound
 from obagent_console.run.painting import Painter
+from obagent_console.web.errors import wants_page
 from obagent_console.web.language import _
 from obagent_console.web.templating import page
 
@@ -24,6 +25,8 @@ def run(
     try:
         board = Board(runs.load(run_id), address, Disclosure())
     except RunNotFound as error:
+        if not wants_page(request):
+            raise
         # A program prints this address before its first spans have arrived.
         return page(request, "run/awaited.html", status_code=404, run_id=run_id, error=error)
     return page(request, "run/page.html", board=board, stylesheets=RUN_STYLESHEETS)

@@ -84,11 +84,15 @@ def read_run(store: Store, key: RunKey) -> FlatRun | None:
 
 
 def _read_definitions(store: Store, key: RunKey) -> list[Definition]:
-    """One fingerprint may have come with several displays. This run's own is preferred."""
+    """One fingerprint may have come with several displays. This run's own is preferred.
+
+    With no fingerprint, another run's display says nothing about this one.
+    """
     used = f"SELECT module_key, fingerprint FROM oa_module_inst WHERE {_OF_RUN}"
     found = store.query(
         f"""
-        SELECT module_key, fingerprint, kind, title, structure, display
+        SELECT module_key, fingerprint, kind, title, structure,
+            if(fingerprint = '' AND structure_id != own_id, '', known.display) AS display
         FROM (
             SELECT
                 toString(module_key) AS module_key, toString(fingerprint) AS fingerprint,

@@ -13,9 +13,10 @@ from obagent_console.web.formats import clipped
 # Below this many levels, indented JSON reads better than ever narrower columns.
 _MAX_LEVELS: Final = 4
 _MAX_INLINE_CHARS: Final = 80
+_MAX_WORD_CHARS: Final = 16
 
-# Draws an object that stands for something else, or returns None for an ordinary one.
-Embed = Callable[[dict[str, Any]], Markup | None]
+# Draws an object or array that has a form of its own, or returns None for an ordinary one.
+Embed = Callable[[Any], Markup | None]
 
 
 def tree(value: Any, embed: Embed | None = None, level: int = 0) -> Markup:
@@ -24,7 +25,7 @@ def tree(value: Any, embed: Embed | None = None, level: int = 0) -> Markup:
         return Markup('<div class="text">{}</div>').format(shown)
     if not _has_parts(value):
         return Markup('<span class="literal">{}</span>').format(_inline(value))
-    if embed and isinstance(value, dict) and (embedded := embed(value)) is not None:
+    if embed and (embedded := embed(value)) is not None:
         return embedded
     if level >= _MAX_LEVELS:
         return json_code(value)
@@ -46,7 +47,8 @@ def _has_parts(value: Any) -> bool:
         return isinstance(value, dict) and bool(value)
     if len(value) > _MAX_INLINE_CHARS or any(isinstance(item, dict | list) for item in value):
         return True
-    return len(_inline(value)) > _MAX_INLINE_CHARS
+    has_phrase = any(isinstance(item, str) and len(item) > _MAX_WORD_CHARS for item in value)
+    return has_phrase or len(_inline(value)) > _MAX_INLINE_CHARS
 
 
 def _inline(value: Any) -> str:

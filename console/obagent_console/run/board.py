@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Final, Literal
 
 from pydantic import BaseModel, Field
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance
 from obagent_console.run.disclosure import Disclosure, Window
 from obagent_console.run.loading import LoadedRun
-from obagent_console.run.messages import gist, replies
+from obagent_console.run.messages import gist, is_message_list, replies
 from obagent_console.run.outline import outline
 from obagent_console.run.painting import Painter
 from obagent_console.run.rounds import Round
@@ -20,6 +21,7 @@ from obagent_console.run.sections import Sections, apply_view, sections_of
 from obagent_console.run.structure import Structure, observed_structure
 from obagent_console.run.timeline import Timeline
 from obagent_console.run.tree import Box, RunTree
+from obagent_console.web.formats import clipped
 from obagent_console.web.urls import run_url
 from obagent_semconv.payloads import MESSAGES_KEY
 
@@ -135,9 +137,14 @@ class Board:
         alike = sum(sibling.type == box.type for sibling in box.parent.children())
         if box.type == "llm":
             return alike <= _MAX_OPEN_CALLS
-        is_only_callee = box.parent.parent is self.focus and len(self.focus.steps) == 1
-        is_near = box.parent is self.focus or (is_only_callee and len(box.parent.step) == 1)
+        between = takewhile(lambda caller: caller is not self.focus, box.ancestors())
+        is_near = all(len(caller.step) == 1 and self._wraps(caller) for caller in between)
         return is_near and alike <= _MAX_OPEN_CALLS
+
+    @staticmethod
+    def _wraps(box: Box) -> bool:
+        """True where a level adds little: it has one step, or is its caller's only one."""
+        return len(box.steps) == 1 or (box.parent is not None and len(box.parent.steps) == 1)
 
     def shows_inside(self, box: Box) -> bool:
         if box is self.selected:
@@ -148,7 +155,7 @@ class Board:
 
     def steps(self, box: Box) -> Iterator[Window]:
         needed = [c.step_number for c in box.children() if self._leads_to_selection(c)]
-        return self.parts.windows(f"{box.id}.flow", box.steps, 50, needed)
+        return self.parts.windows(f"{box.id}.flow", box.steps, 50, [0, *needed])
 
     def branches(self, step: list[Box]) -> Iterator[Window]:
         needed = [index for index, box in enumerate(step) if self._leads_to_selection(box)]
@@ -167,6 +174,11 @@ class Board:
     def outline(self) -> Iterator[Window]:
         entries = outline(self.tree, self.selected or self.focus, everything=self.is_file)
         return self._around_selection("outline", entries, [entry.box for entry in entries])
+
+    @property
+    def outline_depth(self) -> int:
+        """The depth that is not indented. Far down, it keeps the levels around the focus apart."""
+        return max(self.focus.depth - 3, 0)
 
     def timeline_rows(self) -> Iterator[Window]:
         boxes = self.tree.order[self.focus.place : self.focus.place + self.focus.size]
@@ -221,7 +233,8 @@ class Board:
 
     def sections(self, box: Box) -> Sections:
         assert isinstance(box.row, Instance)
-        return sections_of(self.facts, box, box.row)
+        # The graph shows the path of the whole instance, of which a round may hold a part.
+        return sections_of(self.facts, self.facts.tree.boxes.get(box.id, box), box.row)
 
     def observed(self, call: FlowNode) -> Structure:
         return observed_structure(self.facts, call)
@@ -231,6 +244,11 @@ class Board:
         """True for the output that the SDK gives a module which raised before it had one."""
         repeats = (row.error, f"{row.error_type.rpartition('.')[2]}: {row.error}")
         return bool(row.error) and any(row.output == {"error": text} for text in repeats)
+
+    @staticmethod
+    def result(tool: Box) -> str:
+        assert isinstance(tool.row, FlowNode)
+        return gist(tool.row.error or tool.row.output)
 
     def preview(self, box: Box) -> str:
         """What came of a box, in one line."""
@@ -244,7 +262,8 @@ class Board:
         if isinstance(row, FlowNode) and row.type == "llm":
             return " ".join(gist(reply.gist) for reply in replies(row.output)[:1])
         if isinstance(row, FlowNode):
-            return gist(row.output)
+            asked = f"({clipped(gist(row.input), 60)})" if row.input else ""
+            return " → ".join(filter(None, (asked, gist(row.output))))
         shown = apply_view(row.output, row.view)
         value = row.output if shown.summary is None else shown.summary
         return gist(self._with_last_messages(row.payload_scope, value))
@@ -257,5 +276,7 @@ class Board:
             return messages[-1].gist or value if messages else value
         joined = {key: self._with_last_messages(scope, item) for key, item in value.items()}
         only = next(iter(value.values())) if len(value) == 1 else None
-        is_only_messages = isinstance(only, dict) and MESSAGES_KEY in only
+        is_only_messages = is_message_list(only) or (
+            isinstance(only, dict) and MESSAGES_KEY in only
+        )
         return next(iter(joined.values())) if is_only_messages else joined

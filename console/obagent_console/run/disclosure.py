@@ -33,15 +33,13 @@ class Disclosure:
         self._asked = frozenset(asked)
         self._budget = ELEMENT_BUDGET
 
-    @property
-    def has_room(self) -> bool:
-        return self.everything or self._budget > 0
-
     def shows(self, key: str, wanted: bool = False, *, needed: bool = False) -> bool:
         """A `wanted` part is shown while there is room, and a `needed` one always."""
         if key in self._asked:
             self.make_room(ELEMENT_BUDGET)
-        elif not (self.everything or needed or key in self._before or (wanted and self.has_room)):
+        elif not (
+            self.everything or needed or key in self._before or (wanted and self._budget > 0)
+        ):
             return False
         self.shown[key] = None
         return True

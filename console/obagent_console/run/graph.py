@@ -1,5 +1,6 @@
 """Lays out a declared graph from left to right, and marks the path that one instance took."""
 
+import math
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -21,7 +22,10 @@ MAX_EDGES: Final = 240
 
 NODE_HEIGHT: Final = 28
 _ROW: Final = 50
+_LANE: Final = 16
+_CORNER: Final = 8
 _MARGIN: Final = 8
+_SIDE_MARGIN: Final = 20
 _CHAR_WIDTH: Final = 7
 _MAX_LABEL_CELLS: Final = 22
 _SPACING: Final = 100
@@ -136,17 +140,17 @@ def _lay_out(graph: Graph) -> None:
     nodes = list(graph.nodes.values())
     index = {node.key: number for number, node in enumerate(nodes)}
     forward: dict[frozenset[int], tuple[int, int]] = {}
-    for edge in sorted(graph.edges, key=lambda edge: edge.loop):
+    for edge in graph.edges:
         ends = index[edge.source], index[edge.target]
-        if edge.source != edge.target:
-            forward.setdefault(frozenset(ends), ends[::-1] if edge.loop else ends)
+        if edge.source != edge.target and not edge.loop:
+            forward.setdefault(frozenset(ends), ends)
     places, routes = _layers(len(nodes), tuple(forward.values()))
 
     widths: dict[int, float] = defaultdict(float)
     for number, (layer, _) in places.items():
         widths[layer] = max(widths[layer], nodes[number].width if number < len(nodes) else 0)
     gap = 84 if any(edge.label for edge in graph.edges) else 40
-    centres, right = {}, float(_MARGIN)
+    centres, right = {}, float(_SIDE_MARGIN)
     for layer in sorted(widths):
         centres[layer] = right + widths[layer] / 2
         right += widths[layer] + gap
@@ -154,19 +158,55 @@ def _lay_out(graph: Graph) -> None:
     points = {n: (centres[layer], top + row * _ROW) for n, (layer, row) in places.items()}
     for number, node in enumerate(nodes):
         node.x, node.y = points[number]
-    graph.width = right - gap + _MARGIN + 6
+    graph.width = right - gap + _SIDE_MARGIN
     graph.height = max(y for _, y in points.values()) + NODE_HEIGHT / 2 + _MARGIN
 
     directed = {(edge.source, edge.target) for edge in graph.edges}
-    for edge in graph.edges:
+    half_widths = {centres[layer]: width / 2 for layer, width in widths.items()}
+    for edge in sorted(graph.edges, key=lambda edge: _reach(graph, edge)):
         source, target = graph.nodes[edge.source], graph.nodes[edge.target]
         if source is target:
             x, y = source.x, source.y - NODE_HEIGHT / 2
             edge.path, edge.middle = f"M{x + 8},{y} c6,-20 -22,-20 -16,-2", (x, y - 14)
             continue
-        route = routes[index[edge.source], index[edge.target]]
+        route = routes.get((index[edge.source], index[edge.target]))
+        if route is None:
+            graph.height += _LANE
+            _trace_below(graph, edge, half_widths)
+            continue
         stops = [(*points[number], widths[places[number][0]]) for number in route]
         _trace(edge, source, target, stops, is_two_way=(edge.target, edge.source) in directed)
+
+
+def _reach(graph: Graph, edge: Edge) -> float:
+    return abs(graph.nodes[edge.source].x - graph.nodes[edge.target].x)
+
+
+def _trace_below(graph: Graph, edge: Edge, half_widths: dict[float, float]) -> None:
+    """A back edge takes the lowest lane. Where a node is in its way down, it steps aside."""
+
+    def to_lane(node: Node, side: int) -> list[Point]:
+        if not any(other.x == node.x and other.y > node.y for other in graph.nodes.values()):
+            return [(node.x + side * 4, node.y + NODE_HEIGHT / 2 + 2), (node.x + side * 4, lane)]
+        x, y = node.x + side * (half_widths[node.x] + 16), node.y + 8
+        return [(node.x + side * (node.width / 2 + 2), y), (x, y), (x, lane)]
+
+    lane = graph.height - _MARGIN
+    down, up = to_lane(graph.nodes[edge.source], 1), to_lane(graph.nodes[edge.target], -1)
+    edge.middle = (down[-1][0] + up[-1][0]) / 2, lane
+    edge.path = _rounded([*down, *reversed(up)])
+
+
+def _rounded(corners: list[Point]) -> str:
+    def near(corner: Point, towards: Point) -> str:
+        share = min(_CORNER / (math.dist(corner, towards) or 1), 0.5)
+        return ",".join(f"{a + (b - a) * share:.1f}" for a, b in zip(corner, towards, strict=True))
+
+    bends = "".join(
+        f"L{near(corner, before)}Q{near(corner, corner)} {near(corner, after)}"
+        for before, corner, after in zip(corners, corners[1:], corners[2:], strict=False)
+    )
+    return f"M{near(corners[0], corners[0])}{bends}L{near(corners[-1], corners[-1])}"
 
 
 def _trace(
@@ -185,7 +225,7 @@ def _trace(
         bend, y1, y2 = (start + end) / 2, y1 + shift, y2 + shift
         path += f"H{start:.1f}C{bend:.1f},{y1:.1f} {bend:.1f},{y2:.1f} {end:.1f},{y2:.1f}"
         if number == 0:
-            edge.middle = bend, (y1 + y2) / 2 + shift
+            edge.middle = bend + way * 6, (y1 + 2 * y2) / 3 + shift
     edge.path = f"{path}H{target.x - way * (target.width / 2 + 2):.1f}"
 
 

@@ -40,7 +40,8 @@ class Message(NamedTuple):
     @property
     def gist(self) -> str:
         """What stands for the message in one line."""
-        return self.text or ", ".join(map(_part_gist, self.parts))
+        parts = [part for part in self.parts if part.get("type") != "reasoning"] or self.parts
+        return self.text or ", ".join(map(_part_gist, parts[:10]))
 
 
 def text_at(holder: Any, key: str) -> str:
@@ -56,6 +57,15 @@ def objects(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def is_message_list(value: Any) -> bool:
+    """True for messages that are written out in place, as other producers do."""
+    return bool(value) and isinstance(value, list) and all(map(_is_message, value))
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and "role" in value and isinstance(value.get("parts"), list)
+
+
 def replies(output: Any) -> list[Message]:
     """The messages in a model call's output."""
     values = output if isinstance(output, list) else [output]
@@ -63,7 +73,7 @@ def replies(output: Any) -> list[Message]:
 
 
 def gist(value: Any, length: int = 200) -> str:
-    """The beginning of any value on one line, at a cost that does not grow with the value."""
+    """The beginning of any value on one line, without writing out the rest."""
     pieces = []
     for piece in _pieces(value, is_top=True):
         pieces.append(piece[: length + 1])
@@ -76,6 +86,8 @@ def gist(value: Any, length: int = 200) -> str:
 def _pieces(value: Any, is_top: bool = False) -> Iterator[str]:
     if isinstance(value, dict) and MESSAGES_KEY in value:
         yield text_at(value, LAST_KEY) or "…"
+    elif is_message_list(value):
+        yield Message(value[-1]).gist
     elif isinstance(value, dict) and value:
         yield "" if is_top else "{"
         for index, (key, item) in enumerate(value.items()):

@@ -12,7 +12,6 @@ class Entry(NamedTuple):
     """`folded` counts the boxes below this one that the outline leaves out."""
 
     box: Box
-    level: int
     folded: int
 
 
@@ -28,7 +27,7 @@ def outline(tree: RunTree, selected: Box | None, *, everything: bool = False) ->
         return box.depth < deepest or (selected is not None and box.holds(selected))
 
     return [
-        Entry(box, box.depth, 0 if is_unfolded(box) or not _has_listed_child(box) else box.size - 1)
+        Entry(box, 0 if is_unfolded(box) or not _has_listed_child(box) else box.size - 1)
         for box in listed
         if box.parent is None or is_unfolded(box.parent)
     ]

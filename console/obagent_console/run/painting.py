@@ -14,7 +14,7 @@ from obagent_console.rendering.shortening import Limits, shortened
 from obagent_console.rendering.tree import tree
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import Message, text_at
+from obagent_console.run.messages import Message, is_message_list, text_at
 from obagent_console.web.templating import macros
 from obagent_semconv import json_text
 from obagent_semconv.payloads import MESSAGES_KEY, format_ranges
@@ -42,14 +42,20 @@ class Painter:
         """As it is, with the lists of messages that it refers to joined in."""
         lists = count()
 
-        def embed(item: dict[str, Any]) -> Markup | None:
-            messages = self._facts.referred(scope, item) if self._facts else None
+        def embed(item: Any) -> Markup | None:
+            messages = self._messages(scope, item)
             if messages is None:
                 return None
             draw = macros("values/messages.html").latest
             return Markup(draw(self, f"{key}.m{next(lists)}", scope, messages))
 
-        return self._paint(key, value, lambda shown: tree(shown, embed))
+        return self._paint(key, value, lambda shown: tree(shown, embed), _stands_for_messages)
+
+    def _messages(self, scope: str, value: Any) -> list[Message] | None:
+        if is_message_list(value):
+            return [Message(item) for item in value]
+        is_reference = isinstance(value, dict) and MESSAGES_KEY in value
+        return self._facts.referred(scope, value) if self._facts and is_reference else None
 
     def rendered(
         self, key: str, value: Any, name: str, view: Mapping[str, Any], scope: str = ""
@@ -75,9 +81,14 @@ class Painter:
     def reply(self, key: str, content: Any) -> Markup:
         """What a model wrote: Markdown, unless all of it is JSON."""
         text = as_text(content)
-        if text.lstrip()[:1] in ("{", "[") and _is_json(text):
-            return self.source(key, text, "json")
-        return self._paint(key, text, markdown)
+        return (
+            self.source(key, text, "json") if _is_json(text) else self._paint(key, text, markdown)
+        )
+
+    def result(self, key: str, value: Any, scope: str = "") -> Markup:
+        """What a tool returned, which is often JSON in a string."""
+        is_json = isinstance(value, str) and _is_json(value)
+        return self.source(key, value, "json") if is_json else self.value(key, value, scope)
 
     def attachment(self, key: str, part: dict[str, Any]) -> Markup:
         """A `blob`, `uri` or `file` part of a message."""
@@ -95,29 +106,40 @@ class Painter:
 
     def shelved(self, scope: str, messages: list[Message]) -> dict[str, str] | None:
         """In a file: puts the messages on the shelf, and gives the attributes that fetch them."""
-        if self.shelf is None:
+        if self.shelf is None or messages[0].number is None:
             return None
         numbered = {item.number: item for item in messages if item.number is not None}
         self.shelf.setdefault(scope, {}).update(numbered)
         numbers = [item.number for item in messages if item.number is not None]
         return {"data-scope": scope, "data-messages": format_ranges(numbers)}
 
-    def _fits(self, markup: Markup) -> bool:
-        allowed = _MAX_ELEMENTS if self.parts.has_room else _MAX_ELEMENTS // 100
+    def _has_room(self, key: str) -> bool:
+        """What had room once keeps it, so that nothing shrinks when the page is drawn again."""
+        return self.parts.shows(f"{key}+", wanted=True)
+
+    def _fits(self, key: str, markup: Markup) -> bool:
+        allowed = _MAX_ELEMENTS if self._has_room(key) else _MAX_ELEMENTS // 100
         return markup.count("</") <= allowed and len(markup) <= _MAX_UNASKED_CHARS
 
-    def _paint(self, key: str, value: Any, draw: Callable[[Any], Markup]) -> Markup:
-        start, was_cut = shortened(value, _AT_FIRST if self.parts.has_room else _WITHOUT_ROOM)
+    def _paint(
+        self,
+        key: str,
+        value: Any,
+        draw: Callable[[Any], Markup],
+        keep: Callable[[Any], bool] = lambda _: False,
+    ) -> Markup:
+        has_room = self._has_room(key)
+        start, was_cut = shortened(value, _AT_FIRST if has_room else _WITHOUT_ROOM, keep)
         if not was_cut:
             return self._all_or_nothing(key, draw(value), value)
         if self.parts.shows(key):
-            is_huge = shortened(value, _LAID_OUT)[1]
+            is_huge = shortened(value, _LAID_OUT, keep)[1]
             return self._wrap(key, code(as_text(value)) if is_huge else draw(value), True, value)
         body = draw(start)
-        return self._wrap(key, body if self._fits(body) else Markup(), False, value)
+        return self._wrap(key, body if self._fits(key, body) else Markup(), False, value)
 
     def _all_or_nothing(self, key: str, whole: Markup, value: Any) -> Markup:
-        is_shown = self._fits(whole) or self.parts.shows(key)
+        is_shown = self._fits(key, whole) or self.parts.shows(key)
         return self._wrap(key, whole if is_shown else Markup(), is_shown, value)
 
     def _wrap(self, key: str, body: Markup, is_whole: bool, value: Any) -> Markup:
@@ -129,9 +151,12 @@ class Painter:
         return self.spent(Markup(frame(key, body, is_whole, copy, len(text))))
 
 
+def _stands_for_messages(value: Any) -> bool:
+    return is_message_list(value) or (isinstance(value, dict) and MESSAGES_KEY in value)
+
+
 def _is_json(text: str) -> bool:
     try:
-        json_text.loads(text)
+        return isinstance(json_text.loads(text), dict | list)
     except ValueError:
         return False
-    return True

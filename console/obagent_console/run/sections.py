@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from obagent_console.reads.rows import Instance
 from obagent_console.run.facts import RunFacts
+from obagent_console.run.graph import Graph
 from obagent_console.run.messages import objects, objects_at, text_at
 from obagent_console.run.structure import (
     Structure,
@@ -12,6 +13,7 @@ from obagent_console.run.structure import (
     declaring_lines,
     differing_prompt,
     first_call,
+    observed_graph,
     observed_structure,
 )
 from obagent_console.run.tree import Box
@@ -71,29 +73,35 @@ class Output:
 
 @dataclass(slots=True, kw_only=True)
 class Sections:
+    local_name: str
     slots: list[Slot]
     declared: Structure | None
     observed: Structure | None
+    observed_graph: Graph | None
     structure_is_missing: bool
     sent_prompt: str | None
     declaring_lines: str
     output: Output
 
+    @property
+    def has_graph(self) -> bool:
+        return bool(self.observed_graph or (self.declared and self.declared.graph))
+
 
 def sections_of(facts: RunFacts, box: Box, instance: Instance) -> Sections:
     definition = facts.definition(instance)
     declared = declared_structure(definition, box)
-    call = first_call(
-        facts.tree, facts.tree.boxes.get(box.id, box), through_undeclared=bool(declared)
-    )
+    call = first_call(facts.tree, box, through_undeclared=bool(declared))
     observed = observed_structure(facts, call) if call and not declared else None
     run = facts.tree.flat.run
     local_name = instance.module_key.removeprefix(f"{run.project}.{run.agent}.")
     can_declare = not (instance.declared or box.is_stand_in or box.parent is None)
     return Sections(
+        local_name=local_name,
         slots=_slots(facts, instance, declared.slots if declared else []),
         declared=declared,
         observed=observed,
+        observed_graph=None if declared and declared.graph else observed_graph(definition, box),
         structure_is_missing=bool(instance.fingerprint)
         and (definition is None or definition.structure is None),
         sent_prompt=differing_prompt(facts, declared, call) if declared and call else None,

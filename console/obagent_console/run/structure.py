@@ -11,6 +11,7 @@ from obagent_console.run.messages import gist, objects, text_at
 from obagent_console.run.tree import Box, RunTree
 
 _MAX_SUGGESTED_SLOTS: Final = 6
+_SYSTEM_ROLES: Final = ("system", "developer")
 
 
 class Tool(NamedTuple):
@@ -89,6 +90,12 @@ def observed_structure(facts: RunFacts, call: FlowNode) -> Structure:
     )
 
 
+def observed_graph(definition: Definition | None, box: Box) -> Graph | None:
+    """The topology that capture saw, which is no part of any version."""
+    display = definition.display if definition and isinstance(definition.display, dict) else {}
+    return draw_graph(display.get("graph"), display.get("node_titles"), box)
+
+
 def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode | None:
     """The module's own first model call, perhaps made by a graph node that capture made up."""
     place = box.place + 1
@@ -104,7 +111,8 @@ def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode
 def differing_prompt(facts: RunFacts, declared: Structure, call: FlowNode) -> str | None:
     """The system prompt that was sent, if it is known whole and is not the declared one."""
     wanted, context = declared.system_prompt, facts.context(call)
-    is_known = context and all(m.value is not None and not (m.cut or m.masked) for m in context)
+    unsure = (m.value is None or (m.role in _SYSTEM_ROLES and (m.cut or m.masked)) for m in context)
+    is_known = context and not any(unsure)
     if not (wanted and isinstance(wanted, str) and is_known):
         return None
     sent = _system_prompt(facts, call)
@@ -142,7 +150,7 @@ def _quoted(text: str) -> str:
 
 def _system_prompt(facts: RunFacts, call: FlowNode) -> str:
     context = facts.context(call)
-    return "\n\n".join(m.text for m in context if m.role in ("system", "developer"))
+    return "\n\n".join(m.text for m in context if m.role in _SYSTEM_ROLES)
 
 
 def _tools(definitions: Any, sources: Any) -> list[Tool]:

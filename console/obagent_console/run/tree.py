@@ -60,6 +60,8 @@ class Box:
     steps: "list[list[Box]]" = field(default_factory=list, repr=False)
     step_number: int = 0
     depth: int = 0
+    # The nearest of this box and those above it that is a branch of a fan-out.
+    in_branch: "Box | None" = field(default=None, repr=False)
     # The place in `RunTree.order`, where its `size - 1` descendants follow it.
     place: int = 0
     size: int = 1
@@ -69,6 +71,19 @@ class Box:
     @property
     def kind(self) -> str:
         return self.row.kind if isinstance(self.row, Instance) else self.type
+
+    @property
+    def icon(self) -> str:
+        """A model call looks different from a module of the kind `llm`."""
+        return "chat" if self.type == "llm" else self.kind
+
+    @property
+    def branch(self) -> str:
+        """What the branch key adds to the title."""
+        key = getattr(self.row, "branch_key", "").removeprefix(f"{self.title}:")
+        if key.isdecimal():
+            return f"#{key}"
+        return "" if self.title.casefold().endswith(key.casefold()) else key
 
     @property
     def has_failed(self) -> bool:
@@ -193,6 +208,7 @@ class RunTree:
 def _append_step(owner: Box, step: list[Box]) -> None:
     for box in step:
         box.parent, box.depth, box.step_number = owner, owner.depth + 1, len(owner.steps)
+        box.in_branch = box if len(step) > 1 else owner.in_branch
     owner.steps.append(step)
 
 

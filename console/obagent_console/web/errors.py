@@ -24,12 +24,12 @@ def install(app: FastAPI) -> None:
     async def store_is_down(request: Request, error: Exception) -> Response:
         """The app's own handler logs the cause, and its answer is the one for programs."""
         refusal: Response | None = await for_programs(request, error) if for_programs else None
-        return refusal if refusal and not _wants_page(request) else _answer(request, error)
+        return refusal if refusal and not wants_page(request) else _answer(request, error)
 
     app.add_exception_handler(StoreUnavailable, store_is_down)
 
 
-def _wants_page(request: Request) -> bool:
+def wants_page(request: Request) -> bool:
     with answering(request):
         is_api = page_path().startswith("/api/")
     return not is_api and "text/html" in request.headers.get("accept", "")
@@ -42,7 +42,7 @@ def _answer(request: Request, error: Exception) -> Response:
         headers = {**HEADERS, **(getattr(error, "headers", None) or {})}
         if status == HTTPStatus.SERVICE_UNAVAILABLE:
             headers.setdefault("Retry-After", "2")
-        if not _wants_page(request):
+        if not wants_page(request):
             return JSONResponse({"detail": detail}, status, headers)
     return page(
         request,

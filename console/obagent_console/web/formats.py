@@ -42,9 +42,10 @@ def usd(value: float | None) -> str:
         return UNKNOWN
     if value == 0:
         return "$0"
-    if value < 0.0001:
-        return "<$0.0001"
-    return f"${value:,.2f}" if value >= 1 else f"${value:.4f}"
+    if value < 0.000001:
+        return "<$0.000001"
+    decimals = 2 if value >= 1 else 4 if value >= 0.001 else 5 if value >= 0.0001 else 6
+    return f"${value:,.{decimals}f}"
 
 
 def percent(share: float | None) -> str:

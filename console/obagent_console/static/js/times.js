@@ -4,7 +4,7 @@ import { all, onContent } from "./dom.js";
 
 const pageLanguage = document.documentElement.lang;
 // The browser's own region decides the order of a date, where it speaks the page's language.
-const locale =
+export const locale =
   navigator.languages.find((code) => code.startsWith(pageLanguage.slice(0, 2)))?.split("@")[0] ??
   pageLanguage;
 const fullTime = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "medium" });

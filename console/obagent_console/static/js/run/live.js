@@ -3,7 +3,7 @@
 import { all } from "../dom.js";
 import { hasUnansweredAsks, redraw, setOffline } from "./redraw.js";
 
-const RUNNING_MS = 500;
+const RUNNING_MS = 400;
 const LOST_MS = 3000;
 const SLOWEST_MS = 30_000;
 // The clocks of a running run move on even when nothing arrives.

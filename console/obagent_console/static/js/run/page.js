@@ -26,8 +26,8 @@ selectionHooks.remember = (id) => {
 };
 
 selectionHooks.fetch = (id, link) => {
-  // The outline moves within the timeline. All else there leads to the board.
-  if (link instanceof HTMLAnchorElement && all("#timeline").length && !link.matches(".entry")) {
+  // From the timeline, every link leads to the board.
+  if (link instanceof HTMLAnchorElement && all("#timeline").length) {
     location.assign(withSelection(link.href, id));
     return undefined;
   }

@@ -31,8 +31,8 @@ function markSelection() {
 
 /** Scrolls the outline alone, where `scrollIntoView` would move the page too. */
 function keepEntryInView() {
-  const [rows] = all("#outline-rows");
-  const entry = rows.querySelector("[aria-current]")?.getBoundingClientRect();
+  const [rows] = all("#outline");
+  const entry = rows?.querySelector("[aria-current]")?.getBoundingClientRect();
   if (!entry) return;
   const { top, bottom } = rows.getBoundingClientRect();
   const visibleBottom = Math.min(bottom, innerHeight);
@@ -61,7 +61,8 @@ export function reveal() {
     step.open = true;
   }
   const { top } = box.getBoundingClientRect();
-  if (top < 110 || top > innerHeight * 0.45) box.scrollIntoView({ block: "start" });
+  if (top < parseFloat(getComputedStyle(box).scrollMarginTop) || top > innerHeight * 0.45)
+    box.scrollIntoView({ block: "start" });
   (box.querySelector("summary") ?? box).focus({ preventScroll: true });
   keepEntryInView();
 }
@@ -112,7 +113,11 @@ on("click", "[data-failures]", (link, event) => {
   goTo(ids[(ids.indexOf(selectedId) + 1) % ids.length], link);
 });
 
-on("click", "[data-box] > summary", (head) => select(head.parentElement?.dataset.box ?? ""));
+on("click", "[data-box] > summary", (head) => {
+  select(head.parentElement?.dataset.box ?? "");
+  // A head that stuck to the top would leave the screen as its box closes.
+  requestAnimationFrame(() => head.scrollIntoView({ block: "nearest" }));
+});
 
 on("click", "[data-fold]", (button) => {
   const open = button.dataset.fold === "open";
