@@ -128,8 +128,8 @@ class _Values:
                 attributes[pair.key] = text
                 continue
             try:
-                attributes[pair.key] = self._value(value, 0)
-                if type(attributes[pair.key]) is not int and value.ByteSize() > MAX_VALUE_BYTES:
+                attributes[pair.key] = read = self._value(value, 0)
+                if not isinstance(read, int) and value.ByteSize() > MAX_VALUE_BYTES:
                     raise _RefusedError(f"is larger than {MAX_VALUE_BYTES // 2**20} MiB")
             except _RefusedError as reason:
                 raise _RefusedError(f"the attribute {pair.key[:100]!r} {reason}") from None

@@ -1,7 +1,6 @@
 """What a model call cost, from the user's own prices or those that `genai-prices` ships."""
 
 import json
-import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -14,8 +13,7 @@ from obagent_collector.usage import Usage
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-# Costs are whole numbers of 1e-12 USD, so that their sum does not depend on its order.
-PICO_PER_USD: Final = 10**12
+_MAX_RATE: Final = 10**9
 
 # These serve open models on the user's own machines, under names that others charge for.
 _SELF_HOSTED: Final = frozenset({"ollama", "vllm", "llamacpp", "llama.cpp", "lmstudio", "gpt4all"})
@@ -165,7 +163,7 @@ def _read_entry(model: str, entry: Any) -> _Rates:
             raise ValueError(
                 f"{model!r} has the unknown key {key!r}; use {', '.join(_Rates._fields)}"
             )
-        if type(rate) not in (int, float) or not 0 <= rate < math.inf:
+        if type(rate) not in (int, float) or not 0 <= rate < _MAX_RATE:
             raise ValueError(
                 f"{key} of {model!r} is {rate!r}; write a number of dollars, 0 or more"
             )

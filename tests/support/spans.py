@@ -35,7 +35,7 @@ def request_of(spans):
     request = ExportTraceServiceRequest()
     scopes = {}
     for span in spans:
-        origin = json.dumps([span.resource, span.scope])
+        origin = repr([span.resource, span.scope])
         if origin not in scopes:
             resource_spans = request.resource_spans.add()
             resource_spans.resource.attributes.extend(key_values(span.resource))

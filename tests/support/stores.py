@@ -5,6 +5,7 @@ chDB opens one directory a process, so the embedded ones share a temporary direc
 
 import atexit
 import functools
+import operator
 import os
 import shutil
 import tempfile
@@ -69,3 +70,13 @@ def deliver(store, *batches):
 def all_rows(store):
     """Every row of every public view, in a form that compares equal whatever their order."""
     return {view: sorted(map(repr, store.query(f"SELECT * FROM {view}"))) for view in PUBLIC_VIEWS}
+
+
+def rows_of(store, view, trace, order="started_at"):
+    sql = f"SELECT * FROM {view} WHERE trace_id = {{id:String}} ORDER BY {order}"
+    return store.query(sql, {"id": trace.id})
+
+
+def pick(rows, *columns):
+    """Rows as tuples of these columns, or as bare values for one column."""
+    return [operator.itemgetter(*columns)(row) for row in rows]

@@ -158,9 +158,9 @@ class SettledTrace:
             return
         # An undeclared root starts with its run's earliest span, so it may have been written on
         # the day of any span, and for any run that a span names or could fall back to.
-        trace_id = self._steps[0].row["trace_id"]
+        trace_id: str = self._steps[0].row["trace_id"]
         days = {step.row["start_ns"] // DAY_NS for step in self._steps}
-        for run_id in {trace_id, *(step.row.get("run_id", trace_id) for step in self._steps)}:
+        for run_id in {trace_id, *(s.row["run_id"] for s in self._steps if "run_id" in s.row)}:
             root, stale_days = self._roots.get(run_id), days
             if root is not None and root.id not in self._tree.by_id:
                 rows.add(root)

@@ -24,6 +24,8 @@ _SETTINGS: Final[dict[str, Any]] = {
     "input_format_parallel_parsing": 0,
     "input_format_skip_unknown_fields": 0,
 }
+# Settling must read what was just written, so reads and writes go to the same replica of a shard.
+_CLUSTER_SETTINGS: Final = {"load_balancing": "in_order", "prefer_localhost_replica": 0}
 
 
 class DataDirectory:
@@ -59,10 +61,8 @@ class DataDirectory:
     @classmethod
     def acquire(cls, path: Path) -> "DataDirectory":
         if find_spec("chdb") is None:
-            raise StoreError(
-                "The embedded store needs chDB. Install obagent-otel[embedded], "
-                "or give a ClickHouse server with --clickhouse."
-            )
+            # The command knows how this package was installed, and so how to add the extra.
+            raise ModuleNotFoundError("No module named 'chdb'", name="chdb")
         path = path.expanduser().resolve()
         if "?" in str(path):
             raise StoreError(
@@ -89,7 +89,7 @@ class DataDirectory:
                 DataDirectory._held = None
 
 
-def server_connector(url: str) -> Callable[[], Client]:
+def server_connector(url: str, is_cluster: bool) -> Callable[[], Client]:
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -105,7 +105,7 @@ def server_connector(url: str) -> Callable[[], Client]:
         dsn=parts._replace(path="").geturl(),
         interface=parts.scheme,
         secure=parts.scheme == "https",
-        settings=_SETTINGS,
+        settings=_SETTINGS | _CLUSTER_SETTINGS if is_cluster else _SETTINGS,
         autogenerate_session_id=False,
         connect_timeout=5,
         tz_mode="aware",

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 from obagent_collector.prices import Prices
 from obagent_collector.store.database import Database
 from obagent_collector.store.removal import DERIVED_TABLES, Removal
-from obagent_collector.store.settler import settle_traces, write_totals
+from obagent_collector.store.settler import rebuild_traces
 
 _TRACES_A_STEP: Final = 500
 
@@ -37,8 +37,7 @@ def reproject(
     ):
         trace_ids = [row["trace_id"] for row in found]
         with exclusive:
-            settle_traces(database, prices, trace_ids, with_unchanged=True)
-            write_totals(database, trace_ids)
+            rebuild_traces(database, prices, trace_ids)
         cursor, done = trace_ids[-1], done + len(trace_ids)
         database.insert("rebuilds", [{"generation": generation, "last_trace_id": cursor}])
         yield Progress(done, max(done, total))

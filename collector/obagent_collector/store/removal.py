@@ -12,16 +12,15 @@ from obagent_collector.projection.settling import SettledTrace
 from obagent_collector.projection.steps import Projector
 from obagent_collector.store.cluster import on_cluster
 from obagent_collector.store.database import Database
-from obagent_collector.store.settler import settle_traces, write_totals
+from obagent_collector.store.settler import rebuild_traces
 from obagent_collector.store.span_table import IN_TRACES, chunks, read_traces
+from obagent_collector.store.writing import announce
 
 # `steps` goes last: runs are looked up there, so a deletion that was cut short can be repeated.
 DERIVED_TABLES: Final = ("annotations", "instances", "runs", "steps")
 # As many as fit the 256 KiB of one statement.
 _IDS_A_STATEMENT: Final = 3000
 
-_RUNS_OF_USER: Final = """SELECT DISTINCT trace_id, run_id FROM steps FINAL
-WHERE user_id = {user_id:String} AND NOT deleted"""
 # Spans that name the user and are in no run of theirs: a request with no AI in it, for one.
 _TRACES_OF_USER: Final = """SELECT DISTINCT trace_id FROM spans WHERE arrayExists(
     name -> JSONExtractString(attributes, name) = {user_id:String}
@@ -36,19 +35,14 @@ class Removal:
         self._prices = prices
 
     def delete_run(self, run_id: str) -> int:
-        sql = "SELECT DISTINCT trace_id, run_id FROM steps WHERE run_id = {run_id:String}"
-        found = self._database.query(sql, {"run_id": run_id.lower()})
-        return self._delete_runs({(row["trace_id"], row["run_id"]) for row in found})
+        return self._delete_runs(self._runs_with("run_id", run_id.lower()))
 
     def delete_user(self, user_id: str) -> int:
         if not user_id:
             raise ValueError("The user id is empty, which would match every run without a user.")
-        parameters = {"user_id": user_id}
-        runs = {
-            (r["trace_id"], r["run_id"]) for r in self._database.query(_RUNS_OF_USER, parameters)
-        }
-        traces = {row["trace_id"] for row in self._database.query(_TRACES_OF_USER, parameters)}
-        return self._delete_runs(runs, traces, user_id)
+        naming = self._database.query(_TRACES_OF_USER, {"user_id": user_id})
+        traces = {row["trace_id"] for row in naming}
+        return self._delete_runs(self._runs_with("user_id", user_id), traces, user_id)
 
     def delete_before(self, cutoff: datetime) -> int:
         """Goes by time, not by a list of ids, since there can be millions."""
@@ -76,10 +70,10 @@ class Removal:
             self.mutate(table, f"DELETE WHERE {start} AND trace_id NOT IN {spared}")
         # A clock that runs ahead does not keep a trace for ever.
         self._delete_traces([row["trace_id"] for row in astride if row["is_over"]])
-        self.delete_unused_structures()
+        self._delete_unused_structures()
         return count
 
-    def delete_unused_structures(self) -> None:
+    def _delete_unused_structures(self) -> None:
         """A structure is shared between runs, and goes with the last of them that carried it."""
         unused = self._database.query(
             "SELECT DISTINCT structure_id FROM structures "
@@ -94,6 +88,14 @@ class Removal:
         cluster = self._database.cluster
         for sql in on_cluster(statement, cluster) if cluster else [statement]:
             self._database.command(sql, {"mutations_sync": 2, "max_query_size": 64 * 2**20})
+
+    def _runs_with(self, column: str, value: str) -> set[tuple[str, str]]:
+        found = self._database.query(
+            "SELECT DISTINCT trace_id, run_id FROM steps FINAL "
+            f"WHERE {column} = {{value:String}} AND NOT deleted",
+            {"value": value},
+        )
+        return {(row["trace_id"], row["run_id"]) for row in found}
 
     def _delete_runs(
         self, runs: set[tuple[str, str]], more_traces: Collection[str] = (), user_id: str = ""
@@ -111,8 +113,7 @@ class Removal:
         self._delete_traces(sorted(doomed.keys() - shared))
         for trace_id in shared:
             self._delete_within(trace_id, doomed[trace_id], set(present[trace_id]), user_id)
-        if doomed:
-            self.delete_unused_structures()
+        self._delete_unused_structures()
         return count
 
     def _runs_by_trace(self, trace_ids: list[str]) -> dict[str, dict[str, str]]:
@@ -153,11 +154,12 @@ class Removal:
         here = f"trace_id = {format_query_value(trace_id)}"
         for some_ids in chunks(span_ids, _IDS_A_STATEMENT):
             self.mutate("spans", f"DELETE WHERE {here} AND span_id IN {_sql_list(some_ids)}")
-        # Rows made from fewer spans have lower versions, so the old ones must go first.
+        # Rows made from fewer spans have lower versions, so the old ones must go first. Should we
+        # stop half way, the next settling brings the other runs back.
+        announce(self._database, trace_ids=[trace_id], rebuild=True)
         for table in DERIVED_TABLES:
             self.mutate(table, f"DELETE WHERE {here}")
-        settle_traces(self._database, self._prices, [trace_id], with_unchanged=True)
-        write_totals(self._database, [trace_id])
+        rebuild_traces(self._database, self._prices, [trace_id])
 
 
 def _add_nested(run_ids: set[str], parents: dict[str, str]) -> None:

@@ -36,15 +36,12 @@ def migrate(database: Database) -> None:
         # Ours may not exist yet, and a statement that names a missing database as its own fails.
         client.database = "system"
         try:
-            engines = dict(
-                client.query(
-                    "SELECT name, engine FROM system.tables WHERE database = {name:String}",
-                    {"name": database.name},
-                ).result_rows  # type: ignore[arg-type]
-            )
+            sql = "SELECT name, engine FROM system.tables WHERE database = {name:String}"
+            tables = client.query(sql, {"name": database.name}).result_rows
+            engines = {table[0]: table[1] for table in tables}
             if not engines:
                 create = "CREATE DATABASE IF NOT EXISTS obagent"
-                client.command(*adapted(create, database.name, database.cluster))
+                client.command(adapted(create, database.name, database.cluster)[0])
         finally:
             client.database = database.name
     applied: set[int] = set()

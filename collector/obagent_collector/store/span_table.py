@@ -48,6 +48,7 @@ def span_row(span: Span, projected: Projected, received_ms: int) -> Row:
         "origin": span.origin.json,
         "is_marker": projected.is_marker,
         "step_day": _day(min(start_ns, MAX_TIME_NS) // DAY_NS),
+        "is_plain": projected.is_plain,
         "needs_settling": projected.needs_settling,
         "has_usage": projected.has_usage,
         "received_ms": received_ms,

@@ -55,7 +55,7 @@ class Store:
         database: str | None = None,
     ) -> Self:
         """Connects on first use. The database is the URL's path, or else `obagent`."""
-        connector = server_connector(url)
+        connector = server_connector(url, bool(cluster))
         return cls(Database(database or database_in(url) or "obagent", cluster, connector), prices)
 
     @property

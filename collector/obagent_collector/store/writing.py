@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from obagent_collector.prices import Prices
 from obagent_collector.projection.rows import Rows
@@ -35,7 +35,8 @@ def write_spans(
     # Only now: a rebuild that began earlier may have passed these traces by, and one that begins
     # later will find them.
     write_rows(database, rows, current_generation(database))
-    announce(database, {span.trace_id for span in spans}, heard, received_ms)
+    trace_ids = list({span.trace_id for span in spans})
+    announce(database, received_ms=received_ms, trace_ids=trace_ids, heard=list(heard))
 
 
 def write_rows(database: Database, rows: Rows, generation: int) -> None:
@@ -55,16 +56,10 @@ def write_rows(database: Database, rows: Rows, generation: int) -> None:
     database.insert("annotations", rows.annotations)
 
 
-def announce(
-    database: Database, trace_ids: Iterable[str], heard: Iterable[str], received_ms: int
-) -> None:
-    arrival = {
-        "received_ms": received_ms,
-        "write_id": uuid.uuid4().hex,
-        "trace_ids": list(trace_ids),
-        "heard": list(heard),
-    }
-    database.insert("arrivals", [arrival])
+def announce(database: Database, **arrival: object) -> None:
+    """Leaves work for the next `settle_once` of any collector."""
+    row = {"received_ms": now_ms(), "write_id": uuid.uuid4().hex, **arrival}
+    database.insert("arrivals", [row])
 
 
 def current_generation(database: Database) -> int:

@@ -19,13 +19,14 @@ CREATE TABLE IF NOT EXISTS obagent.spans
     status_message String CODEC(ZSTD(1)),
     trace_state String,
     flags UInt32,
-    attributes String CODEC(ZSTD(1)) COMMENT 'JSON object',
-    events String CODEC(ZSTD(1)) COMMENT 'JSON array, or empty',
-    links String CODEC(ZSTD(1)) COMMENT 'JSON array, or empty',
-    original String CODEC(ZSTD(1)) COMMENT 'Base64 protobuf, only where JSON would lose something',
-    origin LowCardinality(String) CODEC(ZSTD(1)) COMMENT 'JSON: the resource and the scope',
+    attributes String COMMENT 'JSON object' CODEC(ZSTD(1)),
+    events String COMMENT 'JSON array, or empty' CODEC(ZSTD(1)),
+    links String COMMENT 'JSON array, or empty' CODEC(ZSTD(1)),
+    original String COMMENT 'Base64 protobuf, only where JSON would lose something' CODEC(ZSTD(1)),
+    origin LowCardinality(String) COMMENT 'JSON: the resource and the scope' CODEC(ZSTD(1)),
     is_marker Bool,
     step_day Date COMMENT 'The day of its row in `steps`, which for a marker is that of its parent',
+    is_plain Bool COMMENT 'Makes no run by itself',
     needs_settling Bool,
     has_usage Bool COMMENT 'A model call, or tokens stated on a root',
     received_ms Int64 CODEC(Delta, ZSTD(1)),
@@ -51,6 +52,7 @@ CREATE TABLE IF NOT EXISTS obagent.traces
     first_start SimpleAggregateFunction(min, DateTime64(9, 'UTC')),
     last_end_ns SimpleAggregateFunction(max, UInt64),
     last_received_ms SimpleAggregateFunction(max, Int64),
+    is_plain SimpleAggregateFunction(min, Bool),
     needs_settling SimpleAggregateFunction(max, Bool),
     has_usage SimpleAggregateFunction(max, Bool)
 )
@@ -65,6 +67,7 @@ SELECT
     min(started_at) AS first_start,
     max(greatest(start_ns, end_ns)) AS last_end_ns,
     max(received_ms) AS last_received_ms,
+    min(is_plain) AS is_plain,
     max(needs_settling) AS needs_settling,
     max(has_usage) AS has_usage
 FROM obagent.spans
@@ -82,7 +85,7 @@ CREATE TABLE IF NOT EXISTS obagent.steps
     end_ns Int64 CODEC(Delta, ZSTD(1)),
     status LowCardinality(String),
     ok Nullable(Bool),
-    input String CODEC(ZSTD(1)) COMMENT 'Slots, or the arguments of a tool',
+    input String COMMENT 'Slots, or the arguments of a tool' CODEC(ZSTD(1)),
     output String CODEC(ZSTD(1)),
     error_type LowCardinality(String),
     error String CODEC(ZSTD(1)),
@@ -138,12 +141,12 @@ CREATE TABLE IF NOT EXISTS obagent.steps
     cached_input_tokens Nullable(UInt64) CODEC(ZSTD(1)),
     cache_write_tokens Nullable(UInt64) CODEC(ZSTD(1)),
     reasoning_tokens Nullable(UInt64) CODEC(ZSTD(1)),
-    cost Nullable(Int64) CODEC(ZSTD(1)) COMMENT 'In 1e-12 USD, so that a sum is the same in any order',
+    cost Nullable(Int64) COMMENT 'In 1e-12 USD, so that a sum is the same in any order' CODEC(ZSTD(1)),
     tool_call_id String CODEC(ZSTD(1)),
 
     payload_scope String CODEC(ZSTD(1)),
-    payloads Array(String) CODEC(ZSTD(1)) COMMENT 'What this span delivered; its replies come last',
-    payload_numbers Array(Int64) CODEC(ZSTD(1)) COMMENT '-1 for a reply that took no number',
+    payloads Array(String) COMMENT 'What this span delivered; its replies come last' CODEC(ZSTD(1)),
+    payload_numbers Array(Int64) COMMENT '-1 for a reply that took no number' CODEC(ZSTD(1)),
     reply_count UInt32,
     input_ranges String CODEC(ZSTD(1)),
     tools_number Nullable(Int64),
@@ -176,7 +179,7 @@ SETTINGS index_granularity = 1024, max_bytes_to_merge_at_max_space_in_pool = 800
     min_bytes_for_wide_part = 100000000;
 
 -- The runs in order of time, narrow enough to filter whole. A run's root is its entry. Until the
--- root arrives, the earliest span that names the run stands in, once for each day.
+-- root arrives, the earliest span that names the run stands in.
 CREATE TABLE IF NOT EXISTS obagent.runs
 (
     day Date,
@@ -194,6 +197,7 @@ CREATE TABLE IF NOT EXISTS obagent.runs
     user_id String CODEC(ZSTD(1)),
     trial_id LowCardinality(String),
     parent_run_id String,
+    is_root Bool,
     deleted Bool,
     generation UInt16,
     rank UInt256 CODEC(ZSTD(1)),
@@ -204,18 +208,17 @@ ENGINE = ReplacingMergeTree(rank)
 ORDER BY (day, trace_id, entry)
 SETTINGS index_granularity = 2048;
 
--- A root that lasts past midnight takes back the stand-ins of its later days.
 CREATE MATERIALIZED VIEW IF NOT EXISTS obagent.steps_to_runs TO obagent.runs AS
 SELECT
-    toDate(s.started_at) + later AS day,
+    toDate(started_at) AS day,
     trace_id,
     if(is_placed, run_id, span_id) AS entry,
     run_id,
     started_at,
     if(is_root, s.end_ns, 0) AS end_ns,
     if(is_root, s.status, 'running') AS status,
-    project, agent, environment, release, session_id, user_id, trial_id, parent_run_id,
-    if(is_root, s.deleted OR later > 0, run_has_root) AS deleted,
+    project, agent, environment, release, session_id, user_id, trial_id, parent_run_id, is_root,
+    if(is_root, s.deleted, run_has_root) AS deleted,
     generation,
     bitShiftLeft(toUInt256(generation), 129) + bitShiftLeft(toUInt256(is_root), 128)
         + if(
@@ -224,11 +227,6 @@ SELECT
             bitShiftLeft(toUInt128(spans_read), 64) + toUInt128(9223372036854775807 - start_ns)
         ) AS rank
 FROM obagent.steps AS s
-ARRAY JOIN range(toUInt16(1 + if(
-    is_root AND is_placed,
-    least(366, greatest(0, intDiv(s.end_ns, 86400000000000) - intDiv(start_ns, 86400000000000))),
-    0
-))) AS later
 WHERE is_root OR (is_placed AND type != 'alert' AND NOT s.deleted);
 
 -- Finished instances in order of module. Their totals are filled in by the pass after a write.
@@ -247,6 +245,7 @@ CREATE TABLE IF NOT EXISTS obagent.instances
     kind LowCardinality(String),
     name String CODEC(ZSTD(1)),
     declared Bool,
+    is_root Bool,
     status LowCardinality(String),
     ok Nullable(Bool),
     slots_hash String CODEC(ZSTD(1)),
@@ -271,6 +270,7 @@ CREATE TABLE IF NOT EXISTS obagent.instances
     started_at DateTime64(9, 'UTC') MATERIALIZED fromUnixTimestamp64Nano(start_ns, 'UTC')
         CODEC(ZSTD(1)),
     rank UInt256 MATERIALIZED bitShiftLeft(toUInt256(version), 32) + steps_read CODEC(ZSTD(1)),
+    INDEX by_root is_root TYPE minmax GRANULARITY 1,
     INDEX by_module module_key TYPE bloom_filter(0.001) GRANULARITY 1,
     INDEX by_run run_id TYPE bloom_filter(0.001) GRANULARITY 1
 )
@@ -281,16 +281,16 @@ SETTINGS index_granularity = 4096;
 CREATE MATERIALIZED VIEW IF NOT EXISTS obagent.steps_to_instances TO obagent.instances AS
 SELECT
     stated_key, trace_id, span_id, run_id, start_ns, end_ns, module_key, fingerprint, structure_id,
-    variant, kind, name, declared, status, ok, slots_hash, task_id, project, agent, environment,
-    release, trial_id, deleted OR status = 'running' AS deleted, generation, version
+    variant, kind, name, declared, is_root, status, ok, slots_hash, task_id, project, agent,
+    environment, release, trial_id, deleted OR status = 'running' AS deleted, generation, version
 FROM obagent.steps
 WHERE type = 'module' AND finished;
 
 -- Each distinct structure once, however many runs carried it. Its id is a hash of its content.
 CREATE TABLE IF NOT EXISTS obagent.structures
 (
-    module_key String,
-    fingerprint String,
+    module_key LowCardinality(String),
+    fingerprint LowCardinality(String),
     structure_id String,
     structure String CODEC(ZSTD(1)),
     display String CODEC(ZSTD(1)),
@@ -338,12 +338,14 @@ CREATE TABLE IF NOT EXISTS obagent.arrivals
     received_ms Int64,
     write_id String,
     trace_ids Array(String) CODEC(ZSTD(1)),
-    heard Array(String) CODEC(ZSTD(1)) COMMENT 'Trace id, then the run id where the span gave it',
-    done Bool
+    heard Array(String) COMMENT 'Trace id, then the run id where the span gave it' CODEC(ZSTD(1)),
+    rebuild Bool COMMENT 'The traces have lost rows, so write even those that need no settling',
+    done Bool,
+    written_at DateTime('UTC') DEFAULT now()
 )
 ENGINE = ReplacingMergeTree(done)
 ORDER BY (received_ms, write_id)
-TTL toDateTime(intDiv(received_ms, 1000)) + INTERVAL 5 MINUTE DELETE WHERE done
+TTL written_at + INTERVAL 5 MINUTE DELETE WHERE done
 SETTINGS index_granularity = 64;
 
 -- How far each `reproject` has come. The highest generation is the one that writers use.

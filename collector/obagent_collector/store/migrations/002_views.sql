@@ -203,8 +203,8 @@ WHERE NOT deleted;
 CREATE OR REPLACE VIEW obagent.oa_module_outcome AS
 SELECT
     module_key, fingerprint, variant, run_id, trace_id, span_id AS inst_id, kind, name AS title,
-    declared, status, ok, slots_hash, task_id, project, agent, environment, release, trial_id,
-    started_at,
+    declared, is_root, status, ok, slots_hash, task_id, project, agent, environment, release,
+    trial_id, started_at,
     fromUnixTimestamp64Nano(end_ns, 'UTC') AS ended_at,
     (end_ns - start_ns) / 1e6 AS duration_ms,
     models, llm_calls, uncounted_calls, unpriced_calls, input_tokens, output_tokens,
@@ -218,12 +218,12 @@ SELECT
 FROM
 (
     SELECT
-        toString(module_key) AS module_key,
-        toString(fingerprint) AS fingerprint,
+        module_key,
+        fingerprint,
         argMin(i.kind, (start_ns, span_id)) AS kind,
         argMin(name, (start_ns, span_id)) AS title,
         max(i.declared) AS declared,
-        argMaxIf(toString(i.structure_id), (start_ns, span_id), i.structure_id != '') AS structure_id,
+        argMaxIf(i.structure_id, (start_ns, span_id), i.structure_id != '') AS structure_id,
         min(started_at) AS first_seen,
         max(started_at) AS last_seen
     FROM obagent.instances AS i FINAL
@@ -282,16 +282,20 @@ SELECT
     ) AS `Events.Timestamp`,
     CAST(arrayMap(e -> JSONExtractString(e, 'name'), event_list), 'Array(LowCardinality(String))')
         AS `Events.Name`,
-    CAST(
-        arrayMap(e -> JSONExtractKeysAndValues(e, 'attributes', 'String'), event_list),
-        'Array(Map(LowCardinality(String), String))'
+    arrayMap(
+        e -> CAST(
+            JSONExtractKeysAndValues(e, 'attributes', 'String'), 'Map(LowCardinality(String), String)'
+        ),
+        event_list
     ) AS `Events.Attributes`,
     arrayMap(l -> JSONExtractString(l, 'trace_id'), link_list) AS `Links.TraceId`,
     arrayMap(l -> JSONExtractString(l, 'span_id'), link_list) AS `Links.SpanId`,
     arrayMap(l -> JSONExtractString(l, 'trace_state'), link_list) AS `Links.TraceState`,
-    CAST(
-        arrayMap(l -> JSONExtractKeysAndValues(l, 'attributes', 'String'), link_list),
-        'Array(Map(LowCardinality(String), String))'
+    arrayMap(
+        l -> CAST(
+            JSONExtractKeysAndValues(l, 'attributes', 'String'), 'Map(LowCardinality(String), String)'
+        ),
+        link_list
     ) AS `Links.Attributes`
 FROM obagent.spans FINAL
 WHERE NOT is_marker;
