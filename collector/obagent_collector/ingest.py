@@ -21,10 +21,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from obagent_collector import metrics
 from obagent_collector.decoding import decode_request
 from obagent_collector.log import logger, warn_sparingly
-from obagent_semconv.otlp_json import Decoded
-from obagent_collector.refusals import MIB, Overloaded, Refusal, StoreDown, Unstorable
+from obagent_collector.refusals import MIB, Malformed, Overloaded, Refusal, StoreDown, Unstorable
 from obagent_collector.spans import Span
 from obagent_collector.store import Store, StoreUnavailable
+from obagent_semconv.otlp_json import Decoded, NotOtlp
 
 # Rows take several times the memory of their spans while they are built.
 _WRITE_BYTES: Final = 16 * MIB
@@ -194,6 +194,9 @@ class Ingest:
 
 
 def _spans_of(read: Callable[[], Decoded]) -> tuple[list[Span], list[str]]:
-    request, unread = read()
+    try:
+        request, unread = read()
+    except NotOtlp as error:
+        raise Malformed(str(error)) from None
     decoded = decode_request(request)
     return decoded.spans, unread + decoded.rejections

@@ -11,11 +11,11 @@ from starlette.routing import Route
 from obagent_collector import access
 from obagent_collector.ingest import Ingest
 from obagent_collector.receivers import protobuf
-from obagent_semconv import otlp_json
 from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import NotCollector, NotTraces, Refusal, UnsupportedEncoding
 from obagent_collector.settings import Settings
+from obagent_semconv import otlp_json
 
 _PROTOBUF: Final = "application/x-protobuf"
 _JSON: Final = "application/json"

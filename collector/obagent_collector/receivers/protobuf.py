@@ -3,8 +3,8 @@
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from obagent_semconv.otlp_json import MAX_MESSAGE_DEPTH, Decoded
 from obagent_collector.refusals import Malformed
+from obagent_semconv.otlp_json import MAX_MESSAGE_DEPTH, Decoded
 
 
 def loads(body: bytes | bytearray) -> Decoded:
