@@ -9,6 +9,7 @@ from langchain_core.tracers.context import register_configure_hook
 from obagent_otel._capture import links
 from obagent_otel._capture.handler import Handler
 from obagent_otel._recording import context, roots
+from obagent_otel.config import sdk_config
 
 _handler = Handler()
 
@@ -19,9 +20,15 @@ class _Hook:
     def get(self) -> Handler | None:
         activation = context.current_activation()
         if activation is not None:
-            return _handler if activation.frame.run.captures else None
-        # Outside a run there is only the warning to give, for a thread that lost its context.
-        return _handler if roots.open_runs else None
+            run = activation.frame.run
+            return _handler if run.captures or run.hub is not None else None
+        # Outside a run there are the configured observers, and a warning for a lost thread.
+        return _handler if roots.open_runs or sdk_config().observers else None
+
+
+def extend_handler(subclass: type[Handler]) -> None:
+    """In place, since calls that are under way have passed this very object to their children."""
+    _handler.__class__ = subclass
 
 
 @cache

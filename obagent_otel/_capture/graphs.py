@@ -144,6 +144,8 @@ def _node_started(
 
     if name.endswith(_MIDDLEWARE_HOOKS):
         link.start_late = start
+        # It starts under the lock, where no observer may run.
+        frame.is_quiet = True
     else:
         start()
 

@@ -14,7 +14,6 @@ from obagent_otel._recording.calls import ModelFrame, RetrievalFrame, ToolFrame
 from obagent_otel._recording.endings import ending_of
 from obagent_otel._recording.usage import usage_of
 from obagent_otel._recording.values import text_of
-from obagent_semconv import otel
 
 # LangChain's names for the providers that the GenAI conventions spell differently.
 _PROVIDERS = {
@@ -185,14 +184,15 @@ def _model_started(
     model = metadata.get("ls_model_name") or parameters.get("model") or parameters.get("model_name")
     provider = metadata.get("ls_provider") or ""
     frame = ModelFrame(place.frame, str(model or ""), _PROVIDERS.get(provider, provider), operation)
-    with guard:
-        frame.set_request(list(messages), parameters)
+    if frame.run.recording:
+        with guard:
+            frame.set_request(list(messages), parameters)
     place.start(place.link(run_id), frame)
 
 
 def _record_response(frame: ModelFrame, response: LLMResult, reason: str = "") -> None:
     generations = response.generations[0] if response.generations else []
-    if not generations:
+    if not generations or not frame.run.recording:
         return
     messages = [getattr(one, "message", None) or AIMessage(one.text) for one in generations]
     details = [
@@ -203,10 +203,7 @@ def _record_response(frame: ModelFrame, response: LLMResult, reason: str = "") -
     # Each of several choices repeats the usage of the whole call.
     frame.set_usage(usage_of(messages[0], report))
     first = report | details[0]
-    if model := first.get("model_name") or first.get("model"):
-        frame.sheet.attributes[otel.RESPONSE_MODEL] = str(model)
-    if response_id := first.get("id"):
-        frame.sheet.attributes[otel.RESPONSE_ID] = str(response_id)
+    frame.set_answerer(first.get("model_name") or first.get("model"), first.get("id"))
     reasons = [
         str(reason or one.get("finish_reason") or one.get("stop_reason") or "") for one in details
     ]

@@ -43,7 +43,7 @@ def model_call(
     frame.start(alone())
     copier = Copier()
     content, reasoning, calls = copier.copy(list(reply))
-    calls = [_tool_call(call) for call in (calls if isinstance(calls, list) else [calls]) if call]
+    calls = tool_calls_in(calls)
     frame.expect_tool_calls([call["id"] for call in calls])
     if not isinstance(content, str | list | None):
         content = dumps(content).decode()
@@ -86,8 +86,7 @@ def note(parent: Frame, text: str, label: str, ok: bool | None) -> None:
 
 
 def conversation(parent: Frame, given: Any) -> None:
-    is_state = isinstance(given, Mapping) and "messages" in given
-    messages = _as_messages(given["messages"] if is_state else given or [])
+    messages = messages_in(given)
     if messages is None:
         warn_once(
             "obagent: record_messages could not read its argument, and recorded nothing. Pass a "
@@ -95,19 +94,32 @@ def conversation(parent: Frame, given: Any) -> None:
         )
         return
     asked: dict[str, Any] = {}
+    recorded = set(parent.run.recorded_ids.copy())
     for position, message in enumerate(messages):
         if message.type in ("ai", "AIMessageChunk"):
             asked.update({call["id"]: call for call in message.tool_calls})
+            if message.id in recorded:
+                continue
             frame = _model_frame(parent, message.response_metadata.get("model_name", ""))
             frame.set_request(messages[:position], {})
             frame.start(alone())
             frame.set_replies([message], [""])
             frame.set_usage(usage_of(message))
             frame.end()
-        elif message.type == "tool":
+        elif message.type == "tool" and message.tool_call_id not in recorded:
             call = asked.get(message.tool_call_id, {})
             name = call.get("name") or message.name or "tool"
             tool_call(parent, name, call.get("args"), message, None, message.tool_call_id)
+
+
+def messages_in(given: Any) -> list[Any] | None:
+    is_state = isinstance(given, Mapping) and "messages" in given
+    return _as_messages(given["messages"] if is_state else given or [])
+
+
+def tool_calls_in(calls: Any) -> list[dict[str, Any]]:
+    """`calls` are JSON values."""
+    return [_tool_call(call) for call in (calls if isinstance(calls, list) else [calls]) if call]
 
 
 def _model_frame(parent: Frame, model: str = "") -> ModelFrame:

@@ -19,6 +19,9 @@ from obagent_semconv import attributes as oa
 from obagent_semconv import otel, variant
 from obagent_semconv.payloads import format_ranges
 
+# Begins what AlertPolicy adds to a system prompt.
+ALERTS_HEADING = "[OBSERVER MONITORING ALERTS]"
+
 _STANDARD_PARAMETERS = {
     "temperature": (otel.REQUEST_TEMPERATURE, float),
     "top_p": (otel.REQUEST_TOP_P, float),
@@ -88,7 +91,10 @@ class ModelFrame(Frame):
                 if message.type != "system":
                     break
                 prompts.append(str(message.text))
-            seen = _variant("\n\n".join(prompts), tools_json, self.model)
+            # Alerts come and go with the run, and make no new variant of the module.
+            prompt, has_alerts, _ = "\n\n".join(prompts).partition(ALERTS_HEADING)
+            prompt = prompt.removesuffix("\n\n") if has_alerts else prompt
+            seen = _variant(prompt, tools_json, self.model)
             for owner in lacking:
                 owner.variant = seen
 
@@ -104,6 +110,8 @@ class ModelFrame(Frame):
         """Records LangChain messages. A reason may be empty when the provider gave none."""
         reasons = []
         for message, reason in zip(messages, finish_reasons, strict=True):
+            if message.id:
+                self.run.recorded_ids.append(message.id)
             calls = getattr(message, "tool_calls", ())
             self.expect_tool_calls([call.get("id") for call in calls])
             reasons.append(reason or ("tool_call" if calls else "stop"))
@@ -133,6 +141,12 @@ class ModelFrame(Frame):
                 waves.clear()
             waves.update(dict.fromkeys(filter(None, call_ids), Wave(known=True)))
 
+    def set_answerer(self, model: object, response_id: object) -> None:
+        if model:
+            self.sheet.attributes[otel.RESPONSE_MODEL] = str(model)
+        if response_id:
+            self.sheet.attributes[otel.RESPONSE_ID] = str(response_id)
+
     def set_usage(self, usage: Usage) -> None:
         self.sheet.attributes.update(usage.attributes())
 
@@ -145,6 +159,7 @@ class ToolFrame(Frame):
         self.sheet.attributes[otel.TOOL_NAME] = tool
         if call_id:
             self.sheet.attributes[otel.TOOL_CALL_ID] = str(call_id)
+            self.run.recorded_ids.append(call_id)
 
     def start(self, wave: Wave | None = None) -> None:
         asked_together = self.run.tool_waves.pop(self.call_id or "", None)

@@ -76,14 +76,14 @@ class Frame:
         return self.ticket.span_id
 
     def start(self, wave: flow.Wave | None = None) -> None:
-        if self.run.outlet is None:
-            return
-        with guard:
-            if self.caller is not None and self.caller.admit(self, wave):
-                return
-            with process.lock:
-                flow.place(self, wave)
-            self.open_span()
+        if self.run.outlet is not None:
+            with guard:
+                if self.caller is None or not self.caller.admit(self, wave):
+                    with process.lock:
+                        flow.place(self, wave)
+                    self.open_span()
+        if self.run.hub is not None:
+            self.run.hub.started(self)
 
     def open_span(self) -> None:
         assert self.run.outlet is not None
@@ -96,6 +96,8 @@ class Frame:
 
     def end(self, ending: Ending = endings.RETURNED) -> None:
         """Only the first call counts."""
+        if self.run.hub is not None and self.ending is None:
+            ending = self.run.hub.ending(self, ending)
         with process.lock:
             if self.ending is not None:
                 return

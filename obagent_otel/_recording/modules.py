@@ -1,7 +1,7 @@
 """The frame of a module instance: its input, structure, flow and output."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from obagent_otel._guard import guard
 from obagent_otel._recording import endings, process, structures
@@ -12,6 +12,9 @@ from obagent_otel._recording.runs import Run
 from obagent_otel._spans import SpanData
 from obagent_semconv import attributes as oa
 from obagent_semconv.text import storable
+
+if TYPE_CHECKING:
+    from obagent_otel._observing.sites import Post
 
 KINDS = tuple(oa.MEMBERS[oa.KIND])
 # Set on a decorated function, so that a graph's structure can name the module of its node.
@@ -38,6 +41,10 @@ class ModuleFrame(Frame):
     open_graphs = 0
     # Whether the state that such a graph starts and ends with is this module's input and output.
     mirrors_graph = False
+    # The observers of this module and all beneath it.
+    post: "Post | None" = None
+    # Whether observers hear nothing of its start and end.
+    is_quiet = False
 
     def __init__(
         self, run: Run, parent: Frame | None, key: str, kind: str, *, declared: bool = True
@@ -66,7 +73,8 @@ class ModuleFrame(Frame):
     def declare(self, declaration: dict[str, Any]) -> None:
         """Adds to the structure. An empty declaration still gives the module a version."""
         self.declaration.update(declaration)
-        if self.run.recording:
+        # Capture names a graph's nodes by the structure, also when it only serves observers.
+        if self.run.recording or self.run.captures:
             with guard:
                 structures.describe(self, declaration)
                 self.version = structures.version_of(self)

@@ -73,16 +73,20 @@ class Payloads:
 
     def _learn(self, key: Any, fields: dict[str, Any], name: str) -> Payload:
         plain = _plain_copy(fields, 0)
-        if plain is not _NOT_PLAIN and key == fields.get("id"):
-            # A message is often met once before LangGraph gives it an id, and must be masked once.
-            earlier = self._seen.get(_key_without_id(fields))
-            if earlier and fields["type"] != "ai" and earlier[0] == plain | {"id": None}:
-                self._seen[key] = (plain, earlier[1])
-                return earlier[1]
-        copier = Copier()
-        payload = self.of_genai(to_genai(copier.copy(fields)), name, cut=copier.cut)
+        # A system prompt is made anew, with a new id, for every call.
+        by_content = plain is not _NOT_PLAIN and fields["type"] in ("system", "human", "tool")
+        twin = self._seen.get(_key_without_id(fields)) if by_content else None
+        if twin is not None and twin[0] | {"id": plain["id"]} == plain:
+            payload = twin[1]
+        else:
+            copier = Copier()
+            payload = self.of_genai(to_genai(copier.copy(fields)), name, cut=copier.cut)
+        if len(self._seen) >= _MAX_REMEMBERED:
+            self._seen.clear()
         if plain is not _NOT_PLAIN:
             self._seen[key] = (plain, payload)
+        if by_content:
+            self._seen[_key_without_id(fields)] = (plain, payload)
         return payload
 
     def of_genai(self, message: dict[str, Any], name: str, *, cut: bool = False) -> Payload:
@@ -97,8 +101,8 @@ class Payloads:
         payload.text = text_of_message(message)
         if len(payload.text) > _MAX_LAST_CHARS:
             payload.text = payload.text[:_MAX_LAST_CHARS] + cut_label("the message has the rest")
-        if max(len(self._by_json), len(self._seen)) >= _MAX_REMEMBERED:
-            self._by_json, self._seen = {}, {}
+        if len(self._by_json) >= _MAX_REMEMBERED:
+            self._by_json.clear()
         return self._by_json.setdefault(payload.json, payload)
 
     def of_tools(self, definitions_json: bytes) -> Payload:

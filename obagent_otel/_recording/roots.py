@@ -30,10 +30,14 @@ class RootFrame(ModuleFrame):
     # How the program says that the run went, which stands unless an exception ends it.
     verdict = endings.SUCCESS
     run_handle: Any = None
+    # Whether the program opened it, and so has a place at which a halt can be raised.
+    has_boundary = False
 
-    def __init__(self, agent: str, project: str, outer: Frame | None) -> None:
+    def __init__(
+        self, agent: str, project: str, outer: Frame | None, *, is_recorded: bool = True
+    ) -> None:
         config = sdk_config()
-        run = Run(config, outlet_for(config), project, agent)
+        run = Run(config, outlet_for(config) if is_recorded else None, project, agent)
         outer = outer if outer is not None and outer.run.is_real else None
         super().__init__(run, outer, "", "workflow")
         run.root = self

@@ -1,5 +1,6 @@
 """What all the frames of one run share."""
 
+from collections import deque
 from typing import TYPE_CHECKING, Any, Protocol
 
 from obagent_otel._recording import process
@@ -11,6 +12,7 @@ from obagent_semconv import otel
 from obagent_semconv.text import storable
 
 if TYPE_CHECKING:
+    from obagent_otel._observing.hub import Hub
     from obagent_otel._recording.flow import Wave
     from obagent_otel._recording.modules import ModuleFrame
 
@@ -30,6 +32,10 @@ class Run:
     """Without an outlet its frames still open and end, and nothing is copied or sent."""
 
     root: "ModuleFrame"
+    # There only if something observes the run, or a run around it.
+    hub: "Hub | None" = None
+    # False if the program has asked that LangChain's calls be left out of the record.
+    collects = True
 
     def __init__(
         self, config: SdkConfig, outlet: Outlet | None, project: str = "", agent: str = ""
@@ -58,6 +64,8 @@ class Run:
         self.awaited: dict[Awaited, None] = {}
         # The fan-out that a tool call joins, by its id, when one message asked for several.
         self.tool_waves: dict[str, Wave] = {}
+        # The latest replies and tool calls in its flows, which `record_messages` must not repeat.
+        self.recorded_ids: deque[str] = deque(maxlen=10_000)
         self.generation = process.generation
         self._payloads = Payloads(config) if self.recording else None
 

@@ -28,6 +28,8 @@ class Sheet:
 
     def put(self, name: str, value: Any, *, with_last: bool = False) -> None:
         """Records any value as JSON. Slots and outputs refer to their messages by number."""
+        if not self.run.recording:
+            return
         config = self.run.config
         self.drop(name)
         if not config.capture_content:

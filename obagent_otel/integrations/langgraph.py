@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from obagent_otel._capture.topology import END_KEY, START_KEY, function_of, runnable_of, topology_of
@@ -55,7 +55,10 @@ def wrap(app: Graph, agent: str = "", **run_arguments: Any) -> Graph:
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[ModuleFrame, Arguments]:
         around = context.current_frame()
         if around is not None and around.run.is_real:
-            scope: _scopes.Scope[Any] = _scopes.module(name, kind="workflow", spec=spec)
+            observers = _runs.join_open_run(around, run_arguments)
+            scope: _scopes.Scope[Any] = _scopes.module(
+                name, kind="workflow", spec=spec, observers=observers
+            )
         else:
             scope = _runs.run(name, spec=spec, **run_arguments)
         frame = scope.begin()
@@ -64,24 +67,13 @@ def wrap(app: Graph, agent: str = "", **run_arguments: Any) -> Graph:
 
     base: Any = getattr(type(app), "_unwrapped", type(app))
 
-    # Every way of running a graph goes through one of these two.
-    def stream(self: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-        yield from base.stream(self, *args, **kwargs)
-
-    async def astream(self: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        chunks = base.astream(self, *args, **kwargs)
-        try:
-            async for chunk in chunks:
-                yield chunk
-        finally:
-            await chunks.aclose()
-
-    members: dict[str, Any] = {"_unwrapped": base, "__module__": base.__module__}
-    for method in (stream, astream):
-        wrapper = as_module(method, begin, None)
-        # LangChain decides from the signature which arguments it may pass.
-        wrapper.__wrapped__ = getattr(base, method.__name__)  # type: ignore[attr-defined]
-        members[method.__name__] = wrapper
+    members = {
+        "_unwrapped": base,
+        "__module__": base.__module__,
+        # Every way of running a graph goes through one of these two.
+        "stream": as_module(base.stream, begin, None),
+        "astream": as_module(base.astream, begin, None),
+    }
     wrapped: Any = copy.copy(app)
     wrapped.__class__ = type(base.__name__, (base,), members)
     return wrapped  # type: ignore[no-any-return]

@@ -1,6 +1,5 @@
 """The named slots of a module's input, and the one way in which they become a prompt."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,8 +9,8 @@ from typing import Any
 from obagent_otel._guard import warn_once
 from obagent_otel._recording.values import text_of
 from obagent_otel.config import sdk_config
-from obagent_otel.observe._lineage import OutRef, Ref, bare, origins_of
-from obagent_otel.observe._plain import is_image_url, jsonable
+from obagent_otel.observe._lineage import Ref, bare, origins_of
+from obagent_otel.observe._plain import is_image_url, prompt_text
 
 
 @dataclass
@@ -79,7 +78,7 @@ class InputBlock:
 
     def _lines(self) -> list[str]:
         values = [
-            _element_text(element) for element in _elements(self.value) if not _image_urls(element)
+            prompt_text(element) for element in _elements(self.value) if not _image_urls(element)
         ]
         values = [text for text in values if text]
         is_blank = self.text is None or (values and _is_empty_container(self.text))
@@ -153,16 +152,6 @@ def _image_urls(element: Any) -> list[str]:
     """The element's URLs, if it is nothing but images. Anything more is rendered whole."""
     urls = _elements(bare(element))
     return list(urls) if all(map(is_image_url, urls)) else []
-
-
-def _element_text(element: Any) -> str:
-    while isinstance(element, OutRef):
-        element = element.value
-    if element is None:
-        return ""
-    if isinstance(element, str):
-        return str.__str__(element)
-    return json.dumps(jsonable(element), ensure_ascii=False)
 
 
 def _is_empty_container(text: Any) -> bool:

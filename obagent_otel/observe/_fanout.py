@@ -105,6 +105,8 @@ def _in_force(frame: ModuleFrame) -> Iterator[None]:
     activation = Activation(frame)
     activation.enter()
     try:
+        if frame.run.hub is not None:
+            frame.run.hub.admit(frame)
         yield
     except BaseException as error:
         frame.end(endings.ending_of(error))

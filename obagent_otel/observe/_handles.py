@@ -1,7 +1,7 @@
 """The handle through which a module declares its input and structure, and reports its output."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._recording import by_hand, context
@@ -13,15 +13,49 @@ from obagent_otel.observe import _declaring, _fanout
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._lineage import OutRef, Ref
 
+if TYPE_CHECKING:
+    from obagent_otel._observing.conditions import Filter
+    from obagent_otel._observing.observers import Observer
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class ModuleHandle:
+class Observable:
+    """What the handles of runs and modules share."""
+
+    _observed: ModuleFrame
+
+    def observer(
+        self,
+        condition: "Filter | None" = None,
+        callback: Callable[..., Any] | None = None,
+        **options: Any,
+    ) -> Any:
+        """`observers.observer`, attached here from now on. It returns the observer."""
+        from obagent_otel._observing.observers import observer
+
+        make = observer(condition, **options)
+
+        def decorate(function: Callable[..., Any]) -> Any:
+            attach(self._observed, [made := make(function)])
+            return made
+
+        return decorate if callback is None else decorate(callback)
+
+
+def attach(frame: ModuleFrame, observers: "Iterable[Observer]") -> None:
+    # Imported late: a program with no observer never loads them.
+    from obagent_otel._observing.hub import hub_for
+
+    hub_for(frame).attach(frame, observers)
+
+
+class ModuleHandle(Observable):
     """One instance of a module. Safe to use from any thread."""
 
     def __init__(self, frame: ModuleFrame) -> None:
-        self._frame = frame
+        self._frame = self._observed = frame
 
     @property
     def module_key(self) -> str:
@@ -185,10 +219,14 @@ class ModuleHandle:
     ) -> None:
         """Records a model call made without LangChain. `payload` is what the model was sent."""
         usage = Usage(token_count(input_tokens), token_count(output_tokens))
+        reply = by_hand.Reply(content, reasoning, tool_calls)
         if self._frame.run.recording:
             with guard:
-                reply = by_hand.Reply(content, reasoning, tool_calls)
                 by_hand.model_call(self._parent(), payload, reply, usage, label, ok)
+        if self._frame.run.hub is not None:
+            from obagent_otel._observing import reported
+
+            reported.model_call(self._parent(), reply, usage)
 
     def record_tool(
         self,
@@ -202,6 +240,10 @@ class ModuleHandle:
         if self._frame.run.recording:
             with guard:
                 by_hand.tool_call(self._parent(), name, args, result, ok, tool_call_id)
+        if self._frame.run.hub is not None:
+            from obagent_otel._observing import reported
+
+            reported.tool_call(self._parent(), name, args, result, ok, tool_call_id)
 
     def record_note(self, text: str, *, label: str = "", ok: bool | None = None) -> None:
         if self._frame.run.recording:
@@ -216,6 +258,10 @@ class ModuleHandle:
         if self._frame.run.recording:
             with guard:
                 by_hand.conversation(self._parent(), messages)
+        if self._frame.run.hub is not None:
+            from obagent_otel._observing import reported
+
+            reported.conversation(self._parent(), messages)
 
     def _parent(self) -> Frame:
         """This module, or the tool of its own that the code is running in."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from obagent_otel._recording.values import Wrapper, fields_of
+from obagent_otel.observe._plain import prompt_text
 
 REF_INVOCATION: Final = "invocation"
 REF_TASK: Final = "task"
@@ -46,7 +47,7 @@ class OutRef(Wrapper):
         return OutRef(value, ref)
 
     def __str__(self) -> str:
-        return "" if self.value is None else str(self.value)
+        return prompt_text(self.value)
 
 
 def _step_into(value: Any, step: str) -> Any:

@@ -1,12 +1,19 @@
 """Plain forms of a value: as JSON values, and as the images that it mentions."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from obagent_otel._recording.values import MAX_DEPTH, Copier, cut_label, loaded_class, text_of
-from obagent_otel.observe._lineage import OutRef
+from obagent_otel._recording.values import (
+    MAX_DEPTH,
+    Copier,
+    Wrapper,
+    cut_label,
+    loaded_class,
+    text_of,
+)
 
 _IMAGE_ENDING = r"\.(?:png|jpe?g|webp|gif|svg|bmp|avif)"
 _IMAGE_URL = re.compile(rf"https?://\S+{_IMAGE_ENDING}(?:\?\S*)?", re.IGNORECASE)
@@ -27,7 +34,7 @@ def _jsonable(value: Any, ancestors: tuple[int, ...]) -> Any:
     if len(ancestors) >= MAX_DEPTH:
         return cut_label(f"deeper than {MAX_DEPTH} levels")
     ancestors = (*ancestors, id(value))
-    if isinstance(value, OutRef):
+    if isinstance(value, Wrapper):
         return _jsonable(value.value, ancestors)
     if isinstance(value, Mapping):
         return {text_of(key): _jsonable(item, ancestors) for key, item in value.items()}
@@ -43,6 +50,17 @@ def _jsonable(value: Any, ancestors: tuple[int, ...]) -> Any:
         names = (field.name for field in dataclasses.fields(value))
         return {name: _jsonable(getattr(value, name, None), ancestors) for name in names}
     return text_of(value)
+
+
+def prompt_text(value: Any) -> str:
+    """Text as it is, nothing for None, and JSON for anything else."""
+    while isinstance(value, Wrapper):
+        value = value.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return str.__str__(value)
+    return json.dumps(jsonable(value), ensure_ascii=False)
 
 
 def is_image_url(value: Any) -> bool:

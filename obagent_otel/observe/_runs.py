@@ -1,26 +1,33 @@
 """`with observe.run(...)`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._recording import context, endings, process
+from obagent_otel._recording.frames import Frame
 from obagent_otel._recording.modules import ModuleFrame
 from obagent_otel._recording.roots import RootFrame
 from obagent_otel._recording.runs import page_url
 from obagent_otel._recording.usage import token_count
 from obagent_otel._recording.values import text_of
 from obagent_otel.observe import _declaring
+from obagent_otel.observe._handles import Observable
 from obagent_otel.observe._scopes import Scope
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel, read_attributes
 
+if TYPE_CHECKING:
+    from obagent_otel._observing.observers import Observer
+    from obagent_otel._observing.policies import AlertPolicy
+    from obagent_otel._observing.streams import MemoryStream
 
-class RunHandle:
+
+class RunHandle(Observable):
     """An open run. Safe to use from any thread."""
 
     def __init__(self, root: ModuleFrame) -> None:
-        self._root = root
+        self._root = self._observed = root
 
     @property
     def run_id(self) -> str:
@@ -101,11 +108,23 @@ def run(
     parent_inst_id: str | None = None,
     session_id: object = None,
     user_id: object = None,
+    observers: "Iterable[Observer] | None" = None,
+    assembly: "Iterable[AlertPolicy] | None" = None,
+    stream: "MemoryStream | None" = None,
+    dependencies: Mapping[Any, Any] | None = None,
+    variables: Mapping[Any, Any] | None = None,
 ) -> Scope[RunHandle]:
     """Opens a run, whose root is a workflow module. Leaving it never waits for the network.
 
-    With `auto_collect=False`, LangChain's calls are not captured.
+    With `auto_collect=False`, LangChain's calls are not recorded. If an observer halts the run,
+    leaving it raises `Halted`.
     """
+    options = None
+    if observers or assembly or dependencies or variables or stream is not None:
+        # Imported late: a program with no observer never loads them.
+        from obagent_otel._observing.hub import Options
+
+        options = Options.of(observers, assembly, stream, dependencies, variables)
     if not (isinstance(agent, str) and agent.strip()):
         warn_once('obagent: a run needs the name of its agent. Write observe.run(agent="support").')
         agent = "unnamed"
@@ -113,7 +132,12 @@ def run(
     def begin() -> ModuleFrame:
         root = RootFrame(agent, text_of(project or ""), context.current_frame())
         state = root.run
-        state.captures &= auto_collect
+        root.has_boundary = True
+        is_observed = bool(
+            options or state.config.observers or (root.parent and root.parent.run.hub)
+        )
+        state.collects = auto_collect
+        state.captures = auto_collect and (state.recording or is_observed)
         state.model_name = text_of(model_name or "")
         if state.recording:
             with guard:
@@ -137,9 +161,26 @@ def run(
 
                 install()
         root.start()
+        if is_observed:
+            from obagent_otel._observing.hub import NO_OPTIONS, hub_for
+
+            hub_for(root, options or NO_OPTIONS, text_of(objective or "")).started(root)
         return root
 
     return Scope(begin, _handle_of)
+
+
+def join_open_run(around: Frame, run_arguments: Mapping[str, Any]) -> "Iterable[Observer] | None":
+    """For work that would have opened a run, and is a module: its observers must still guard it.
+
+    The open run takes over what they need, and they are returned for the module.
+    """
+    given = [run_arguments.get(name) for name in ("assembly", "dependencies", "variables")]
+    if any(given):
+        from obagent_otel._observing.hub import Options, hub_for
+
+        hub_for(around.module).adopt(Options.of(None, given[0], None, given[1], given[2]))
+    return run_arguments.get("observers")
 
 
 def _link(root: RootFrame, round_anchor: object, run_id: object, inst_id: object) -> None:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from obagent_otel._recording import context
 from obagent_otel._recording.modules import ModuleFrame
 from obagent_otel.config import sdk_config
 from obagent_otel.observe._handles import declared_module
@@ -73,7 +74,16 @@ def call(
     if request.schema is not None:
         chat = chat.with_structured_output(request.schema)
     system = [("system", request.system_prompt)] if request.system_prompt else []
-    reply = _retrying(lambda: chat.invoke([*system, *request.messages]))
+
+    def send(messages: list[Any]) -> Any:
+        return _retrying(lambda: chat.invoke(messages))
+
+    if _is_observed():
+        from obagent_otel._observing.interception import call_directly
+
+        reply = call_directly(request.chat, [*system, *request.messages], request.schema, send)
+    else:
+        reply = send([*system, *request.messages])
     if request.schema is None:
         return reply.content
     # For a dataclass, LangChain gives the fields as a dict.
@@ -93,10 +103,12 @@ def react(
     user: Any = None,
     schema: Any = None,
     recursion_limit: int = 60,
+    on_halt: Literal["raise", "reply"] = "raise",
 ) -> Any:
     """Runs a tool loop, and returns an instance of `schema`, or else the last reply's content.
 
-    Only the model call that failed is retried, so no tool runs twice.
+    Only the model call that failed is retried, so no tool runs twice. With `on_halt="reply"`, an
+    observer's halt makes it return the text `HALTED: ...`, whatever the schema.
     """
     _need_langchain()
     from langchain.agents import create_agent
@@ -109,12 +121,18 @@ def react(
     def retry_transient(model_request: Any, handler: Any) -> Any:
         return _retrying(lambda: handler(model_request))
 
+    middleware: list[Any] = [wrap_model_call(retry_transient)]
+    if _is_observed() or on_halt != "raise":
+        from obagent_otel._observing.middleware import ObserverMiddleware
+
+        # Around the retries, so that observers hear of a call once.
+        middleware.insert(0, ObserverMiddleware(on_halt=on_halt))
     loop: Any = create_agent(
         request.chat,
         list(tools or ()),
         system_prompt=request.system_prompt or None,
         response_format=request.schema,
-        middleware=[wrap_model_call(retry_transient)],
+        middleware=middleware,
     )
     state = loop.invoke({"messages": request.messages}, {"recursion_limit": recursion_limit})
     if request.schema is None:
@@ -124,6 +142,11 @@ def react(
             "The model ended its turn without an answer in the schema. Ask for one in the prompt."
         )
     return state["structured_response"]
+
+
+def _is_observed() -> bool:
+    frame = context.current_frame()
+    return bool(sdk_config().observers) if frame is None else frame.run.hub is not None
 
 
 class _Request(NamedTuple):

@@ -1,9 +1,9 @@
 """`with observe.module(...)`, and what it shares with `observe.run`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from obagent_otel._guard import warn_once
 from obagent_otel._recording import context, roots
@@ -13,12 +13,15 @@ from obagent_otel._recording.runs import Run
 from obagent_otel._recording.values import text_of
 from obagent_otel.config import sdk_config
 from obagent_otel.observe import _declaring
-from obagent_otel.observe._handles import ModuleHandle, handle_of
+from obagent_otel.observe._handles import ModuleHandle, attach, handle_of
+from obagent_otel.observe._wrapping import as_module, close
 
 if TYPE_CHECKING:
+    from obagent_otel._observing.observers import Observer
     from obagent_otel.observe._blocks import InputBlock
 
 Handle = TypeVar("Handle")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Scope(Generic[Handle]):
@@ -30,6 +33,11 @@ class Scope(Generic[Handle]):
         self.begin = begin
         self._handle = handle
         self._entered: list[context.Activation] = []
+
+    def __call__(self, function: Function) -> Function:
+        """As a decorator it is the same as a `with` block around the function's body."""
+        wrapper = as_module(function, lambda args, kwargs: (self.begin(), (args, kwargs)), None)
+        return cast(Function, wrapper)
 
     def _enter(self, opened_in: FrameType) -> Handle:
         frame = self.begin()
@@ -49,10 +57,20 @@ class Scope(Generic[Handle]):
     ) -> None:
         activation = self._entered.pop()
         activation.exit()
-        activation.frame.end(ending_of(error))
+        assert isinstance(activation.frame, ModuleFrame)
+        close(activation.frame, error)
 
     async def __aenter__(self) -> Handle:
-        return self._enter(sys._getframe(1))
+        handle = self._enter(sys._getframe(1))
+        activation = self._entered[-1]
+        if (hub := activation.frame.run.hub) is not None:
+            try:
+                await hub.settle()
+                hub.admit(activation.frame)
+            except BaseException as error:
+                self.__exit__(type(error), error, None)
+                raise
+        return handle
 
     async def __aexit__(
         self,
@@ -60,6 +78,13 @@ class Scope(Generic[Handle]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        frame = self._entered[-1].frame.module
+        try:
+            if frame.run.hub is not None and not isinstance(error, GeneratorExit):
+                await frame.run.hub.complete(frame, ending_of(error))
+        except BaseException as cancelled:
+            self.__exit__(type(cancelled), cancelled, None)
+            raise
         self.__exit__(kind, error, traceback)
 
 
@@ -76,11 +101,17 @@ def module(
     declared: bool = True,
     source_hint: str = "",
     branch_key: str = "",
+    observers: "Iterable[Observer] | None" = None,
 ) -> Scope[ModuleHandle]:
     """Opens a module, which becomes a call in the flow of the module around it.
 
     An exception marks it failed and passes on. Outside a run it works and records nothing.
+    `observers` hear this module and all beneath it.
     """
+    if observers is not None:
+        from obagent_otel._observing.observers import checked
+
+        observers = checked(observers)
 
     def prepare(frame: ModuleFrame) -> None:
         if task_id is not None:
@@ -88,6 +119,8 @@ def module(
         frame.branch_key = text_of(branch_key)
         frame.ok_on_success = False
         _declaring.label(frame, title, summary, view)
+        if observers:
+            attach(frame, observers)
 
     def begin() -> ModuleFrame:
         declaration = _declaring.from_spec(spec) | _declaring.given(source_hint=source_hint)
@@ -109,6 +142,7 @@ def begin_module(
     """Starts a module inside whatever is running, without putting it in force."""
     parent, activation = context.locate()
     own_run = None
+    is_stray = parent is None
     if parent is None:
         if roots.open_runs:
             own_run = roots.adopt_orphan()
@@ -118,9 +152,13 @@ def begin_module(
     frame = _declaring.new_module(parent, key, kind, module_key=module_key, declared=declared)
     frame.may_be_body = declared and parent is frame.caller
     frame.own_run = own_run
+    if is_stray and frame.run.config.observers:
+        attach(frame, ())
     prepare(frame)
     _declaring.declare(frame, declaration, blocks)
     frame.start(context.take_branch(activation, frame))
+    if frame.run.hub is not None:
+        frame.run.hub.admit(frame)
     return frame
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
@@ -48,6 +49,23 @@ def _joined(items: list[Any]) -> Any:
     return "".join(items) if all(isinstance(item, str) for item in items) else items
 
 
+def _first_step(inner: AsyncGenerator[Any, Any], message: Any) -> Any:
+    """Hides the generator from the event loop, which would close it while its wrapper does."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda generator: None)
+    try:
+        return inner.asend(message)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def close(frame: ModuleFrame, error: BaseException | None) -> None:
+    """Ends a module. If it is the root of a run that was halted, this raises `Halted`."""
+    frame.end(ending_of(error))
+    if frame.run.hub is not None:
+        frame.run.hub.leave(frame, error)
+
+
 def as_module(
     function: Callable[..., Any], begin: Begin, returned: Returned | None
 ) -> Callable[..., Any]:
@@ -57,7 +75,7 @@ def as_module(
     def finish_stream(frame: ModuleFrame, items: list[Any], error: BaseException | None) -> None:
         if items:
             record(frame, _joined(items))
-        frame.end(ending_of(error))
+        close(frame, error)
 
     def keep(frame: ModuleFrame, items: list[Any], item: Any) -> None:
         if returned and frame.run.recording and len(items) <= _MAX_KEPT_ITEMS:
@@ -69,9 +87,9 @@ def as_module(
             with Steps(frame):
                 result = record(frame, function(*args, **kwargs))
         except BaseException as error:
-            frame.end(ending_of(error))
+            close(frame, error)
             raise
-        frame.end()
+        close(frame, None)
         return result
 
     async def await_call(*args: Any, **kwargs: Any) -> Any:
@@ -80,9 +98,9 @@ def as_module(
             with Steps(frame):
                 result = record(frame, await function(*args, **kwargs))
         except BaseException as error:
-            frame.end(ending_of(error))
+            close(frame, error)
             raise
-        frame.end()
+        close(frame, None)
         return result
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -117,7 +135,7 @@ def as_module(
         steps, items = Steps(frame), list[Any]()
         try:
             inner = function(*args, **kwargs)
-            resume, message = inner.asend, None
+            resume, message = functools.partial(_first_step, inner), None
             while True:
                 with steps:
                     item = await resume(message)

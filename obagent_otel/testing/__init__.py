@@ -2,6 +2,15 @@
 
 from obagent_otel.testing._capture import Capture, capture
 from obagent_otel.testing._scripted import ScriptedChatModel, reply, tool_call
-from obagent_otel.testing._tree import Module, Node
+from obagent_otel.testing._tree import Alert, Module, Node
 
-__all__ = ["Capture", "Module", "Node", "ScriptedChatModel", "capture", "reply", "tool_call"]
+__all__ = [
+    "Alert",
+    "Capture",
+    "Module",
+    "Node",
+    "ScriptedChatModel",
+    "capture",
+    "reply",
+    "tool_call",
+]

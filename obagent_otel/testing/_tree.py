@@ -39,6 +39,19 @@ class Node:
 
 
 @dataclass
+class Alert:
+    """An observer's alert. It comes before the step that has its `seq`."""
+
+    source: str
+    severity: str
+    message: str
+    data: dict[str, Any]
+    halt: bool
+    seq: int | None
+    span: SpanData = field(repr=False)
+
+
+@dataclass
 class Module:
     """One instance. `key` is the local part of `module_key`, and "" for a run's root."""
 
@@ -57,6 +70,7 @@ class Module:
     output: Any
     span: SpanData = field(repr=False)
     flow: list[Node] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
 
     def walk(self) -> Iterator["Module"]:
         """This module and all beneath it, in the order of the flows."""
@@ -82,12 +96,21 @@ class Module:
             found += [node] * (node.type == type) + (node.callee.nodes(type) if node.callee else [])
         return found
 
+    def all_alerts(self) -> list[Alert]:
+        """Those of this module and all beneath it, in the order of being raised."""
+        found = [alert for module in self.walk() for alert in module.alerts]
+        return sorted(found, key=lambda alert: alert.span.start_ns)
+
     def outline(self) -> str:
-        """One line for each step. `|` marks the branches of a fan-out."""
+        """One line for each step. `|` marks the branches of a fan-out, and `!` an alert."""
         return "\n".join([_line(self.key or self.title, self.status), *self._flow_lines("  ")])
 
     def _flow_lines(self, indent: str) -> Iterator[str]:
-        for node in self.flow:
+        steps: list[Alert | Node] = [*self.alerts, *self.flow]
+        for node in sorted(steps, key=lambda step: (step.seq is None, step.seq or 0)):
+            if isinstance(node, Alert):
+                yield f"{indent}! {node.severity} from {node.source}: {node.message}"
+                continue
             name = node.name if node.callee else f"{node.type} {node.name}".rstrip()
             yield indent + "| " * bool(node.fanout_group) + _line(name, node.status)
             if node.callee is not None:
@@ -108,7 +131,11 @@ def assemble(spans: list[SpanData]) -> list[Module]:
         if oa.MODULE_KEY in values
     }
     for span, values in read:
-        if (caller := modules.get(values.get(oa.CALLER, ""))) is not None:
+        if (caller := modules.get(values.get(oa.CALLER, ""))) is None:
+            continue
+        if oa.ALERT_SEVERITY in values:
+            caller.alerts.append(_alert(span, values))
+        else:
             caller.flow.append(reader.node(span, values, modules.get(span.span_id)))
     for module in modules.values():
         module.flow.sort(key=lambda node: (node.seq is None, node.seq or 0))
@@ -198,6 +225,18 @@ class _Reader:
         if MESSAGES_KEY in value:
             return self._messages(scope, parse_ranges(value[MESSAGES_KEY]))
         return {key: self._resolved(scope, item) for key, item in value.items()}
+
+
+def _alert(span: SpanData, values: dict[str, Any]) -> Alert:
+    return Alert(
+        values.get(oa.ALERT_SOURCE, ""),
+        values[oa.ALERT_SEVERITY],
+        values.get(oa.ALERT_MESSAGE, ""),
+        values.get(oa.ALERT_DATA, {}),
+        values.get(oa.ALERT_HALT, False),
+        values.get(oa.SEQ),
+        span,
+    )
 
 
 def _json(span: SpanData, name: str, default: Any = None) -> Any:

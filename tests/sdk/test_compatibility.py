@@ -59,6 +59,7 @@ SAME_BYTES = [
     (B("A", (), value="v"), "【A】\nv"),
     (B("A", value=OutRef("text")), "【A】\ntext"),
     (B("A", OutRef("text")), "【A】\ntext"),
+    (B("A", OutRef({"k": ["中", True]})), '【A】\n{"k": ["中", true]}'),
     (B("A", value=OutRef(None)), ""),
     (B("A", value=OutRef([])), "【A】\n[]"),
     (B("A", value=OutRef(["a", "中"])), '【A】\n["a", "中"]'),
@@ -161,6 +162,7 @@ def test_the_same_arguments_are_taken_in_the_same_order(function, expected):
     [
         (B("A", optional=False), "【A】\n"),
         (B("A", None), ""),
+        (B("A", OutRef(None)), ""),
         (B("A", "None"), "【A】\nNone"),
         (B("A", value="null"), "【A】\nnull"),
         (B("A", 0), "【A】\n0"),

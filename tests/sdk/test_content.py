@@ -9,6 +9,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 
 from obagent_otel import configure, observe
+from obagent_otel._recording import values
 from obagent_otel.observe import InputBlock
 from obagent_otel.testing import ScriptedChatModel, capture
 from tests.support.graphs import line
@@ -56,7 +57,8 @@ def test_what_cannot_be_shown_is_labelled_as_cut():
     assert "[cut: deeper than" in str(shown[4]) and cut == ["obagent.output"]
 
 
-def test_a_value_that_doubles_at_every_level_is_bounded():
+def test_a_value_that_doubles_at_every_level_is_bounded(monkeypatch):
+    monkeypatch.setattr(values, "MAX_ITEMS", 1000)
     value = []
     for _ in range(60):
         value = [value, value]
@@ -178,6 +180,7 @@ def test_a_mask_sees_each_message_once_and_cannot_break_its_number(seen):
     configure(mask=no_digits)
     history = [HumanMessage("42")]
     with observe.run("a") as run:
+        ScriptedChatModel("first").invoke([HumanMessage("42")])
         history.append(ScriptedChatModel("ok").invoke(history))
         run.finish(final_output=history)
     assert [message["parts"][0]["content"] for message in seen.run.output] == ["#", "ok"]

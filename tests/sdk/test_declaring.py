@@ -10,7 +10,7 @@ from obagent_otel import configure, observe
 from obagent_otel.observe import InputBlock, ViewField, ViewItems, ViewSpec
 from obagent_otel.testing import ScriptedChatModel
 from obagent_semconv import fingerprint
-from tests.support.graphs import add, outline
+from tests.support.graphs import QUESTION, add, adding_agent, outline
 
 
 def declare_once(question="hi", **declaration):
@@ -238,6 +238,12 @@ def test_calls_recorded_by_hand_make_the_same_nodes(seen):
     assert (note.type, note.name, note.output, note.ok) == ("note", "Check", "checked", False)
     assert replayed.input == call.input
     assert (failed.name, failed.input, failed.ok) == ("add", {"a": 2}, False)
+
+
+def test_a_conversation_that_was_captured_is_not_counted_again(seen):
+    with observe.run("a"), observe.module("m") as module:
+        module.record_messages(adding_agent().invoke(QUESTION))
+    assert (len(seen.run.nodes("llm")), len(seen.run.nodes("tool"))) == (2, 1)
 
 
 @pytest.mark.parametrize(

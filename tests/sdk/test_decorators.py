@@ -202,6 +202,25 @@ def test_a_cancelled_stream_keeps_its_partial_output(seen):
     assert (module.status, module.output) == ("interrupted", "Hello")
 
 
+def test_an_async_generator_left_open_is_closed_once_with_its_loop(seen, caplog):
+    closed = []
+
+    @observe.run("a")
+    async def words():
+        try:
+            yield "one"
+        finally:
+            await asyncio.sleep(0)
+            closed.append(True)
+
+    async def main(stream):
+        return await anext(stream)
+
+    stream = words()
+    assert asyncio.run(main(stream)) == "one"
+    assert (closed, seen.run.status, caplog.records) == ([True], "interrupted", [])
+
+
 def test_call_takes_its_prompt_model_and_schema_from_the_declaration(seen):
     model = ScriptedChatModel([{"good": True}])
     configure(model=model)
