@@ -165,7 +165,7 @@ def _read_entry(model: str, entry: Any) -> _Rates:
             )
         if type(rate) not in (int, float) or not 0 <= rate < _MAX_RATE:
             raise ValueError(
-                f"{key} of {model!r} is {rate!r}; write a number of dollars, 0 or more"
+                f"{key} of {model!r} is {rate!r}; write the dollars as a bare number, 0 or more"
             )
     for key in ("input_mtok", "output_mtok"):
         if key not in entry:

@@ -12,7 +12,7 @@ from obagent_collector.dialects.readings import Reading
 from obagent_collector.encoding import encode_request
 from obagent_collector.prices import Prices
 from obagent_collector.store import StoreUnavailable, exporting, rebuilding, removal, span_table
-from tests.support.scenarios import declared_run, everything, foreign_run, hosted_runs
+from tests.support.scenarios import MIDNIGHT_NS, declared_run, everything, foreign_run, hosted_runs
 from tests.support.spans import Trace, decoded
 from tests.support.stores import all_rows, deliver, new_store, open_store, pick, rows_of, settle
 
@@ -133,6 +133,21 @@ def test_retention_deletes_whole_traces_that_ended_before_the_cutoff(empty_store
     assert tables_holding(empty_store, "only here") == set()
     assert tables_holding(empty_store, old.id) <= {"arrivals"}
     assert empty_store.delete_before(cutoff) == 0
+
+
+def test_retention_brings_back_nothing_that_settling_took_back(empty_store):
+    with empty_store.client() as client:
+        for table in ("steps", "runs"):
+            client.command(f"ALTER TABLE {table} MODIFY SETTING max_parts_to_merge_at_once = 1")
+    old, rooted_late = Trace(start_ns=0), Trace(start_ns=MIDNIGHT_NS - 2 * 10**9)
+    old.root()
+    root = rooted_late.root(start=0, end=1)
+    rooted_late.module("a.next_day", root, start=3)
+    rooted_late.span("loose", root, module_key="a.loose", start=0.5)
+    deliver(empty_store, old.decoded() + decoded(rooted_late.spans[1:]), decoded([root]))
+    assert empty_store.delete_before(datetime.fromtimestamp(MIDNIGHT_NS / 10**9 - 60, UTC)) == 1
+    assert len(rows_of(empty_store, "oa_module_inst", rooted_late)) == 3
+    assert len(rows_of(empty_store, "oa_run_index", rooted_late)) == 1
 
 
 def test_reproject_gives_the_same_rows_also_half_way_and_resumes(empty_store, monkeypatch):

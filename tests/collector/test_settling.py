@@ -59,11 +59,12 @@ def test_an_agent_with_no_attribute_of_ours_is_one_run_across_services(store):
         ("support", "Hi", "s1", 50, 9000)
     ]
     modules = rows_of(store, "oa_module_inst", trace)
-    assert pick(modules, "module_key", "declared", "output", "task_id", "session_id", "agent") == [
-        ("default.support", False, "", "", "s1", "support"),
-        ("default.support.helper", False, "[]", "", "s1", "support"),
-        ("index.rank", True, "", "t", "s1", "support"),
+    assert pick(modules, "module_key", "declared", "task_id", "session_id", "agent") == [
+        ("default.support", False, "", "s1", "support"),
+        ("default.support.helper", False, "", "s1", "support"),
+        ("index.rank", True, "t", "s1", "support"),
     ]
+    assert "Done" in modules[1]["output"]
     flow = [
         n for n in rows_of(store, "oa_flow_node", trace) if n["inst_id"] == modules[1]["inst_id"]
     ]

@@ -88,6 +88,18 @@ def test_a_structure_is_one_version_however_often_and_whenever_it_comes(store):
     assert pick(refs, "fingerprint", "ref_module_key") == [(versions[1]["fingerprint"], "other")]
 
 
+def test_a_display_with_no_structure_is_kept_and_makes_no_version(store):
+    key, trace = unique_key(), Trace()
+    root = trace.root()
+    for shape in ("old", "new"):
+        trace.module(key, root, declared=False, display={"graph": shape})
+    store.write(trace.decoded())
+    assert pick(definitions(store, key), "fingerprint", "structure", "display") == [
+        ("", "", '{"graph":"new"}')
+    ]
+    assert len(set(pick(rows_of(store, "oa_module_inst", trace), "structure_id")) - {""}) == 2
+
+
 def test_a_marker_stands_for_its_parent_and_makes_no_version(store):
     key, trace = unique_key(), Trace()
     root = trace.root()
@@ -309,14 +321,19 @@ def test_otel_traces_has_the_exporters_columns(store):
     assert store.query(narrowed) == [{"n": 1}]
 
 
-def test_a_look_up_by_run_reads_a_sliver_of_the_table(empty_store):
+def test_a_look_up_by_run_or_module_reads_a_sliver_of_the_table(empty_store):
     with empty_store.client() as client:
-        client.command(
-            "INSERT INTO steps (trace_id, span_id, run_id, type, start_ns, input_ranges) "
-            "SELECT hex(sipHash64(intDiv(number, 50))), toString(number), "
-            "toString(intDiv(number, 50)), if(number % 2, 'llm', 'module'), number, '0' "
-            "FROM numbers(60000)"
-        )
-    for view in ("oa_run", "oa_module_inst", "oa_flow_node", "oa_message"):
-        plan = empty_store.query(f"EXPLAIN ESTIMATE SELECT * FROM {view} WHERE run_id = '77'")
-        assert 0 < sum(read["rows"] for read in plan if read["table"] == "steps") < 9000, view
+        client.command("""
+            INSERT INTO steps (trace_id, span_id, run_id, type, start_ns, input_ranges, finished,
+                module_key, stated_key)
+            WITH intDiv(number, 50) AS run, toString(number % 100) AS key
+            SELECT hex(sipHash64(run)), toString(number), toString(run),
+                if(number % 4, 'module', 'llm'), number, '0', true, key, key
+            FROM numbers(100000)
+        """)
+    for view, column in (
+        *((view, "run_id") for view in ("oa_run", "oa_module_inst", "oa_flow_node", "oa_message")),
+        *((view, "module_key") for view in ("oa_module_outcome", "oa_module_def")),
+    ):
+        plan = empty_store.query(f"EXPLAIN ESTIMATE SELECT * FROM {view} WHERE {column} = '77'")
+        assert 0 < sum(read["rows"] for read in plan) < 15_000, view

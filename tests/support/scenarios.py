@@ -6,6 +6,7 @@ import time
 from tests.support.spans import Trace, message
 
 MIDNIGHT_NS = 1_769_904_000 * 10**9  # the end of January 2026
+ANSWER = {"gen_ai.output.messages": json.dumps([message("assistant", "Done")])}
 
 
 def agent_span(trace, name, parent=None, attributes=None, **more):
@@ -53,7 +54,7 @@ def foreign_run(trace):
     request = trace.span("POST /chat", attributes={"session.id": "s1"}, start=0, end=9)
     outer = agent_span(trace, "helper", request, start=1, end=8)
     trace.marker(outer)
-    inner = agent_span(trace, "helper", outer, {"gen_ai.output.messages": "[]"}, start=1.1, end=7)
+    inner = agent_span(trace, "helper", outer, ANSWER, start=1.1, end=7)
     usage = {"placed": False, "input_tokens": 50, "output_tokens": 5}
     asked = {"messages": [message("user", "Hi")], "reply": asking_for("c1", "c2")}
     trace.llm(inner, start=2, end=3, **usage, **asked)

@@ -15,7 +15,6 @@ from contextlib import contextmanager
 from obagent_collector.store import PUBLIC_VIEWS, Store
 
 SERVER_URL = os.environ.get("OBAGENT_TEST_CLICKHOUSE_URL")
-CLUSTER = os.environ.get("OBAGENT_TEST_CLICKHOUSE_CLUSTER")
 
 
 @functools.cache
@@ -33,14 +32,13 @@ def open_store(database=None, prices=None):
     """A store that is not migrated. The same `database` again is a second collector on it."""
     database = database or f"test_{uuid.uuid4().hex}"
     if SERVER_URL:
-        return Store.connect(SERVER_URL, cluster=CLUSTER, prices=prices, database=database)
+        return Store.connect(SERVER_URL, prices=prices, database=database)
     return Store.embedded(engine_directory(), prices=prices, database=database)
 
 
 def drop(store):
-    cluster = f" ON CLUSTER '{CLUSTER}'" if CLUSTER else ""
     with store.client() as client:
-        client.command(f"DROP DATABASE IF EXISTS {store.database}{cluster} SYNC")
+        client.command(f"DROP DATABASE IF EXISTS {store.database} SYNC")
     store.close()
 
 

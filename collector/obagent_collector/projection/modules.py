@@ -60,8 +60,9 @@ def fill(step: Step, values: dict[str, Any]) -> None:
             row["slots_hash"] = _slots_hash(slots, MESSAGES_KEY in row["input"])
     if key is not None:
         row["module_key"] = row["stated_key"] = key
-        if oa.STRUCTURE in values:
-            step.structure = _structure(row, values[oa.STRUCTURE], values.get(oa.DISPLAY))
+        # With no version, a display stands alone, as an undeclared graph's observed shape does.
+        if oa.STRUCTURE in values or (oa.DISPLAY in values and "fingerprint" not in row):
+            step.structure = _structure(row, values.get(oa.STRUCTURE), values.get(oa.DISPLAY))
     if values.get(oa.RUN_ROOT):
         _fill_root(row, values, slots or [])
 
@@ -76,13 +77,13 @@ def _fill_root(row: Row, values: dict[str, Any], slots: list[dict[str, Any]]) ->
     row.update({column: values[name] for name, column in _ROOT_COLUMNS.items() if name in values})
 
 
-def _structure(row: Row, structure: dict[str, Any], display: dict[str, Any] | None) -> Row:
+def _structure(row: Row, structure: dict[str, Any] | None, display: dict[str, Any] | None) -> Row:
     key = row["module_key"]
-    if "fingerprint" not in row:
+    if structure is not None and "fingerprint" not in row:
         row["fingerprint"] = fingerprint(key, row["kind"], structure)
     described = {
         "module_key": key,
-        "fingerprint": row["fingerprint"],
+        "fingerprint": row.get("fingerprint", ""),
         "structure": json_of(structure),
         "display": json_of(display),
     }
@@ -91,7 +92,7 @@ def _structure(row: Row, structure: dict[str, Any], display: dict[str, Any] | No
     return {**described, "structure_id": row["structure_id"], "refs": refs}
 
 
-def _references(structure: dict[str, Any]) -> list[str]:
+def _references(structure: Any) -> list[str]:
     keys: set[str] = set()
     pending: list[Any] = [structure]
     while pending:

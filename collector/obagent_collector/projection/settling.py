@@ -11,6 +11,7 @@ from typing import Final
 from obagent_collector.projection import roots
 from obagent_collector.projection.duplicates import hide_duplicates
 from obagent_collector.projection.flow import number_flow, variant_of
+from obagent_collector.projection.hints import follow_hints
 from obagent_collector.projection.rows import DAY_NS, FLOW_TYPES, Row, Rows, Step, hash_of
 from obagent_collector.projection.steps import Projected
 from obagent_collector.projection.tree import Tree
@@ -38,6 +39,7 @@ class SettledTrace:
         # With only placed spans the rows stand as they were written, whether or not we run.
         self._rewrites = any(span.steps and span.needs_settling for span in projected)
         if self._rewrites:
+            follow_hints(self._tree)
             hide_duplicates(self._tree)
             self._assign_runs()
             self._assign_callers()
@@ -159,14 +161,14 @@ class SettledTrace:
         # An undeclared root starts with its run's earliest span, so it may have been written on
         # the day of any span, and for any run that a span names or could fall back to.
         trace_id: str = self._steps[0].row["trace_id"]
-        days = {step.row["start_ns"] // DAY_NS for step in self._steps}
+        starts = {step.row["start_ns"] // DAY_NS: step.row["start_ns"] for step in self._steps}
         for run_id in {trace_id, *(s.row["run_id"] for s in self._steps if "run_id" in s.row)}:
-            root, stale_days = self._roots.get(run_id), days
+            root, stale = self._roots.get(run_id), dict(starts)
             if root is not None and root.id not in self._tree.by_id:
                 rows.add(root)
-                stale_days = days - {root.row["start_ns"] // DAY_NS}
+                del stale[root.row["start_ns"] // DAY_NS]
             identity = roots.root_identity(trace_id, run_id)
-            rows.steps += [_taken_back(identity | {"start_ns": d * DAY_NS}) for d in stale_days]
+            rows.steps += [_taken_back(identity | {"start_ns": ns}) for ns in stale.values()]
 
     def _superseded(self) -> list[Row]:
         """Markers and repeats whose start is on another day than that of the span that stands."""

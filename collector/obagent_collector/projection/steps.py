@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from obagent_collector import dialects
+from obagent_collector.dialects.endings import raised
 from obagent_collector.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
 from obagent_collector.dialects.values import text
 from obagent_collector.prices import Prices
 from obagent_collector.projection import calls, context, modules
 from obagent_collector.projection.rows import MAX_TIME_NS, Row, Step, hash_of, json_of
 from obagent_collector.spans import STATUS_ERROR, Span
+from obagent_semconv import Problem, otel, read_attributes
 from obagent_semconv import attributes as oa
-from obagent_semconv import otel, read_attributes
 
 _log = logging.getLogger(__name__)
 
@@ -55,6 +56,10 @@ class Projected:
     is_marker: bool = False
 
     @property
+    def is_plain(self) -> bool:
+        return bool(self.steps) and self.steps[0].type == "context"
+
+    @property
     def has_usage(self) -> bool:
         row = self.steps[-1].row if self.steps else {}
         return row.get("type") == "llm" or "input_tokens" in row or "output_tokens" in row
@@ -94,10 +99,16 @@ class Projector:
         values, problems = read_attributes(span.attributes)
         if oa.ANNOTATION_ID in values:
             return Projected([], annotation=_annotation(span, values))
-        reading = dialects.read(span)
+        if values.get(oa.PENDING) and not span.parent_id:
+            # A marker of nothing, which must not pass for the span that it describes.
+            values = {}
+            reading = Reading()
+            problems.append(Problem(oa.PENDING, "needs the open span as this span's parent"))
+        else:
+            reading = dialects.read(span)
         row = self._row(span, values, reading)
-        if problems:
-            row["problems"] = [str(problem) for problem in problems]
+        if problems or reading.problems:
+            row["problems"] = [*map(str, problems), *reading.problems]
         service = text(span.origin.resource, otel.SERVICE_NAME)
         step = Step(row, reading, span.origin.scope_name, service)
         steps = [step]
@@ -141,12 +152,16 @@ class Projector:
             row["session_id"] = reading.session_id
         if reading.user_id:
             row["user_id"] = reading.user_id
+        if reading.environment:
+            row["environment"] = reading.environment
+        if reading.release:
+            row["release"] = reading.release
         if not _LABEL_NAMES.isdisjoint(span.attributes):
             row |= _labels(span.attributes, _LABELS)
         for name, value in values.items():
             if name in _COLUMNS and value != "":
                 row[_COLUMNS[name]] = value
-        if values.get(oa.PENDING) and span.parent_id:
+        if values.get(oa.PENDING):
             row["span_id"], row["parent_id"] = span.parent_id, values.get(oa.PENDING_PARENT_ID, "")
             row["start_ns"] = min(values.get(oa.PENDING_START_NS, start_ns), MAX_TIME_NS)
             row.update(
@@ -181,18 +196,16 @@ def _says_where_it_belongs(row: Row, values: dict[str, Any]) -> bool:
 
 
 def _fill_outcome(row: Row, span: Span, values: dict[str, Any], reading: Reading) -> None:
-    failed = span.status_code == STATUS_ERROR or reading.failed
-    row["status"] = values.get(oa.STATUS) or ("failed" if failed else "success")
+    failed = (span.status_code == STATUS_ERROR or reading.failed) and not reading.ending
+    row["status"] = values.get(oa.STATUS) or reading.ending or ("failed" if failed else "success")
     if not failed:
         return
     row.setdefault("ok", False)
-    raised = [event.attributes for event in span.events if event.name == otel.EXCEPTION_EVENT]
-    exception = raised[-1] if raised else {}
-    row["error_type"] = text(span.attributes, otel.ERROR_TYPE) or text(
-        exception, otel.EXCEPTION_TYPE
-    )
+    exception = raised(span)
+    stated_type = text(span.attributes, otel.ERROR_TYPE) or text(exception, otel.EXCEPTION_TYPE)
+    row["error_type"] = reading.error_type or stated_type
     row["error"] = reading.error or text(exception, otel.EXCEPTION_MESSAGE) or span.status_message
-    row["traceback"] = text(exception, otel.EXCEPTION_STACKTRACE)
+    row["traceback"] = reading.traceback or text(exception, otel.EXCEPTION_STACKTRACE)
 
 
 def _fill_alert(row: Row, values: dict[str, Any]) -> None:

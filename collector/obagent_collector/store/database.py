@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Final
 
 import orjson
@@ -90,7 +90,8 @@ class Database:
     def insert(self, table: str, rows: Sequence[Row], verbatim: bool = False) -> None:
         """Unless `verbatim`, a NUL or a lone surrogate in any text becomes U+FFFD."""
         if rows:
-            block = b"\n".join(map(orjson.dumps if verbatim else _storable_line, rows))
+            # The format takes one array of rows too, which is much quicker to make than lines.
+            block = orjson.dumps(rows) if verbatim else _storable_json(rows)
             with self.client() as client:
                 client.raw_insert(table, insert_block=block, fmt="JSONEachRow")
 
@@ -107,17 +108,19 @@ def _is_transport(error: Exception) -> bool:
     return isinstance(error, OperationalError | OSError) or "HTTP" in str(error)
 
 
-def _storable_line(row: Row) -> bytes:
-    try:
-        line = orjson.dumps(row)
-        if b"\\u0000" not in line:
-            return line
-    except TypeError:
-        pass
+def _storable_json(rows: Sequence[Row]) -> bytes:
+    with suppress(TypeError):
+        block = orjson.dumps(rows)
+        if b"\\u0000" not in block:
+            return block
+    return orjson.dumps([_storable_row(row) for row in rows])
+
+
+def _storable_row(row: Row) -> Row:
     # A note's or an alert's `output` is plain text, in which an escape is just characters.
     plain = {"output"} if row.get("type") in ("note", "alert") else set()
     json_columns = _JSON_COLUMNS - plain
-    return orjson.dumps({key: _storable(value, key in json_columns) for key, value in row.items()})
+    return {key: _storable(value, key in json_columns) for key, value in row.items()}
 
 
 def _storable(value: Any, is_json: bool) -> Any:

@@ -140,10 +140,11 @@ def _drop_spare_run_entries(database: Database, trace_ids: list[str]) -> None:
         return
     spare = database.query(
         """SELECT toString(day) AS day, trace_id, entry, generation, true AS deleted,
+            toString(started_at) AS started_at,
             -- Above every stand-in of this generation, and below every root.
             toString(bitShiftLeft(toUInt256(2 * generation + 1), 128) - 1) AS rank
         FROM (
-            SELECT day, trace_id, entry, generation, is_root, row_number() OVER (
+            SELECT day, trace_id, entry, generation, is_root, started_at, row_number() OVER (
                 PARTITION BY trace_id, run_id ORDER BY generation DESC, is_root DESC, started_at
             ) AS place
             FROM runs FINAL WHERE trace_id IN {trace_ids:Array(String)} AND NOT deleted
