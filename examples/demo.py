@@ -217,5 +217,5 @@ if __name__ == "__main__":
         sys.exit("The runs reached no server. `obagent demo` starts one and runs this file.")
     console = sdk_config().console_url
     print(f"  One run, in four sections    {console}/runs/{recorded.runs[-1].run_id}")
-    print(f"  The two versions             {console}/modules/demo.support.resolve")
     print(f"  All runs                     {console}/")
+    print(f"  Is the new prompt better?    {console}/compare?key=demo.support.resolve")

@@ -20,9 +20,9 @@ def test_demo_prints_addresses_that_open_and_stops_its_server():
                 printed += line
                 if "Ctrl-C" in line:
                     break
-            run, versions, everything = re.findall(r"^  \S.*  (http\S+)$", printed, re.MULTILINE)
+            run, everything, comparison = re.findall(r"^  \S.*  (http\S+)$", printed, re.MULTILINE)
             assert "Judge: grounded" in urllib3.request("GET", run).data.decode()
-            assert "never guess a date" in urllib3.request("GET", versions).data.decode()
+            assert "B is better than A" in urllib3.request("GET", comparison).data.decode()
             query = "SELECT status, count() AS runs FROM oa_run GROUP BY status"
             rows = urllib3.request("POST", f"{everything}api/sql", json={"sql": query}).json()[
                 "rows"

@@ -1,11 +1,13 @@
 """The verdict's error rates, by seeded simulation, and how it treats its awkward cases."""
 
 import os
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
 
 from obagent_console.verdicts import estimates
+from obagent_console.verdicts.estimates import Estimate
 from obagent_console.verdicts.samples import Observation
 from obagent_console.verdicts.verdict import judge
 
@@ -125,7 +127,7 @@ def test_versions_are_paired_only_when_most_of_both_share_their_inputs():
 def test_inputs_that_tie_all_runs_together_are_compared_by_run():
     a = side("a", [[1, 1]] * 20, lambda run, branch: f"{run + branch}")
     b = side("b", [[0, 0]] * 20, lambda run, branch: f"{run + branch}")
-    b = [one._replace(run_id=f"b{one.input_id}") for one in b]
+    b = [replace(one, run_id=f"b{one.input_id}") for one in b]
     found = judge(a, b)
     assert (found.verdict, found.pairs, found.samples) == ("worse", [], (20, 21))
 
@@ -154,9 +156,9 @@ def test_a_version_with_no_outcomes_is_unclear():
 
 def test_a_rate_weighs_each_run_once_and_is_never_certain():
     assert estimates.mean(side("a", [[1] * 200, [0]])).value == 0.5
-    assert estimates.mean(side("a", [1] * 10)) == pytest.approx((1, 0.6915, 1), abs=1e-4)
+    assert astuple(estimates.mean(side("a", [1] * 10))) == pytest.approx((1, 0.6915, 1), abs=1e-4)
 
 
 def test_a_quantile_is_unbounded_where_the_runs_are_too_few():
-    assert estimates.quantile(side("a", range(1, 101)), 0.5) == (50, 40, 61)
-    assert estimates.quantile(side("a", range(1, 11)), 0.95) == (10, 8, None)
+    assert estimates.quantile(side("a", range(1, 101)), 0.5) == Estimate(50, 40, 61)
+    assert estimates.quantile(side("a", range(1, 11)), 0.95) == Estimate(10, 8, None)

@@ -1,36 +1,163 @@
-"""The list of modules, and one module with its versions."""
+"""The list of modules, one module with its versions and instances, and two versions compared."""
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Final, Literal, NamedTuple
 
-from obagent_console.dependencies import TheStore
-from obagent_console.reads.modules import read_definition, read_modules, read_versions
+from fastapi import APIRouter, Request, Response
+
+from obagent_console.api.modules import Offset
+from obagent_console.dependencies import TheRuns, TheStore
+from obagent_console.reads import instances, modules
+from obagent_console.reads.instances import Call
+from obagent_console.reads.modules import Figures, Version
+from obagent_console.rendering.charts import Buckets, sparkline
+from obagent_console.rendering.diff import inline_diff
+from obagent_console.run.messages import gist
 from obagent_console.run.painting import Painter
 from obagent_console.run.structure import declared_structure
-from obagent_console.web.language import _
+from obagent_console.verdicts import plots, wording
+from obagent_console.verdicts.changes import Change
+from obagent_console.verdicts.churn import is_churning
+from obagent_console.verdicts.comparison import compare
+from obagent_console.verdicts.history import History
+from obagent_console.verdicts.neighbours import Neighbours, sample
 from obagent_console.web.templating import page
 
 router = APIRouter(include_in_schema=False)
 
+_WINDOW_DAYS: Final = {"24h": 1, "7d": 7, "30d": 30}
+_SHOWN_VERSIONS: Final = 20
+_SHOWN_SCORES: Final = 4
+
+
+class Entry(NamedTuple):
+    """A version on the timeline. Its life is in percent of the time that the timeline covers."""
+
+    version: Version
+    previous: Version | None
+    changes: list[Change] | None
+    life: tuple[float, float]
+
 
 @router.get("/modules")
-def module_list(request: Request, store: TheStore) -> Response:
-    return page(request, "modules/list.html", modules=read_modules(store))
+def module_list(
+    request: Request,
+    store: TheStore,
+    q: str = "",
+    since: Literal["", "24h", "7d", "30d"] = "",
+    order: modules.Order = "key",
+    offset: Offset = 0,
+) -> Response:
+    start = datetime.now(UTC) - timedelta(days=_WINDOW_DAYS[since]) if since else None
+    found = modules.read_modules(store, text=q.strip(), since=start, order=order, offset=offset)
+    shown, trends = found[: modules.PAGE_SIZE], {}
+    if shown:
+        buckets = Buckets.covering(*_extent(shown), most=24)
+        trends = modules.read_trends(store, [module.module_key for module in shown], buckets)
+    return page(
+        request,
+        "modules/list.html",
+        modules=shown,
+        trends={key: sparkline(trend) for key, trend in trends.items()},
+        is_churning=is_churning,
+        q=q,
+        since=since,
+        order=order,
+        paging=(offset, modules.PAGE_SIZE, len(found) > len(shown)),
+    )
 
 
 @router.get("/modules/{module_key:path}")
 def module(
-    request: Request, store: TheStore, module_key: str, key: str = "", version: str = ""
+    request: Request,
+    store: TheStore,
+    runs: TheRuns,
+    module_key: str,
+    key: str = "",
+    version: str = "",
+    offset: Offset = 0,
 ) -> Response:
-    versions = read_versions(store, key or module_key)
-    if not versions:
-        raise HTTPException(404, _("No module with this key has finished yet."))
-    chosen = next((row for row in versions if row.fingerprint == version), versions[0])
-    definition = read_definition(store, chosen.module_key, chosen.fingerprint)
+    history = History(store, runs, key or module_key)
+    chosen = history.named(version) if version else None
+    found = instances.read_page(store, history.module_key, chosen.id if chosen else None, offset)
+    outcomes = found[: instances.PAGE_SIZE]
+    neighbours = Neighbours(instances.read_calls(store, sample(outcomes)))
+    calls = neighbours.calls(outcomes)
+    drawn = chosen or history.versions[0]
+    scores = instances.read_scores(store, history.module_key)
     return page(
         request,
         "modules/module.html",
-        versions=versions,
+        history=history,
+        timeline=_timeline(history),
+        churn=history.churning(),
         chosen=chosen,
-        structure=declared_structure(definition),
+        drawn=drawn,
+        structure=declared_structure(history.definitions([drawn])[0]),
+        callers=_keys(neighbours.callers(calls)),
+        callees=_keys(neighbours.callees(calls)),
+        outcomes=outcomes,
+        contents=instances.read_contents(store, outcomes),
+        scores=scores,
+        score_names=list(scores.of_instance)[:_SHOWN_SCORES],
+        paging=(offset, instances.PAGE_SIZE, len(found) > len(outcomes)),
         paint=Painter(),
+        wording=wording,
+        gist=gist,
     )
+
+
+@router.get("/compare")
+def comparison(
+    request: Request,
+    store: TheStore,
+    runs: TheRuns,
+    key: str,
+    a: str = "",
+    b: str = "",
+    metric: str = "success",
+    lower_is_better: bool = False,
+) -> Response:
+    history = History(store, runs, key)
+    found = compare(store, history, a, b, metric, lower_is_better=lower_is_better)
+    choices = [found.a.version, found.b.version, *history.versions[:_SHOWN_VERSIONS]]
+    unique = {version.id: version for version in choices if version.id}
+    return page(
+        request,
+        "modules/compare.html",
+        comparison=found,
+        choices=sorted(unique.values(), key=lambda version: version.first_seen, reverse=True),
+        wording=wording,
+        plots=plots,
+        inline_diff=inline_diff,
+    )
+
+
+def _timeline(history: History) -> list[Entry]:
+    versions = history.versions[: _SHOWN_VERSIONS + 1]
+    first, last = _extent(versions[:_SHOWN_VERSIONS])
+    length = (last - first) or timedelta(seconds=1)
+    earlier: list[Version | None] = [*versions[1:], None]
+    return [
+        Entry(
+            version,
+            previous,
+            changes,
+            (
+                100 * (version.first_seen - first) / length,
+                100 * (version.last_seen - first) / length,
+            ),
+        )
+        for version, previous, changes in zip(
+            versions[:_SHOWN_VERSIONS], earlier, [*history.steps(versions), None], strict=False
+        )
+    ]
+
+
+def _extent(rows: Sequence[Figures]) -> tuple[datetime, datetime]:
+    return min(row.first_seen for row in rows), max(row.last_seen for row in rows)
+
+
+def _keys(calls: Sequence[Call]) -> list[str]:
+    return sorted({call.module_key for call in calls})[:30]

@@ -3,17 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
-from scipy import stats
+import scipy  # Its parts load when first used, which keeps them out of the server's start.
 
 from obagent_console.verdicts.samples import Floats, Observation, run_means
 
 CONFIDENCE: Final = 0.95
 
 
-class Estimate(NamedTuple):
+@dataclass(frozen=True)
+class Estimate:
     """`low` and `high` are None where there are too few runs to bound that side."""
 
     value: float
@@ -31,8 +33,8 @@ def mean(observations: Sequence[Observation]) -> Estimate | None:
         return Estimate(value, *interval_of_sum(runs))
     tail = (1 - CONFIDENCE) / 2
     yes, no = float(runs.sum()), float((1 - runs).sum())
-    low = float(stats.beta.ppf(tail, yes, no + 1)) if yes else 0.0
-    high = float(stats.beta.isf(tail, yes + 1, no)) if no else 1.0
+    low = float(scipy.stats.beta.ppf(tail, yes, no + 1)) if yes else 0.0
+    high = float(scipy.stats.beta.isf(tail, yes + 1, no)) if no else 1.0
     return Estimate(value, low, high)
 
 
@@ -44,7 +46,7 @@ def quantile(observations: Sequence[Observation], level: float) -> Estimate | No
     values = [one.value for one in observations]
     weights = [1 / sizes[one.run_id] for one in observations]
     runs = len(sizes)
-    below, above = stats.binom.interval(CONFIDENCE, runs, level)
+    below, above = scipy.stats.binom.interval(CONFIDENCE, runs, level)
     levels = np.clip([level, (below - 0.5) / runs, (above + 0.5) / runs], 0, 1)
     value, low, high = np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
     return Estimate(value, low if below > 0 else None, high if above < runs else None)
@@ -56,7 +58,7 @@ def is_yes_or_no(observations: Sequence[Observation]) -> bool:
 
 def standard_error(*samples: Floats) -> float:
     """Of the sum of the samples' means."""
-    return math.hypot(*(float(stats.sem(sample)) for sample in samples if np.ptp(sample)))
+    return math.hypot(*(float(scipy.stats.sem(sample)) for sample in samples if np.ptp(sample)))
 
 
 def interval_of_sum(*samples: Floats) -> tuple[float, float] | tuple[None, None]:
@@ -68,5 +70,5 @@ def interval_of_sum(*samples: Floats) -> tuple[float, float] | tuple[None, None]
     if freedom < 1:
         return None, None
     centre = sum(float(sample.mean()) for sample in samples)
-    margin = float(stats.t.isf((1 - CONFIDENCE) / 2, freedom)) * standard_error(*samples)
+    margin = float(scipy.stats.t.isf((1 - CONFIDENCE) / 2, freedom)) * standard_error(*samples)
     return centre - margin, centre + margin

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
 Floats = NDArray[np.float64]
 
 
-class Observation(NamedTuple):
+@dataclass(slots=True)
+class Observation:
     """One instance's value. `input_id` is equal for equal slots, and empty when there are none."""
 
     run_id: str
@@ -51,7 +53,7 @@ def pair_means(pairs: Sequence[Pair]) -> tuple[Floats, Floats] | None:
 
     None when common inputs tie so many runs together that comparing run by run tells more.
     """
-    runs = DisjointSet([one.run_id for pair in pairs for one in pair])
+    runs = scipy.cluster.hierarchy.DisjointSet([one.run_id for pair in pairs for one in pair])
     for pair in pairs:
         runs.merge(pair.a.run_id, pair.b.run_id)
     fewest_runs = min(len({pair[side].run_id for pair in pairs}) for side in (0, 1))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Final, Literal
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from obagent_console.verdicts import estimates
 from obagent_console.verdicts.estimates import Estimate
@@ -29,6 +29,7 @@ _RANK_LEVEL: Final = 0.04
 _POWER: Final = 0.8
 # Fewer than this seldom give a verdict, and cannot say how much the values vary.
 _FEWEST_USEFUL_RUNS: Final = 10
+Name = Literal["better", "worse", "unclear"]
 _Direction = Literal["greater", "less"]
 
 
@@ -41,7 +42,7 @@ class Verdict:
     the versions were compared in pairs.
     """
 
-    verdict: Literal["better", "worse", "unclear"]
+    verdict: Name
     samples: tuple[int, int]
     difference: Estimate | None = None
     pairs: Sequence[Pair] = ()
@@ -72,7 +73,7 @@ def judge(
         agrees = _pairs_agree if paired else _runs_agree
         if not low <= 0 <= high and agrees(before, after, direction):
             is_better = (change < 0) == lower_is_better
-            name: Literal["better", "worse"] = "better" if is_better else "worse"
+            name: Name = "better" if is_better else "worse"
             return Verdict(name, samples, Estimate(change, low, high), pairs)
     more_runs, detectable = _runs_to_tell(terms, change, min(samples))
     return Verdict("unclear", samples, Estimate(change, low, high), pairs, more_runs, detectable)
@@ -94,9 +95,10 @@ def _pairs_agree(before: Floats, after: Floats, direction: _Direction) -> bool:
     if not np.ptp(np.abs(changes)):
         rises = int((changes > 0).sum())
         return (
-            2 * stats.binomtest(rises, len(changes), alternative=direction).pvalue <= _EXACT_LEVEL
+            2 * scipy.stats.binomtest(rises, len(changes), alternative=direction).pvalue
+            <= _EXACT_LEVEL
         )
-    return bool(2 * stats.wilcoxon(changes, alternative=direction).pvalue <= _RANK_LEVEL)
+    return bool(2 * scipy.stats.wilcoxon(changes, alternative=direction).pvalue <= _RANK_LEVEL)
 
 
 def _runs_agree(before: Floats, after: Floats, direction: _Direction) -> bool:
@@ -105,8 +107,12 @@ def _runs_agree(before: Floats, after: Floats, direction: _Direction) -> bool:
         table = np.array(
             [[sum(side == value) for value in values[::-1]] for side in (after, before)]
         )
-        return bool(2 * stats.fisher_exact(table, alternative=direction).pvalue <= _EXACT_LEVEL)
-    return bool(2 * stats.mannwhitneyu(after, before, alternative=direction).pvalue <= _RANK_LEVEL)
+        return bool(
+            2 * scipy.stats.fisher_exact(table, alternative=direction).pvalue <= _EXACT_LEVEL
+        )
+    return bool(
+        2 * scipy.stats.mannwhitneyu(after, before, alternative=direction).pvalue <= _RANK_LEVEL
+    )
 
 
 def _runs_to_tell(terms: list[Floats], change: float, runs: int) -> tuple[int, float | None]:
@@ -116,7 +122,7 @@ def _runs_to_tell(terms: list[Floats], change: float, runs: int) -> tuple[int, f
         return max(to_be_useful, 0), abs(change) or None
     # A change smaller than its own error is no guide to the true one.
     detectable = max(abs(change), error)
-    errors_needed = stats.norm.isf(_EXACT_LEVEL / 2) + stats.norm.ppf(_POWER)
+    errors_needed = scipy.stats.norm.isf(_EXACT_LEVEL / 2) + scipy.stats.norm.ppf(_POWER)
     variance = sum(float(term.var(ddof=1)) for term in terms)
     needed = math.ceil(variance * (errors_needed / detectable) ** 2)
     return max(needed - runs, to_be_useful, runs // 2), detectable

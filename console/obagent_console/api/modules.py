@@ -1,0 +1,102 @@
+"""Modules, their versions, and the comparison of two, as JSON."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Final
+
+from fastapi import APIRouter, Query, Response
+
+from obagent_collector.store import Store
+from obagent_console.api.answers import ExactJSON
+from obagent_console.dependencies import TheRuns, TheStore
+from obagent_console.reads import modules
+from obagent_console.reads.modules import Module, Version
+from obagent_console.verdicts.churn import Churn
+from obagent_console.verdicts.comparison import Comparison, compare
+from obagent_console.verdicts.history import History
+from obagent_console.verdicts.report import report
+
+router = APIRouter(prefix="/api", tags=["Modules"])
+
+Key = Annotated[str, Query(description="The module's whole key.")]
+Offset = Annotated[int, Query(ge=0, le=1_000_000)]
+_SETTLING_WAIT_S: Final = 3
+
+
+@dataclass(kw_only=True)
+class ModuleList:
+    modules: list[Module]
+    next_offset: int | None
+
+
+@dataclass(kw_only=True)
+class Versions:
+    """`structures` has those of the latest versions, by their id."""
+
+    module_key: str
+    versions: list[Version]
+    structures: dict[str, Any]
+    churn: Churn | None
+
+
+@dataclass(kw_only=True)
+class ReportedComparison(Comparison):
+    """`report` is the same as lines of plain text."""
+
+    report: list[str]
+
+
+@router.get("/modules", response_model=ModuleList, summary="List modules")
+def module_list(
+    store: TheStore,
+    q: Annotated[str, Query(description="Text in the key or the title.")] = "",
+    since: datetime | None = None,
+    order: modules.Order = "key",
+    offset: Offset = 0,
+) -> Response:
+    """Every module with its figures, over finished instances outside trials."""
+    found = modules.read_modules(store, text=q, since=since, order=order, offset=offset)
+    more = offset + modules.PAGE_SIZE if len(found) > modules.PAGE_SIZE else None
+    return ExactJSON(ModuleList(modules=found[: modules.PAGE_SIZE], next_offset=more))
+
+
+@router.get("/versions", response_model=Versions, summary="List a module's versions")
+def versions(store: TheStore, runs: TheRuns, key: Key) -> Response:
+    """The newest first. An undeclared module's variants stand for its versions."""
+    history = History(store, runs, key)
+    latest = history.versions[:20]
+    known = zip(latest, history.definitions(latest), strict=True)
+    return ExactJSON(
+        Versions(
+            module_key=key,
+            versions=history.versions,
+            structures={version.id: one.structure for version, one in known if one},
+            churn=history.churning(),
+        )
+    )
+
+
+@router.get("/compare", response_model=ReportedComparison, summary="Compare two versions")
+def comparison(
+    store: TheStore,
+    runs: TheRuns,
+    key: Key,
+    a: Annotated[str, Query(description="A version or its prefix; else the one before B.")] = "",
+    b: Annotated[str, Query(description="A version or its prefix; else the newest.")] = "",
+    metric: Annotated[str, Query(description="Or latency, tokens, cost, or a score.")] = "success",
+    lower_is_better: Annotated[bool, Query(description="For a score such as errors.")] = False,
+    wait: Annotated[bool, Query(description="First let what was just sent settle.")] = False,
+) -> Response:
+    """The difference in structure and in outcome, and a verdict for B against A."""
+    if wait:
+        _let_settle(store)
+    found = compare(store, History(store, runs, key), a, b, metric, lower_is_better=lower_is_better)
+    return ExactJSON(ReportedComparison(**vars(found), report=report(found)))
+
+
+def _let_settle(store: Store) -> None:
+    """Totals and scores join their instances a moment after they are stored."""
+    deadline = time.monotonic() + _SETTLING_WAIT_S
+    while store.unsettled() and time.monotonic() < deadline:
+        time.sleep(0.05)

@@ -1,0 +1,156 @@
+"""Reads the instances of one module: how each went, its scores, and what it was given."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Final, NamedTuple
+
+from obagent_collector.store import Store
+from obagent_console.reads.modules import OF_MODULE, OF_VERSION, VERSION
+from obagent_console.reads.rows import Json, as_rows, columns
+
+PAGE_SIZE: Final = 25
+# Of each version. This many settle any question that a comparison can.
+MAX_COMPARED: Final = 5_000
+_MAX_SHOWN_CHARS: Final = 100_000
+
+
+@dataclass(slots=True, kw_only=True)
+class Outcome:
+    """Tokens and cost include what the instance called, and are None unless they are complete."""
+
+    run_id: str
+    trace_id: str
+    inst_id: str
+    version: str
+    slots_hash: str
+    status: str
+    ok: bool | None
+    started_at: datetime
+    duration_ms: float
+    tokens: int | None
+    whole_cost_usd: float | None
+    models: list[str]
+    environment: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Content:
+    inst_id: str
+    slots: Json = None
+    output: Json = None
+    error: str = ""
+    withheld: bool = False
+
+
+@dataclass(slots=True)
+class Scores:
+    """By the name of the score: each instance's mean, and each version's with its count."""
+
+    of_instance: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    of_version: dict[str, dict[str, tuple[float, int]]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+
+
+class Call(NamedTuple):
+    """An instance in a run. `caller` is the id of the instance that called it."""
+
+    trace_id: str
+    inst_id: str
+    caller: str
+    module_key: str
+    fingerprint: str
+    variant: str
+
+
+_OUTCOMES: Final = f"""
+    WITH {VERSION} AS version,
+        if(uncounted_calls = 0, input_tokens + output_tokens, NULL) AS tokens,
+        if(unpriced_calls = 0, cost_usd, NULL) AS whole_cost_usd
+    SELECT {columns(Outcome)} FROM oa_module_outcome WHERE {OF_MODULE}
+"""
+_SCORED: Final = f"{OF_MODULE} AND score IS NOT NULL AND inst_id != ''"
+
+
+def read_outcomes(
+    store: Store, module_key: str, version_id: str, *, only_scored: bool = False
+) -> list[Outcome]:
+    """The latest `MAX_COMPARED`, oldest first."""
+    scored = f"AND inst_id GLOBAL IN (SELECT inst_id FROM oa_annotation WHERE {_SCORED})"
+    found = store.query(
+        f"{_OUTCOMES} AND {OF_VERSION} {scored * only_scored} "
+        f"ORDER BY started_at DESC, inst_id LIMIT {MAX_COMPARED}",
+        {"key": module_key, "id": version_id},
+    )
+    return as_rows(Outcome, reversed(found))
+
+
+def read_page(store: Store, module_key: str, version_id: str | None, offset: int) -> list[Outcome]:
+    """Failures first, then the latest. One more than a page, if there is more."""
+    found = store.query(
+        f"{_OUTCOMES} AND {'1' if version_id is None else OF_VERSION} "
+        "ORDER BY ifNull(ok, true), started_at DESC, inst_id "
+        f"LIMIT {PAGE_SIZE + 1} OFFSET {{offset:UInt32}}",
+        {"key": module_key, "id": version_id or "", "offset": offset},
+    )
+    return as_rows(Outcome, found)
+
+
+def read_scores(store: Store, module_key: str) -> Scores:
+    """A score on a flow node counts for its instance, and an instance counts once."""
+    found = store.query(
+        f"SELECT name, inst_id, any({VERSION}) AS version, avg(score) AS mean FROM oa_annotation "
+        f"WHERE {_SCORED} GROUP BY name, trace_id, inst_id ORDER BY name",
+        {"key": module_key},
+    )
+    scores = Scores()
+    for row in found:
+        scores.of_instance[row["name"]][row["inst_id"]] = row["mean"]
+        mean, count = scores.of_version[row["name"]].get(row["version"], (0.0, 0))
+        mean += (row["mean"] - mean) / (count + 1)
+        scores.of_version[row["name"]][row["version"]] = (mean, count + 1)
+    return scores
+
+
+def count_unfinished(store: Store, module_key: str, version_id: str) -> dict[str, int]:
+    """By status, which is `running` or `lost`."""
+    found = store.query(
+        f"SELECT status, count() AS instances FROM oa_module_inst "
+        f"WHERE NOT finished AND {OF_MODULE} AND {OF_VERSION} GROUP BY status",
+        {"key": module_key, "id": version_id},
+    )
+    return {row["status"]: row["instances"] for row in found}
+
+
+def read_contents(store: Store, outcomes: Sequence[Outcome]) -> dict[str, Content]:
+    """For a table, so a very long value comes back as the text of its beginning."""
+    found = store.query(
+        f"""
+        SELECT inst_id, leftUTF8(slots, {_MAX_SHOWN_CHARS}) AS slots, withheld,
+            leftUTF8(output, {_MAX_SHOWN_CHARS}) AS output, leftUTF8(error, 500) AS error
+        FROM oa_module_inst WHERE {_IN_TRACES} AND inst_id IN {{inst_ids:Array(String)}}
+        """,
+        _traces_of(outcomes) | {"inst_ids": [outcome.inst_id for outcome in outcomes]},
+    )
+    return {content.inst_id: content for content in as_rows(Content, found)}
+
+
+def read_calls(store: Store, outcomes: Sequence[Outcome]) -> list[Call]:
+    """Every instance in the traces of these, up to a bound that only huge runs reach."""
+    found = store.query(
+        "SELECT trace_id, span_id AS inst_id, caller, module_key, fingerprint, variant "
+        f"FROM current_steps WHERE type = 'module' AND {_IN_TRACES} LIMIT 20000",
+        _traces_of(outcomes),
+    )
+    return [Call(**row) for row in found]
+
+
+_IN_TRACES: Final = """(toDate(started_at), trace_id) GLOBAL IN (
+    SELECT arrayJoin(days), trace_id FROM traces WHERE trace_id IN {trace_ids:Array(String)}
+)"""
+
+
+def _traces_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    return {"trace_ids": list({outcome.trace_id for outcome in outcomes})}

@@ -1,0 +1,214 @@
+"""Two versions of a module: what differs in their structure, and in how they did."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+from fastapi import HTTPException
+
+from obagent_collector.store import Store
+from obagent_console.reads import instances
+from obagent_console.reads.instances import Outcome
+from obagent_console.reads.modules import Version
+from obagent_console.verdicts import estimates, metrics
+from obagent_console.verdicts.cautions import Caution, cautions
+from obagent_console.verdicts.changes import Change
+from obagent_console.verdicts.estimates import Estimate
+from obagent_console.verdicts.history import History
+from obagent_console.verdicts.metrics import Metric
+from obagent_console.verdicts.neighbours import Neighbours, sample
+from obagent_console.verdicts.samples import Observation, Pair
+from obagent_console.verdicts.verdict import Name, judge
+from obagent_console.web.language import _
+
+MAX_FLIPS: Final = 50
+
+
+@dataclass(kw_only=True)
+class Side:
+    """`compared` of its instances were read. `left_out` counts those that success leaves out."""
+
+    version: Version
+    compared: int
+    left_out: dict[str, int]
+
+
+@dataclass(kw_only=True)
+class Figure:
+    """One version on one metric. Latency also has its quantiles."""
+
+    instances: int
+    runs: int
+    mean: Estimate | None
+    p50: Estimate | None = None
+    p95: Estimate | None = None
+
+
+@dataclass(kw_only=True)
+class Finding:
+    """`difference` is B minus A, from `pairs` of instances with equal input if there are any.
+
+    When unclear, about `more_runs` of each version would tell a difference of `detectable`.
+    """
+
+    metric: str
+    unit: str
+    lower_is_better: bool
+    verdict: Name
+    a: Figure
+    b: Figure
+    difference: Estimate | None
+    pairs: int
+    improved: int
+    regressed: int
+    more_runs: int | None
+    detectable: float | None
+
+
+@dataclass(kw_only=True)
+class Flip:
+    """An input on which the two versions did differently."""
+
+    improved: bool
+    slots: Any
+    a: Observation
+    b: Observation
+
+
+@dataclass(kw_only=True)
+class Comparison:
+    """`verdict` is that of `metric`. `changes` is None where a structure is not known."""
+
+    module_key: str
+    verdict: Name
+    metric: str
+    a: Side
+    b: Side
+    findings: list[Finding]
+    changes: list[Change] | None
+    warnings: list[Caution]
+    flipped: list[Flip]
+
+    @property
+    def finding(self) -> Finding:
+        return next(finding for finding in self.findings if finding.metric == self.metric)
+
+
+class _Measured(NamedTuple):
+    metric: Metric
+    a: list[Outcome]
+    b: list[Outcome]
+
+
+def compare(
+    store: Store, history: History, a: str, b: str, metric: str, *, lower_is_better: bool = False
+) -> Comparison:
+    """`a` and `b` are as `History.pair` takes them. `lower_is_better` turns a score around."""
+    key, versions = history.module_key, history.pair(a, b)
+    before, after = (instances.read_outcomes(store, key, version.id) for version in versions)
+    measured = [_Measured(one, before, after) for one in metrics.BUILT_IN]
+    # Scores are rare, so the scored instances need not be among the latest.
+    if scores := instances.read_scores(store, key).of_instance:
+        scored = [instances.read_outcomes(store, key, v.id, only_scored=True) for v in versions]
+        measured[1:1] = [_Measured(metrics.score_metric(*one), *scored) for one in scores.items()]
+    chosen = _chosen(measured, metric)
+
+    findings, flipped = [], []
+    for one in measured:
+        is_turned = one is chosen and lower_is_better
+        judged = one.metric._replace(lower_is_better=True) if is_turned else one.metric
+        finding, pairs = _finding(judged, one.a, one.b)
+        findings.append(finding)
+        if one is chosen:
+            flipped = _flips(store, pairs, judged, one.b)
+
+    [changes] = history.steps(versions[::-1])
+    neighbours = Neighbours(instances.read_calls(store, sample(before) + sample(after)))
+    model_changed = any(change.part == "model" for change in changes or ())
+    return Comparison(
+        module_key=key,
+        verdict=findings[measured.index(chosen)].verdict,
+        metric=chosen.metric.name,
+        a=_side(store, key, versions[0], before),
+        b=_side(store, key, versions[1], after),
+        findings=findings,
+        changes=changes,
+        warnings=list(cautions(before, after, neighbours, model_changed=model_changed)),
+        flipped=flipped,
+    )
+
+
+def _chosen(measured: Sequence[_Measured], name: str) -> _Measured:
+    by_name = {one.metric.name: one for one in measured}
+    if found := by_name.get(name) or by_name.get(name.removeprefix(metrics.SCORE_PREFIX)):
+        return found
+    names = ", ".join(by_name)
+    raise HTTPException(400, _("It has no metric “{name}”, only {names}.", name=name, names=names))
+
+
+def _side(store: Store, module_key: str, version: Version, outcomes: Sequence[Outcome]) -> Side:
+    left_out = Counter({"unknown": 0, "paused": 0, "running": 0, "lost": 0})
+    left_out.update(instances.count_unfinished(store, module_key, version.id))
+    left_out.update(
+        "paused" if outcome.status == "paused" else "unknown"
+        for outcome in outcomes
+        if outcome.status == "paused" or outcome.ok is None
+    )
+    return Side(version=version, compared=len(outcomes), left_out=dict(left_out))
+
+
+def _finding(
+    metric: Metric, before: Sequence[Outcome], after: Sequence[Outcome]
+) -> tuple[Finding, Sequence[Pair]]:
+    a, b = metric.observations(before), metric.observations(after)
+    found = judge(a, b, lower_is_better=metric.lower_is_better)
+    gains = [_gain(pair, metric) for pair in found.pairs]
+    finding = Finding(
+        metric=metric.name,
+        unit=metric.unit,
+        lower_is_better=metric.lower_is_better,
+        verdict=found.verdict,
+        a=_figure(metric, a),
+        b=_figure(metric, b),
+        difference=found.difference,
+        pairs=len(gains),
+        improved=sum(gain > 0 for gain in gains),
+        regressed=sum(gain < 0 for gain in gains),
+        more_runs=found.more_runs,
+        detectable=found.detectable,
+    )
+    return finding, found.pairs
+
+
+def _figure(metric: Metric, observations: Sequence[Observation]) -> Figure:
+    runs = len({one.run_id for one in observations})
+    figure = Figure(instances=len(observations), runs=runs, mean=estimates.mean(observations))
+    if metric.name == metrics.LATENCY:
+        figure.p50, figure.p95 = (estimates.quantile(observations, q) for q in (0.5, 0.95))
+    return figure
+
+
+def _gain(pair: Pair, metric: Metric) -> float:
+    return (pair.b.value - pair.a.value) * (-1 if metric.lower_is_better else 1)
+
+
+def _flips(
+    store: Store, pairs: Sequence[Pair], metric: Metric, after: Sequence[Outcome]
+) -> list[Flip]:
+    """The largest changes, regressions first."""
+    changed = [pair for pair in pairs if _gain(pair, metric)]
+    changed.sort(key=lambda pair: (_gain(pair, metric) > 0, -abs(_gain(pair, metric))))
+    shown = {pair.b.inst_id: pair for pair in changed[:MAX_FLIPS]}
+    if not shown:
+        return []
+    contents = instances.read_contents(store, [one for one in after if one.inst_id in shown])
+    return [
+        Flip(
+            improved=_gain(pair, metric) > 0,
+            slots=contents[inst_id].slots if inst_id in contents else None,
+            a=pair.a,
+            b=pair.b,
+        )
+        for inst_id, pair in shown.items()
+    ]
