@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -55,3 +56,15 @@ def test_the_manual_names_every_public_view_and_column(one_run):
     for view in PUBLIC_VIEWS:
         columns = pick(one_run.query(f"DESCRIBE {view}"), "name") if view.startswith("oa_") else []
         assert [name for name in (view, *columns) if f"`{name}`" not in page] == []
+
+
+def test_the_manuals_query_resolves_a_reference_to_messages(store):
+    section = PAGE.read_text(encoding="utf-8").partition("## Messages by number")[2]
+    sql = re.search(r"```sql\n(.*?)```", section, re.DOTALL)[1]
+    trace = Trace()
+    items = json.dumps({number: {"role": "user", "n": number} for number in range(5)})
+    numbered = {"obagent.payload.scope": "s", "obagent.payload.items": items}
+    trace.root(attributes=numbered, output={"messages": {"obagent.messages": "0-1,3"}})
+    store.write(trace.decoded())
+    found = store.query(re.sub("[0-9a-f]{32}", trace.id, sql))
+    assert sorted(json.loads(payload)["n"] for payload in pick(found, "payload")) == [0, 1, 3]
