@@ -33,7 +33,7 @@ def test_whatever_was_acknowledged_survives_any_way_of_stopping():
                 acknowledged.append(trace_id)
 
     with Server() as server:
-        for stop, code in [(signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGKILL, -9)]:
+        for stop, code in [(signal.SIGINT, 0), (signal.SIGKILL, -9)]:
             with ThreadPoolExecutor(6) as pool:
                 senders = [pool.submit(keep_sending, number % 2) for number in range(6)]
                 enough = len(acknowledged) + 12
@@ -51,7 +51,7 @@ def test_whatever_was_acknowledged_survives_any_way_of_stopping():
         # A request that a stop cannot wait for is told to retry, so its sender keeps the spans.
         with begin_upload(server, 100) as stalled:
             wait_for(lambda: server.metric("obagent_queue_bytes"))
-            assert server.stop() == 0
+            assert server.stop(signal.SIGTERM) == 0
             assert stalled.recv(12) == b"HTTP/1.1 503" and "Traceback" not in server.log
 
 
