@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+# The tests start many processes, and each would otherwise compile all its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test soak bench lint format generate screenshots constraints up down
 
@@ -12,8 +16,11 @@ $(UV):
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(UV)
-	$(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-		--editable . --requirements pyproject.toml --all-extras --group test --group lint
+	$(INSTALL) --editable . --requirements pyproject.toml --all-extras --group test --group lint
+	touch $@
+
+$(VENV)/.demo: pyproject.toml constraints.txt | $(UV)
+	$(INSTALL) --editable ".[demo]"
 	touch $@
 
 # Only the console's checks need Node. Without it, they are skipped with that reason.
@@ -21,7 +28,7 @@ node_modules/.installed: package.json package-lock.json
 	@if command -v npm >/dev/null; then npm ci --silent --no-audit --no-fund && touch $@; fi
 
 # Flags go in ARGS, as in: make demo ARGS="--port 9000"
-demo: install
+demo: $(VENV)/.demo
 	$(BIN)/obagent demo $(ARGS)
 
 test: install node_modules/.installed
