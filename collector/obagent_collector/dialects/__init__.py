@@ -7,6 +7,8 @@ the caller, the order or a call reported twice, is left to `projection.settling`
 from collections.abc import Callable
 from typing import Final
 
+from opentelemetry.proto.trace.v1 import trace_pb2
+
 from obagent_collector.dialects import (
     ag2,
     genai,
@@ -42,5 +44,17 @@ def read(span: Span) -> Reading:
         reading = dialect(span)
         if reading is not None:
             read_ending(span, reading)
+            reading.problems = _losses(span)
             return reading
     return Reading()
+
+
+def _losses(span: Span) -> tuple[str, ...]:
+    """Producers that write an attribute for each message soon pass OpenTelemetry's limit of 128."""
+    dropped = span.original and trace_pb2.Span.FromString(span.original).dropped_attributes_count
+    if not dropped:
+        return ()
+    return (
+        f"its producer dropped {dropped} attributes, so messages or tokens may be missing; "
+        "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in that program",
+    )

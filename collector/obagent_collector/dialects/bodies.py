@@ -66,7 +66,7 @@ def response(value: Any) -> ModelCall:
         return _langchain_result(body)
     if choices := objects(body.get("choices")) or objects(body.get("candidates")):
         replies = [choice_of(choice) for choice in choices]
-    elif body.get("output") is not None:
+    elif isinstance(body.get("output"), list | dict | str) and (len(body) == 1 or "model" in body):
         replies = messages_of(body["output"], "assistant")
     else:
         replies = messages_of(value if parsed(value) != {} else None, "assistant")

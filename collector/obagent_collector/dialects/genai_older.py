@@ -62,8 +62,8 @@ def from_events(events: Iterable[tuple[str, Attributes]]) -> ModelCall:
             call.messages.append(message_of(fields, named[1]))
         elif name == "gen_ai.choice":
             said = body.get("message")
-            choice = {**body, "message": mapping(said) or {"content": _blocks(said)}}
-            call.replies.append(bodies.choice_of(choice))
+            reply = {"role": "assistant", **(mapping(said) or {"content": _blocks(said)})}
+            call.replies.append(bodies.choice_of({**body, "message": reply}))
     return call
 
 

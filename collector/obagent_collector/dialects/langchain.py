@@ -10,9 +10,10 @@ from obagent_collector.spans import Attributes, Span
 
 # Names that the libraries give, which say nothing of the user's program.
 _INTERNAL: Final = re.compile(
-    r"__start__|_write|Prompt|call_model|should_continue|Channel(Write|Read).*|Branch<.*"
+    r"__start__|_write|Channel(Write|Read).*|Branch<.*"
     r"|\w*(PromptTemplate|OutputParser|ToolsParser)|.*\.a?wrap_(model|tool)_call"
 )
+_OF_A_PREBUILT_AGENT: Final = ("Prompt", "call_model", "should_continue")
 _UNNAMED: Final = re.compile(r"LangGraph|Runnable[A-Z].*")
 _HOOKS: Final = (".before_agent", ".before_model", ".after_model", ".after_agent")
 
@@ -28,7 +29,7 @@ def chain(
     is_node = name == node and name != "__start__"
     is_unnamed = not is_node and bool(_UNNAMED.fullmatch(name))
     is_internal = not is_node and bool(_INTERNAL.fullmatch(name[:300]))
-    if (node and (is_unnamed or is_internal)) or (is_internal and name != "call_model"):
+    if is_internal or (node and (is_unnamed or name in _OF_A_PREBUILT_AGENT)):
         return Plumbing()
     output = output_of(parsed(returned))
     module = Module(name=name, kind=kind, slots=slots_of(parsed(given)), output=output)

@@ -105,7 +105,7 @@ def _usage(details: dict[str, Any]) -> Usage:
     if "input" not in details and "output" not in details:
         return bodies.usage_of(details)
     counts = {key: found for key in details if (found := count(details, key)) is not None}
-    sides = {
+    sides: dict[str, int] = {
         side: sum(found for key, found in counts.items() if side in key.split("_")[:3])
         for side in ("input", "output")
         if side in counts

@@ -60,14 +60,12 @@ def _unwrapped(value: Any, key: str) -> Any:
 
 def _model_call(span: Span, metadata: Attributes, is_embedding: bool) -> ModelCall:
     attributes = span.attributes
-    first_token = next((event for event in span.events if event.name == "new_token"), None)
     stated = ModelCall(
         # `gen_ai.system` is only a guess from the model's name.
         provider=text(metadata, "ls_provider"),
         request_model=text(metadata, "ls_model_name"),
         tools=bodies.tools_of(attributes.get(otel.TOOL_DEFINITIONS)),
         usage=bodies.usage_of(metadata.get("usage_metadata")),
-        first_chunk_s=first_token and max(first_token.time_ns - span.start_ns, 0) / 1e9,
     )
     parameters = {
         name: metadata[f"ls_{name}"]

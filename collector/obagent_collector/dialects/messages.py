@@ -20,6 +20,7 @@ _ITEM_ROLES: Final = {
     "function_call_output": "tool",
 }
 _BODY_FIELDS: Final = frozenset({"content", "parts", "tool_calls", "function_call"})
+_MESSAGE_FIELDS: Final = _BODY_FIELDS | {"role", "name", "id", "tool_call_id", "finish_reason"}
 
 
 def messages_of(value: Any, role: str) -> list[Message]:
@@ -40,7 +41,8 @@ def message_of(value: Any, role: str) -> Message:
     fields = fields_of(value)
     if "role" not in fields and (item_role := _ITEM_ROLES.get(text(fields, "type"))):
         return {"role": item_role, "parts": parts_of(fields)}
-    if "role" not in fields and _BODY_FIELDS.isdisjoint(fields):
+    has_body = not _BODY_FIELDS.isdisjoint(fields) and fields.keys() <= _MESSAGE_FIELDS
+    if not (has_body or "role" in fields or text(fields, "type") in _LANGCHAIN_ROLES):
         return {"role": role, "parts": parts_of(value)}
     role = text(fields, "role") or _LANGCHAIN_ROLES.get(text(fields, "type"), role)
     role = _ROLES.get(role, role)
@@ -70,7 +72,7 @@ def is_message(value: Any) -> bool:
     fields = fields_of(value)
     if text(fields, "type") in _LANGCHAIN_ROLES:
         return "content" in fields and (fields is not value or "additional_kwargs" in fields)
-    is_bare = fields.keys() <= {"role", "name", "id", "tool_call_id", *_BODY_FIELDS}
+    is_bare = fields.keys() <= _MESSAGE_FIELDS
     is_spoken = text(fields, "role") in ("system", "developer", "user", "assistant", *_ROLES)
     return is_spoken and is_bare and not _BODY_FIELDS.isdisjoint(fields)
 

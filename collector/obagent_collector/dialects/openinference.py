@@ -1,11 +1,12 @@
 """OpenInference, the vocabulary of Arize Phoenix and its instrumentors."""
 
+import re
 from typing import Any, Final
 
 from obagent_collector.dialects import bodies, langchain
-from obagent_collector.dialects.messages import message_of, with_calls_joined
+from obagent_collector.dialects.messages import fields_of, message_of, with_calls_joined
 from obagent_collector.dialects.readings import Message, ModelCall, Plumbing, Reading, ToolCall
-from obagent_collector.dialects.state import arguments_of, tool_result_of
+from obagent_collector.dialects.state import arguments_of, python_literal, tool_result_of
 from obagent_collector.dialects.values import count, indexed, mapping, parsed, text, under
 from obagent_collector.spans import Attributes, Span
 from obagent_collector.usage import Usage
@@ -13,11 +14,15 @@ from obagent_collector.usage import Usage
 _KIND: Final = "openinference.span.kind"
 # What a producer that was told to hide content writes in its place.
 _HIDDEN: Final = "__REDACTED__"
+# Earlier releases printed LangChain's tool message.
+_PRINTED_RESULT: Final = re.compile(
+    r"content=(.*) name='[^']{1,200}'(?: id='[^']{1,200}')? tool_call_id='([^']{1,200})'"
+)
 
 
 def read(span: Span) -> Reading | None:
     attributes = span.attributes
-    kind = text(attributes, _KIND).upper() or _lost_kind(span)
+    kind = text(attributes, _KIND).upper()
     if not kind:
         return None
     metadata = mapping(attributes.get("metadata"))
@@ -25,18 +30,11 @@ def read(span: Span) -> Reading | None:
     reading: Reading
     match kind:
         case "LLM":
-            reading = _model_call(span, given, returned)
+            reading = _model_call(span, metadata, given, returned)
         case "EMBEDDING":
             reading = _embedding(attributes)
         case "TOOL":
-            reading = ToolCall(
-                name=text(attributes, "tool.name") or span.name,
-                call_id=text(attributes, "tool.id", "tool_call.id")
-                or text(metadata, "lc_tool_call_id")
-                or text(mapping(mapping(returned).get("data")), "tool_call_id"),
-                arguments=arguments_of(parsed(given)),
-                result=tool_result_of(parsed(returned)),
-            )
+            reading = _tool_call(span, metadata, given, parsed(returned))
         case "RETRIEVER" | "RERANKER":
             found = indexed(attributes, "retrieval.documents")
             reading = ToolCall(
@@ -53,42 +51,52 @@ def read(span: Span) -> Reading | None:
     return langchain.labelled(reading, metadata)
 
 
-def _lost_kind(span: Span) -> str:
-    """A long conversation fills a span's 128 attributes, and the kind is written after it."""
-    if "llm.input_messages.0.message.role" not in span.attributes:
-        return ""
-    return "LLM" if bodies.response(span.attributes.get("output.value")).replies else ""
-
-
 def _value(attributes: Attributes, side: str) -> Any:
     value = attributes.get(f"{side}.value")
     return None if value == _HIDDEN else value
 
 
-def _model_call(span: Span, given: Any, returned: Any) -> ModelCall:
+def _model_call(span: Span, metadata: Attributes, given: Any, returned: Any) -> ModelCall:
     attributes = span.attributes
     schemas = [tool.get("tool.json_schema") for tool in indexed(attributes, "llm.tools")]
     first_token = next((event for event in span.events if "First Token" in event.name), None)
+    asked, answered = bodies.request(given), bodies.response(returned)
     call = ModelCall(
         provider=text(attributes, "llm.provider", "llm.system"),
         request_model=text(attributes, "llm.request.model_name"),
-        messages=_messages(attributes, "llm.input_messages", "user"),
-        replies=_messages(attributes, "llm.output_messages", "assistant"),
+        messages=_fuller(_messages(attributes, "llm.input_messages", "user"), asked.messages),
+        replies=_fuller(
+            _messages(attributes, "llm.output_messages", "assistant"), answered.replies
+        ),
         tools=bodies.tools_of(schemas),
         usage=_usage(attributes),
         finish_reason=text(attributes, "llm.finish_reason"),
         first_chunk_s=first_token and max(first_token.time_ns - span.start_ns, 0) / 1e9,
     )
-    asked = bodies.request(given)
-    if len(asked.messages) > len(call.messages):
-        call.messages = asked.messages
     return bodies.combined(
         call,
         bodies.settings(attributes.get("llm.invocation_parameters")),
         asked,
         # This comes first since, for a stream, `llm.model_name` is the name that was asked for.
-        bodies.response(returned),
-        ModelCall(response_model=text(attributes, "llm.model_name")),
+        answered,
+        ModelCall(
+            provider=text(metadata, "ls_provider"),
+            response_model=text(attributes, "llm.model_name"),
+        ),
+    )
+
+
+def _tool_call(span: Span, metadata: Attributes, given: Any, result: Any) -> ToolCall:
+    call_id = text(fields_of(result), "tool_call_id")
+    if printed := _PRINTED_RESULT.fullmatch(text(mapping(result), "output")):
+        result, call_id = python_literal(printed[1]), printed[2]
+    return ToolCall(
+        name=text(span.attributes, "tool.name") or span.name,
+        call_id=text(span.attributes, "tool.id", "tool_call.id")
+        or text(metadata, "lc_tool_call_id")
+        or call_id,
+        arguments=arguments_of(parsed(given)),
+        result=tool_result_of(result),
     )
 
 
@@ -124,6 +132,13 @@ def _messages(attributes: Attributes, prefix: str, role: str) -> list[Message]:
         fields |= {"content": blocks or fields.get("content"), "tool_calls": calls}
         messages.append(message_of(fields, role))
     return with_calls_joined(messages)
+
+
+def _fuller(flattened: list[Message], raw: list[Message]) -> list[Message]:
+    """Earlier releases left the ids of tool calls out of the flattened form."""
+    parts = (part for message in flattened for part in message["parts"])
+    lacks_ids = any(part["type"] == "tool_call" and not part["id"] for part in parts)
+    return raw if lacks_ids and len(raw) == len(flattened) else flattened
 
 
 def _block(flat: Attributes) -> dict[str, Any]:

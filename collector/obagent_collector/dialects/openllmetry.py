@@ -36,7 +36,7 @@ def read(span: Span) -> Reading | None:
         reading = Plumbing()
     if reading is None:
         return None
-    reading.session_id = text(attributes, otel.CONVERSATION_ID)
+    reading.session_id = text(attributes, otel.CONVERSATION_ID) or reading.session_id
     return langchain.labelled(reading, metadata)
 
 
@@ -69,21 +69,25 @@ def _entity(span: Span, metadata: Attributes) -> Reading:
         query, documents = mapping(given).get("query"), mapping(returned).get("documents")
         return ToolCall(name=name, arguments=query and {"query": query}, result=documents)
     if span.origin.scope_name == _SCOPE:
+        # Without Traceloop's SDK, earlier releases have the metadata only here.
+        metadata = mapping(mapping(given).get("metadata")) | metadata
         given, returned = (
             _opened(given, "inputs", "input_str"),
             _opened(returned, "outputs", "output"),
         )
-    if attributes[_KIND] == "tool":
-        return ToolCall(
-            name=name,
-            call_id=text(attributes, otel.TOOL_CALL_ID)
-            or text(metadata, "lc_tool_call_id")
-            or text(fields_of(returned), "tool_call_id"),
-            arguments=arguments_of(given),
-            result=tool_result_of(returned),
+    if attributes[_KIND] != "tool":
+        kind = "agent" if attributes[_KIND] == "agent" else "workflow"
+        return langchain.labelled(
+            langchain.chain(span, name, metadata, given, returned, kind), metadata
         )
-    kind = "agent" if attributes[_KIND] == "agent" else "workflow"
-    return langchain.chain(span, name, metadata, given, returned, kind)
+    return ToolCall(
+        name=name,
+        call_id=text(attributes, otel.TOOL_CALL_ID)
+        or text(metadata, "lc_tool_call_id")
+        or text(fields_of(returned), "tool_call_id"),
+        arguments=arguments_of(given),
+        result=tool_result_of(returned),
+    )
 
 
 def _opened(envelope: Any, *keys: str) -> Any:

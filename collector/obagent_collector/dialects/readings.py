@@ -27,6 +27,8 @@ class Reading:
     traceback: str = ""
     # A status that overrules the span's own, for an exception that only steers the program.
     ending: str = ""
+    # Sentences for the user on what the span lacks.
+    problems: tuple[str, ...] = ()
     # Siblings with the same value started together, such as the nodes of one step of a graph.
     fanout: str = ""
 

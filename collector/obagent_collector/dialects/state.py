@@ -1,10 +1,14 @@
 """The input and output of a function or graph node, without the wrappings of its framework."""
 
+import ast
 from typing import Any, Final
 
-from obagent_collector.dialects.messages import fields_of, is_message, message_of
+from obagent_collector.dialects.messages import fields_of, is_message, message_of, messages_of
+from obagent_semconv import json_text
 
 _COMMAND_KEYS: Final = frozenset({"graph", "update", "resume", "goto"})
+# Python's parser takes about a hundred times the memory of its text.
+_MAX_LITERAL_CHARS: Final = 100_000
 
 
 def slots_of(value: Any) -> dict[str, Any]:
@@ -25,7 +29,9 @@ def output_of(value: Any) -> Any:
 
 
 def arguments_of(value: Any) -> Any:
-    """Decorators record `args` and `kwargs`. Positional ones have no names to give them."""
+    """Decorators record `args` and `kwargs`, and LangChain's callbacks a printed dict."""
+    if isinstance(value, str) and value.startswith("{'"):
+        return python_literal(value)
     if not isinstance(value, dict) or value.keys() != {"args", "kwargs"}:
         return value
     positional, named = value["args"], value["kwargs"]
@@ -34,6 +40,16 @@ def arguments_of(value: Any) -> Any:
     if len(positional) == 1 and "input" not in named:
         return {"input": positional[0], **named}
     return {"args": positional, **named} if positional and "args" not in named else named or value
+
+
+def python_literal(printed: str) -> Any:
+    """The value that Python printed so, or else the text itself. Nothing is run."""
+    if len(printed) > _MAX_LITERAL_CHARS:
+        return printed
+    try:
+        return json_text.plain(ast.literal_eval(printed))
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return printed
 
 
 def tool_result_of(value: Any) -> Any:
@@ -49,9 +65,16 @@ def tool_result_of(value: Any) -> Any:
 def readable(value: Any) -> Any:
     """Rewrites the messages within a value, which drops their ids and repeated usage."""
     if isinstance(value, list):
+        if value and all(map(_is_pair_of_role_and_text, value)):
+            return messages_of(value, "user")
         return [readable(item) for item in value]
     if not isinstance(value, dict):
         return value
     if is_message(value):
         return message_of(value, "user")
     return {key: readable(item) for key, item in value.items()}
+
+
+def _is_pair_of_role_and_text(item: Any) -> bool:
+    roles = ("system", "user", "human", "assistant", "ai")
+    return isinstance(item, list) and len(item) == 2 and item[0] in roles and type(item[1]) is str

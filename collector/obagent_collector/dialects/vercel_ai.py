@@ -24,6 +24,9 @@ def read(span: Span) -> Reading | None:
         return None
     is_genai = otel.OPERATION in attributes or _OPERATION not in attributes
     reading = genai.read(span) if is_genai else _reading(span)
+    if is_genai and isinstance(reading, ModelCall):
+        # Reasoning tokens are only among the SDK's own attributes, which are sent on request.
+        bodies.combined(reading, ModelCall(usage=_usage(attributes, "", {})))
     if reading is not None:
         labels = under(attributes, "ai.telemetry.metadata.")
         labels |= under(attributes, "ai.settings.context.")
@@ -80,7 +83,9 @@ def _model_call(attributes: Attributes) -> ModelCall:
         response_id=text(reply, "id"),
         messages=messages_of(attributes.get("ai.prompt.messages"), "user")
         or messages_of([*map(parsed, embedded)] if isinstance(embedded, list) else None, "user"),
-        replies=[message_of(said, "assistant")] if any(said.values()) else [],
+        replies=[message_of({"role": "assistant", **said}, "assistant")]
+        if any(said.values())
+        else [],
         tools=bodies.tools_of(attributes.get("ai.prompt.tools")),
         usage=_usage(attributes, provider, mapping(reply.get("providerMetadata"))),
         finish_reason=text(reply, "finishReason"),
