@@ -1,0 +1,96 @@
+"""Usage: record.py NAME COMMAND...
+
+Runs a producer against a scripted model on loopback, and saves what it exports as the capture NAME.
+"""
+
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import model
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from obagent_collector.receivers import protobuf
+from obagent_semconv import otlp_json
+
+HERE = Path(__file__).resolve().parent
+exported = ExportTraceServiceRequest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, kind, reply = self._body(), self.headers["Content-Type"], b""
+        if self.path.endswith("/v1/traces"):
+            exported.MergeFrom((otlp_json if "json" in kind else protobuf).loads(body).request)
+        elif self.path.startswith("/model/"):
+            answer = model.answer(self.path, json.loads(body))
+            kind, reply = "application/json", json.dumps(answer).encode()
+            if isinstance(answer, list):
+                events = (f"data: {data}\n\n" for data in [*map(json.dumps, answer), "[DONE]"])
+                kind, reply = "text/event-stream", "".join(events).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+    def _body(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            while size := int(self.rfile.readline(), 16):
+                body += self.rfile.read(size + 2)[:size]
+        return gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body
+
+    def log_message(self, *arguments):
+        pass
+
+
+def environment(name, url):
+    """Nothing is inherited, so no producer can find a real key or a real service."""
+    return {
+        "PATH": os.environ["PATH"],
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "RECORDER_URL": url,
+        "OTEL_SERVICE_NAME": name,
+        "OTEL_EXPORTER_OTLP_ENDPOINT": url,
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
+        "OPENAI_BASE_URL": f"{url}/model/v1",
+        "ANTHROPIC_BASE_URL": f"{url}/model",
+        **dict.fromkeys(["LANGFUSE_HOST", "LANGSMITH_ENDPOINT", "TRACELOOP_BASE_URL"], url),
+        **dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "LANGSMITH_API_KEY"], "none"),
+        **dict.fromkeys(["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"], "none"),
+        **dict.fromkeys(["TRACELOOP_TELEMETRY", "TRACELOOP_METRICS_ENABLED"], "false"),
+        "LANGFUSE_MEDIA_UPLOAD_ENABLED": "false",
+        "DO_NOT_TRACK": "1",
+    }
+
+
+def without_paths(request):
+    text = otlp_json.dumps(request).decode()
+    text = re.sub(r"(?:file://)?/[\w./-]*?/(site-packages|node_modules)/", r"<\1>/", text)
+    text = re.sub(r"/[\w./-]*/lib/python3\.\d+/", "<python>/", text)
+    for folder in (HERE, Path.cwd()):
+        text = text.replace(str(folder), "<app>")
+    return otlp_json.loads(text.encode()).request
+
+
+def main(name, *command):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        subprocess.run(command, env=environment(name, url), check=True, timeout=300)
+        server.shutdown()
+    if not exported.resource_spans:
+        sys.exit(f"{name} exported no spans.")
+    content = gzip.compress(without_paths(exported).SerializeToString(), mtime=0)
+    (HERE.parent / "captures" / f"{name}.pb.gz").write_bytes(content)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
