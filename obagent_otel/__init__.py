@@ -1,7 +1,8 @@
 """See an AI agent as versioned modules. Call `configure` once, then open `observe.run`."""
 
 from obagent_otel import observe
+from obagent_otel._annotating import AnnotationError, annotate
 from obagent_otel._delivery import flush
 from obagent_otel.config import configure
 
-__all__ = ["configure", "flush", "observe"]
+__all__ = ["AnnotationError", "annotate", "configure", "flush", "observe"]
