@@ -5,9 +5,19 @@ from typing import Final
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
+from obagent_console.api import modules as modules_api
 from obagent_console.api import run as run_api
 from obagent_console.api import run_list as run_list_api
-from obagent_console.pages import modules, run, run_list
+from obagent_console.pages import (
+    alerts,
+    modules,
+    reference,
+    run,
+    run_list,
+    sessions,
+    side_by_side,
+    sql,
+)
 from obagent_console.run.loading import RunLoader
 from obagent_console.web import errors
 from obagent_console.web.middleware import PageMiddleware
@@ -17,8 +27,14 @@ ROUTERS: Final = (
     run_list.router,
     run.router,
     modules.router,
+    side_by_side.router,
+    sessions.router,
+    alerts.router,
+    sql.router,
+    reference.router,
     run_list_api.router,
     run_api.router,
+    modules_api.router,
 )
 
 

@@ -1,34 +1,128 @@
 """Reads a page of runs: first which ones, from the narrow index, and then their totals."""
 
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Final, NamedTuple
 
 from obagent_collector.store import Store
+from obagent_console.reads.filters import Conditions, Cursor
 from obagent_console.reads.rows import Run, as_rows, columns
+from obagent_console.reads.run_filter import RunFilter
+from obagent_console.reads.text_search import Excerpt, find_text
 
 PAGE_SIZE: Final = 50
+# A search reads the newest runs first, and then ever more of them for about this long.
+SEARCH_BUDGET_S: Final = 2.0
+
+PLACE: Final = "toUnixTimestamp64Nano(started_at), run_id"
+_FIRST_SEARCHED_RUNS: Final = 500
+_MAX_GROWTH: Final = 16
+_ID: Final = re.compile("[0-9a-fA-F]{8,32}")
 
 
-class RunPage(NamedTuple):
+@dataclass(slots=True)
+class RunPage:
+    """The newest first. `older` and `newer` are null where the list ends.
+
+    A search that ran out of time before it had a full page gives `searched_to`, and goes on from
+    its cursor. `excerpts` has the text around each run's first match.
+    """
+
     runs: list[Run]
-    has_more: bool
+    newer: str | None
+    older: str | None
+    searched_to: datetime | None = None
+    excerpts: dict[str, Excerpt] = field(default_factory=dict)
 
 
-def read_runs(store: Store, limit: int = PAGE_SIZE, offset: int = 0) -> RunPage:
-    """The newest first. Trials are left out."""
-    listed = store.query(
-        "SELECT run_id, trace_id FROM oa_run_index WHERE trial_id = '' "
-        "ORDER BY started_at DESC, run_id LIMIT 1 BY run_id "
-        "LIMIT {limit:UInt32} OFFSET {offset:UInt64}",
-        {"limit": limit + 1, "offset": offset},
+class Listed(NamedTuple):
+    at_ns: int
+    run_id: str
+    trace_id: str
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self.at_ns, self.run_id)
+
+
+def read_runs(store: Store, wanted: RunFilter, limit: int = PAGE_SIZE) -> RunPage:
+    where = wanted.conditions()
+    excerpts: dict[str, Excerpt] = {}
+    stopped_at = None
+    if _ID.fullmatch(wanted.q):
+        named = "startsWith(run_id, {id:String}) OR trace_id = {id:String}"
+        by_id = where.also(named, id=wanted.q.lower())
+        if list_runs(store, by_id, "DESC", 1):
+            where, wanted = by_id, wanted.model_copy(update={"q": ""})
+    if wanted.q:
+        listed, stopped_at = _search(store, wanted, where, limit, excerpts)
+    else:
+        remaining = where.beyond(wanted.cursor, wanted.direction, PLACE)
+        listed = list_runs(store, remaining, wanted.direction, limit + 1)
+
+    shown, neighbours = wanted.page_of(listed, limit, stopped_at)
+    return RunPage(
+        read_totals(store, shown),
+        *neighbours,
+        datetime.fromtimestamp(stopped_at.at_ns / 1e9, UTC) if stopped_at else None,
+        {row.run_id: excerpts[row.run_id] for row in shown if row.run_id in excerpts},
     )
+
+
+def list_runs(
+    store: Store, where: Conditions, direction: str, limit: int, offset: int = 0
+) -> list[Listed]:
+    found = store.query(
+        "SELECT toUnixTimestamp64Nano(started_at) AS at_ns, run_id, trace_id FROM oa_run_index "
+        f"WHERE {where} ORDER BY started_at {direction}, run_id {direction} "
+        "LIMIT {limit:UInt32} OFFSET {offset:UInt64}",
+        where.values | {"limit": limit, "offset": offset},
+    )
+    return [Listed(**row) for row in found]
+
+
+def read_totals(store: Store, listed: Sequence[Listed]) -> list[Run]:
+    """In the order given, and each once."""
     if not listed:
-        return RunPage([], has_more=False)
+        return []
     found = store.query(
         f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
-        "WHERE run_id IN {run_ids:Array(String)} ORDER BY started_at DESC, run_id",
+        "WHERE run_id IN {run_ids:Array(String)}",
         {
-            "trace_ids": [row["trace_id"] for row in listed[:limit]],
-            "run_ids": [row["run_id"] for row in listed[:limit]],
+            "trace_ids": [row.trace_id for row in listed],
+            "run_ids": [row.run_id for row in listed],
         },
     )
-    return RunPage(as_rows(Run, found), has_more=len(listed) > limit)
+    runs = {(run.run_id, run.trace_id): run for run in as_rows(Run, found)}
+    return [runs.pop(key) for row in listed if (key := (row.run_id, row.trace_id)) in runs]
+
+
+def _search(
+    store: Store, wanted: RunFilter, where: Conditions, limit: int, excerpts: dict[str, Excerpt]
+) -> tuple[list[Listed], Cursor | None]:
+    """Fills `excerpts`. Gives the matches, and where it stopped if time ran out."""
+    deadline = time.monotonic() + SEARCH_BUDGET_S
+    direction, cursor, size = wanted.direction, wanted.cursor, _FIRST_SEARCHED_RUNS
+    matches: list[Listed] = []
+    while True:
+        began = time.monotonic()
+        batch = where.beyond(cursor, direction, PLACE)
+        last = list_runs(store, batch, direction, 1, offset=size - 1)
+        if last:
+            cursor = last[0].cursor
+            sign = ">=" if direction == "DESC" else "<="
+            clause = f"({PLACE}) {sign} ({{last_ns:Int64}}, {{last_id:String}})"
+            batch = batch.also(clause, last_ns=cursor.at_ns, last_id=cursor.id)
+        for row, excerpt in find_text(store, wanted.q, batch, direction, limit + 1 - len(matches)):
+            matches.append(Listed(*row))
+            excerpts[matches[-1].run_id] = excerpt
+        if not last or len(matches) > limit:
+            return matches, None
+        now = time.monotonic()
+        growth = min((deadline - now) / max(now - began, 0.001), _MAX_GROWTH)
+        if growth < 1:
+            return matches, cursor
+        size = int(size * growth)

@@ -26,6 +26,7 @@ _BODY: Final[dict[str, Any]] = {"schema": Query.model_json_schema()}
 
 @router.post(
     "/api/sql",
+    summary="Run a query",
     openapi_extra={"requestBody": {"content": {"application/json": _BODY, _FORM: _BODY}}},
 )
 async def run_sql(request: Request) -> Response:

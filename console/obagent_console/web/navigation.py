@@ -17,5 +17,9 @@ class Entry(NamedTuple):
 
 NAVIGATION: Final = (
     Entry("runs", N_("Runs"), "/", "runs", "r"),
+    Entry("sessions", N_("Sessions"), "/sessions", "chat", "s"),
     Entry("modules", N_("Modules"), "/modules", "module", "m"),
+    Entry("alerts", N_("Alerts"), "/alerts", "bell", "a"),
+    Entry("sql", "SQL", "/sql", "database", "q"),
+    Entry("api", "API", "/docs", "braces", "d"),
 )

@@ -18,7 +18,7 @@ from obagent_semconv.text import well_formed
 
 STATIC: Final = Path(__file__).parents[1] / "static"
 # Every page loads these, in this order.
-STYLESHEETS: Final = ("tokens", "base", "shell", "controls", "data", "values")
+STYLESHEETS: Final = ("tokens", "base", "shell", "controls", "data", "values", "messages")
 
 
 @cache
@@ -65,6 +65,7 @@ templates.globals.update(
     this_url=urls.this_url,
     run_url=urls.run_url,
     module_url=urls.module_url,
+    session_url=urls.session_url,
     LANGUAGES=LANGUAGES,
     NAVIGATION=NAVIGATION,
     STYLESHEETS=STYLESHEETS,

@@ -29,8 +29,9 @@ def this_url(**changes: object) -> str:
     query: dict[str, object] = {name: given.getlist(name) for name in given} if given else {}
     here = page_path()
     first, slash, rest = here.removeprefix("/").partition("/")
-    # What follows /modules/ is one key, whose slashes a browser must not read as a path.
-    path = f"/{first}/{quote(rest, safe='')}" if first == "modules" and slash else quote(here)
+    # What follows these is one key, whose slashes a browser must not read as a path.
+    is_key = slash and first in ("modules", "sessions")
+    path = f"/{first}/{quote(rest, safe='')}" if is_key else quote(here)
     return url(path, **(query | changes))
 
 
@@ -40,7 +41,15 @@ def run_url(run_id: str, /, **query: object) -> str:
 
 
 def module_url(module_key: str, /, **query: object) -> str:
+    return _keyed_url("/modules", module_key, query)
+
+
+def session_url(session_id: str, /, **query: object) -> str:
+    return _keyed_url("/sessions", session_id, query)
+
+
+def _keyed_url(path: str, key: str, query: dict[str, object]) -> str:
     """A key that no path can carry, such as `..` or one with a line break, goes in `?key=`."""
-    if module_key in (".", "..") or not module_key.isprintable():
-        return url("/modules/-", key=module_key, **query)
-    return url(f"/modules/{quote(module_key, safe='')}", **query)
+    if key in (".", "..") or not key.isprintable():
+        return url(f"{path}/-", key=key, **query)
+    return url(f"{path}/{quote(key, safe='')}", **query)

@@ -20,7 +20,7 @@ export function bindKey(key, action) {
 /** @param {number} step */
 function focusRow(step) {
   const links = all(".row-link");
-  const index = links.findIndex((link) => link.closest("tr")?.matches(":focus-within"));
+  const index = links.findIndex((link) => link.closest("tr, li")?.matches(":focus-within"));
   links[Math.max(0, Math.min(links.length - 1, index + step))]?.focus();
 }
 

@@ -1,0 +1,68 @@
+"""The list of sessions, and one session as a conversation."""
+
+import math
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from obagent_console.dependencies import TheStore
+from obagent_console.reads.run_figures import read_choices
+from obagent_console.reads.sessions import (
+    SessionFilter,
+    read_members,
+    read_session_totals,
+    read_sessions,
+)
+from obagent_console.run.painting import Painter
+from obagent_console.session.turns import TURNS_PER_PAGE, read_turns
+from obagent_console.web.language import _
+from obagent_console.web.templating import page
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/sessions")
+def session_list(
+    request: Request, store: TheStore, wanted: Annotated[SessionFilter, Query()]
+) -> Response:
+    sessions, neighbours = read_sessions(store, wanted)
+    return page(
+        request,
+        "sessions/list.html",
+        wanted=wanted,
+        is_filtered=wanted != SessionFilter(),
+        sessions=sessions,
+        neighbours=neighbours,
+        choices=read_choices(store),
+    )
+
+
+@router.get("/sessions/{session_id:path}")
+def session(
+    request: Request,
+    store: TheStore,
+    session_id: str,
+    key: str = "",
+    number: Annotated[int, Query(alias="page", ge=1)] = 1,
+    run: str = "",
+) -> Response:
+    """`run` asks for the page that has this run."""
+    session_id = key or session_id
+    members = read_members(store, session_id) if session_id else []
+    if not members:
+        raise HTTPException(404, _("No run has this session id."))
+    pages = math.ceil(len(members) / TURNS_PER_PAGE)
+    places = (place for place, member in enumerate(members) if member.run_id == run)
+    start = next(places, (min(number, pages) - 1) * TURNS_PER_PAGE)
+    start -= start % TURNS_PER_PAGE
+    return page(
+        request,
+        "sessions/session.html",
+        session_id=session_id,
+        count=len(members),
+        turns=read_turns(store, session_id, members, start),
+        totals=read_session_totals(store, session_id),
+        number=start // TURNS_PER_PAGE + 1,
+        pages=pages,
+        paint=Painter(),
+    )

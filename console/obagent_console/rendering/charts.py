@@ -1,0 +1,126 @@
+"""Small charts over time, as SVG that stretches to its box. They need `css/charts.css`.
+
+A chart's marks are hidden from screen readers, so whoever shows one also states its figures.
+`js/charts.js` adds the reading under the pointer.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Final, NamedTuple
+
+from markupsafe import Markup
+
+from obagent_console.web.templating import macros
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_ROUND_STEPS_S: Final = (
+    *(1, 2, 5, 10, 15, 30),
+    *(minutes * _MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
+    *(hours * _HOUR for hours in (1, 2, 3, 6, 12)),
+    *(days * _DAY for days in (1, 2, 7, 14)),
+)
+# In percent of the height. A value that is not zero can always be seen.
+_LEAST_BAR: Final = 3
+
+
+class Buckets(NamedTuple):
+    """Equal spans of time. In SQL, a row's is `intDiv(toUnixTimestamp(t) - start_s, step_s)`."""
+
+    start_s: int
+    step_s: int
+    size: int
+
+    @classmethod
+    def covering(cls, since: datetime, until: datetime, most: int = 48) -> "Buckets":
+        """About `most` at most, and a third of that at least, of a round length."""
+        first, last = math.floor(since.timestamp()), math.floor(until.timestamp())
+        first = min(first, last - most // 3)
+        needed_s = (last - first) / most
+        whole_days_s = math.ceil(needed_s / _DAY) * _DAY
+        step_s = next((step for step in _ROUND_STEPS_S if step >= needed_s), whole_days_s)
+        start_s = first // step_s * step_s
+        return cls(start_s, step_s, (last - start_s) // step_s + 1)
+
+    def edge(self, index: int) -> datetime:
+        """Where a bucket begins, and the one before it ends."""
+        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(
+            seconds=self.start_s + index * self.step_s
+        )
+
+
+class Series(NamedTuple):
+    """One value a bucket; None is unknown. `hue` is `accent`, `bad`, `good`, `warn`, `plain`,
+    `blue`, `violet`, `amber` or `teal`."""
+
+    label: str
+    values: Sequence[float | None]
+    hue: str = "accent"
+
+
+Format = Callable[[float | None], str]
+Link = Callable[[datetime, datetime], str]
+
+
+def bar_chart(
+    buckets: Buckets, series: Sequence[Series], format: Format, link: Link | None = None
+) -> Markup:
+    """Several series are stacked. `link` gives the address that a click on a bucket opens."""
+    columns = list(zip(*(one.values for one in series), strict=True))
+    top = max((sum(value or 0 for value in column) for column in columns), default=0)
+    bars = []
+    for index, column in enumerate(columns):
+        reached = 0.0
+        for one, value in zip(series, column, strict=True):
+            if value:
+                height = max(100 * value / top, _LEAST_BAR)
+                reached += height
+                bars.append((one.hue, index, round(100 - reached, 2), round(height, 2)))
+    return _chart(buckets, series, format, link, top, bars=bars)
+
+
+def line_chart(
+    buckets: Buckets, series: Sequence[Series], format: Format, link: Link | None = None
+) -> Markup:
+    """Each known value is a dot, and the line runs through them."""
+    top = _highest(series)
+    lines = [(one.hue, _points(one.values, top)) for one in series]
+    return _chart(buckets, series, format, link, top, lines=lines)
+
+
+def sparkline(values: Sequence[float | None], hue: str = "accent") -> Markup:
+    """A trend the size of a word, from zero to its highest value."""
+    points = _points(values, _highest([Series("", values)]))
+    return Markup(macros("charts.html").sparkline(hue, points))
+
+
+def _highest(series: Sequence[Series]) -> float:
+    return max((value or 0 for one in series for value in one.values), default=0)
+
+
+def _points(values: Sequence[float | None], top: float) -> list[str]:
+    return [
+        f"{100 * (index + 0.5) / len(values):.2f} {100 - 100 * value / (top or 1):.2f}"
+        for index, value in enumerate(values)
+        if value is not None
+    ]
+
+
+def _chart(
+    buckets: Buckets,
+    series: Sequence[Series],
+    format: Format,
+    link: Link | None,
+    top: float,
+    *,
+    bars: Sequence[object] = (),
+    lines: Sequence[object] = (),
+) -> Markup:
+    readings = []
+    for index in range(buckets.size):
+        since, until = buckets.edge(index), buckets.edge(index + 1)
+        text = " · ".join(f"{one.label} {format(one.values[index])}" for one in series)
+        has_data = any(one.values[index] for one in series)
+        readings.append((since, until, text, link(since, until) if link and has_data else ""))
+    draw = macros("charts.html").chart
+    return Markup(draw(buckets, bars, lines, readings, format(top) if top else ""))

@@ -1,0 +1,1 @@
+"""Shapes the runs of one session as a conversation."""

@@ -1,0 +1,1 @@
+"""Shapes two runs for reading side by side."""

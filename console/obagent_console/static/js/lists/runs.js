@@ -1,0 +1,59 @@
+/** The run list: its charts, the choice of two runs to compare, and word of new runs. */
+
+import "../charts.js";
+import { all, contentChanged, on, onContent } from "../dom.js";
+import { bindKey } from "../keys.js";
+import { watch } from "./watch.js";
+
+const [bar] = all("#chosen");
+/** @type {string[]} Kept while the filters change, so that the two may come from two searches. */
+let chosen = [];
+
+onContent(async () => {
+  const [charts] = all("#charts[data-source]");
+  if (!charts) return;
+  const source = charts.dataset.source ?? "";
+  delete charts.dataset.source;
+  const response = await fetch(source).catch(() => null);
+  if (response?.ok) charts.innerHTML = await response.text();
+  else charts.textContent = charts.dataset.failed ?? "";
+  charts.ariaBusy = null;
+  contentChanged();
+});
+
+function showChosen() {
+  for (const box of /** @type {HTMLInputElement[]} */ (all(".pick input"))) {
+    box.checked = chosen.includes(box.value);
+  }
+  const [count] = all("[role=status]", bar);
+  count.textContent = (chosen.length === 2 ? count.dataset.two : count.dataset.one) ?? "";
+  bar.hidden = !chosen.length;
+}
+
+onContent(showChosen);
+on("change", ".pick input", (element) => {
+  const { value, checked } = /** @type {HTMLInputElement} */ (element);
+  chosen = checked ? [...chosen.slice(-1), value] : chosen.filter((id) => id !== value);
+  showChosen();
+});
+bindKey("x", () => all("tr:focus-within .pick input")[0]?.click());
+on("reset", "#chosen", () => {
+  chosen = [];
+  showChosen();
+});
+on("submit", "#chosen", (form, event) => {
+  event.preventDefault();
+  if (!chosen.length) return;
+  // The list has the newest first, and a comparison reads from the older to the newer.
+  const listed = all(".pick input:checked").map((box) => box.getAttribute("value") ?? "");
+  const [a, b] = listed.length === 2 ? listed.reverse() : chosen;
+  location.assign(`${form.getAttribute("action")}?${new URLSearchParams(b ? { a, b } : { a })}`);
+});
+
+// Rows never move under the reader. A button offers the new ones.
+watch(4000, async () => {
+  const [offer] = all("#arrivals[hidden]");
+  if (!offer) return;
+  const [newest] = (await (await fetch(offer.dataset.source ?? "")).json()).runs;
+  offer.hidden = !newest || newest.run_id === offer.dataset.newest;
+});
