@@ -3,7 +3,8 @@ from itertools import combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from obagent_console.run.graph import MAX_NODES, NODE_HEIGHT, draw_graph
+from obagent_console.run.graph import MAX_NODES, draw_graph
+from obagent_console.run.graph.shapes import NODE_HEIGHT
 from tests.console.samples import GRAPH
 from tests.console.test_tree import Rows
 

@@ -98,6 +98,7 @@ def test_the_page_waits_for_its_run_and_outlasts_an_outage(page, server):
     server.send(request_of([trace.marker(root, status=None)]))
     expect(page.locator(".run-title .status")).to_have_text("Running")
 
+    page.wait_for_load_state()
     page.context.set_offline(True)
     expect(page.get_by_text("The server does not answer")).to_be_visible()
     server.send(request_of([root]))

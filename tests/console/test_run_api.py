@@ -1,9 +1,11 @@
 import json
+import re
 
 import pytest
 
 from tests.console.samples import numbered, planning_run, support_run
 from tests.support.spans import Trace, message
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +86,15 @@ def test_a_run_is_found_by_the_start_of_its_id_in_either_case(server, support):
     assert (
         server.get_json(f"/api/runs/{support.id[:8].upper()}/flat")["run"]["run_id"] == support.id
     )
+
+
+@pytest.mark.parametrize("key", ["a/b?c#d %2F 模块", "..", "two\nlines"])
+def test_a_card_links_to_its_module_whatever_the_key(server, send, key):
+    trace = Trace()
+    trace.module(key, trace.root(), title="Oddly keyed")
+    page = server.request("GET", send(trace)).data.decode()
+    link = re.findall(r'class="truncate mono" href="([^"]*)"', page)[-1]
+    wait_for(lambda: b"Oddly keyed" in server.request("GET", link).data)
 
 
 def test_the_revision_moves_with_the_run_and_not_with_a_repeat(server, send):

@@ -195,6 +195,9 @@ def test_what_is_missing_cut_masked_withheld_or_wrong_is_labelled(page, send):
         expect(page.locator("#run")).to_contain_text(re.compile(text.replace(" ", r"\s*")))
     expect(page.locator(".message .badge").first).to_have_text("masked")
     expect(box(page, alert)).to_contain_text("halted the run")
+    page.get_by_text("What the model received").click()
+    expect(section(page, root, "structure").locator("ins")).to_contain_text("long")
+    assert serious_findings(page) == []
     box(page, masked).get_by_text("How to declare it").click()
     expect(box(page, masked).locator(".code")).to_contain_text('observe.module("m", kind="llm")')
 
@@ -300,15 +303,22 @@ def test_theme_language_and_time_follow_the_reader(browser, send):
         expect(page.locator("html")).to_have_css("color-scheme", "dark")
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
-def test_axe_finds_nothing_serious(browser, support, theme):
+@pytest.mark.parametrize(
+    ("theme", "query", "key"),
+    [
+        ("light", "select={tool}", ""),
+        ("dark", "select={tool}", ""),
+        ("light", "view=timeline&q=order", ""),
+        ("dark", "select={tool}", "r"),
+        ("light", "round=1", "?"),
+    ],
+)
+def test_axe_finds_nothing_serious(browser, support, theme, query, key):
     with opened_page(browser, color_scheme=theme) as page:
-        page.goto(f"{support.url}?select={support.named['tool'].id}")
-        assert serious_findings(page) == []
-        page.keyboard.press("r")
-        expect(page.locator("#raw")).to_be_visible()
-        assert serious_findings(page) == []
-        for address in (f"{support.url}?view=timeline&q=order", f"{support.url}?round=1"):
-            page.goto(address)
+        page.goto(f"{support.url}?{query.format(tool=support.named['tool'].id)}")
+        if key:
+            page.keyboard.press(key)
+            expect(page.locator("dialog[open]")).to_be_visible()
+        else:
             page.get_by_label("Preferences").click()
-            assert serious_findings(page) == []
+        assert serious_findings(page) == []

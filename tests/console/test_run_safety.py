@@ -28,7 +28,8 @@ def marked_up_run():
     }
     tool = {"name": X, "description": X, "parameters": {X: X}}
     structure = every(["system_prompt", "model", "output_schema", "source", X], X) | {
-        "tools": [tool], "parameters": {X: X}, "graph": graph, "slots": [{"key": X + "2", "name": X}],
+        "tools": [tool], "parameters": {X: X}, "graph": graph,
+        "slots": [{"key": X + "2", "name": X}],
     }  # fmt: skip
     display = {"tool_sources": {X: X}, "node_titles": {X: X}, "source_hint": X, "note": X}
     root = trace.root(

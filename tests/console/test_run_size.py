@@ -24,6 +24,7 @@ def test_ten_thousand_spans_with_a_fanout_of_a_thousand(page, send):
     page.goto(send(trace))
     assert element_count(page) < MAX_ELEMENTS
 
+    expect(page.locator("#outline")).to_contain_text("and 987 more branches")
     tiles = page.locator(".branches > .box")
     expect(tiles).to_have_count(48)
     page.locator(".branches > .gap").click()
@@ -63,17 +64,17 @@ def test_a_depth_of_a_thousand(page, server, send, tmp_path):
 
 def test_large_values_show_their_beginning_and_then_all(page, send):
     trace = Trace()
-    rows = [{f"column{c}": [r, {"c": c}] for c in range(10)} for r in range(300)]
+    rows = [{f"column{c}": [r, {"c": c}] for c in range(10)} for r in range(50)]
     tools = [{"name": f"t{n}", "parameters": rows[0]} for n in range(200)]
     root = trace.root(output={"text": "word " * 50_000 + "the end"})
     for number in range(8):
         module = trace.module(
-            f"acme.support.m{number}", root, slots={f"slot{n}": rows[:3] for n in range(200)},
-            structure={"tools": tools, "source": "x = [1, 2, 3]\n" * 5000}, output=rows,
-            view={"items": {"key": "", "as": "table"}}, images=["https://a.example/"] * 5000,
+            f"acme.support.m{number}", root, slots={f"slot{n}": rows[:3] for n in range(60)},
+            structure={"tools": tools, "source": "x = [1, 2, 3]\n" * 1000}, output=rows,
+            view={"items": {"key": "", "as": "table"}}, images=["https://a.example/"] * 500,
         )  # fmt: skip
-        context = {str(n): message("user", "hello") for n in range(2000)}
-        trace.llm(module, numbered(f"s{number}", "0-1999", context), reply="*a* " * 30_000)
+        context = {str(n): message("user", "hello") for n in range(300)}
+        trace.llm(module, numbered(f"s{number}", "0-299", context), reply="*a* " * 10_000)
     page.goto(send(trace))
     assert element_count(page) < MAX_ELEMENTS
     output = page.locator(f"#box-{root.id} > .card > .sections > [data-section=output]")

@@ -224,3 +224,5 @@ class FlatRun:
     alerts: list[Alert]
     context_spans: list[ContextSpan]
     payloads: list[Payload]
+    # The runs that this one started, within its own trace.
+    nested_runs: list[Run] = field(default_factory=list)

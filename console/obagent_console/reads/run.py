@@ -1,6 +1,7 @@
 """Reads one run. Every query names the trace, since that is how the tables are ordered."""
 
 import re
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store import Store
@@ -12,7 +13,6 @@ from obagent_console.reads.rows import (
     FlowNode,
     Instance,
     Payload,
-    Row,
     Run,
     as_rows,
     columns,
@@ -21,6 +21,8 @@ from obagent_console.reads.rows import (
 
 _OF_RUN: Final = "trace_id = {trace_id:String} AND run_id = {run_id:String}"
 _RUN_ID: Final = re.compile("[0-9a-f]{8,32}")
+# A query of one run spends its time in planning, which several can do at once.
+_READERS: Final = ThreadPoolExecutor(max_workers=4, thread_name_prefix="obagent-read-run")
 
 
 class RunKey(NamedTuple):
@@ -56,30 +58,39 @@ def read_revision(store: Store, key: RunKey) -> str:
 def read_run(store: Store, key: RunKey) -> FlatRun | None:
     """The queries see no one snapshot, so rows of a live run may name rows that are not there."""
 
-    def select(row_type: type[Row], view: str, order: str) -> list[dict[str, Any]]:
+    def select(row_type: type, view: str, order: str) -> Future[list[dict[str, Any]]]:
         sql = f"SELECT {columns(row_type)} FROM {view} WHERE {_OF_RUN} ORDER BY {order}"
-        return store.query(sql, {**key._asdict(), "trace_ids": [key.trace_id]})
+        return _READERS.submit(store.query, sql, key._asdict())
 
-    def read(row_type: type[Row], view: str, order: str) -> list[Row]:
-        return as_rows(row_type, select(row_type, view, order))
-
-    runs = read(Run, "runs_of(trace_ids = {trace_ids:Array(String)})", "run_id")
-    if not runs:
-        return None
-    # Rows that refer are read before those that they refer to, which only ever grow in number.
+    definitions = _READERS.submit(_read_definitions, store, key)
     nodes = select(FlowNode, "oa_flow_node", "inst_id, seq, started_at, node_id")
-    flow_nodes = as_rows(FlowNode, nodes)
-    for node, row in zip(flow_nodes, nodes, strict=True):
+    instances = select(Instance, "oa_module_inst", "started_at, inst_id")
+    context_spans = select(ContextSpan, "oa_context", "started_at, span_id")
+    payloads = select(Payload, "oa_payload", "payload_scope, number")
+    family = store.query(
+        f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
+        "WHERE {run_id:String} IN (run_id, parent_run_id) "
+        "ORDER BY run_id != {run_id:String}, started_at",
+        {"trace_ids": [key.trace_id], "run_id": key.run_id},
+    )
+    if not family or family[0]["run_id"] != key.run_id:
+        return None
+    run, *nested_runs = as_rows(Run, family)
+    alerts = select(Alert, "oa_alert", "created_at, alert_id").result() if run.alerts else []
+    flow_nodes = as_rows(FlowNode, nodes.result())
+    for node, row in zip(flow_nodes, nodes.result(), strict=True):
         if node.type == "note":
+            # The one output that is plain text and not JSON.
             node.output = row["output"]
     return FlatRun(
-        run=runs[0],
+        run=run,
+        nested_runs=nested_runs,
+        definitions=definitions.result(),
+        instances=as_rows(Instance, instances.result()),
         flow_nodes=flow_nodes,
-        alerts=read(Alert, "oa_alert", "created_at, alert_id"),
-        context_spans=read(ContextSpan, "oa_context", "started_at, span_id"),
-        instances=read(Instance, "oa_module_inst", "started_at, inst_id"),
-        payloads=read(Payload, "oa_payload", "payload_scope, number"),
-        definitions=_read_definitions(store, key),
+        alerts=as_rows(Alert, alerts),
+        context_spans=as_rows(ContextSpan, context_spans.result()),
+        payloads=as_rows(Payload, payloads.result()),
     )
 
 
@@ -111,15 +122,6 @@ def _read_definitions(store: Store, key: RunKey) -> list[Definition]:
         key._asdict(),
     )
     return as_rows(Definition, found)
-
-
-def read_nested_runs(store: Store, run: Run) -> list[Run]:
-    """The runs that this one started within its own trace."""
-    sql = (
-        f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
-        "WHERE parent_run_id = {run_id:String} AND run_id != parent_run_id ORDER BY started_at"
-    )
-    return as_rows(Run, store.query(sql, {"trace_ids": [run.trace_id], "run_id": run.run_id}))
 
 
 def read_span(store: Store, key: RunKey, span_id: str) -> dict[str, Any] | None:

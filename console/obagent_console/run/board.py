@@ -9,21 +9,19 @@ from typing import Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
-from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance
+from obagent_console.reads.rows import FlowNode, Instance
 from obagent_console.run.disclosure import Disclosure, Window
 from obagent_console.run.loading import LoadedRun
-from obagent_console.run.messages import gist, is_message_list, replies
 from obagent_console.run.outline import outline
 from obagent_console.run.painting import Painter
+from obagent_console.run.previews import preview, tool_result
 from obagent_console.run.rounds import Round
 from obagent_console.run.search import Hit, search
-from obagent_console.run.sections import Sections, apply_view, sections_of
+from obagent_console.run.sections import Sections, sections_of
 from obagent_console.run.structure import Structure, observed_structure
 from obagent_console.run.timeline import Timeline
 from obagent_console.run.tree import Box, RunTree
-from obagent_console.web.formats import clipped
 from obagent_console.web.urls import run_url
-from obagent_semconv.payloads import MESSAGES_KEY
 
 # A call that lies deeper below the focus opens as a view of its own.
 MAX_NESTING: Final = 5
@@ -45,7 +43,8 @@ class Address(BaseModel):
     view: Literal["board", "timeline"] = "board"
     at: str = ""
     select: str = ""
-    q: str = Field("", max_length=500)
+    q: str = Field(default="", max_length=500)
+    lang: str = ""
 
 
 class Board:
@@ -59,6 +58,7 @@ class Board:
         self.is_file = parts.everything
         self.view = address.view
         self.query = address.q.strip()
+        self._language = address.lang
 
         self.round = address.round
         flat, self.frames = loaded.part(self.round)
@@ -101,6 +101,7 @@ class Board:
             "at": self.focus.id if self.focus.parent else None,
             "select": self.selected.id if self.selected else None,
             "q": self.query,
+            "lang": self._language,
         }
         return run_url(self.run.run_id, **(query | changes))
 
@@ -245,38 +246,7 @@ class Board:
         repeats = (row.error, f"{row.error_type.rpartition('.')[2]}: {row.error}")
         return bool(row.error) and any(row.output == {"error": text} for text in repeats)
 
-    @staticmethod
-    def result(tool: Box) -> str:
-        assert isinstance(tool.row, FlowNode)
-        return gist(tool.row.error or tool.row.output)
+    result = staticmethod(tool_result)
 
     def preview(self, box: Box) -> str:
-        """What came of a box, in one line."""
-        row = box.row
-        if isinstance(row, Alert):
-            return gist(row.message)
-        if row.error or row.error_type:
-            return gist(row.error or row.error_type)
-        if isinstance(row, ContextSpan):
-            return gist(row.details)
-        if isinstance(row, FlowNode) and row.type == "llm":
-            return " ".join(gist(reply.gist) for reply in replies(row.output)[:1])
-        if isinstance(row, FlowNode):
-            asked = f"({clipped(gist(row.input), 60)})" if row.input else ""
-            return " → ".join(filter(None, (asked, gist(row.output))))
-        shown = apply_view(row.output, row.view)
-        value = row.output if shown.summary is None else shown.summary
-        return gist(self._with_last_messages(row.payload_scope, value))
-
-    def _with_last_messages(self, scope: str, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        if MESSAGES_KEY in value:
-            messages = self.facts.referred(scope, value)
-            return messages[-1].gist or value if messages else value
-        joined = {key: self._with_last_messages(scope, item) for key, item in value.items()}
-        only = next(iter(value.values())) if len(value) == 1 else None
-        is_only_messages = is_message_list(only) or (
-            isinstance(only, dict) and MESSAGES_KEY in only
-        )
-        return next(iter(joined.values())) if is_only_messages else joined
+        return preview(self.facts, box)

@@ -33,7 +33,7 @@ class Conversation(NamedTuple):
 
 
 class RunFacts:
-    def __init__(self, tree: RunTree, nested_runs: list[Run]) -> None:
+    def __init__(self, tree: RunTree) -> None:
         self.tree = tree
         flat = tree.flat
         self._payloads = {(row.payload_scope, row.number): row for row in flat.payloads}
@@ -42,7 +42,7 @@ class RunFacts:
         self._tools: dict[str, list[Box]] = defaultdict(list)
         self._previous_calls: dict[str, FlowNode] = {}
         self._nested_runs: dict[str, list[Run]] = defaultdict(list)
-        for run in nested_runs:
+        for run in flat.nested_runs:
             is_known = run.parent_inst_id in tree.boxes
             self._nested_runs[run.parent_inst_id if is_known else tree.root.id].append(run)
 

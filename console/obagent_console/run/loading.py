@@ -8,8 +8,8 @@ from typing import Final
 from fastapi import HTTPException
 
 from obagent_collector.store import Store
-from obagent_console.reads.rows import FlatRun, Run
-from obagent_console.reads.run import RunKey, find_run, read_nested_runs, read_revision, read_run
+from obagent_console.reads.rows import FlatRun
+from obagent_console.reads.run import RunKey, find_run, read_revision, read_run
 from obagent_console.run.facts import RunFacts
 from obagent_console.run.rounds import RoundCutter
 from obagent_console.run.tree import RunTree
@@ -31,8 +31,7 @@ class RunNotFound(HTTPException):
 class LoadedRun:
     """Shared between requests, so nothing may change it."""
 
-    def __init__(self, store: Store, flat: FlatRun, revision: str) -> None:
-        self._store = store
+    def __init__(self, flat: FlatRun, revision: str) -> None:
         self.run = flat.run
         self.revision = revision
         self.tree = RunTree(flat)
@@ -40,10 +39,7 @@ class LoadedRun:
 
     @cached_property
     def facts(self) -> RunFacts:
-        return RunFacts(self.tree, self._nested_runs())
-
-    def _nested_runs(self) -> list[Run]:
-        return read_nested_runs(self._store, self.run)
+        return RunFacts(self.tree)
 
     def part(self, round_number: int | None) -> tuple[FlatRun, set[str]]:
         """The whole run or one round of it, with the ids of that round's frames."""
@@ -84,7 +80,7 @@ class RunLoader:
             flat = read_run(self._store, key)
             if flat is None:
                 raise RunNotFound(run_id)
-            loaded = LoadedRun(self._store, flat, revision)
+            loaded = LoadedRun(flat, revision)
         with self._lock:
             self._kept[key] = loaded
             self._kept.move_to_end(key)

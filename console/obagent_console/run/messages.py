@@ -62,6 +62,10 @@ def is_message_list(value: Any) -> bool:
     return bool(value) and isinstance(value, list) and all(map(_is_message, value))
 
 
+def stands_for_messages(value: Any) -> bool:
+    return is_message_list(value) or (isinstance(value, dict) and MESSAGES_KEY in value)
+
+
 def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and "role" in value and isinstance(value.get("parts"), list)
 

@@ -6,32 +6,52 @@ from typing import Final, NamedTuple
 from obagent_console.run.tree import Box, RunTree
 
 _MAX_ROWS: Final = 300
+# Of a wider fan-out, only this many branches are listed, and those that need a look.
+_MAX_BRANCHES: Final = 12
 
 
 class Entry(NamedTuple):
-    """`folded` counts the boxes below this one that the outline leaves out."""
+    """`folded` counts what is left out below the box. With `more`, it stands for so many peers."""
 
     box: Box
-    folded: int
+    folded: int = 0
+    more: int = 0
 
 
-def outline(tree: RunTree, selected: Box | None, *, everything: bool = False) -> list[Entry]:
-    listed = [box for box in tree.order if box.type != "context"]
-    by_depth = Counter(box.depth for box in listed)
+def outline(tree: RunTree, selected: Box, *, everything: bool = False) -> list[Entry]:
+    entries = _entries(tree, selected, everything)
+    by_depth = Counter(entry.box.depth for entry in entries)
     deepest, rows = 1, by_depth[0] + by_depth[1]
     while by_depth[deepest + 1] and (everything or rows + by_depth[deepest + 1] <= _MAX_ROWS):
         deepest += 1
         rows += by_depth[deepest]
 
     def is_unfolded(box: Box) -> bool:
-        return box.depth < deepest or (selected is not None and box.holds(selected))
+        return box.depth < deepest or box.holds(selected)
 
+    callers = {entry.box.parent for entry in entries}
     return [
-        Entry(box, 0 if is_unfolded(box) or not _has_listed_child(box) else box.size - 1)
-        for box in listed
-        if box.parent is None or is_unfolded(box.parent)
+        entry._replace(folded=box.size - 1) if box in callers and not is_unfolded(box) else entry
+        for entry in entries
+        if (box := entry.box).parent is None or is_unfolded(box.parent)
     ]
 
 
-def _has_listed_child(box: Box) -> bool:
-    return any(child.type != "context" for child in box.children())
+def _entries(tree: RunTree, selected: Box, everything: bool) -> list[Entry]:
+    """Every level, without plain spans and without the quiet branches of wide fan-outs."""
+    entries = []
+    waiting = [Entry(tree.root)]
+    while waiting:
+        entries.append(entry := waiting.pop())
+        for step in () if entry.more else reversed(entry.box.steps):
+            listed: list[Box] = []
+            skipped: list[Box] = []
+            for index, box in enumerate(step):
+                needs_a_look = box.holds(selected) or box.has_failed or box.failures_below
+                if box.type != "context":
+                    is_listed = everything or index < _MAX_BRANCHES or needs_a_look
+                    (listed if is_listed else skipped).append(box)
+            if skipped:
+                waiting.append(Entry(skipped[0], more=len(skipped)))
+            waiting.extend(map(Entry, reversed(listed)))
+    return entries

@@ -7,14 +7,16 @@ from typing import Any, Final
 from markupsafe import Markup
 
 from obagent_console.rendering import registry
+from obagent_console.rendering.builtin import BUILTIN
 from obagent_console.rendering.code import as_text, code, json_code
+from obagent_console.rendering.diff import inline_diff
 from obagent_console.rendering.markdown import markdown
 from obagent_console.rendering.media import media
 from obagent_console.rendering.shortening import Limits, shortened
 from obagent_console.rendering.tree import tree
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import Message, is_message_list, text_at
+from obagent_console.run.messages import Message, is_message_list, stands_for_messages, text_at
 from obagent_console.web.templating import macros
 from obagent_semconv import json_text
 from obagent_semconv.payloads import MESSAGES_KEY, format_ranges
@@ -49,13 +51,14 @@ class Painter:
             draw = macros("values/messages.html").latest
             return Markup(draw(self, f"{key}.m{next(lists)}", scope, messages))
 
-        return self._paint(key, value, lambda shown: tree(shown, embed), _stands_for_messages)
+        return self._paint(key, value, lambda shown: tree(shown, embed), stands_for_messages)
 
     def _messages(self, scope: str, value: Any) -> list[Message] | None:
         if is_message_list(value):
             return [Message(item) for item in value]
-        is_reference = isinstance(value, dict) and MESSAGES_KEY in value
-        return self._facts.referred(scope, value) if self._facts and is_reference else None
+        return (
+            self._facts.referred(scope, value) if self._facts and isinstance(value, dict) else None
+        )
 
     def rendered(
         self, key: str, value: Any, name: str, view: Mapping[str, Any], scope: str = ""
@@ -63,7 +66,7 @@ class Painter:
         """Through the renderer with this name."""
         if name == "text":
             return self.value(key, value, scope)
-        if name in registry.BUILTIN:
+        if name in BUILTIN:
             return self._paint(key, value, lambda shown: registry.render(name, shown, view))
         # A plug-in gets the whole value or none of it: half of a series would be a wrong chart.
         return self._all_or_nothing(key, registry.render(name, value, view), value)
@@ -73,6 +76,10 @@ class Painter:
 
     def json(self, key: str, value: Any) -> Markup:
         return self._paint(key, value, json_code)
+
+    def changes(self, key: str, before: str, after: str) -> Markup:
+        """Word by word. Copying gives the text after."""
+        return self._all_or_nothing(key, inline_diff(before, after), after)
 
     def traceback(self, key: str, text: str) -> Markup:
         """Its end says the most, so it is never shortened from there."""
@@ -149,10 +156,6 @@ class Painter:
         copy = text if can_copy else ""
         frame = macros("values/frame.html").frame
         return self.spent(Markup(frame(key, body, is_whole, copy, len(text))))
-
-
-def _stands_for_messages(value: Any) -> bool:
-    return is_message_list(value) or (isinstance(value, dict) and MESSAGES_KEY in value)
 
 
 def _is_json(text: str) -> bool:

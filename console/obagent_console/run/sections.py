@@ -91,7 +91,8 @@ class Sections:
 def sections_of(facts: RunFacts, box: Box, instance: Instance) -> Sections:
     definition = facts.definition(instance)
     declared = declared_structure(definition, box)
-    call = first_call(facts.tree, box, through_undeclared=bool(declared))
+    is_whole_agent = bool(declared or instance.variant) or instance.kind == "agent"
+    call = first_call(facts.tree, box, through_undeclared=is_whole_agent)
     observed = observed_structure(facts, call) if call and not declared else None
     run = facts.tree.flat.run
     local_name = instance.module_key.removeprefix(f"{run.project}.{run.agent}.")

@@ -1,6 +1,7 @@
 """An error is a page for a reader, and `{"detail": ...}` for a program."""
 
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -19,7 +20,7 @@ from obagent_console.web.visit import answering
 def install(app: FastAPI) -> None:
     for kind in (HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _answer)
-    for_programs = app.exception_handlers.get(StoreUnavailable)
+    for_programs: Any = app.exception_handlers.get(StoreUnavailable)
 
     async def store_is_down(request: Request, error: Exception) -> Response:
         """The app's own handler logs the cause, and its answer is the one for programs."""

@@ -16,9 +16,10 @@ def compact(value: float | None) -> str:
     """`12.3k`. Below 10,000 every digit is kept."""
     if value is None:
         return UNKNOWN
-    for size, unit in ((999.95e6, "B"), (999.95e3, "M")):
-        if value >= size:
-            return f"{value / round(size / 0.99995):.1f}{unit}"
+    for size, unit in ((1e9, "B"), (1e6, "M")):
+        # What would round up to 1000.0 of the smaller unit takes this one.
+        if value >= size * 0.99995:
+            return f"{value / size:.1f}{unit}"
     return f"{value / 1e3:.1f}k" if value >= 10_000 else f"{value:,.0f}"
 
 

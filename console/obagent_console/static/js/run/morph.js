@@ -1,6 +1,6 @@
 /**
  * Makes a part of the page equal to newer markup by changing as little as possible, so that
- * scroll positions, focus, selected text and whatever the reader opened or closed all stay.
+ * scroll positions, focus, selected text and playing audio all stay.
  */
 
 /**
@@ -10,10 +10,10 @@
 export function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   for (const { name } of [...old.attributes]) {
-    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
 
   const byId = new Map([...old.children].filter((child) => child.id).map((c) => [c.id, c]));

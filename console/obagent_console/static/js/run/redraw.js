@@ -59,6 +59,11 @@ async function fetchAndMorph() {
   if (!fresh) return false;
   // The server may have moved the round or the focus in order to show the selection.
   if (location.href === address) history.replaceState(null, "", fresh.dataset.url);
+  // Also for a box that has moved, as when a second branch makes a fan-out of it.
+  for (const details of all("details[id]", fresh)) {
+    const known = document.getElementById(details.id);
+    if (known) details.toggleAttribute("open", known.hasAttribute("open"));
+  }
   morph(run, fresh);
   contentChanged();
   return true;

@@ -29,15 +29,18 @@ function markSelection() {
   }
 }
 
-/** Scrolls the outline alone, where `scrollIntoView` would move the page too. */
+/** Centres the selection in the outline, if it is out of view there. */
 function keepEntryInView() {
   const [rows] = all("#outline");
-  const entry = rows?.querySelector("[aria-current]")?.getBoundingClientRect();
-  if (!entry) return;
+  const current = rows?.querySelector("[aria-current]");
+  if (!current) return;
+  const entry = current.getBoundingClientRect();
   const { top, bottom } = rows.getBoundingClientRect();
   const visibleBottom = Math.min(bottom, innerHeight);
   if (entry.top < top || entry.bottom > visibleBottom) {
     rows.scrollTop += entry.top - (top + visibleBottom) / 2;
+    // While the run's header shows, the outline's last rows are below the screen.
+    current.scrollIntoView({ block: "nearest" });
   }
 }
 

@@ -1,142 +1,25 @@
-"""Lays out a declared graph from left to right, and marks the path that one instance took."""
+"""Places a graph's nodes in layers from left to right, and routes its edges."""
 
 import math
-import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, Final
+from typing import Final
 
 import fast_sugiyama
 
-from obagent_console.reads.rows import Instance
-from obagent_console.run.messages import objects_at, text_at
-from obagent_console.run.tree import Box
+from obagent_console.run.graph.shapes import NODE_HEIGHT, Edge, Graph, Node, Point
 
-START: Final = "__start__"
-END: Final = "__end__"
-# A larger graph is unreadable as a picture, and is shown as data.
-MAX_NODES: Final = 80
-MAX_EDGES: Final = 240
-
-NODE_HEIGHT: Final = 28
 _ROW: Final = 50
 _LANE: Final = 16
 _CORNER: Final = 8
 _MARGIN: Final = 8
 _SIDE_MARGIN: Final = 20
-_CHAR_WIDTH: Final = 7
-_MAX_LABEL_CELLS: Final = 22
+# The unit in which the library gives its places.
 _SPACING: Final = 100
 
-Point = tuple[float, float]
 
-
-@dataclass(slots=True)
-class Node:
-    key: str
-    title: str
-    module_key: str = ""
-    source: str = ""
-    runs: list[Box] = field(default_factory=list)
-    x: float = 0
-    y: float = 0
-
-    @property
-    def is_terminal(self) -> bool:
-        return self.key in (START, END)
-
-    @property
-    def label(self) -> str:
-        return _fitted(self.title, _MAX_LABEL_CELLS)
-
-    @property
-    def width(self) -> float:
-        return 12 if self.is_terminal else _cells(self.label) * _CHAR_WIDTH + 24
-
-    @property
-    def has_failed(self) -> bool:
-        return any(box.has_failed for box in self.runs)
-
-
-@dataclass(slots=True)
-class Edge:
-    source: str
-    target: str
-    conditional: bool
-    loop: bool
-    title: str
-    taken: bool = False
-    path: str = ""
-    middle: Point = (0, 0)
-
-    @property
-    def label(self) -> str:
-        return "" if self.title == self.target else _fitted(self.title, 10)
-
-
-@dataclass(slots=True)
-class Graph:
-    nodes: dict[str, Node]
-    edges: list[Edge]
-    width: float = 0
-    height: float = 0
-    has_path: bool = False
-
-
-def draw_graph(declared: Any, titles: Any, box: Box | None = None) -> Graph | None:
-    """None for what is no graph or too large to draw. With a `box`, its path is marked."""
-    nodes = {}
-    for node in objects_at(declared, "nodes"):
-        key = text_at(node, "key")
-        title = text_at(titles, key) or key
-        nodes[key] = Node(key, title, text_at(node, "module_key"), text_at(node, "source"))
-    edges = [
-        Edge(
-            text_at(edge, "from"),
-            text_at(edge, "to"),
-            conditional=bool(edge.get("conditional")),
-            loop=bool(edge.get("loop")),
-            title=text_at(edge, "label"),
-        )
-        for edge in objects_at(declared, "edges")
-    ]
-    for key in (key for edge in edges for key in (edge.source, edge.target)):
-        nodes.setdefault(key, Node(key, key))
-    if not 0 < len(nodes) <= MAX_NODES or len(edges) > MAX_EDGES:
-        return None
-    graph = Graph(nodes, edges, has_path=box is not None)
-    _lay_out(graph)
-    if box:
-        _mark_path(graph, box)
-    return graph
-
-
-def _mark_path(graph: Graph, box: Box) -> None:
-    """A branch was taken if its ends ran in successive steps. A plain edge may wait to join."""
-    by_module = {node.module_key: node for node in graph.nodes.values() if node.module_key}
-    steps = [{START}]
-    for step in box.steps:
-        ran = set()
-        for child in step:
-            if isinstance(row := child.row, Instance):
-                node = graph.nodes.get(row.graph_node) or by_module.get(row.module_key)
-                if node:
-                    node.runs.append(child)
-                    ran.add(node.key)
-        steps += [ran] if ran else []
-    if box.status == "success" and len(steps) > 1:
-        steps.append({END})
-    earlier: set[str] = set()
-    for before, after in pairwise(steps):
-        earlier |= before
-        for edge in graph.edges:
-            sources = before if edge.conditional or edge.loop else earlier
-            edge.taken |= edge.source in sources and edge.target in after
-
-
-def _lay_out(graph: Graph) -> None:
+def lay_out(graph: Graph) -> None:
     nodes = list(graph.nodes.values())
     index = {node.key: number for number, node in enumerate(nodes)}
     forward: dict[frozenset[int], tuple[int, int]] = {}
@@ -262,16 +145,3 @@ def _layers(
                 route.append(onward[route[-1]][0])
             routes[source, route[-1]], routes[route[-1], source] = route, route[::-1]
     return places, routes
-
-
-def _cells(text: str) -> float:
-    return sum(1.8 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
-
-
-def _fitted(text: str, cells: int) -> str:
-    if _cells(text[: cells + 1]) <= cells:
-        return text
-    text = text[:cells]
-    while _cells(text) > cells - 1:
-        text = text[:-1]
-    return f"{text}…"

@@ -1,0 +1,67 @@
+"""Reads a module's graph, and marks the path that one instance took through it."""
+
+from itertools import pairwise
+from typing import Any, Final
+
+from obagent_console.reads.rows import Instance
+from obagent_console.run.graph.layout import lay_out
+from obagent_console.run.graph.shapes import END, START, Edge, Graph, Node
+from obagent_console.run.messages import objects_at, text_at
+from obagent_console.run.tree import Box
+
+__all__ = ["Graph", "draw_graph"]
+
+# A larger graph is unreadable as a picture, and is shown as data.
+MAX_NODES: Final = 80
+MAX_EDGES: Final = 240
+
+
+def draw_graph(declared: Any, titles: Any, box: Box | None = None) -> Graph | None:
+    """None for what is no graph or too large to draw. With a `box`, its path is marked."""
+    nodes = {}
+    for node in objects_at(declared, "nodes"):
+        key = text_at(node, "key")
+        title = text_at(titles, key) or key
+        nodes[key] = Node(key, title, text_at(node, "module_key"), text_at(node, "source"))
+    edges = [
+        Edge(
+            text_at(edge, "from"),
+            text_at(edge, "to"),
+            conditional=bool(edge.get("conditional")),
+            loop=bool(edge.get("loop")),
+            title=text_at(edge, "label"),
+        )
+        for edge in objects_at(declared, "edges")
+    ]
+    for key in (key for edge in edges for key in (edge.source, edge.target)):
+        nodes.setdefault(key, Node(key, key))
+    if not 0 < len(nodes) <= MAX_NODES or len(edges) > MAX_EDGES:
+        return None
+    graph = Graph(nodes, edges, has_path=box is not None)
+    lay_out(graph)
+    if box:
+        _mark_path(graph, box)
+    return graph
+
+
+def _mark_path(graph: Graph, box: Box) -> None:
+    """A branch was taken if its ends ran in successive steps. A plain edge may wait to join."""
+    by_module = {node.module_key: node for node in graph.nodes.values() if node.module_key}
+    steps = [{START}]
+    for step in box.steps:
+        ran = set()
+        for child in step:
+            if isinstance(row := child.row, Instance):
+                node = graph.nodes.get(row.graph_node) or by_module.get(row.module_key)
+                if node:
+                    node.runs.append(child)
+                    ran.add(node.key)
+        steps += [ran] if ran else []
+    if box.status == "success" and len(steps) > 1:
+        steps.append({END})
+    earlier: set[str] = set()
+    for before, after in pairwise(steps):
+        earlier |= before
+        for edge in graph.edges:
+            sources = before if edge.conditional or edge.loop else earlier
+            edge.taken |= edge.source in sources and edge.target in after

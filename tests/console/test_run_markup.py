@@ -1,0 +1,79 @@
+"""The run's pages on an app of their own, which lets a test choose the prefix and the clock."""
+
+import html
+import re
+import time
+
+import pytest
+from fastapi import FastAPI
+from starlette.testclient import TestClient
+
+from obagent_console import routes
+from tests.console.samples import GRAPH, support_run
+from tests.support.spans import Trace, decoded
+from tests.support.stores import deliver, new_store
+
+PREFIX = "/team/obagent"
+
+
+@pytest.fixture(scope="module")
+def store():
+    with new_store() as empty:
+        yield empty
+
+
+@pytest.fixture(scope="module")
+def client(store):
+    app = FastAPI(root_path=PREFIX)
+    app.state.store = store
+    routes.install(app)
+    return TestClient(app, headers={"Accept": "text/html"})
+
+
+def addresses(page):
+    found = re.findall(r' (?:href|src|action|data-url|data-revision-url)="([^"#][^"]*)"', page)
+    return {html.unescape(address) for address in found}
+
+
+def test_every_address_on_a_run_page_lies_under_the_prefix_and_answers(store, client):
+    trace = support_run()
+    deliver(store, trace.decoded())
+    written = addresses(client.get(f"{PREFIX}/runs/{trace.id}").text)
+    assert [address for address in written if not address.startswith(f"{PREFIX}/")] == []
+    one_of_each = {re.sub(r"[0-9a-f]{16,}|acme[.\w]+", "", address): address for address in written}
+    assert len(one_of_each) > 20
+    for address in filter(re.compile("/runs/|/static/").search, one_of_each.values()):
+        assert client.get(address).status_code == 200, address
+
+
+def test_a_silent_run_is_lost_until_more_arrives(store, client):
+    trace = Trace()
+    root = trace.root()
+    store.write(decoded([trace.marker(root)]), received_ms=int(time.time() - 120) * 1000)
+    page = client.get(f"{PREFIX}/runs/{trace.id}").text
+    assert "Nothing has arrived from this run for over a minute." in page
+    assert "Never arrived" in page
+    store.write(decoded([trace.marker(root, revision=1)]))
+    assert 'data-status="running"' in client.get(f"{PREFIX}/runs/{trace.id}").text
+
+
+def test_a_nested_run_and_the_run_that_started_it_link_to_each_other(store, client):
+    trace, inner_id = Trace(), "c" * 32
+    root = trace.root()
+    links = {"parent_run_id": trace.id, "parent_inst_id": root.id}
+    trace.root("acme.helper", parent=root, run_id=inner_id, **links)
+    deliver(store, trace.decoded())
+    assert f"{PREFIX}/runs/{inner_id}" in addresses(client.get(f"{PREFIX}/runs/{trace.id}").text)
+    back = f"{PREFIX}/runs/{trace.id}?select={root.id}"
+    assert back in addresses(client.get(f"{PREFIX}/runs/{inner_id}").text)
+
+
+def test_an_observed_graph_is_drawn_only_for_the_run_that_sent_it(store, client):
+    pages = []
+    for display in ({"graph": GRAPH}, None):
+        trace = Trace()
+        trace.module("acme.support.graph", trace.root(), declared=False, display=display)
+        deliver(store, trace.decoded())
+        pages.append(client.get(f"{PREFIX}/runs/{trace.id}").text)
+    assert ["escalate" in page for page in pages] == [True, False]
+    assert "Graph as observed" in pages[0]
