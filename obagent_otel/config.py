@@ -30,6 +30,11 @@ def configure(**settings: Unpack[Settings]) -> SdkConfig:
         from obagent_otel._delivery.lifecycle import hook_sigterm
 
         hook_sigterm()
+    if _config.observers:
+        # They also guard calls that are made outside any run.
+        from obagent_otel._observing.handler import install
+
+        install()
     return _config
 
 

@@ -47,7 +47,7 @@ def usage_of(message: Any, provider_report: Mapping[str, Any] | None = None) -> 
         return _from_langchain(reported)
     for source in (getattr(message, "response_metadata", None), provider_report):
         raw = source and (source.get("token_usage") or source.get("usage"))
-        if isinstance(raw, Mapping):
+        if raw and isinstance(raw, Mapping):
             return _from_provider(raw)
     return Usage()
 

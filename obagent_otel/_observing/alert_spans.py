@@ -1,0 +1,53 @@
+"""Records an alert as a span."""
+
+from typing import Any
+
+from obagent_otel._guard import guard
+from obagent_otel._recording import process
+from obagent_otel._recording.flow import Wave
+from obagent_otel._recording.frames import Frame
+from obagent_otel._recording.values import fields_of, text_of
+from obagent_semconv import attributes as oa
+
+
+def record_alert(inside: Frame, alert: Any, *, halt: bool = False) -> None:
+    end_alert(begin_alert(inside, alert), halt=halt)
+
+
+def end_alert(frame: Frame | None, *, halt: bool) -> None:
+    if frame is not None:
+        if halt:
+            frame.sheet.attributes[oa.ALERT_HALT] = True
+        frame.end()
+
+
+def begin_alert(inside: Frame, alert: Any) -> Frame | None:
+    """Takes our alert or AG2's. Its `seq` is that of the step which it comes before.
+
+    It takes no place of its own, so that the flow is numbered the same with or without observers.
+    """
+    if not inside.run.recording:
+        return None
+    with guard:
+        source, message, data = alert.source, alert.message, alert.data
+        module = inside.module.body or inside.module
+        frame = Frame(module.run, module, f"alert {text_of(source)}")
+        sheet = frame.sheet
+        sheet.attributes[oa.ALERT_SEVERITY] = _severity(alert.severity)
+        sheet.attributes[oa.ALERT_SOURCE] = text_of(source)
+        sheet.put_text(oa.ALERT_MESSAGE, text_of(message))
+        if data:
+            fields = data if isinstance(data, dict) else fields_of(data) or {"value": data}
+            sheet.put(oa.ALERT_DATA, fields)
+        if module.generation == process.generation:
+            frame.wave = Wave()
+            frame.wave.seq = module.next_seq
+        frame.open_span()
+        return frame
+    return None
+
+
+def _severity(given: Any) -> str:
+    """AG2 takes any text for one."""
+    name = text_of(getattr(given, "value", given)).lower()
+    return name if name in oa.MEMBERS[oa.ALERT_SEVERITY] else "warning"

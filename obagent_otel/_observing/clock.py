@@ -1,0 +1,59 @@
+"""Time for the watches. Its thread lives only while something is waiting."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._due: dict[Callable[[], None], float] = {}
+        self._is_running = False
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def wall(self) -> datetime:
+        """Local time with no offset, so that a schedule follows the clock on the wall."""
+        return datetime.now()  # noqa: DTZ005
+
+    def set(self, action: Callable[[], None], due_at: float | None) -> None:
+        """Has the action called at that time, in place of any earlier one. None cancels it."""
+        with self._changed:
+            if due_at is None:
+                self._due.pop(action, None)
+            else:
+                self._due[action] = due_at
+            self._changed.notify()
+            if self._due and not self._is_running:
+                threading.Thread(target=self._wait, name="obagent-clock", daemon=True).start()
+                self._is_running = True
+
+    def _wait(self) -> None:
+        with self._changed:
+            try:
+                while self._due:
+                    action = min(self._due, key=self._due.__getitem__)
+                    if (left_s := self._due[action] - self.now()) > 0:
+                        self._changed.wait(min(left_s, threading.TIMEOUT_MAX))
+                        continue
+                    del self._due[action]
+                    # A thread each, so that one run's slow observer delays no other run's.
+                    threading.Thread(target=action, name="obagent-timer", daemon=True).start()
+            finally:
+                self._is_running = False
+
+
+_real = Clock()
+# Tests put a fake here.
+current = _real
+
+if hasattr(os, "register_at_fork"):
+    # The parent's timers stay the parent's.
+    os.register_at_fork(after_in_child=_real._reset)

@@ -1,0 +1,33 @@
+"""What a callback knows of its run, and its way to speak in it."""
+
+from typing import TYPE_CHECKING, Any
+
+from obagent_otel._observing.events import BaseEvent
+from obagent_otel._observing.loops import Pending
+
+if TYPE_CHECKING:
+    from obagent_otel._observing.delivery import Place
+    from obagent_otel._observing.streams import Stream
+
+
+class Context:
+    """`dependencies` and `variables` are the run's. `state` is this observer's own, in this run."""
+
+    def __init__(self, place: "Place", stream: "Stream", state: dict[str, Any]) -> None:
+        self._place = place
+        self.stream = stream
+        self.state = state
+        self.dependencies: dict[Any, Any] = place.dependencies
+        self.variables: dict[Any, Any] = place.variables
+
+    @property
+    def run_id(self) -> str:
+        return self._place.run_id
+
+    def send(self, event: BaseEvent) -> Pending:
+        """Emits an event in this run. An async callback may await it, and a sync one just calls it.
+
+        It is delivered once the event in hand has reached every observer, and before the call that
+        this event announces can start.
+        """
+        return self._place.send(event)

@@ -1,0 +1,308 @@
+"""Takes one event to its listeners, inline, and then the events that they sent.
+
+The code is async, and also serves callers that cannot await: at their pace it never suspends.
+"""
+
+import asyncio
+import copy
+import inspect
+import uuid
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent import futures
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from obagent_otel._guard import log
+from obagent_otel._observing import loops
+from obagent_otel._observing.conditions import EVERYTHING, Condition
+from obagent_otel._observing.context import Context
+from obagent_otel._observing.events import BaseEvent, ModelRequest, ObserverAlert, ToolCallEvent
+from obagent_otel._observing.injection import Callback
+from obagent_otel._observing.loops import Home, Pending
+from obagent_otel._recording import process
+from obagent_otel._recording.endings import is_directive
+
+if TYPE_CHECKING:
+    from obagent_otel._observing.streams import MemoryStream, Stream
+
+# An observer hears what it sent, but not what it sent on hearing that, or it might never stop.
+_MAX_ECHOES = 2
+_NO_ANSWER = object()
+
+
+class Pace(Enum):
+    """How an async callback is waited for."""
+
+    AWAIT = auto()
+    # The thread waits, while the callback runs on a loop elsewhere.
+    BLOCK = auto()
+    # Sync code on the loop's thread, with nothing to decide: the callback goes on as a task.
+    START = auto()
+
+
+@dataclass(eq=False)
+class Listener:
+    callback: Callback
+    name: str = ""
+    condition: Condition = EVERYTHING
+    interrupt: bool = False
+    sync_to_thread: bool = True
+    fail_closed: bool = False
+    state: dict[str, Any] = field(default_factory=dict)
+    # A watch's, which turns an event into the batches to call back with.
+    feed: Callable[[BaseEvent], list[Any]] | None = None
+    # The stream that the callback sees as its context's.
+    stream: "Stream | None" = None
+    id: uuid.UUID = field(default_factory=uuid.uuid4)
+
+
+class Place:
+    """Where an event happens. This one is a stream with no run, and a run has its own kind."""
+
+    run_id = ""
+
+    def __init__(self, stream: "MemoryStream", home: Home) -> None:
+        self.stream = stream
+        self.home = home
+        self.dependencies: dict[Any, Any] = {}
+        self.variables: dict[Any, Any] = {}
+
+    def listeners(self) -> list[Listener]:
+        return list(self.stream._listeners.values())
+
+    def stamp(self, event: BaseEvent) -> None:
+        """Names the run and the module on the event."""
+
+    def sent(self, event: BaseEvent) -> None:
+        """Learns of an event at once, though its delivery may have to wait."""
+
+    def passed(self, event: BaseEvent) -> None:
+        """Learns of an event that the interrupters have let through."""
+
+    def sequels(self, event: BaseEvent) -> Iterable[BaseEvent]:
+        return ()
+
+    def failed(self, name: str, error: BaseException, *, halts: bool) -> ObserverAlert | None:
+        """Reports a listener's error, and gives the alert that must follow, if any."""
+        log.error("obagent: the observer %s raised.", name, exc_info=error)
+        return None
+
+    def left_running(self, task: "asyncio.Task[Any]") -> None:
+        """Learns of a callback that sync code could not wait for."""
+
+    def send(self, event: BaseEvent) -> Pending:
+        if not isinstance(event, BaseEvent):
+            raise TypeError(
+                f"Only an event of obagent_otel.events can be sent, not a {type(event).__name__}."
+            )
+        # The sender may use its object again, in another run.
+        event = copy.copy(event)
+        self.stamp(event)
+        self.sent(event)
+        hearing = in_callback.get()
+        letter = _Letter(self, event, hearing.causes if hearing else ())
+        if hearing is not None and hearing.round.queue(letter):
+            return Pending()
+        if loops.running_loop() is None:
+            loops.run_unsuspended(Round(Pace.BLOCK).run(letter))
+            return Pending()
+        task = loops.start_now(Round(Pace.AWAIT).run(letter))[1]
+        if task is not None:
+            self.left_running(task)
+        return Pending(task)
+
+    async def emit(self, event: BaseEvent, pace: Pace) -> "Outcome":
+        self.stamp(event)
+        return await Round(pace).run(_Letter(self, event, ()))
+
+    def fire(self, listener: Listener, batch: list[BaseEvent]) -> None:
+        """Calls a listener for its timer. No event is in hand, so what it sends goes at once."""
+        timed = Round(Pace.BLOCK, is_open=False)
+        loops.run_unsuspended(timed.hear(self, listener, batch, ()))
+
+
+class Outcome(NamedTuple):
+    """The event as the interrupters left it, or None, and what was sent in answer to it."""
+
+    event: BaseEvent | None
+    sent: list[BaseEvent]
+
+
+class _Letter(NamedTuple):
+    place: Place
+    event: BaseEvent
+    causes: tuple[Listener, ...]
+
+
+class _Hearing(NamedTuple):
+    round: "Round"
+    causes: tuple[Listener, ...]
+
+
+# Set while a callback runs. The calls that it makes are its own, and are not observed.
+in_callback: ContextVar[_Hearing | None] = ContextVar("obagent_otel.hearing", default=None)
+
+
+class Round:
+    """One event, and all that follow from it. They wait their turn, so a cause is heard first."""
+
+    def __init__(self, pace: Pace, *, is_open: bool = True) -> None:
+        self._pace = pace
+        self._is_open = is_open
+        self._letters: deque[_Letter] = deque()
+
+    def queue(self, letter: _Letter) -> bool:
+        """False if the round is over, as for a task that a callback left behind."""
+        with process.lock:
+            if self._is_open:
+                self._letters.append(letter)
+            return self._is_open
+
+    def _next(self) -> _Letter | None:
+        with process.lock:
+            self._is_open = bool(self._letters)
+            return self._letters.popleft() if self._letters else None
+
+    async def run(self, first: _Letter) -> Outcome:
+        first.place.home.notice()
+        sent = []
+        try:
+            passed = await self._deliver(first)
+            while (letter := self._next()) is not None:
+                sent.append(letter.event)
+                await self._deliver(letter)
+        finally:
+            self._is_open = False
+        return Outcome(passed, sent)
+
+    async def _deliver(self, letter: _Letter) -> BaseEvent | None:
+        place, original, causes = letter
+        listeners = [each for each in place.listeners() if causes.count(each) < _MAX_ECHOES]
+        event: BaseEvent | None = original
+        for listener in listeners:
+            if listener.interrupt and event is not None:
+                event = await self._interrupt(place, listener, event, causes)
+        # What a subscriber does to the event must not reach the real call.
+        decided = copy.copy(event)
+        if event is not None:
+            place.passed(event)
+            place.stream._keep(event)
+            for listener in listeners:
+                if not listener.interrupt:
+                    for payload in self._select(place, listener, event):
+                        await self.hear(place, listener, payload, causes)
+        self._letters.extend(_Letter(place, each, ()) for each in place.sequels(event or original))
+        return decided
+
+    async def _interrupt(
+        self, place: Place, listener: Listener, event: BaseEvent, causes: tuple[Listener, ...]
+    ) -> BaseEvent | None:
+        if not self._select(place, listener, event):
+            return event
+        answer = await self.hear(place, listener, event, causes)
+        if answer is _NO_ANSWER:
+            return event
+        if isinstance(answer, BaseEvent):
+            if answer is not event:
+                answer = copy.copy(answer)
+                place.stamp(answer)
+            return answer
+        if answer is not None:
+            wrong = TypeError(
+                f"An interrupter returned a {type(answer).__name__}. Return the event, a "
+                "replacement, or None to suppress it."
+            )
+            self._fail(place, listener, wrong)
+            return event
+        return None
+
+    def _select(self, place: Place, listener: Listener, event: BaseEvent) -> list[Any]:
+        try:
+            if not listener.condition(event):
+                return []
+            return [event] if listener.feed is None else listener.feed(event)
+        except Exception as error:
+            self._fail(place, listener, error)
+            return []
+
+    async def hear(
+        self, place: Place, listener: Listener, payload: Any, causes: tuple[Listener, ...]
+    ) -> Any:
+        """Calls one listener, and gives its answer."""
+        context = Context(place, listener.stream or place.stream, listener.state)
+        callback = listener.callback
+        token = in_callback.set(_Hearing(self, (*causes, listener)))
+        try:
+            if self._pace is Pace.AWAIT and listener.sync_to_thread and not callback.is_async:
+                answer = await asyncio.to_thread(callback, payload, context)
+            else:
+                answer = callback(payload, context)
+            if isinstance(answer, Pending) or not inspect.isawaitable(answer):
+                return self._answered(place, listener, payload, answer)
+            rest = self._finish(place, listener, payload, answer)
+            if self._pace is Pace.AWAIT:
+                return await rest
+            if self._pace is Pace.BLOCK:
+                return _wait_for(place.home, rest, payload)
+            answer, task = loops.start_now(rest)
+            if task is None:
+                return answer
+            place.left_running(task)
+        except Exception as error:
+            if _pauses_call(error, payload):
+                raise
+            self._fail(place, listener, error)
+        finally:
+            in_callback.reset(token)
+        return _NO_ANSWER
+
+    async def _finish(
+        self, place: Place, listener: Listener, payload: Any, answer: Awaitable[Any]
+    ) -> Any:
+        try:
+            return self._answered(place, listener, payload, await answer)
+        except (Exception, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            is_cancelled = not isinstance(error, Exception) and task and task.cancelling()
+            if is_cancelled or _pauses_call(error, payload):
+                raise
+            self._fail(place, listener, error)
+            return _NO_ANSWER
+
+    def _answered(self, place: Place, listener: Listener, payload: Any, answer: Any) -> Any:
+        is_replacement = listener.interrupt and isinstance(payload, ObserverAlert)
+        if isinstance(answer, ObserverAlert) and answer is not payload and not is_replacement:
+            place.send(answer)
+            return _NO_ANSWER
+        return None if isinstance(answer, Pending) else answer
+
+    def _fail(self, place: Place, listener: Listener, error: BaseException) -> None:
+        if (alert := place.failed(listener.name, error, halts=listener.fail_closed)) is not None:
+            token = in_callback.set(_Hearing(self, (listener,)))
+            try:
+                place.send(alert)
+            finally:
+                in_callback.reset(token)
+
+
+def _wait_for(home: Home, work: Coroutine[Any, Any, Any], payload: Any) -> Any:
+    try:
+        return home.run(work)
+    except futures.CancelledError:
+        # The program's loop is shutting down. A call that nobody has approved must not start.
+        if _announces_call(payload):
+            raise asyncio.CancelledError from None
+        return _NO_ANSWER
+
+
+def _pauses_call(error: BaseException, payload: Any) -> bool:
+    """LangGraph's `interrupt()`, which asks a person before the call, is not a failure."""
+    return _announces_call(payload) and is_directive(error)
+
+
+def _announces_call(payload: Any) -> bool:
+    events = payload if isinstance(payload, list) else [payload]
+    return bool(events) and isinstance(events[-1], (ToolCallEvent, ModelRequest))

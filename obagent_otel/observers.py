@@ -1,0 +1,26 @@
+"""React to a run while it goes on: count tokens, catch loops, stop a dangerous call."""
+
+from typing import TYPE_CHECKING, Any
+
+from obagent_otel._observing.context import Context
+from obagent_otel._observing.halts import Halted
+from obagent_otel._observing.injection import Depends, Inject, Variable
+from obagent_otel._observing.monitors import LoopDetector, TokenMonitor
+from obagent_otel._observing.observers import BaseObserver, CompositeObserver, Observer, observer
+
+if TYPE_CHECKING:
+    from obagent_otel._observing.middleware import ObserverMiddleware as ObserverMiddleware
+
+# Without ObserverMiddleware, so that `import *` works where only langchain-core is installed.
+__all__ = [
+    "BaseObserver", "CompositeObserver", "Context", "Depends", "Halted", "Inject", "LoopDetector",
+    "Observer", "TokenMonitor", "Variable", "observer",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name != "ObserverMiddleware":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from obagent_otel._observing.middleware import ObserverMiddleware
+
+    return ObserverMiddleware
