@@ -152,6 +152,9 @@ def test_two_chinese_characters_are_found_once_the_input_method_is_done(page, su
 def test_rounds_are_chosen_and_only_offered_where_declared(page, send, support):
     page.goto(send(planning_run()))
     expect(page.locator(".rounds a")).to_have_text(["All", "1", "2", "3"])
+    expect(page.locator(".box-head > .badge.accent")).to_have_text(
+        ["round 1", "round 2", "round 3"]
+    )
     page.locator(".rounds").get_by_text("2").click()
     expect(page.locator(".rounds [aria-current]")).to_have_text("2")
     expect(page.locator("#outline small")).to_have_text(["2a", "2b"])

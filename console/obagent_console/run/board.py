@@ -220,6 +220,13 @@ class Board:
         paused = (box for box in self.facts.tree.order if box.status == "paused")
         return max(paused, key=lambda box: box.depth, default=None)
 
+    def round_begun_by(self, box: Box) -> int | None:
+        return self._rounds_by_anchor.get(box.id)
+
+    @cached_property
+    def _rounds_by_anchor(self) -> dict[str, int]:
+        return {found.anchor_inst_id: found.number for found in self.rounds.rounds}
+
     def round_choices(self) -> list[Round | None]:
         """The first, the last and those near the chosen one. None stands for those left out."""
         rounds = self.rounds.rounds

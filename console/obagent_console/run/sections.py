@@ -1,7 +1,7 @@
 """What the input, structure and output sections of one module's card hold."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from obagent_console.reads.rows import Instance
 from obagent_console.run.facts import RunFacts
@@ -18,7 +18,9 @@ from obagent_console.run.structure import (
 )
 from obagent_console.run.tree import Box
 
-_ABSENT = object()
+_ABSENT: Final = object()
+_HALF_CARD_CHARS: Final = 44
+_LINES_LOOKED_AT: Final = 50
 
 
 class Origin(NamedTuple):
@@ -82,6 +84,12 @@ class Sections:
     sent_prompt: str | None
     declaring_lines: str
     output: Output
+
+    @property
+    def has_long_source(self) -> bool:
+        """True if its lines would wrap in half a card."""
+        lines = str(self.declared and self.declared.source).split("\n", _LINES_LOOKED_AT)
+        return any(len(line) > _HALF_CARD_CHARS for line in lines[:_LINES_LOOKED_AT])
 
     @property
     def has_graph(self) -> bool:
