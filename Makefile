@@ -54,6 +54,8 @@ format: install
 
 generate: install
 	$(BIN)/python semconv/generate.py
+	$(BIN)/python -m tests.manual.command_reference
+	$(BIN)/python -m tests.promises.surface
 
 screenshots: install
 	$(BIN)/python docs/pictures/take.py

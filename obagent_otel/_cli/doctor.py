@@ -22,6 +22,11 @@ def command(as_json: bool) -> None:
 
     It sends one plain span, named "obagent doctor". Run it in your program's environment: it cannot
     see what the program passes to configure(). Exits 1 on a problem.
+
+    \b
+    Examples:
+      obagent doctor
+      OBAGENT_ENDPOINT=https://traces.example.com obagent doctor --json
     """
 
     config, problems = resolve({})

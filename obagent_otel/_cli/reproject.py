@@ -21,6 +21,10 @@ def command(as_json: bool, url: str | None) -> None:
     """Rebuild every row from the stored spans, as after an upgrade or a change of prices.
 
     The server keeps working meanwhile. It is safe to interrupt, and resumes when run again.
+
+    \b
+    Example:
+      obagent reproject
     """
     step, traces = {}, 0
     with (

@@ -1,0 +1,100 @@
+"""The manual's code runs, its links lead somewhere, and its generated pages are current."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.manual import command_reference
+from tests.support.needs import ROOT
+from tests.support.programs import run_python
+from tests.support.server import Server
+
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
+
+
+def tokens(page):
+    return MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
+
+
+def links(page):
+    inline = [child for token in tokens(page) for child in token.children or ()]
+    found = [token.attrGet("href") or token.attrGet("src") for token in inline]
+    return [link for link in found if link and "://" not in link]
+
+
+def anchors(page):
+    parsed = tokens(page)
+    titles = [parsed[at + 1].content for at, one in enumerate(parsed) if one.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+PROGRAMS = {
+    f"{page.stem.replace('.', '_')}_line_{token.map[0] + 1}": token.content
+    for page in PAGES
+    for token in tokens(page)
+    if token.type == "fence" and token.info == "python"
+}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def errors(server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("programs")
+    paths = [folder / f"{name}.py" for name in PROGRAMS]
+    for path in paths:
+        path.write_text(PROGRAMS[path.stem], "utf-8")
+    runner = Path(__file__).with_name("run_blocks.py")
+    return json.loads(run_python(runner, *paths, env=server.env, cwd=folder).stdout)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program_runs(name, errors):
+    assert errors[name] == ""
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Name the team, in one word.", "用一个词说出该由哪个团队处理。"]
+)
+def test_the_quick_start_ends_with_better(prompt, errors, server):
+    structures = server.get_json("/api/versions?key=default.support.triage")["structures"]
+    [newer] = [version for version, one in structures.items() if one.get("system_prompt") == prompt]
+    done = server.obagent("compare", "default.support.triage", "", newer, "--json")
+    assert json.loads(done.stdout)["verdict"] == "better"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+@pytest.mark.parametrize(
+    "contents", [ROOT / "README.md", ROOT / "docs" / "README.md"], ids=["README", "manual"]
+)
+def test_every_page_is_in_the_contents(contents):
+    listed = {Path(link).name for link in links(contents)} | {"README.md"}
+    assert {page.name for page in MANUAL} <= listed
+
+
+def test_the_command_reference_is_current():
+    written = command_reference.PAGE.read_text("utf-8")
+    assert written == command_reference.render(), "run make generate"
+
+
+@pytest.mark.parametrize("name", command_reference.commands())
+def test_every_command_has_an_example_in_its_help(name):
+    assert f"  obagent {name}" in command_reference.commands()[name].help
