@@ -148,9 +148,13 @@ def test_the_run_is_the_agent_with_its_question_session_and_user(name, runs):
     nodes = [model_node, "demo_agent.tools", "demo_agent.tools", model_node]
     assert run.keys in (["demo_agent"], ["demo_agent", *nodes])
     assert not any(module["declared"] or module["problems"] for module in run.modules)
-    if not name.startswith("ag2"):
-        assert SCENARIO["question"] in run.modules[0]["slots"]
-        assert SCENARIO["final_answer"] in run.modules[0]["output"]
+    agent = run.modules[0]
+    assert SCENARIO["question"] in agent["slots"]
+    assert SCENARIO["final_answer"] in agent["output"]
+    [root] = [row for row in run.rows["oa_module_inst"] if row["is_root"]]
+    assert root["output"] == agent["output"]
+    if agent["kind"] == "agent":
+        assert agent["variant"] == run.modules[-1]["variant"] != ""
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -219,6 +223,8 @@ def test_a_graph_shows_its_nodes_and_its_pause_and_none_of_its_plumbing(name, ru
     assert steps["research.look_up"]["fanout_group"] == steps["research.writer"]["fanout_group"]
     assert (run.row["status"], run.row["user_id"]) == ("paused", USER)
     assert totals(run) == [101, 32, 11]
+    question = json.loads(modules["research.approve"]["output"])
+    assert question == {"__interrupt__": [{"value": "Send it?"}]}
     draft = modules["research.writer.draft"]
     assert [node["inst_id"] for node in run.models] == [draft["inst_id"]]
     assert {slot["key"] for slot in json.loads(draft["slots"])} == {"question", "notes"}
@@ -236,6 +242,7 @@ def test_a_sub_agents_tokens_count_once_whether_or_not_it_is_traced(runs):
     [run] = runs["ag2-delegating.pb.gz"]
     assert run.keys == ["demo_agent", "forecaster"]
     assert (len(run.models), totals(run)) == (4, [505, 160, 55])
+    assert "broker, which is not traced" in run.models[2]["problems"][0]
 
 
 def test_a_call_that_lost_attributes_says_so_and_its_tokens_are_unknown(runs):
@@ -245,3 +252,5 @@ def test_a_call_that_lost_attributes_says_so_and_its_tokens_are_unknown(runs):
         assert node["input_tokens"] is None
         assert "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in node["problems"][0]
     assert run.row["uncounted_calls"] == 2
+    [history] = json.loads(run.modules[0]["slots"])
+    assert [said["role"] for said in history["value"]] == ["user", "assistant"] * 50 + ["user"]

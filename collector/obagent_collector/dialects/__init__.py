@@ -44,7 +44,7 @@ def read(span: Span) -> Reading:
         reading = dialect(span)
         if reading is not None:
             read_ending(span, reading)
-            reading.problems = _losses(span)
+            reading.problems += _losses(span)
             return reading
     return Reading()
 

@@ -3,7 +3,7 @@
 from typing import Final
 
 from obagent_collector.dialects import bodies, genai
-from obagent_collector.dialects.readings import Plumbing, Reading, ToolCall
+from obagent_collector.dialects.readings import Module, Plumbing, Reading, ToolCall
 from obagent_collector.dialects.values import text
 from obagent_collector.spans import Attributes, Span
 from obagent_collector.usage import Usage
@@ -15,6 +15,11 @@ _TYPE: Final = "ag2.span.type"
 def read(span: Span) -> Reading | None:
     attributes = span.attributes
     match attributes.get(_TYPE):
+        case "agent":
+            agent = genai.read(span)
+            if isinstance(agent, Module):
+                agent.borrows_content = True
+            return agent
         case "llm":
             return _model_call(span)
         case "usage":
@@ -49,6 +54,8 @@ def _spend(attributes: Attributes) -> Reading:
     call = genai.model_call_without_content(attributes)
     call.usage = _usage(attributes)
     call.sums_up = text(attributes, "ag2.usage.label") if kind == "subtask" else ""
+    spender = f"the sub-agent {call.sums_up}, which is not traced" if call.sums_up else kind
+    call.problems = (f"AG2 reports only the sum of the tokens for {spender}",)
     return call
 
 

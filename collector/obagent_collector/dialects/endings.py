@@ -3,7 +3,8 @@
 import re
 from typing import Final
 
-from obagent_collector.dialects.readings import Reading
+from obagent_collector.dialects.readings import Module, Reading
+from obagent_collector.dialects.state import python_literal
 from obagent_collector.dialects.values import text
 from obagent_collector.spans import STATUS_ERROR, Attributes, Span
 from obagent_semconv import otel
@@ -17,6 +18,7 @@ _ENDINGS: Final = {
     "ParentCommand": "success",
 }
 _TRACEBACK: Final = "Traceback (most recent call last):"
+_QUESTION: Final = re.compile(r"\(Interrupt\(value=(.*?), (?:id|resumable)=", re.DOTALL)
 _REPR: Final = re.compile(r"(\w{1,200})\((.*)\)", re.DOTALL)
 
 
@@ -27,14 +29,19 @@ def raised(span: Span) -> Attributes:
 
 
 def read_ending(span: Span, reading: Reading) -> None:
-    if reading.ending or not (span.events or span.status_code == STATUS_ERROR or reading.failed):
+    if not (span.events or span.status_code == STATUS_ERROR or reading.failed or reading.error):
         return
+    exception = raised(span)
     name = (
         reading.error_type
         or text(span.attributes, otel.ERROR_TYPE)
-        or text(raised(span), otel.EXCEPTION_TYPE)
+        or text(exception, otel.EXCEPTION_TYPE)
     )
-    reading.ending = _ENDINGS.get(name.rpartition(".")[2], "")
+    reading.ending = reading.ending or _ENDINGS.get(name.rpartition(".")[2], "")
+    if reading.ending == "paused" and isinstance(reading, Module) and reading.output is None:
+        said = reading.error or text(exception, otel.EXCEPTION_MESSAGE)
+        if question := _QUESTION.match(said.removeprefix("GraphInterrupt(")):
+            reading.output = {"__interrupt__": [{"value": python_literal(question[1])}]}
 
 
 def read_langchain_error(described: str, reading: Reading) -> None:

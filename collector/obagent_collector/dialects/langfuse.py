@@ -25,7 +25,7 @@ def read(span: Span) -> Reading | None:
     reading = _reading(span, observed, metadata)
     said = text(observed, "status_message")
     if said.startswith("(Interrupt("):
-        reading.ending = "paused"
+        reading.ending, reading.error = "paused", said
     elif observed.get("level") == "ERROR":
         reading.failed, reading.error = True, said
     labels = span.origin.resource | span.attributes

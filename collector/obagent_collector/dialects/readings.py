@@ -53,6 +53,8 @@ class Module(Reading):
     hide_if_idle: bool = False
     # For a chain that nobody named, which is worth a box only when no other is around it.
     hide_if_nested: bool = False
+    # For an agent whose span has no content, and whose calls begin and end with its own.
+    borrows_content: bool = False
     slots: dict[str, Any] = field(default_factory=dict)
     output: Any = None
 

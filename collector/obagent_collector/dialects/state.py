@@ -3,7 +3,7 @@
 import ast
 from typing import Any, Final
 
-from obagent_collector.dialects.messages import fields_of, is_message, message_of, messages_of
+from obagent_collector.dialects.messages import fields_of, is_message, message_of
 from obagent_semconv import json_text
 
 _COMMAND_KEYS: Final = frozenset({"graph", "update", "resume", "goto"})
@@ -65,8 +65,8 @@ def tool_result_of(value: Any) -> Any:
 def readable(value: Any) -> Any:
     """Rewrites the messages within a value, which drops their ids and repeated usage."""
     if isinstance(value, list):
-        if value and all(map(_is_pair_of_role_and_text, value)):
-            return messages_of(value, "user")
+        if value and all(_is_pair_of_role_and_text(item) or is_message(item) for item in value):
+            return [message_of(item, "user") for item in value]
         return [readable(item) for item in value]
     if not isinstance(value, dict):
         return value

@@ -4,7 +4,14 @@ from typing import Any, Final
 
 from obagent_collector.dialects import bodies, genai
 from obagent_collector.dialects.messages import message_of, messages_of
-from obagent_collector.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
+from obagent_collector.dialects.readings import (
+    Message,
+    ModelCall,
+    Module,
+    Plumbing,
+    Reading,
+    ToolCall,
+)
 from obagent_collector.dialects.values import count, first, mapping, number, parsed, text, under
 from obagent_collector.spans import Attributes, Span
 from obagent_collector.usage import Usage
@@ -27,6 +34,8 @@ def read(span: Span) -> Reading | None:
     if is_genai and isinstance(reading, ModelCall):
         # Reasoning tokens are only among the SDK's own attributes, which are sent on request.
         bodies.combined(reading, ModelCall(usage=_usage(attributes, "", {})))
+    if is_genai and isinstance(reading, Module) and reading.output:
+        reading.output = [_last_step(reply) for reply in reading.output]
     if reading is not None:
         labels = under(attributes, "ai.telemetry.metadata.")
         labels |= under(attributes, "ai.settings.context.")
@@ -34,6 +43,13 @@ def read(span: Span) -> Reading | None:
         reading.session_id = reading.session_id or session
         reading.user_id = text(labels, "userId", "user_id")
     return reading
+
+
+def _last_step(reply: Message) -> Message:
+    """An agent's reply is all its steps in one message, and the flow shows the earlier ones."""
+    parts = reply["parts"]
+    ends = [i for i, part in enumerate(parts, 1) if part["type"] == "tool_call_response"]
+    return reply | {"parts": parts[max(ends, default=0) :] or parts}
 
 
 def _reading(span: Span) -> Reading:

@@ -1,6 +1,7 @@
 """Acts on what a dialect read in one span and could not decide without the others."""
 
 from obagent_collector.dialects.readings import ModelCall, Module, ToolCall
+from obagent_collector.projection.modules import fill_input
 from obagent_collector.projection.rows import Step, json_of
 from obagent_collector.projection.tree import Tree
 
@@ -11,6 +12,7 @@ def follow_hints(tree: Tree) -> None:
     _hide_repeated_sums(steps)
     _name_bare_arguments(steps)
     _carry_endings_up(tree, steps)
+    _borrow_content(tree, steps)
 
 
 def _hide_nested_chains(tree: Tree, steps: list[Step]) -> None:
@@ -61,3 +63,17 @@ def _carry_endings_up(tree: Tree, steps: list[Step]) -> None:
         # A halt ends one agent, and a pause everything around it.
         if ending == "paused" or step.type != "module":
             endings[tree.above.get(step)] = ending
+
+
+def _borrow_content(tree: Tree, steps: list[Step]) -> None:
+    """The input is what the first model call was given, and the output the last one's reply."""
+    for step in steps:
+        agent, call = tree.above.get(step), step.reading
+        if agent is None or agent.is_placed or not isinstance(call, ModelCall) or not call.messages:
+            continue
+        if not isinstance(agent.reading, Module) or not agent.reading.borrows_content:
+            continue
+        if "input" not in agent.row:
+            fill_input(agent.row, {"messages": call.messages})
+        if agent.row["status"] == "success" and "module_key" not in agent.row:
+            agent.row["output"] = json_of(call.replies or None)

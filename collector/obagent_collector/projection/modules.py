@@ -47,7 +47,7 @@ def fill(step: Step, values: dict[str, Any]) -> None:
         if oa.OUTPUT not in values and reading.output is not None:
             row["output"] = json_of(reading.output)
         if slots is None:
-            slots = [{"key": k, "name": k, "value": value} for k, value in reading.slots.items()]
+            slots = _listed(reading.slots)
     for name, value in values.items():
         if name in _COLUMNS and value != "":
             row[_COLUMNS[name]] = value
@@ -65,6 +65,15 @@ def fill(step: Step, values: dict[str, Any]) -> None:
             step.structure = _structure(row, values.get(oa.STRUCTURE), values.get(oa.DISPLAY))
     if values.get(oa.RUN_ROOT):
         _fill_root(row, values, slots or [])
+
+
+def fill_input(row: Row, slots: dict[str, Any]) -> None:
+    """For an input that was found after the module's own span was read."""
+    row.update(input=json_of(_listed(slots)), slots_hash=_slots_hash(_listed(slots), False))
+
+
+def _listed(slots: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"key": key, "name": key, "value": value} for key, value in slots.items()]
 
 
 def objective_of(slots: list[dict[str, Any]]) -> str:

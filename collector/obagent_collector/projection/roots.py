@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from obagent_collector.dialects.readings import ModelCall, Reading
+from obagent_collector.dialects.readings import ModelCall, Module, Reading
 from obagent_collector.projection.flow import first_model_call, text_of
 from obagent_collector.projection.modules import MAX_OBJECTIVE_CHARS, objective_of
 from obagent_collector.projection.rows import FLOW_TYPES, Row, Step, hash_of
@@ -57,6 +57,8 @@ def undeclared_root(members: list[Step], outermost: list[Step], tree: Tree) -> S
         row.update(ok=False, error=failure["error"], error_type=failure["error_type"])
     elif len(outermost) == 1 and last.type == "module":
         row["ok"] = last.row.get("ok")
+        if isinstance(last.reading, Module) and "output" in last.row:
+            row["output"] = last.row["output"]
     return Step(row, Reading())
 
 

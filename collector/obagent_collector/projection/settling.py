@@ -149,6 +149,12 @@ class SettledTrace:
             number_flow(flow)
             if caller in modules and "variant" not in modules[caller].row:
                 modules[caller].row["variant"] = variant_of(flow)
+        # An agent that is a graph makes its model calls in its nodes.
+        for caller, flow in flows.items():
+            agent = modules[caller].row if caller in modules else {}
+            if agent.get("kind") == "agent" and not agent["variant"] and "is_placed" not in agent:
+                variants = (step.row.get("variant") for step in flow if "graph_node" in step.row)
+                agent["variant"] = next(filter(None, variants), "")
 
     def _add_steps(self, rows: Rows) -> None:
         for step in self._tree.by_id.values():
