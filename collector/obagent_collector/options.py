@@ -89,6 +89,11 @@ CONSOLE_KEY: Final = _option(
     metavar="KEY[,KEY]",
     help="Needed for the pages and the API.",
 )
+ALLOW_EXPLAIN: Final = _option(
+    "--allow-explain",
+    is_flag=True,
+    help="Let readers ask models about their replies, with this process's model keys.",
+)
 SQL_TIMEOUT: Final = _option(
     "--sql-timeout-s",
     type=click.IntRange(1, 240),

@@ -33,6 +33,7 @@ class Settings:
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     console_keys: tuple[str, ...] = field(default=(), repr=False)
     no_auth: bool = False
+    allow_explain: bool = False
     log_level: str = "info"
     # False for `obagent console`, whose port has no OTLP route.
     receives: bool = True

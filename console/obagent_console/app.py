@@ -16,6 +16,7 @@ from obagent_collector.store import StoreUnavailable
 from obagent_console import management, routes, sign_in
 from obagent_console.user_sql import UserSql
 from obagent_console.user_sql.routes import router as sql_router
+from obagent_semconv.annotating import MAX_BATCH_BYTES
 
 # Forms and JSON are read into memory whole. Spans are not held to this: they go through the queue.
 MAX_BODY_BYTES: Final = MIB
@@ -28,6 +29,7 @@ def create_app(services: Services) -> ASGIApp:
     console = sign_in.Gate(_console(services), services.settings)
     by_path: dict[str, ASGIApp] = {route.path: shared for route in shared_routes}
     by_path["/api/import"] = console
+    by_path["/api/annotations"] = RequestBodyLimitMiddleware(console, MAX_BATCH_BYTES)
     limited = RequestBodyLimitMiddleware(console, MAX_BODY_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

@@ -19,6 +19,7 @@ from obagent_collector.settings import Settings
         options.RETENTION,
         options.API_KEY,
         options.CONSOLE_KEY,
+        options.ALLOW_EXPLAIN,
         options.SQL_TIMEOUT,
         *options.COMMON,
     )
@@ -42,6 +43,7 @@ def serve(**flags: Any) -> None:
         options.PORT,
         *options.STORE,
         options.CONSOLE_KEY,
+        options.ALLOW_EXPLAIN,
         options.SQL_TIMEOUT,
         *options.COMMON,
     )

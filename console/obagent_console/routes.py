@@ -5,18 +5,23 @@ from typing import Final
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
+from obagent_console.api import annotations, explain
+from obagent_console.api import dataset as dataset_api
 from obagent_console.api import modules as modules_api
 from obagent_console.api import run as run_api
 from obagent_console.api import run_list as run_list_api
+from obagent_console.api import trials as trials_api
 from obagent_console.pages import (
     alerts,
     modules,
+    rating,
     reference,
     run,
     run_list,
     sessions,
     side_by_side,
     sql,
+    trials,
 )
 from obagent_console.run.loading import RunLoader
 from obagent_console.web import errors
@@ -27,6 +32,8 @@ ROUTERS: Final = (
     run_list.router,
     run.router,
     modules.router,
+    trials.router,
+    rating.router,
     side_by_side.router,
     sessions.router,
     alerts.router,
@@ -35,6 +42,10 @@ ROUTERS: Final = (
     run_list_api.router,
     run_api.router,
     modules_api.router,
+    dataset_api.router,
+    trials_api.router,
+    annotations.router,
+    explain.router,
 )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from urllib.parse import parse_qs, urlsplit
 
 
 def moment(value: str) -> str:
@@ -19,3 +20,20 @@ def run_id(value: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{32}", digits := value.strip().lower()):
         raise ValueError(f"{value!r} is not a whole run id, which is 32 hex digits.")
     return digits
+
+
+def span_id(value: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{16}", digits := value.strip().lower()):
+        raise ValueError(f"{value!r} is no id of an instance or flow node, which is 16 hex digits.")
+    return digits
+
+
+def run_and_selection(value: str) -> tuple[str, str]:
+    """A run's id or its beginning, and the span that the address of its page selects, if any."""
+    address = value.strip().lower()
+    found = re.fullmatch(r"(?:https?://.*/runs/)?([0-9a-f]{8,32})(?:[?#].*)?", address)
+    if found is None:
+        raise ValueError(f"{value!r} is no run id. Give its first 8 hex digits or more.")
+    query = parse_qs(urlsplit(address).query)
+    chosen = query.get("select") or query.get("at")
+    return found[1], span_id(chosen[0]) if chosen else ""

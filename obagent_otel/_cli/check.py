@@ -1,12 +1,12 @@
 """`obagent check`."""
 
 import json
-import re
 import sys
 from typing import Final
 
 import click
 
+from obagent_otel._cli._arguments import run_and_selection
 from obagent_otel._cli._invariants import INVARIANTS, Row, Violation, violations
 from obagent_otel._cli._outline import heading, outline
 from obagent_otel._cli._progress import counted
@@ -17,12 +17,7 @@ _MAX_LISTED: Final = 20
 
 
 def _run_id(value: str) -> str:
-    found = re.fullmatch(
-        r"(?:https?://.*/runs/)?([0-9a-f]{8,32})(?:[?#].*)?", value.strip().lower()
-    )
-    if found is None:
-        raise ValueError(f"{value!r} is no run id. Give its first 8 hex digits or more.")
-    return found[1]
+    return run_and_selection(value)[0]
 
 
 @click.command("check", short_help="Verify a run's invariants and print its outline.")

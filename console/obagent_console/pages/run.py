@@ -29,7 +29,10 @@ def run(
             raise
         # A program prints this address before its first spans have arrived.
         return page(request, "run/awaited.html", status_code=404, run_id=run_id, error=error)
-    return page(request, "run/page.html", board=board, stylesheets=RUN_STYLESHEETS)
+    may_explain = request.app.state.settings.allow_explain
+    return page(
+        request, "run/page.html", board=board, stylesheets=RUN_STYLESHEETS, may_explain=may_explain
+    )
 
 
 @router.post("")

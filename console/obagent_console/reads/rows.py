@@ -214,6 +214,25 @@ class Payload:
 
 
 @dataclass(slots=True, kw_only=True)
+class Annotation:
+    """`span_id` is what it is on. Its instance, node and module are filled in by settling."""
+
+    annotation_id: str
+    run_id: str
+    span_id: str
+    inst_id: str
+    node_id: str
+    module_key: str
+    fingerprint: str
+    name: str
+    score: float | None
+    text: str
+    source: str
+    author: str
+    created_at: datetime
+
+
+@dataclass(slots=True, kw_only=True)
 class FlatRun:
     """Everything in one run. Each message is there once, so its size is linear in the run's."""
 
@@ -226,3 +245,4 @@ class FlatRun:
     payloads: list[Payload]
     # The runs that this one started, within its own trace.
     nested_runs: list[Run] = field(default_factory=list)
+    annotations: list[Annotation] = field(default_factory=list)

@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple
 from obagent_collector.store import Store
 from obagent_console.reads.rows import (
     Alert,
+    Annotation,
     ContextSpan,
     Definition,
     FlatRun,
@@ -49,7 +50,8 @@ def read_revision(store: Store, key: RunKey) -> str:
     [row] = store.query(
         "SELECT hex(sum(cityHash64("
         "span_id, toString(status), generation, finished, spans_read, revision, digest"
-        f"))) AS token FROM current_steps WHERE {_OF_RUN}",
+        ")) + ifNull((SELECT sum(cityHash64(annotation_id, toString(version))) "
+        f"FROM annotations FINAL WHERE {_OF_RUN}), 0)) AS token FROM current_steps WHERE {_OF_RUN}",
         key._asdict(),
     )
     return str(row["token"])
@@ -67,6 +69,7 @@ def read_run(store: Store, key: RunKey) -> FlatRun | None:
     instances = select(Instance, "oa_module_inst", "started_at, inst_id")
     context_spans = select(ContextSpan, "oa_context", "started_at, span_id")
     payloads = select(Payload, "oa_payload", "payload_scope, number")
+    annotations = select(Annotation, "oa_annotation", "created_at, annotation_id")
     family = store.query(
         f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
         "WHERE {run_id:String} IN (run_id, parent_run_id) "
@@ -91,6 +94,7 @@ def read_run(store: Store, key: RunKey) -> FlatRun | None:
         alerts=as_rows(Alert, alerts),
         context_spans=as_rows(ContextSpan, context_spans.result()),
         payloads=as_rows(Payload, payloads.result()),
+        annotations=as_rows(Annotation, annotations.result()),
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
+from obagent_console.annotations.on_boxes import BoxAnnotations
 from obagent_console.reads.rows import FlowNode, Instance
 from obagent_console.run.disclosure import Disclosure, Window
 from obagent_console.run.loading import LoadedRun
@@ -45,6 +46,9 @@ class Address(BaseModel):
     select: str = ""
     q: str = Field(default="", max_length=500)
     lang: str = ""
+    # The name of the score that is being given, and the version that rating keeps to.
+    rate: str = Field(default="", max_length=200)
+    version: str = ""
 
 
 class Board:
@@ -59,6 +63,8 @@ class Board:
         self.view = address.view
         self.query = address.q.strip()
         self._language = address.lang
+        self.rate, self.version = address.rate.strip(), address.version
+        self.annotations = BoxAnnotations(loaded.tree)
 
         self.round = address.round
         flat, self.frames = loaded.part(self.round)
@@ -102,6 +108,8 @@ class Board:
             "select": self.selected.id if self.selected else None,
             "q": self.query,
             "lang": self._language,
+            "rate": self.rate,
+            "version": self.version,
         }
         return run_url(self.run.run_id, **(query | changes))
 

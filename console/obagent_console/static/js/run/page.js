@@ -1,5 +1,6 @@
 /** A run's page with its server: the address follows the selection, and the rest loads on demand. */
 
+import "../annotations/dialogs.js";
 import { all, on } from "../dom.js";
 import { bindKey } from "../keys.js";
 import "./live.js";
@@ -55,6 +56,8 @@ async function actOnSelection(action) {
 
 bindKey("o", () => actOnSelection("own-view"));
 bindKey("r", () => actOnSelection("raw"));
+bindKey("a", () => actOnSelection("annotate"));
+bindKey("x", () => actOnSelection("explain"));
 
 history.replaceState(null, "", all("#run")[0].dataset.url);
 reveal();

@@ -1,0 +1,111 @@
+"""Checks many annotations as one: any fault refuses them all, and is named by its place."""
+
+import time
+from collections.abc import Sequence
+from typing import Annotated, Any, Final, Literal
+
+from fastapi import HTTPException
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from obagent_collector.store import Store
+from obagent_console.annotations.targets import Ids, Target, find_targets
+from obagent_console.annotations.writing import Ledger, Revision, Saved, identity
+from obagent_semconv.annotating import Statement
+from obagent_semconv.text import storable
+
+_FAULTS_NAMED: Final = 20
+_SETTLE_WAIT_S: Final = 5
+
+Text = Annotated[str, AfterValidator(lambda text: storable(text).strip())]
+Id = Annotated[str, AfterValidator(lambda text: text.strip().lower())]
+Source = Literal["person", "code", "model"]
+
+
+class NewAnnotation(BaseModel):
+    """It is on the flow node `node_id`, or else on the instance `inst_id`, or else on the run."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    run_id: Id
+    inst_id: Id = ""
+    node_id: Id = ""
+    name: Text = Field("", description="What is rated or labelled. A comment has no name.")
+    score: float | None = None
+    text: Text = Field("", description="A label, a comment, or the reason for the score.")
+    source: Source = "code"
+    author: Text = ""
+    place: Text = Field("", description="What a refusal calls it, such as `line 7`.")
+
+    @property
+    def ids(self) -> Ids:
+        return Ids(self.run_id, self.inst_id, self.node_id)
+
+    @property
+    def statement(self) -> Statement:
+        return Statement(self.name, self.score, self.text, self.source, self.author)
+
+
+def plan(store: Store, items: Sequence[Any]) -> tuple[list[Saved], list[Revision]]:
+    """What becomes of each, and the revisions to write. Raises `HTTPException`."""
+    batch = _checked(items)
+    found = _targets(store, {new.ids for new in batch})
+    unknown = [(new.place, why) for new in batch if isinstance(why := found[new.ids], str)]
+    _refuse(404, unknown)
+    pairs = [(new, target) for new in batch if isinstance(target := found[new.ids], Target)]
+    first: dict[str, NewAnnotation] = {}
+    clashes = []
+    for new, target in pairs:
+        other = first.setdefault(identity(target, new.statement), new)
+        if other.statement != new.statement:
+            why = f"it would replace {other.place}, which has the same target, name and author"
+            clashes.append((new.place, why))
+    _refuse(422, clashes)
+    ledger = Ledger(store, {target for _, target in pairs})
+    return [ledger.say(target, new.statement) for new, target in pairs], ledger.added
+
+
+def _checked(items: Sequence[Any]) -> list[NewAnnotation]:
+    batch, faults = [], []
+    for index, item in enumerate(items):
+        given = item.get("place") if isinstance(item, dict) else None
+        place = storable(str(given))[:80] if given else f"annotations[{index}]" * (len(items) > 1)
+        try:
+            new = NewAnnotation.model_validate(_without_nulls(item))
+        except ValidationError as error:
+            first = error.errors()[0]
+            faults.append((place, ": ".join([*map(str, first["loc"]), first["msg"]])[:200]))
+            continue
+        new.place = place
+        batch.append(new)
+        if fault := new.ids.fault() or new.statement.fault():
+            faults.append((place, fault))
+    _refuse(422, faults)
+    return batch
+
+
+def _without_nulls(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    return {name: value for name, value in item.items() if value is not None}
+
+
+def _targets(store: Store, wanted: set[Ids]) -> dict[Ids, Target | str]:
+    """Another producer's run shows only once it is settled, a moment after it was stored."""
+    found = find_targets(store, wanted)
+    if unknown := [ids for ids, target in found.items() if isinstance(target, str)]:
+        deadline = time.monotonic() + _SETTLE_WAIT_S
+        while time.monotonic() < deadline and store.unsettled():
+            time.sleep(0.1)
+        found |= find_targets(store, unknown)
+    return found
+
+
+def _refuse(status: int, faults: list[tuple[str, str]]) -> None:
+    if not faults:
+        return
+    if not faults[0][0]:
+        raise HTTPException(status, storable(f"The annotation was not stored: {faults[0][1]}."))
+    lines = [f"{place}: {fault}." for place, fault in faults[:_FAULTS_NAMED]]
+    if rest := len(faults) - len(lines):
+        lines.append(f"And {rest:,} more.")
+    raise HTTPException(status, storable("\n".join(["Nothing was stored.", *lines])))

@@ -1,0 +1,74 @@
+"""Reads annotations, and finds the instances that no person has rated."""
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+from obagent_collector.store import Store
+from obagent_console.reads.modules import OF_MODULE, OF_VERSION
+from obagent_console.reads.rows import Annotation, as_rows, columns
+
+DEFAULT_NAME: Final = "correct"
+_BY_PERSON: Final = "source = 'person' AND score IS NOT NULL"
+
+
+def list_annotations(
+    store: Store, equal_to: dict[str, str], limit: int, offset: int = 0
+) -> list[Annotation]:
+    """Oldest first. The keys of `equal_to` are columns, and never come from a request."""
+    tests = " AND ".join(f"{column} = {{{column}:String}}" for column in equal_to) or "true"
+    found = store.query(
+        f"SELECT {columns(Annotation)} FROM oa_annotation WHERE {tests} "
+        "ORDER BY created_at, trace_id, annotation_id LIMIT {limit:UInt32} OFFSET {offset:UInt32}",
+        equal_to | {"limit": limit, "offset": offset},
+    )
+    return as_rows(Annotation, found)
+
+
+@dataclass(slots=True)
+class Queue:
+    """`run_id` and `inst_id` name the next unrated instance, and are empty if there is none."""
+
+    instances: int
+    rated: int
+    run_id: str
+    inst_id: str
+
+
+def read_queue(store: Store, module_key: str, version: str, name: str, after: str = "") -> Queue:
+    """Finished production instances, newest first, from the one after the instance `after`."""
+    wanted = f"{OF_MODULE} AND {OF_VERSION if version else 'true'}"
+    parameters: dict[str, Any] = {"key": module_key, "id": version, "name": name, "after": after}
+    place = "(toUnixTimestamp64Nano(started_at), inst_id)"
+    is_next = "NOT is_rated"
+    if after:
+        cursor = store.query(
+            "SELECT toUnixTimestamp64Nano(started_at) AS start_ns FROM oa_module_outcome "
+            f"WHERE {OF_MODULE} AND inst_id = {{after:String}} LIMIT 1",
+            parameters,
+        )
+        parameters |= cursor[0] if cursor else {"start_ns": 2**63 - 1}
+        is_next += f" AND {place} < ({{start_ns:Int64}}, {{after:String}})"
+    # By the annotated span, which is known at once, where its module is known only after settling.
+    [row] = store.query(
+        f"""
+        WITH (trace_id, inst_id) GLOBAL IN (
+            SELECT trace_id, span_id FROM oa_annotation WHERE name = {{name:String}} AND {_BY_PERSON}
+        ) AS is_rated
+        SELECT count() AS instances, countIf(is_rated) AS rated,
+            argMaxIf(run_id, {place}, {is_next}) AS next_run_id,
+            argMaxIf(inst_id, {place}, {is_next}) AS next_inst_id
+        FROM oa_module_outcome WHERE {wanted}
+        """,
+        parameters,
+    )
+    return Queue(row["instances"], row["rated"], row["next_run_id"], row["next_inst_id"])
+
+
+def usual_name(store: Store, module_key: str) -> str:
+    """The name under which a person last rated this module."""
+    found = store.query(
+        f"SELECT name, created_at FROM oa_annotation WHERE {OF_MODULE} AND {_BY_PERSON} "
+        "AND name != '' ORDER BY created_at DESC LIMIT 1",
+        {"key": module_key},
+    )
+    return str(found[0]["name"]) if found else DEFAULT_NAME
