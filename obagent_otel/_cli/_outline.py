@@ -76,7 +76,7 @@ class _Writer:
         if row and row["error"]:
             yield depth + 1, f"error      {_short(row['error'])}"
         for problem in row["problems"] if row else ():
-            yield depth + 1, f"left out   {problem}"
+            yield depth + 1, f"missing    {problem}"
 
     def _flow(self, inst_id: str, depth: int) -> Iterator[Any]:
         nodes = sorted(self._flows[inst_id], key=lambda node: (node["seq"], node["fanout_group"]))

@@ -66,7 +66,7 @@ def opened_page(chromium, **options):
         yield tab
     finally:
         context.close()
-    assert not faults
+    assert not faults, f"the page had errors: {faults}"
 
 
 @pytest.fixture
