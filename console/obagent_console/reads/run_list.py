@@ -14,11 +14,11 @@ from obagent_console.reads.run_filter import RunFilter
 from obagent_console.reads.text_search import Excerpt, find_text
 
 PAGE_SIZE: Final = 50
-# A search reads the newest runs first, and then ever more of them for about this long.
+# A search reads this many of the newest runs, and then ever more of them for about this long.
+FIRST_SEARCHED_RUNS: Final = 500
 SEARCH_BUDGET_S: Final = 2.0
 
 PLACE: Final = "toUnixTimestamp64Nano(started_at), run_id"
-_FIRST_SEARCHED_RUNS: Final = 500
 _MAX_GROWTH: Final = 16
 _ID: Final = re.compile("[0-9a-fA-F]{8,32}")
 
@@ -105,7 +105,7 @@ def _search(
 ) -> tuple[list[Listed], Cursor | None]:
     """Fills `excerpts`. Gives the matches, and where it stopped if time ran out."""
     deadline = time.monotonic() + SEARCH_BUDGET_S
-    direction, cursor, size = wanted.direction, wanted.cursor, _FIRST_SEARCHED_RUNS
+    direction, cursor, size = wanted.direction, wanted.cursor, FIRST_SEARCHED_RUNS
     matches: list[Listed] = []
     while True:
         began = time.monotonic()

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Final, NamedTuple
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Postfix, Prefix
 
 # Aligning takes one bit for each pair of tokens. Past this, the part that changed is one change.
 MAX_PAIRS: Final = 200_000_000
-# Longer texts are not cut into words.
+# Longer texts are not cut into words: all between their equal ends is one change.
 MAX_WORDED_CHARS: Final = 200_000
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
@@ -45,8 +45,10 @@ class Line(NamedTuple):
 
 def by_word(before: str, after: str) -> list[Piece]:
     """Joined, the pieces give back both texts."""
-    if before == after or max(len(before), len(after)) > MAX_WORDED_CHARS:
+    if before == after:
         return [Piece(before, after)]
+    if max(len(before), len(after)) > MAX_WORDED_CHARS:
+        return _between_equal_ends(before, after)
     old, new = _WORD.findall(before), _WORD.findall(after)
     pieces: list[Piece] = []
     for old_part, new_part in _stretches(old, new):
@@ -76,6 +78,15 @@ def by_line(before: str, after: str) -> Iterator[Line]:
             )
 
 
+def _between_equal_ends(before: str, after: str) -> list[Piece]:
+    head = Prefix.similarity(before, after)
+    old, new = before[head:], after[head:]
+    tail = old[len(old) - Postfix.similarity(old, new) :]
+    change = Piece(old.removesuffix(tail), new.removesuffix(tail))
+    pieces = (Piece(before[:head], before[:head]), change, Piece(tail, tail))
+    return [piece for piece in pieces if any(piece)]
+
+
 def _stretches(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[range, range]]:
     """Equal and changed stretches, in turn."""
     old_at = new_at = 0
@@ -91,15 +102,10 @@ def _matches(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int, int
     # The library would compare strings by their hashes, which may collide.
     numbers: dict[str, int] = {}
     left, right = ([numbers.setdefault(t, len(numbers)) for t in side] for side in (old, new))
-    head = _common_length(left, right)
-    tail = _common_length(left[head:][::-1], right[head:][::-1])
+    head = Prefix.similarity(left, right)
+    tail = Postfix.similarity(left[head:], right[head:])
     if (len(left) - head - tail) * (len(right) - head - tail) > MAX_PAIRS:
         ends = [(0, 0, head), (len(left) - tail, len(right) - tail, tail)]
         return [match for match in ends if match[2]]
     blocks = Indel.opcodes(left, right).as_matching_blocks()
     return [(block.a, block.b, block.size) for block in blocks if block.size]
-
-
-def _common_length(left: list[int], right: list[int]) -> int:
-    unequal = (at for at, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-    return next(unequal, min(len(left), len(right)))

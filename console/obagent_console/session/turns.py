@@ -14,7 +14,7 @@ from obagent_console.reads.sessions import (
     read_skeletons,
 )
 from obagent_console.rendering.shortening import Limits, shortened
-from obagent_console.run.messages import Message, objects, text_at
+from obagent_console.run.messages import Message, is_message_list, objects, text_at
 from obagent_console.run.rounds import Round, RoundCutter
 from obagent_console.run.sections import apply_view
 from obagent_console.run.tree import Box, RunTree
@@ -24,6 +24,7 @@ TURNS_PER_PAGE: Final = 20
 
 _MAX_PARTS: Final = 6
 _LIMITS: Final = Limits(chars=2_000, lines=30, elements=6, values=24)
+_MESSAGE_LIMITS: Final = Limits(chars=4_000, lines=40, elements=6, values=60)
 _RUNS_PER_READ: Final = 200
 # They describe the run, and are not what it was asked.
 _ABOUT_THE_RUN: Final = ("objective", "tags")
@@ -39,6 +40,11 @@ class Part:
     view: dict[str, Any] = field(default_factory=dict)
     last_number: int | None = None
     message: Message | None = None
+
+    @property
+    def is_brief(self) -> bool:
+        """It fits on one line with its label."""
+        return not isinstance(self.value, dict | list) and len(str(self.value)) <= 40
 
 
 class Speech(NamedTuple):
@@ -56,6 +62,7 @@ class Turn:
     number: int
     run: Run
     resumes: bool
+    paused_ms: float
     given: Speech | None
     result: Speech | None
     rounds: list[Round]
@@ -75,25 +82,27 @@ def read_turns(store: Store, session_id: str, members: Sequence[Listed], start: 
     runs = read_totals(store, members[max(start - 1, 0) : start + TURNS_PER_PAGE])
     previous = runs.pop(0) if earlier and runs and runs[0].run_id == earlier[-1].run_id else None
     trees = [RunTree(flat) for flat in read_skeletons(store, runs)]
-    speakers = {box.id for tree in trees for box in (tree.root, *_ends(tree)) if box}
+    speakers = {box.id for tree in trees for box in _speakers(tree) if box}
     contents = read_instances(store, runs, speakers)
     rounds_before = _count_rounds(store, session_id, earlier)
 
     turns = []
     for number, tree in enumerate(trees, start + 1):
         run, cutter = tree.flat.run, RoundCutter(tree)
-        root, first, last = (
-            box and contents.get((run.run_id, box.id)) for box in (tree.root, *_ends(tree))
+        root, first, last, waiting = (
+            box and contents.get((run.run_id, box.id)) for box in _speakers(tree)
         )
         resumes = previous is not None and previous.status == "paused"
+        paused_at = previous.ended_at if previous and resumes else None
         has_prelude = any(cutter.round_of(box) == 0 and not box.steps for box in tree.order)
         turns.append(
             Turn(
                 number=number,
                 run=run,
                 resumes=resumes,
+                paused_ms=(run.started_at - (paused_at or run.started_at)).total_seconds() * 1000,
                 given=_given(root) or _given(first),
-                result=_result(root) or _result(last),
+                result=_result(waiting) or _result(root) or _result(last),
                 rounds=cutter.found.rounds,
                 rounds_before=rounds_before,
                 continues_round=resumes and rounds_before > 0 and has_prelude,
@@ -105,11 +114,17 @@ def read_turns(store: Store, session_id: str, members: Sequence[Listed], start: 
     return turns
 
 
-def _ends(tree: RunTree) -> tuple[Box | None, Box | None]:
-    """The first and the last module that the root called, unless it was one of a fan-out."""
+def _speakers(tree: RunTree) -> tuple[Box, Box | None, Box | None, Box | None]:
+    """The root; its first and last callee, unless in a fan-out; and the module that paused it."""
     steps = [step for step in tree.root.steps if step[0].type == "module"]
     first, last = (steps[0], steps[-1]) if steps else ([], [])
-    return first[0] if len(first) == 1 else None, last[0] if len(last) == 1 else None
+    paused = [box for box in tree.order if box.type == "module" and box.status == "paused"]
+    return (
+        tree.root,
+        first[0] if len(first) == 1 else None,
+        last[0] if len(last) == 1 else None,
+        paused[-1] if paused and tree.root.status == "paused" else None,
+    )
 
 
 def _count_rounds(store: Store, session_id: str, members: Sequence[Listed]) -> int:
@@ -152,6 +167,10 @@ def _speech(module: Instance | None, parts: list[Part]) -> Speech | None:
     is_cut = len(filled) > _MAX_PARTS
     for part in filled[:_MAX_PARTS]:
         part.last_number = _last_number(part.value)
+        if is_message_list(part.value):
+            last, was_cut = shortened(part.value[-1], _MESSAGE_LIMITS)
+            part.message, is_cut = Message(last), is_cut or was_cut
+            continue
         part.value, was_cut = shortened(part.value, _LIMITS)
         if was_cut and not isinstance(part.value, str):
             # Half of a series would be a wrong chart.
@@ -180,6 +199,8 @@ def _join_messages(store: Store, turns: list[Turn]) -> None:
     payloads = read_payloads(store, [turn.run for turn in turns], {key[2] for _, key in wanted})
     for part, key in wanted:
         if row := payloads.get(key):
-            part.message = Message(shortened(row.payload, _LIMITS)[0], key[2], row.cut, row.masked)
+            part.message = Message(
+                shortened(row.payload, _MESSAGE_LIMITS)[0], key[2], row.cut, row.masked
+            )
         else:
             part.message = Message(None, key[2])

@@ -9,7 +9,7 @@ from obagent_console.reads.rows import FlowNode, Instance
 from obagent_console.rendering.code import as_text
 from obagent_console.rendering.media import is_data
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import Message, objects, text_at
+from obagent_console.run.messages import Message, is_message_list, objects, text_at
 from obagent_console.run.structure import first_call, observed_structure
 from obagent_console.run.tree import Box
 from obagent_console.side_by_side.alignment import local_name
@@ -36,7 +36,7 @@ class Contents:
     def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._structures: dict[tuple[str, str], Texts] = {}
-        self._messages: dict[tuple[str, int | None], str] = {}
+        self._lines: dict[tuple[str, int | None], str] = {}
 
     def of(self, box: Box | None) -> list[Texts]:
         """In the order of `SECTIONS`."""
@@ -126,8 +126,8 @@ class Contents:
     ) -> Iterator[tuple[str, Text]]:
         if isinstance(value, str):
             yield name, Text(_without_data(value))
-        elif isinstance(value, dict) and (said := self._facts.referred(scope, value)) is not None:
-            yield name, Text("\n".join(self._message(scope, message) for message in said))
+        elif (said := self._said(value, scope)) is not None:
+            yield name, Text("\n".join(said))
         elif isinstance(value, dict) and value and level < _MAX_LEVELS:
             for key, item in value.items():
                 key = json.dumps(key, ensure_ascii=False) if "." in key or not key else key
@@ -136,21 +136,31 @@ class Contents:
             yield name, _code(self._joined(value, scope))
 
     def _joined(self, value: Any, scope: str) -> Any:
+        if (said := self._said(value, scope)) is not None:
+            return said
         if isinstance(value, list):
             return [self._joined(item, scope) for item in value]
         if not isinstance(value, dict):
             return _without_data(value) if isinstance(value, str) else value
-        if (said := self._facts.referred(scope, value)) is not None:
-            return [self._message(scope, message) for message in said]
         return {key: self._joined(item, scope) for key, item in value.items()}
 
-    def _message(self, scope: str, message: Message) -> str:
-        key = (scope, message.number)
-        if key not in self._messages:
-            parts = " ".join(map(_part, message.parts))
-            missing = f"({_('missing')})"
-            self._messages[key] = missing if message.value is None else f"{message.role}: {parts}"
-        return self._messages[key]
+    def _said(self, value: Any, scope: str) -> list[str] | None:
+        """A line for each message, if the value is a list of them or refers to one."""
+        if is_message_list(value):
+            return [_line(Message(item)) for item in value]
+        referred = self._facts.referred(scope, value) if isinstance(value, dict) else None
+        if referred is None:
+            return None
+        for message in referred:
+            if (scope, message.number) not in self._lines:
+                self._lines[scope, message.number] = _line(message)
+        return [self._lines[scope, message.number] for message in referred]
+
+
+def _line(message: Message) -> str:
+    if message.value is None:
+        return f"({_('missing')})"
+    return f"{message.role}: {' '.join(map(_part, message.parts))}"
 
 
 def _part(part: dict[str, Any]) -> str:

@@ -1,0 +1,87 @@
+"""Takes the pictures in this folder again, from a real server with the examples' runs in it.
+
+`make screenshots` takes them all, and `python docs/pictures/take.py run sql` only those named.
+A new picture is one line in `PICTURES`.
+"""
+
+import sys
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+sys.path.insert(0, str(ROOT))
+
+from tests.support.browser import launched, opened_page  # noqa: E402
+from tests.support.programs import run_python  # noqa: E402
+from tests.support.server import Server  # noqa: E402
+from tests.support.waiting import wait_for  # noqa: E402
+
+
+class Picture(NamedTuple):
+    """`path` may name any of `IDS`. `clicks` are selectors, and so is what is at the `top`."""
+
+    name: str
+    path: str
+    height: int = 800
+    width: int = 1280
+    theme: str = "light"
+    clicks: tuple[str, ...] = ()
+    top: str = "body"
+
+
+PROGRAMS = ("pipeline", "graph_declared", "plan_and_execute", "pause_for_approval", "demo")
+_TICKET = "agent = 'support' AND objective LIKE '%A-1040%'"
+IDS = {
+    "weak_run": f"SELECT run_id FROM oa_run WHERE {_TICKET} ORDER BY started_at",
+    "run": f"SELECT run_id FROM oa_run WHERE {_TICKET} ORDER BY started_at DESC",
+    "session": "SELECT session_id FROM oa_run WHERE agent = 'pause_for_approval'",
+}
+_CLOSE_ALL = "[data-fold=close]"
+_RESOLVE = "#board .box-head:has(.box-title:text-is('Resolve the order'))"
+_REVIEW = "#board .box-head:has(.box-title:text-is('Review'))"
+PICTURES = (
+    Picture("run", "/runs/{run}", 1340, 1440, clicks=(_CLOSE_ALL, _REVIEW, _RESOLVE), top=_RESOLVE),
+    Picture("runs", "/", 640),
+    Picture("side-by-side", "/side-by-side?a={weak_run}&b={run}", 1040),
+    Picture("session", "/sessions/{session}", 780, 1100),
+    Picture("sql", "/sql", 620, theme="dark", clicks=("text=Success by version",)),
+    Picture("compare", "/compare?key=demo.support.resolve", 1000),
+)
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - {picture.name for picture in PICTURES}:
+        sys.exit(f"PICTURES has no {', '.join(sorted(unknown))}.")
+    with Server() as server, launched() as chromium:
+        env = server.env | {"OBAGENT_HOME": str(server.data_dir.parent)}
+        for program in PROGRAMS:
+            run_python(ROOT / "examples" / f"{program}.py", env=env)
+        # A run's totals follow its spans by a moment.
+        untotalled = "SELECT 1 FROM oa_module_outcome WHERE agent = 'support' AND is_root"
+        wait_for(lambda: not server.sql(f"{untotalled} AND llm_calls = 0"))
+        ids = {name: quote(*server.sql(sql)[0].values(), safe="") for name, sql in IDS.items()}
+        for picture in PICTURES:
+            if picture.name in names or not names:
+                take(chromium, server.url + picture.path.format(**ids), picture)
+
+
+def take(chromium, address: str, picture: Picture) -> None:
+    viewport = {"width": picture.width, "height": picture.height}
+    with opened_page(chromium, viewport=viewport, color_scheme=picture.theme) as page:
+        if not page.goto(address).ok:
+            sys.exit(f"{address} gave an error, so {picture.name}.png was left as it is.")
+        for selector in picture.clicks:
+            page.locator(selector).first.click()
+        page.wait_for_load_state("networkidle")
+        page.locator("[aria-busy], [data-waiting][open]").first.wait_for(state="detached")
+        page.mouse.move(0, 0)
+        page.locator(picture.top).evaluate("element => element.scrollIntoView()")
+        file = HERE / f"{picture.name}.png"
+        page.screenshot(path=file, animations="disabled")
+    print(f"{file.relative_to(ROOT)}  {file.stat().st_size // 1024} KB")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,90 @@
+import json
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from obagent_console.session.turns import TURNS_PER_PAGE
+from tests.console.samples import numbered
+from tests.support.browser import browser, page  # noqa: F401
+from tests.support.spans import Trace, message, request_of
+
+# ruff: noqa: F811
+
+
+def turn(session_id, number, **more):
+    trace = Trace(start_ns=time.time_ns() - (1000 - number) * 60 * 10**9)
+    return trace, trace.root("chat.bot", {"session.id": session_id}, start=0, end=9, **more)
+
+
+@pytest.mark.parametrize("session_id", ["a/../b//c?d#e %2F 杭州", "..", "two\nlines"])
+def test_a_run_leads_to_its_session_whatever_the_id(page, send, session_id):
+    trace, _ = turn(session_id, 0, objective="Hello", output="Hi")
+    page.goto(send(trace))
+    page.locator("#run-head a[href*='/sessions/']").click()
+    expect(page.locator(".turn:target .said")).to_have_text("Hello")
+    expect(page.locator(".turn")).to_have_count(1)
+
+
+def test_a_turn_shows_only_the_last_message_of_a_growing_list(page, server, send):
+    said = ["Hi", "Hello!", "Where is it?", "In **Leeds**."]
+    history = [message(("user", "assistant")[n % 2], text) for n, text in enumerate(said)]
+    first, root = turn("growing", 0)
+    first.module(
+        "chat.bot.graph", root, slots={"messages": history[:1]}, output={"messages": history[:2]}
+    )
+    second, root = turn("growing", 1)
+    graph = second.module(
+        "chat.bot.graph",
+        root,
+        {"obagent.payload.scope": "s"},
+        slots={"messages": {"obagent.messages": "0-2"}},
+        output={"messages": {"obagent.messages": "0-3"}},
+    )
+    second.llm(
+        graph, numbered("s", "0-2", dict(enumerate(history))), input_tokens=7, output_tokens=2
+    )
+    nested = Trace(trace_id=second.id, start_ns=second.start_ns)
+    nested.root(
+        "chat.helper", {"session.id": "growing"}, run_id="ab" * 16, parent_run_id=second.id,
+        span_id="cd" * 8, output=json.dumps("Not a turn"),
+    )  # fmt: skip
+    server.send(nested.request())
+    send(first), send(second)
+
+    page.goto(f"{server.url}/sessions?q=GROW")
+    page.get_by_role("link", name="growing").click()
+    expect(page.locator(".turn .value")).to_have_text(["Hi", "Hello!", "Where is it?", "In Leeds."])
+    expect(page.locator(".stats")).to_contain_text("Tokens9")
+
+
+def test_rounds_are_numbered_across_resumes_and_pages(page, server, send):
+    traces = []
+    for number in range(TURNS_PER_PAGE + 1):
+        pauses = number == TURNS_PER_PAGE - 1
+        trace, root = turn(
+            "rounds", number, round_anchor="plan", status="paused" if pauses else None
+        )
+        trace.module("chat.bot.prepare", root, start=0.1, end=0.5)
+        for start in (1, 2):
+            trace.module("chat.bot.plan", root, start=start, end=start + 0.5)
+        if pauses:
+            trace.module("chat.bot.ask", root, start=3, status="paused", output="May I?")
+        traces.append(trace)
+    server.send(request_of([span for trace in traces for span in trace.spans]))
+    send(traces[-1])
+
+    page.goto(f"{server.url}/sessions/rounds")
+    rounds = page.locator(".turn-rounds a")
+    expect(rounds).to_have_text([str(number) for number in range(1, 41)])
+    expect(page.locator(".turn").last).to_contain_text("May I?")
+    page.keyboard.press("]")
+    expect(rounds).to_have_text(["40, continued", "41", "42"])
+    expect(page.locator(".turn-time")).to_contain_text("after a pause of 51.0 s")
+    rounds.last.click()
+    expect(page).to_have_url(f"{server.url}/runs/{traces[-1].id}?round=2")
+
+
+def test_an_unknown_session_is_not_found(server):
+    for path in ("/sessions/nobody", "/sessions/"):
+        assert server.request("GET", path).status == 404
