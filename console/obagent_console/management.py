@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Generator
+from collections.abc import Generator
 from datetime import UTC, datetime
 from typing import Annotated, Final, Self
 
 from fastapi import APIRouter, Query, Request
-from fastapi.concurrency import iterate_in_threadpool, run_in_threadpool
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, model_validator
 
@@ -16,9 +16,9 @@ from obagent_collector.ingest import Ingest
 from obagent_collector.log import logger
 from obagent_collector.receivers.body import read_body
 from obagent_collector.store import Store, StoreError
+from obagent_console.api.answers import JSON_LINES, streamed
 from obagent_semconv import json_text, otlp_json
 
-_JSON_LINES: Final = "application/x-ndjson"
 _SETTLE_WAIT_S: Final = 30
 
 RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{32}$", to_lower=True)]
@@ -39,7 +39,7 @@ def export(
     store: Store = request.app.state.store
     total = store.count_spans(run_id=run_id, project=project, since=since, until=until)
     batches = store.export(run_id=run_id, project=project, since=since, until=until)
-    return _stream((otlp_lines.write(spans) for spans in batches), {"Obagent-Spans": str(total)})
+    return streamed((otlp_lines.write(spans) for spans in batches), {"Obagent-Spans": str(total)})
 
 
 class Imported(BaseModel):
@@ -49,7 +49,7 @@ class Imported(BaseModel):
     skipped: int
 
 
-@router.post("/import", openapi_extra={"requestBody": {"content": {_JSON_LINES: {"schema": {}}}}})
+@router.post("/import", openapi_extra={"requestBody": {"content": {JSON_LINES: {"schema": {}}}}})
 async def import_(
     request: Request, first_line: Annotated[int, Query(ge=1)] = 1, settle: bool = False
 ) -> Imported:
@@ -123,16 +123,4 @@ def reproject(request: Request) -> StreamingResponse:
         else:
             yield {"finished": True}
 
-    return _stream((f"{json_text.dumps(step)}\n".encode() for step in steps()), {})
-
-
-def _stream(chunks: Generator[bytes], headers: dict[str, str]) -> StreamingResponse:
-    async def closing() -> AsyncIterator[bytes]:
-        try:
-            async for chunk in iterate_in_threadpool(chunks):
-                yield chunk
-        finally:
-            chunks.close()
-
-    # nginx would otherwise hold progress back until its buffer is full.
-    return StreamingResponse(closing(), 200, headers | {"X-Accel-Buffering": "no"}, _JSON_LINES)
+    return streamed((f"{json_text.dumps(step)}\n".encode() for step in steps()), {})

@@ -44,6 +44,7 @@ ROUND_ANCHOR: Final = "obagent.round_anchor"
 USAGE_INPUT_TOKENS: Final = "obagent.usage.input_tokens"
 USAGE_OUTPUT_TOKENS: Final = "obagent.usage.output_tokens"
 TRIAL_ID: Final = "obagent.trial_id"
+TRIAL_ATTEMPT: Final = "obagent.trial_attempt"
 
 # Payloads that cross once
 PAYLOAD_SCOPE: Final = "obagent.payload.scope"
@@ -112,6 +113,7 @@ FORMATS: Final[dict[str, str]] = {
     USAGE_INPUT_TOKENS: "count",
     USAGE_OUTPUT_TOKENS: "count",
     TRIAL_ID: "string",
+    TRIAL_ATTEMPT: "json_object",
     PAYLOAD_SCOPE: "string",
     PAYLOAD_ITEMS: "json_object",
     PAYLOAD_INPUT: "ranges",

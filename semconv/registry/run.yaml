@@ -81,3 +81,17 @@ attributes:
     annotations:
       obagent:
         when_absent: a production run
+
+  - key: obagent.trial_attempt
+    type: string
+    stability: stable
+    brief: 'On the root of a finished trial run: which side was tried on which recorded instance.'
+    note: >-
+      `side` is `a` or `b`. `origin` is the recorded instance and `subject` the one whose outcome
+      counts, each as `{run_id, inst_id}`; they are equal where side A was not run again. The scores
+      are the annotations of the span `scored_id`. `unscored` names the scorers that raised. `plan`
+      is the same throughout a trial: `module_key`, `instances`, `metric`, `lower_is_better`,
+      `by_outcome`, `model_call_only`, and what resuming needs.
+    annotations:
+      obagent:
+        format: json_object

@@ -1,13 +1,17 @@
-"""JSON answers that keep every digit."""
+"""JSON answers that keep every digit, whole or as a stream of lines."""
 
 import json
+from collections.abc import AsyncIterator, Generator
 from dataclasses import is_dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Final
 
-from starlette.responses import Response
+from starlette.concurrency import iterate_in_threadpool
+from starlette.responses import Response, StreamingResponse
 
 from obagent_semconv.text import well_formed
+
+JSON_LINES: Final = "application/x-ndjson"
 
 
 class ExactJSON(Response):
@@ -18,6 +22,18 @@ class ExactJSON(Response):
     def render(self, content: Any) -> bytes:
         text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), default=_plain)
         return well_formed(text).encode()
+
+
+def streamed(chunks: Generator[bytes], headers: dict[str, str]) -> StreamingResponse:
+    async def closing() -> AsyncIterator[bytes]:
+        try:
+            async for chunk in iterate_in_threadpool(chunks):
+                yield chunk
+        finally:
+            chunks.close()
+
+    # nginx would otherwise hold progress back until its buffer is full.
+    return StreamingResponse(closing(), 200, headers | {"X-Accel-Buffering": "no"}, JSON_LINES)
 
 
 def _plain(value: Any) -> Any:

@@ -90,12 +90,12 @@ def comparison(
 ) -> Response:
     """The difference in structure and in outcome, and a verdict for B against A."""
     if wait:
-        _let_settle(store)
+        let_settle(store)
     found = compare(store, History(store, runs, key), a, b, metric, lower_is_better=lower_is_better)
     return ExactJSON(ReportedComparison(**vars(found), report=report(found)))
 
 
-def _let_settle(store: Store) -> None:
+def let_settle(store: Store) -> None:
     """Totals and scores join their instances a moment after they are stored."""
     deadline = time.monotonic() + _SETTLING_WAIT_S
     while store.unsettled() and time.monotonic() < deadline:

@@ -127,6 +127,7 @@ def comparison(
         request,
         "modules/compare.html",
         comparison=found,
+        trial=None,
         choices=sorted(unique.values(), key=lambda version: version.first_seen, reverse=True),
         wording=wording,
         plots=plots,

@@ -65,12 +65,13 @@ class Call(NamedTuple):
     variant: str
 
 
-_OUTCOMES: Final = f"""
+ANY_OUTCOMES: Final = f"""
     WITH {VERSION} AS version,
         if(uncounted_calls = 0, input_tokens + output_tokens, NULL) AS tokens,
         if(unpriced_calls = 0, cost_usd, NULL) AS whole_cost_usd
-    SELECT {columns(Outcome)} FROM oa_module_outcome WHERE {OF_MODULE}
+    SELECT {columns(Outcome)} FROM oa_module_outcome
 """
+_OUTCOMES: Final = f"{ANY_OUTCOMES} WHERE {OF_MODULE}"
 _SCORED: Final = f"{OF_MODULE} AND score IS NOT NULL AND inst_id != ''"
 
 
@@ -130,7 +131,7 @@ def read_contents(store: Store, outcomes: Sequence[Outcome]) -> dict[str, Conten
         f"""
         SELECT inst_id, leftUTF8(slots, {_MAX_SHOWN_CHARS}) AS slots, withheld,
             leftUTF8(output, {_MAX_SHOWN_CHARS}) AS output, leftUTF8(error, 500) AS error
-        FROM oa_module_inst WHERE {_IN_TRACES} AND inst_id IN {{inst_ids:Array(String)}}
+        FROM oa_module_inst WHERE {IN_TRACES} AND inst_id IN {{inst_ids:Array(String)}}
         """,
         _traces_of(outcomes) | {"inst_ids": [outcome.inst_id for outcome in outcomes]},
     )
@@ -141,13 +142,13 @@ def read_calls(store: Store, outcomes: Sequence[Outcome]) -> list[Call]:
     """Every instance in the traces of these, up to a bound that only huge runs reach."""
     found = store.query(
         "SELECT trace_id, span_id AS inst_id, caller, module_key, fingerprint, variant "
-        f"FROM current_steps WHERE type = 'module' AND {_IN_TRACES} LIMIT 20000",
+        f"FROM current_steps WHERE type = 'module' AND {IN_TRACES} LIMIT 20000",
         _traces_of(outcomes),
     )
     return [Call(**row) for row in found]
 
 
-_IN_TRACES: Final = """(toDate(started_at), trace_id) GLOBAL IN (
+IN_TRACES: Final = """(toDate(started_at), trace_id) GLOBAL IN (
     SELECT arrayJoin(days), trace_id FROM traces WHERE trace_id IN {trace_ids:Array(String)}
 )"""
 

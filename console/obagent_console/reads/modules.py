@@ -19,7 +19,7 @@ OF_MODULE: Final = "module_key = {key:String} AND trial_id = ''"
 OF_VERSION: Final = f"({VERSION} = {{id:String}} OR (variant != '' AND variant = {{id:String}}))"
 
 # Titles that differ from instance to instance, as a fan-out's do, name no module.
-_FIGURES: Final = """
+FIGURES: Final = """
     if(uniq(o.title) > uniq(fingerprint), '', argMax(o.title, started_at)) AS title,
     argMax(o.kind, started_at) AS kind,
     max(o.declared) AS declared, count() AS instances, uniq(run_id) AS runs,
@@ -81,7 +81,7 @@ def read_modules(
     """One more than a page, if there is more. `text` is looked for in keys and titles."""
     found = store.query(
         f"""
-        SELECT module_key, uniq({VERSION}) AS versions, {_FIGURES} FROM oa_module_outcome AS o
+        SELECT module_key, uniq({VERSION}) AS versions, {FIGURES} FROM oa_module_outcome AS o
         WHERE trial_id = '' AND started_at >= toDateTime({{since_s:UInt32}}) GROUP BY module_key
         HAVING positionCaseInsensitiveUTF8(concat(module_key, '\\n', title), {{text:String}}) > 0
         ORDER BY {_ORDERS[order]}, module_key LIMIT {PAGE_SIZE + 1} OFFSET {{offset:UInt32}}
@@ -125,7 +125,7 @@ def _read_versions(
         f"""
         SELECT toString({identity}) AS id, toBool(max(id != fingerprint)) AS is_variant,
             argMax(run_id, (started_at, inst_id)) AS last_run_id,
-            argMax(inst_id, (started_at, inst_id)) AS last_inst_id, {_FIGURES}
+            argMax(inst_id, (started_at, inst_id)) AS last_inst_id, {FIGURES}
         FROM oa_module_outcome AS o
         WHERE {OF_MODULE} AND {condition} AND startsWith(id, {{prefix:String}})
         GROUP BY id ORDER BY first_seen DESC, id LIMIT {MAX_VERSIONS}

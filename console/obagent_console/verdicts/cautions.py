@@ -15,7 +15,7 @@ _LEAST_SHARE: Final = 0.1
 
 @dataclass(frozen=True)
 class Caution:
-    kind: Literal["callee", "model", "environment", "unknown_outcomes"]
+    kind: Literal["callee", "model", "environment", "unknown_outcomes", "trial"]
     message: str
 
 

@@ -1,7 +1,7 @@
 """Two versions of a module: what differs in their structure, and in how they did."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
@@ -95,7 +95,7 @@ class Comparison:
         return next(finding for finding in self.findings if finding.metric == self.metric)
 
 
-class _Measured(NamedTuple):
+class Measured(NamedTuple):
     metric: Metric
     a: list[Outcome]
     b: list[Outcome]
@@ -107,13 +107,34 @@ def compare(
     """`a` and `b` are as `History.pair` takes them. `lower_is_better` turns a score around."""
     key, versions = history.module_key, history.pair(a, b)
     before, after = (instances.read_outcomes(store, key, version.id) for version in versions)
-    measured = [_Measured(one, before, after) for one in metrics.BUILT_IN]
+    measured = [Measured(one, before, after) for one in metrics.BUILT_IN]
     # Scores are rare, so the scored instances need not be among the latest.
     if scores := instances.read_scores(store, key).of_instance:
         scored = [instances.read_outcomes(store, key, v.id, only_scored=True) for v in versions]
-        measured[1:1] = [_Measured(metrics.score_metric(*one), *scored) for one in scores.items()]
-    chosen = _chosen(measured, metric)
+        measured[1:1] = [Measured(metrics.score_metric(*one), *scored) for one in scores.items()]
+    finding, findings, flipped = weigh(store, measured, metric, lower_is_better=lower_is_better)
 
+    [changes] = history.steps(versions[::-1])
+    neighbours = Neighbours(instances.read_calls(store, sample(before) + sample(after)))
+    model_changed = any(change.part == "model" for change in changes or ())
+    return Comparison(
+        module_key=key,
+        verdict=finding.verdict,
+        metric=finding.metric,
+        a=side_of(versions[0], before, instances.count_unfinished(store, key, versions[0].id)),
+        b=side_of(versions[1], after, instances.count_unfinished(store, key, versions[1].id)),
+        findings=findings,
+        changes=changes,
+        warnings=list(cautions(before, after, neighbours, model_changed=model_changed)),
+        flipped=flipped,
+    )
+
+
+def weigh(
+    store: Store, measured: Sequence[Measured], metric: str, *, lower_is_better: bool
+) -> tuple[Finding, list[Finding], list[Flip]]:
+    """The finding on `metric`, those on every metric, and the inputs that flipped on `metric`."""
+    chosen = _chosen(measured, metric)
     findings, flipped = [], []
     for one in measured:
         is_turned = one is chosen and lower_is_better
@@ -122,24 +143,10 @@ def compare(
         findings.append(finding)
         if one is chosen:
             flipped = _flips(store, pairs, judged, one.b)
-
-    [changes] = history.steps(versions[::-1])
-    neighbours = Neighbours(instances.read_calls(store, sample(before) + sample(after)))
-    model_changed = any(change.part == "model" for change in changes or ())
-    return Comparison(
-        module_key=key,
-        verdict=findings[measured.index(chosen)].verdict,
-        metric=chosen.metric.name,
-        a=_side(store, key, versions[0], before),
-        b=_side(store, key, versions[1], after),
-        findings=findings,
-        changes=changes,
-        warnings=list(cautions(before, after, neighbours, model_changed=model_changed)),
-        flipped=flipped,
-    )
+    return findings[measured.index(chosen)], findings, flipped
 
 
-def _chosen(measured: Sequence[_Measured], name: str) -> _Measured:
+def _chosen(measured: Sequence[Measured], name: str) -> Measured:
     by_name = {one.metric.name: one for one in measured}
     if found := by_name.get(name) or by_name.get(name.removeprefix(metrics.SCORE_PREFIX)):
         return found
@@ -147,9 +154,9 @@ def _chosen(measured: Sequence[_Measured], name: str) -> _Measured:
     raise HTTPException(400, _("It has no metric “{name}”, only {names}.", name=name, names=names))
 
 
-def _side(store: Store, module_key: str, version: Version, outcomes: Sequence[Outcome]) -> Side:
+def side_of(version: Version, outcomes: Sequence[Outcome], unfinished: Mapping[str, int]) -> Side:
     left_out = Counter({"unknown": 0, "paused": 0, "running": 0, "lost": 0})
-    left_out.update(instances.count_unfinished(store, module_key, version.id))
+    left_out.update(unfinished)
     left_out.update(
         "paused" if outcome.status == "paused" else "unknown"
         for outcome in outcomes

@@ -14,22 +14,30 @@ _MAX_FLIPS: Final = 10
 
 def report(comparison: Comparison) -> list[str]:
     """The lines hold recorded text as it is: whoever prints them makes it harmless."""
-    finding = comparison.finding
     return [
         comparison.module_key,
         _side("A", comparison.a),
         _side("B", comparison.b),
+        *details(comparison),
+        *conclusion(comparison.finding),
+    ]
+
+
+def conclusion(finding: Finding) -> list[str]:
+    return [f"{finding.verdict}: {wording.headline(finding)}.", wording.explanation(finding)]
+
+
+def details(comparison: Comparison, *, with_verdicts: bool = True) -> list[str]:
+    return [
         "",
         "Structure",
         *(f"  {line}" for line in _structure(comparison)),
         "",
         "Outcome, with 95% intervals",
-        *(f"  {line}" for line in _table(comparison.findings)),
+        *(f"  {line}" for line in _table(comparison.findings, with_verdicts)),
         *_flips(comparison),
         "",
         *(f"Warning: {caution.message}" for caution in comparison.warnings),
-        f"{comparison.verdict}: {wording.headline(finding)}.",
-        wording.explanation(finding),
     ]
 
 
@@ -54,14 +62,14 @@ def _structure(comparison: Comparison) -> Iterator[str]:
             yield f"  … and {len(lines) - _MAX_DIFF_LINES:,} more lines"
 
 
-def _table(findings: list[Finding]) -> Iterator[str]:
+def _table(findings: list[Finding], with_verdicts: bool) -> Iterator[str]:
     rows = [("", "A", "B", "runs", "B − A", "")]
     for one in findings:
         a, b, unit = one.a, one.b, one.unit
         if a.mean or b.mean:
             change = wording.signed(one.difference.value if one.difference else None, unit)
             cells = (_cell(a.mean, unit), _cell(b.mean, unit), f"{a.runs:,}, {b.runs:,}", change)
-            rows.append((one.metric, *cells, one.verdict))
+            rows.append((one.metric, *cells, one.verdict if with_verdicts else ""))
         if a.p50 or b.p50:
             rows.append(("  p50", _cell(a.p50, unit), _cell(b.p50, unit), "", "", ""))
             rows.append(("  p95", _cell(a.p95, unit), _cell(b.p95, unit), "", "", ""))

@@ -227,7 +227,7 @@ FROM
         min(started_at) AS first_seen,
         max(started_at) AS last_seen
     FROM obagent.instances AS i FINAL
-    WHERE NOT deleted
+    WHERE NOT deleted AND trial_id = ''
     GROUP BY module_key, fingerprint
 ) AS seen
 LEFT ANY JOIN obagent.structures AS known USING (module_key, fingerprint, structure_id)
