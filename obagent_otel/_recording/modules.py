@@ -81,7 +81,9 @@ class ModuleFrame(Frame):
                 self.touch()
 
     def set_slots(self, slots: Any) -> None:
-        self.sheet.put(oa.SLOTS, slots, with_last=self.declared or self.caller is None)
+        with_last = self.declared or self.caller is None
+        # Every node of a loop is handed the whole history, and few of them read it.
+        self.sheet.put(oa.SLOTS, slots, with_last=with_last, at_a_glance=self.is_plain_node)
         self.touch()
 
     def set_output(self, output: Any) -> None:
@@ -123,6 +125,9 @@ class ModuleFrame(Frame):
         if self.ticket.host_span is not None:
             self.run.outlet.announce(self.ticket)
         return True
+
+    def nest(self, root: "ModuleFrame") -> None:
+        """Hears of a run that is opened inside this module. It is no part of the flow."""
 
     def _release_body(self) -> None:
         """The body was not the whole of this node, which therefore needs a span of its own."""

@@ -49,6 +49,9 @@ class RootFrame(ModuleFrame):
             run.trace_id = outer.run.trace_id
             self.sheet.attributes[oa.PARENT_RUN_ID] = outer.run.run_id
             self.sheet.attributes[oa.PARENT_INST_ID] = outer.module.span_id
+            if trial_id := outer.run.attributes.get(oa.TRIAL_ID):
+                run.attributes[oa.TRIAL_ID] = trial_id
+            outer.module.nest(self)
         elif (host := trace.get_current_span().get_span_context()).is_valid:
             run.trace_id = trace.format_trace_id(host.trace_id)
             self.remote_parent_id = trace.format_span_id(host.span_id)

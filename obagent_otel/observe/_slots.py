@@ -61,19 +61,19 @@ class Parameters:
         bound.apply_defaults()
         return [
             slot.to_block(name, bound.arguments[name])
-            for name, slot in self._slots.items()
+            for name, slot in self.slots.items()
             if not (name == "config" and _is_runnable_config(bound.arguments[name]))
         ]
 
     @cached_property
     def returns(self) -> Any:
-        return self._resolved(self._signature.return_annotation)
+        return self.resolved(self._signature.return_annotation)
 
     @cached_property
-    def _slots(self) -> dict[str, Slot]:
+    def slots(self) -> dict[str, Slot]:
         slots = {}
         for position, (name, parameter) in enumerate(self._signature.parameters.items()):
-            annotation = self._resolved(parameter.annotation)
+            annotation = self.resolved(parameter.annotation)
             is_receiver = position == 0 and name in ("self", "cls")
             if slot := _slot_in(annotation):
                 slots[name] = slot
@@ -81,7 +81,7 @@ class Parameters:
                 slots[name] = Slot(name)
         return slots
 
-    def _resolved(self, annotation: Any) -> Any:
+    def resolved(self, annotation: Any) -> Any:
         if not isinstance(annotation, str):
             return None if annotation is inspect.Parameter.empty else annotation
         function = inspect.unwrap(self._function)
