@@ -14,7 +14,7 @@ router = APIRouter(tags=["Runs"])
 
 
 class RunQuery(RunFilter):
-    limit: int = Field(PAGE_SIZE, ge=1, le=1000)
+    limit: int = Field(default=PAGE_SIZE, ge=1, le=1000)
 
 
 @router.get("/api/runs", response_model=RunPage, summary="List runs")

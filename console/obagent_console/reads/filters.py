@@ -76,8 +76,12 @@ class Paging(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    before: str = Field("", pattern=_CURSOR, description="An answer's `older`: what follows it.")
-    after: str = Field("", pattern=_CURSOR, description="An answer's `newer`: what precedes it.")
+    before: str = Field(
+        default="", pattern=_CURSOR, description="An answer's `older`: what follows it."
+    )
+    after: str = Field(
+        default="", pattern=_CURSOR, description="An answer's `newer`: what precedes it."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -108,8 +112,8 @@ class Paging(BaseModel):
 
 
 class Period(BaseModel):
-    since: Moment = Field("", description="`30m`, `24h`, `7d` ago, or an ISO 8601 time.")
-    until: Moment = Field("", description="The same. It is not included.")
+    since: Moment = Field(default="", description="`30m`, `24h`, `7d` ago, or an ISO 8601 time.")
+    until: Moment = Field(default="", description="The same. It is not included.")
 
     def bound(self, name: str) -> datetime | None:
         """`since` or `until` as a time."""

@@ -13,25 +13,31 @@ MAX_QUERY_CHARS: Final = 200
 
 class RunFilter(Paging, Period):
     q: str = Field(
-        "",
+        default="",
         max_length=MAX_QUERY_CHARS,
         description="Text in any name, input, output, message or error, in either case; or an id.",
     )
     project: str = ""
     agent: str = ""
-    status: str = Field("", description=f"One or more of {', '.join(STATUSES)}, with commas.")
+    status: str = Field(
+        default="", description=f"One or more of {', '.join(STATUSES)}, with commas."
+    )
     environment: str = ""
     release: str = ""
-    module: str = Field("", description="A module with this key has finished in the run.")
-    version: str = Field("", description="The beginning of that module's fingerprint or variant.")
-    task: str = Field("", description="Some work in the run has this task id.")
+    module: str = Field(default="", description="A module with this key has finished in the run.")
+    version: str = Field(
+        default="", description="The beginning of that module's fingerprint or variant."
+    )
+    task: str = Field(default="", description="Some work in the run has this task id.")
     user: str = ""
     session: str = ""
     alerts: Literal["", "info", "warning", "critical", "fatal"] = Field(
-        "", description="The run has an alert of at least this severity."
+        default="", description="The run has an alert of at least this severity."
     )
-    trials: Literal["", "include", "only"] = Field("", description="Unset, trials are left out.")
-    trial: str = Field("", description="Only the runs of this trial.")
+    trials: Literal["", "include", "only"] = Field(
+        default="", description="Unset, trials are left out."
+    )
+    trial: str = Field(default="", description="Only the runs of this trial.")
 
     @field_validator("q", "version")
     @classmethod
