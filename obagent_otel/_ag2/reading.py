@@ -117,8 +117,13 @@ def reply_of(response: Any) -> AIMessage:
     )
 
 
-def usage_report(usage: Any) -> dict[str, Any]:
-    """In the shape of a provider's report, with what is unknown left out."""
+def is_fatal(event: Any) -> bool:
+    return isinstance(event, events.ObserverAlert) and event.severity == events.Severity.FATAL
+
+
+def report_of(response: Any) -> dict[str, Any]:
+    """In the shape of a provider's report, with the counts that are unknown left out."""
+    usage = response.usage
     counts = {
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
@@ -129,7 +134,7 @@ def usage_report(usage: Any) -> dict[str, Any]:
     report: dict[str, Any] = {k: token_count(v) for k, v in counts.items() if v is not None}
     if usage.thinking_tokens is not None:
         report["completion_tokens_details"] = {"reasoning_tokens": usage.thinking_tokens}
-    return {"usage": report}
+    return {"usage": report, "model": response.model, "finish_reason": response.finish_reason}
 
 
 def messages_of(prompt: Sequence[str], history: Iterable[Any]) -> list[BaseMessage]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 from ag2 import Agent, events
@@ -14,7 +15,13 @@ from obagent_otel._guard import guard
 from obagent_otel._observing import gate, translation
 from obagent_otel._observing.alert_spans import begin_alert, end_alert, record_alert
 from obagent_otel._observing.delivery import Pace
-from obagent_otel._observing.events import BaseEvent, ToolErrorEvent, ToolResultEvent
+from obagent_otel._observing.events import (
+    BaseEvent,
+    ModelRequest,
+    ToolCallEvent,
+    ToolErrorEvent,
+    ToolResultEvent,
+)
 from obagent_otel._recording import context, endings
 from obagent_otel._recording.calls import ModelFrame, ToolFrame
 from obagent_otel._recording.frames import Frame
@@ -100,7 +107,7 @@ class Recorder(BaseMiddleware):
                         source=event.source, severity=events.Severity.FATAL, message=event.reason
                     )
                     record_alert(self._module, alert, halt=True)
-            elif event.severity == events.Severity.FATAL:
+            elif reading.is_fatal(event):
                 self._fatal.append((event, begin_alert(self._module, event)))
             else:
                 record_alert(self._module, event)
@@ -134,67 +141,69 @@ class Recorder(BaseMiddleware):
         if (module := self._module) is None or not (module.run.recording or module.run.hub):
             return await call_next(history, ag2_context)
         model, provider = reading.model_of(self._config)
-        prompt, messages = list(ag2_context.prompt), []
-        with guard:
-            messages = reading.messages_of(prompt, history)
-        await self._announce(translation.request_event(messages, model), is_call=True)
-        frame, self._is_halted = ModelFrame(module, model, provider), False
+        prompt = list(ag2_context.prompt)
+        await self._announce(
+            lambda: translation.request_event(reading.messages_of(prompt, history), model)
+        )
+        frame = ModelFrame(module, model, provider)
+        # After a FATAL alert there may be no call at all, and a span cannot be taken back.
+        may_halt = self._is_halted or any(map(reading.is_fatal, history))
+        if not may_halt:
+            frame.start()
 
+        @cache
         def describe() -> None:
             if module.run.recording:
                 with guard:
-                    request = {"tools": reading.tools_of(self._agent)}
-                    request |= reading.parameters_of(self._config)
+                    request = reading.parameters_of(self._config)
+                    request["tools"] = reading.tools_of(self._agent)
                     frame.set_request(reading.messages_of(prompt, history), request)
+                    frame.touch()
 
         def see_prompt_in_flight() -> None:
-            # AG2's policies run inside this hook. They change the prompt only while the call lasts.
+            # AG2's policies run inside this hook, and change the prompt only while the call lasts.
             prompt[:] = ag2_context.prompt
-            describe()
+            if not may_halt:
+                describe()
 
-        # After a FATAL alert there may be no call at all, and a span cannot be taken back.
-        may_halt = any(
-            isinstance(each, events.ObserverAlert) and each.severity == events.Severity.FATAL
-            for each in history
-        )
-        if not may_halt:
-            frame.start()
+        def end(ending: endings.Ending) -> None:
+            describe()
+            if may_halt:
+                frame.start()
+            frame.end(ending)
+
         glance = asyncio.get_running_loop().call_soon(see_prompt_in_flight)
-        response, error = None, None
         try:
             response = await call_next(history, ag2_context)
-        except BaseException as raised:
-            error = raised
+        except BaseException as error:
+            end(endings.ending_of(error))
             raise
         finally:
             glance.cancel()
-            if may_halt and not self._is_halted:
-                frame.start()
-            if not self._is_halted or not may_halt:
-                describe()
-                self._end_model_call(frame, response, error)
-        if not self._is_halted:
-            report = reading.usage_report(response.usage) | {"model": response.model}
-            reply = reading.reply_of(response)
-            await self._announce(translation.response_event(reply, report, model, provider))
-        return response
-
-    def _end_model_call(
-        self, frame: ModelFrame, response: Any, error: BaseException | None
-    ) -> None:
-        if response is not None and frame.run.recording:
+        self._is_halted = self._is_halted and (response.content or "").startswith("HALTED")
+        if self._is_halted:
+            frame.end(endings.Ending(endings.HALTED))
+            return response
+        describe()
+        if module.run.recording:
             with guard:
-                frame.set_usage(usage_of(None, reading.usage_report(response.usage)))
+                frame.set_usage(usage_of(None, reading.report_of(response)))
                 frame.set_answerer(response.model, response.response_id)
                 frame.set_replies([reading.reply_of(response)], [response.finish_reason or ""])
-        frame.end(endings.ending_of(error))
+        end(endings.RETURNED)
+        await self._announce(
+            lambda: translation.response_event(
+                reading.reply_of(response), reading.report_of(response), model, provider
+            )
+        )
+        return response
 
     async def on_tool_execution(self, call_next: Next, event: Any, ag2_context: Any) -> Any:
         if self._module is None:
             return await call_next(event, ag2_context)
         arguments = reading.arguments_of(event)
         call = translation.call_event(event.name, arguments, event.id)
-        await self._announce(call.replace(), is_call=True)
+        await self._announce(call.replace)
         frame = ToolFrame(self._module, event.name, event.id)
         with guard:
             frame.set_arguments(arguments)
@@ -211,19 +220,25 @@ class Recorder(BaseMiddleware):
         # A failure is returned, not raised.
         if isinstance(result, events.ToolErrorEvent):
             frame.end(endings.ending_of(result.error))
-            await self._announce(ToolErrorEvent.from_call(call, result.error))
+            await self._announce(lambda: ToolErrorEvent.from_call(call, result.error))
             return result
         value = None
         with guard:
             if isinstance(result, events.ToolResultEvent):
                 frame.set_result(value := reading.result_of(result))
         frame.end()
-        await self._announce(ToolResultEvent.from_call(call, value))
+        await self._announce(lambda: ToolResultEvent.from_call(call, value))
         return result
 
-    async def _announce(self, event: BaseEvent, *, is_call: bool = False) -> None:
+    async def _announce(self, make_event: Callable[[], BaseEvent]) -> None:
         """Observers of ours guard an AG2 agent as they do any other work in their run."""
-        if (site := gate.site_of(self._module)) is not None:
+        if (site := gate.site_of(self._module)) is None:
+            return
+        event = None
+        with guard:
+            event = make_event()
+        if event is not None:
+            is_call = isinstance(event, (ModelRequest, ToolCallEvent))
             announce = gate.announce_call if is_call else gate.announce
             verdict = await announce(site, event, Pace.AWAIT)
             await gate.demand_unchanged(site, event, verdict, Pace.AWAIT)

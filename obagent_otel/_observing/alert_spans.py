@@ -32,6 +32,7 @@ def begin_alert(inside: Frame, alert: Any) -> Frame | None:
         source, message, data = alert.source, alert.message, alert.data
         module = inside.module.body or inside.module
         frame = Frame(module.run, module, f"alert {text_of(source)}")
+        frame.ok_on_success = False
         sheet = frame.sheet
         sheet.attributes[oa.ALERT_SEVERITY] = _severity(alert.severity)
         sheet.attributes[oa.ALERT_SOURCE] = text_of(source)

@@ -8,7 +8,7 @@ import copy
 import inspect
 import uuid
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent import futures
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -82,13 +82,18 @@ class Place:
     def passed(self, event: BaseEvent) -> None:
         """Learns of an event that the interrupters have let through."""
 
-    def sequels(self, event: BaseEvent) -> Iterable[BaseEvent]:
-        return ()
+    def sequel(self, event: BaseEvent) -> BaseEvent | None:
+        """The event that must follow this one's delivery, if any."""
+        return None
 
     def failed(self, name: str, error: BaseException, *, halts: bool) -> ObserverAlert | None:
         """Reports a listener's error, and gives the alert that must follow, if any."""
         log.error("obagent: the observer %s raised.", name, exc_info=error)
         return None
+
+    def report(self, name: str, error: BaseException, *, halts: bool) -> None:
+        if (alert := self.failed(name, error, halts=halts)) is not None:
+            self.send(alert)
 
     def left_running(self, task: "asyncio.Task[Any]") -> None:
         """Learns of a callback that sync code could not wait for."""
@@ -185,8 +190,7 @@ class Round:
         for listener in listeners:
             if listener.interrupt and event is not None:
                 event = await self._interrupt(place, listener, event, causes)
-        # What a subscriber does to the event must not reach the real call.
-        decided = copy.copy(event)
+        decided = event and _snapshot(event)
         if event is not None:
             place.passed(event)
             place.stream._keep(event)
@@ -194,7 +198,8 @@ class Round:
                 if not listener.interrupt:
                     for payload in self._select(place, listener, event):
                         await self.hear(place, listener, payload, causes)
-        self._letters.extend(_Letter(place, each, ()) for each in place.sequels(event or original))
+        if (sequel := place.sequel(original) or (event and place.sequel(event))) is not None:
+            self._letters.append(_Letter(place, sequel, ()))
         return decided
 
     async def _interrupt(
@@ -280,12 +285,20 @@ class Round:
         return None if isinstance(answer, Pending) else answer
 
     def _fail(self, place: Place, listener: Listener, error: BaseException) -> None:
-        if (alert := place.failed(listener.name, error, halts=listener.fail_closed)) is not None:
-            token = in_callback.set(_Hearing(self, (listener,)))
-            try:
-                place.send(alert)
-            finally:
-                in_callback.reset(token)
+        token = in_callback.set(_Hearing(self, (listener,)))
+        try:
+            place.report(listener.name, error, halts=listener.fail_closed)
+        finally:
+            in_callback.reset(token)
+
+
+def _snapshot(event: BaseEvent) -> BaseEvent:
+    """What a subscriber does to the event, or to a list in it, must not reach the real call."""
+    snapshot = copy.copy(event)
+    for name, value in vars(event).items():
+        if isinstance(value, list):
+            setattr(snapshot, name, copy.copy(value))
+    return snapshot
 
 
 def _wait_for(home: Home, work: Coroutine[Any, Any, Any], payload: Any) -> Any:

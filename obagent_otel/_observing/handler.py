@@ -76,18 +76,23 @@ async def on_chain_start(record: Record, pace: Pace, *args: Any, **details: Any)
     site, stray = _site_for(details)
     with _Moves(stray, details["run_id"]) as moves:
         record(*args, **details)
-    await moves.announce(pace)
     link = links.find(details["run_id"])
-    frame = link.frame if link is not None and link.owns_frame else None
-    if site is None or link is None or not isinstance(frame, ModuleFrame) or not frame.graph_node:
-        return
-    # An agent's nodes only make calls, which its middleware may yet turn into a reply.
-    if (details.get("metadata") or {}).get("ls_integration") != "langchain_create_agent":
-        try:
-            site.hub.admit(frame)
-        except BaseException:
-            link.close()
-            raise
+    try:
+        await moves.announce(pace)
+        if site is not None and link is not None and _is_refusable(link, details):
+            site.hub.admit(link.frame)
+    except BaseException as error:
+        # LangChain reports no end for a run whose start raised.
+        if link is not None:
+            link.close(endings.ending_of(error))
+        raise
+
+
+def _is_refusable(link: links.Link, details: dict[str, Any]) -> bool:
+    """A graph's node, but not an agent's: its middleware may yet turn the halt into a reply."""
+    is_node = link.owns_frame and isinstance(link.frame, ModuleFrame) and link.frame.graph_node
+    built_by = (details.get("metadata") or {}).get("ls_integration")
+    return bool(is_node) and built_by != "langchain_create_agent"
 
 
 async def on_chain_end(record: Record, pace: Pace, *args: Any, **details: Any) -> None:

@@ -230,7 +230,13 @@ class Hub:
             held.append((Site(self, frame), event))
         else:
             pace = Pace.BLOCK if loops.running_loop() is None else Pace.START
-            loops.run_unsuspended(Site(self, frame).emit(event, pace))
+            try:
+                loops.run_unsuspended(Site(self, frame).emit(event, pace))
+            except BaseException as error:
+                # Ctrl-C in a callback: nothing else would end the module and stop its timers.
+                if not isinstance(event, TaskCompleted):
+                    frame.end(endings.ending_of(error))
+                raise
 
     def _close(self, frame: ModuleFrame) -> None:
         """Stops timers. Listeners stay, so that a task which was left running is still guarded."""

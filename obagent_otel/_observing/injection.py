@@ -1,7 +1,9 @@
 """Fills a callback's parameters from the run: its context, dependencies and variables."""
 
+import builtins
 import inspect
 import typing
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -176,7 +178,7 @@ def _marked_source(
 
     annotation = parameter.annotation
     if isinstance(annotation, str):
-        annotation = _evaluated(function, parameter)
+        annotation = _evaluated(function, annotation)
     markers = typing.get_args(annotation)[1:] if typing.get_origin(annotation) is Annotated else ()
     for marker in (*markers, parameter.default):
         if isinstance(marker, _Lookup | Depends):
@@ -185,14 +187,21 @@ def _marked_source(
     return _CONTEXT if annotation is Context or is_named_so else None
 
 
-class _AnyName(dict[str, Any]):
-    """A type that is local, or imported only for type checkers, stands as `object`."""
+class _Unknown:
+    """Stands for a type that is local to a function, or imported only for type checkers."""
 
-    def __missing__(self, name: str) -> Any:
-        return object
+    def __getattr__(self, name: str) -> "_Unknown":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __getitem__(self, other: object) -> "_Unknown":
+        return self
+
+    __or__ = __ror__ = __getitem__
 
 
-def _evaluated(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def _evaluated(function: Callable[..., Any], annotation: str) -> Any:
     """One annotation that was written as text. `get_type_hints` would fail for all at once."""
     from obagent_otel._observing.context import Context
 
@@ -200,6 +209,13 @@ def _evaluated(function: Callable[..., Any], parameter: inspect.Parameter) -> An
     names = getattr(inner, "__globals__", None) or getattr(type(inner).__call__, "__globals__", {})
     ours = {kind.__name__: kind for kind in (Context, Inject, Variable, Depends)}
     try:
-        return eval(parameter.annotation, {}, _AnyName(ours | {"Annotated": Annotated} | names))
-    except (AttributeError, TypeError, SyntaxError):
-        return object
+        return eval(
+            annotation, {}, defaultdict(_Unknown, vars(builtins) | vars(typing) | ours | names)
+        )
+    except (AttributeError, TypeError, SyntaxError) as error:
+        if annotation.startswith(("Annotated[", "typing.Annotated[")):
+            raise TypeError(
+                f"The annotation {annotation} cannot be read. It is text, so the names in it "
+                "must be those of the module, not local ones."
+            ) from error
+        return _Unknown()

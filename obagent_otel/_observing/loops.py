@@ -8,7 +8,7 @@ import time
 from collections.abc import Coroutine, Generator
 from concurrent import futures
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
 
@@ -55,8 +55,8 @@ class Home:
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._thread_id = 0
-        # An offer that the loop has not reached. Until it does, it is still blocked.
+        self._thread_id = self._pid = 0
+        # True from an offer that it did not take, until it turns again.
         self._is_blocked = False
 
     def notice(self) -> None:
@@ -71,6 +71,20 @@ class Home:
 
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Blocks until the work is done, on the program's loop if that is free, or else on ours."""
+
+        async def carried() -> tuple[Any, BaseException | None]:
+            try:
+                return await work, None
+            except (SystemExit, KeyboardInterrupt) as error:
+                # These would stop the loop, and leave this thread waiting.
+                return None, error
+
+        result, error = self._run(carried())
+        if error is not None:
+            raise error
+        return cast(Result, result)
+
+    def _run(self, work: Coroutine[Any, Any, Result]) -> Result:
         loop = self._usable_loop()
         is_free = loop is not None and loop is not running_loop() and not self._is_blocked
         if loop is not None and is_free and (outcome := self._offer(loop, work)):

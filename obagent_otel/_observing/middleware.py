@@ -59,7 +59,11 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
     async def _model_call(
         self, site: Site, pace: Pace, request: ModelRequest[Any], handler: Handler
     ) -> Any:
+        asked: list[BaseMessage] = [*filter(None, [request.system_message]), *request.messages]
+
         async def send(messages: list[BaseMessage]) -> Any:
+            if messages is asked:
+                return await handler(request)
             has_system = bool(messages) and isinstance(messages[0], SystemMessage)
             changes: dict[str, Any] = {
                 "system_message": messages[0] if has_system else None,
@@ -67,13 +71,12 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
             }
             return await handler(request.override(**changes))
 
-        system = [request.system_message] if request.system_message else []
         try:
             response, reply = await interception.call_model(
                 site,
                 pace,
                 request.model,
-                [*system, *request.messages],
+                asked,
                 send,
                 shows_alerts=self._shows_alerts or site.hub.shows_alerts,
             )
@@ -82,7 +85,7 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
                     response = _with_reply(request, response, reply)
                 except interception.MALFORMED as error:
                     await interception.refuse_malformed(site, "a reply", error, pace)
-            if self._replies and not getattr(response.result[0], "tool_calls", ()):
+            if self._replies and _is_last(response):
                 # A halt on the last reply has no later call to stop.
                 site.hub.check()
         except (HaltSignal, Halted):
@@ -117,6 +120,11 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
             return None
         hub.has_replied = True
         return f"HALTED: {hub.halted().reason}"
+
+
+def _is_last(response: ModelResponse[Any]) -> bool:
+    asks_for_tools = any(getattr(message, "tool_calls", ()) for message in response.result)
+    return response.structured_response is not None or not asks_for_tools
 
 
 def _awaitable(handler: Callable[[Any], Any]) -> Handler:

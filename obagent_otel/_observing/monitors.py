@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from obagent_otel._guard import warn_once
 from obagent_otel._observing.context import Context
 from obagent_otel._observing.events import (
     ModelResponse,
@@ -54,11 +55,11 @@ class TokenMonitor(_Resettable):
         watch = EventWatch((ModelResponse, TaskCompleted))
         super().__init__(name, watch, across_runs=across_runs)
         self._thresholds = {
-            Severity.WARNING: whole_number("warn_threshold", warn_threshold, 0),
-            Severity.CRITICAL: whole_number("alert_threshold", alert_threshold, 0),
+            Severity.WARNING: _tokens("warn_threshold", warn_threshold),
+            Severity.CRITICAL: _tokens("alert_threshold", alert_threshold),
         }
         if halt_threshold is not None:
-            self._thresholds[Severity.FATAL] = whole_number("halt_threshold", halt_threshold)
+            self._thresholds[Severity.FATAL] = _tokens("halt_threshold", halt_threshold)
         self._total_tokens = 0
         self._open_runs: list[str] = []
 
@@ -100,7 +101,7 @@ class TokenMonitor(_Resettable):
     def _alert(self, severity: Severity, total: int) -> ObserverAlert:
         limit = self._thresholds[severity]
         what = "the limit" if severity is Severity.FATAL else f"the {severity} threshold"
-        message = f"{total:,} tokens have been used, and {what} is {limit:,}."
+        message = f"{total:,} tokens have been used, and {what} is {limit:,.0f}."
         data = {"total_tokens": total, "threshold": limit}
         return ObserverAlert(self.name, severity, message, data)
 
@@ -122,8 +123,13 @@ class LoopDetector(_Resettable):
         across_runs: bool = False,
     ) -> None:
         super().__init__(name, EventWatch(ToolCallEvent), across_runs=across_runs)
-        self._repeats = whole_number("repeat_threshold", repeat_threshold, 2)
-        self._window_size = whole_number("window_size", window_size, repeat_threshold)
+        self._repeats = whole_number("repeat_threshold", repeat_threshold)
+        self._window_size = whole_number("window_size", window_size)
+        if window_size < repeat_threshold:
+            warn_once(
+                f"obagent: {name} remembers {window_size} calls, so it will never see "
+                f"{repeat_threshold} repeats. Raise its window_size."
+            )
 
     def process(self, events: list[Any], ctx: Context) -> ObserverAlert | None:
         newest = [(event.name, _digest(event.arguments)) for event in events]
@@ -148,13 +154,19 @@ class LoopDetector(_Resettable):
         )
 
     def _loop_at_end(self, calls: list[tuple[str, bytes]]) -> tuple[list[tuple[str, bytes]], int]:
-        for length in range(1, len(calls) // 2 + 1):
+        for length in range(1, max(1, len(calls) // 2) + 1):
             repeats = self._repeats if length == 1 else max(2, self._repeats - 1)
             cycle = calls[-length:]
             is_cycle = length == 1 or len(set(cycle)) > 1
             if is_cycle and calls[-length * repeats :] == cycle * repeats:
                 return cycle, repeats
         return [], 0
+
+
+def _tokens(name: str, value: object) -> float:
+    if not isinstance(value, int | float) or not value >= 0:
+        raise ValueError(f"{name} must be a number of tokens, not {value!r}.")
+    return value
 
 
 def _digest(arguments: str) -> bytes:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, overload
 from obagent_otel._observing.conditions import Condition, Filter, as_condition
 from obagent_otel._observing.context import Context
 from obagent_otel._observing.delivery import Listener
+from obagent_otel._observing.events import ObserverAlert
 from obagent_otel._observing.injection import Callback
 from obagent_otel._observing.watches import Watch
 from obagent_otel._observing.windows import Window
@@ -130,7 +131,7 @@ class BaseObserver(ABC):
     def register(self, stack: Stack, context: Context) -> None:
         watch: Any = self.watch
         if not isinstance(watch, Watch):
-            _arm_own_watch(copy.deepcopy(watch), self.process, stack, context)
+            self._arm_copy(watch, stack, context)
             return
         listener = Listener(
             self._process,
@@ -145,18 +146,24 @@ class BaseObserver(ABC):
                 window = self._shared_window = self._shared_window or window
         context.stream._watch(window, listener, stack)
 
+    def _arm_copy(self, watch: Any, stack: Stack, context: Context) -> None:
+        """A watch of the user's own keeps its progress on itself, so each run arms a copy."""
+        state = context.state
 
-def _arm_own_watch(watch: Any, function: Any, stack: Stack, context: Context) -> None:
-    """A watch of the user's own keeps its progress on itself, so each run arms a copy."""
-    callback = Callback(function)
+        async def fire(events: list[Any], ctx: Context) -> None:
+            ctx = Context(ctx._place, ctx.stream, state)
+            try:
+                answer = self._process(events, ctx)
+                alert = await answer if self._process.is_async else answer
+            except Exception as error:
+                ctx._place.report(self.name, error, halts=self.fail_closed)
+            else:
+                if isinstance(alert, ObserverAlert):
+                    await ctx.send(alert)
 
-    async def fire(events: list[Any], ctx: Context) -> None:
-        answer = callback(events, ctx)
-        if (alert := await answer if callback.is_async else answer) is not None:
-            await ctx.send(alert)
-
-    watch.arm(context.stream, fire)
-    stack.callback(watch.disarm)
+        watch = copy.deepcopy(watch)
+        watch.arm(context.stream, fire)
+        stack.callback(watch.disarm)
 
 
 class CompositeObserver:
@@ -182,10 +189,10 @@ def checked(given: Observer | Iterable[Observer] | None) -> tuple[Observer, ...]
                 f"{getattr(member, '__name__', member)!r} is not an observer. Decorate a function "
                 "with @observer(...), or pass an instance, such as TokenMonitor()."
             )
-        if type(member).__module__.startswith("ag2."):
+        if any(kind.__module__.startswith("ag2.") for kind in type(member).__mro__):
             raise TypeError(
-                f"This {type(member).__name__} is AG2's own, and would hear nothing here. "
-                "Import it from obagent_otel.observers."
+                f"This {type(member).__name__} is one of AG2's own observers, and would hear "
+                "nothing here. Import it, or its base class, from obagent_otel.observers."
             )
         found += member.observers if type(member) is CompositeObserver else [member]
     return tuple(found)

@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -93,12 +93,12 @@ class Site(Place):
         record_alert(self.frame, alert, halt=self.hub.top.ending is None)
         return True
 
-    def sequels(self, event: BaseEvent) -> Iterable[BaseEvent]:
+    def sequel(self, event: BaseEvent) -> BaseEvent | None:
         if not isinstance(event, ObserverAlert) or event is not self.hub.fatal:
-            return ()
+            return None
         halt = HaltEvent(reason_of(event), event.source, [event])
         self.stamp(halt)
-        return [halt]
+        return halt
 
     def failed(self, name: str, error: BaseException, *, halts: bool) -> ObserverAlert | None:
         if isinstance(error, Halted) and not error.run_id:
@@ -137,9 +137,7 @@ class Site(Place):
             observer.register(stack, context)
         except Exception as error:
             name = getattr(observer, "name", type(observer).__name__)
-            halts = getattr(observer, "fail_closed", False)
-            if (alert := self.failed(name, error, halts=halts)) is not None:
-                self.send(alert)
+            self.report(name, error, halts=getattr(observer, "fail_closed", False))
 
 
 class Post(Stream):

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import Any, overload
+from typing import Any
 
 from obagent_otel._observing.conditions import Condition, Filter, as_condition
 from obagent_otel._observing.delivery import Listener, Place
@@ -49,24 +49,25 @@ class Stream(ABC):
     def send(self, event: BaseEvent, context: object = None) -> Pending:
         """Emits an event. Awaiting the result is optional, and `context` is not needed."""
 
-    @overload
-    def subscribe(self, func: Function, **options: Any) -> uuid.UUID: ...
+    def subscribe(
+        self,
+        func: Function | None = None,
+        *,
+        interrupt: bool = False,
+        sync_to_thread: bool = True,
+        condition: Filter | None = None,
+        fail_closed: bool = False,
+    ) -> Any:
+        """Calls `func` for each event, and gives an id for `unsubscribe`. Also a decorator."""
+        test = as_condition(condition)
 
-    @overload
-    def subscribe(self, func: None = None, **options: Any) -> Callable[[Function], uuid.UUID]: ...
+        def add(function: Function) -> uuid.UUID:
+            call = Callback(function)
+            listener = Listener(call, call.name, test, interrupt, sync_to_thread, fail_closed)
+            self._add(listener)
+            return listener.id
 
-    def subscribe(self, func: Function | None = None, **options: Any) -> Any:
-        """Calls `func` for each event, and gives an id for `unsubscribe`. Also a decorator.
-
-        The options are `condition`, `interrupt`, `sync_to_thread` and `fail_closed`.
-        """
-        if func is None:
-            return partial(self.subscribe, **options)
-        condition = as_condition(options.pop("condition", None))
-        callback = Callback(func)
-        listener = Listener(callback, callback.name, condition, **options)
-        self._add(listener)
-        return listener.id
+        return add if func is None else add(func)
 
     def where(self, condition: Filter) -> "Stream":
         """The same stream, for subscribers that want only these events."""
@@ -144,9 +145,21 @@ class _Filtered(Stream):
 
 
 class MemoryStream(Stream):
-    """Give it to any number of runs as `stream=`. It keeps the newest `max_events`."""
+    """Give it to any number of runs as `stream=`. It keeps the newest `max_events`.
 
-    def __init__(self, *, id: uuid.UUID | str | None = None, max_events: int = MAX_EVENTS) -> None:
+    `storage` and `persist_all` are AG2's. No event here is transient, so all are kept either way.
+    """
+
+    def __init__(
+        self,
+        storage: None = None,
+        *,
+        id: uuid.UUID | str | None = None,
+        persist_all: bool = False,
+        max_events: int = MAX_EVENTS,
+    ) -> None:
+        if storage is not None:
+            raise TypeError("MemoryStream takes no storage. Use a RedisStream, or a subscriber.")
         self.id = id or uuid.uuid4()
         self._events: deque[BaseEvent] = deque(maxlen=max_events)
         self.history = History(partial(list, self._events))

@@ -156,9 +156,9 @@ class Sequence(_Composite):
         return progress.InOrder(now, [watch._begin for watch in self._watches])
 
 
-def whole_number(name: str, value: object, least: int = 1) -> int:
-    if not isinstance(value, int) or isinstance(value, bool) or value < least:
-        raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+def whole_number(name: str, value: object) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or value < 1:
+        raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}.")
     return value
 
 

@@ -1,4 +1,7 @@
 import asyncio
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -9,6 +12,7 @@ from tests.observers.kit import FORBIDDEN, SAFE, PathGuard
 ag2 = pytest.importorskip("ag2")
 
 from ag2 import events  # noqa: E402
+from ag2.config import OpenAIConfig  # noqa: E402
 from ag2.observers import LoopDetector  # noqa: E402
 from ag2.policies import AlertPolicy  # noqa: E402
 from ag2.testing import TestConfig as Script  # noqa: E402
@@ -187,3 +191,52 @@ def test_ag2s_own_names_are_refused_where_they_would_do_nothing():
         observe.run("a", observers=[LoopDetector()])
     with pytest.raises(TypeError, match="AG2's own"):
         observer(events.ToolCallEvent)
+
+
+def test_a_halt_that_an_observer_sends_itself_is_recorded(recorded, ask):
+    async def halt(event, ctx: ag2.Context):
+        await ctx.send(events.HaltEvent(reason="Enough", source="mine", alerts=[]))
+
+    options = {"observers": [ag2.observer(events.ToolCallEvent, halt)], "assembly": [AlertPolicy()]}
+    assert ask(reply("", read(SAFE)), "never", **options) == "HALTED: Enough"
+    assert (recorded.run.status, len(recorded.run.nodes("llm"))) == ("halted", 1)
+    assert [(alert.message, alert.halt) for alert in recorded.run.all_alerts()] == [
+        ("Enough", True)
+    ]
+
+
+def test_the_trace_has_what_ag2s_openai_client_sent_and_not_its_key(recorded):
+    requests = []
+
+    class Model(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            choice = {"index": 0, "finish_reason": "stop"}
+            choice["message"] = {"role": "assistant", "content": "A cat."}
+            usage = {"prompt_tokens": 30, "completion_tokens": 4, "total_tokens": 34}
+            usage["prompt_tokens_details"] = {"cached_tokens": 20}
+            body = {"id": "r1", "model": "gpt-x-1", "choices": [choice], "usage": usage}
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Model) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        config = OpenAIConfig("gpt-x", api_key="sk-secret", base_url=url, temperature=0.2)
+        agent = ag2.Agent("eyes", ["Look.", "Be brief."], config=config, plugins=[plugin()])
+        asyncio.run(agent.ask("What is it?", events.ImageInput(f"{url}/cat.png")))
+
+    module = recorded.run.module("eyes")
+    (call,) = module.flow
+    assert call.input[0]["parts"][0]["content"] == requests[0]["messages"][0]["content"]
+    assert f"{url}/cat.png" in str(call.input[1])
+    assert module.structure["parameters"] == call.parameters == {"temperature": 0.2}
+    attributes = call.span.attributes
+    assert (attributes["gen_ai.provider.name"], attributes["gen_ai.response.model"]) == (
+        "openai",
+        "gpt-x-1",
+    )
+    assert (call.input_tokens, attributes["gen_ai.usage.cache_read.input_tokens"]) == (30, 20)
+    assert "sk-secret" not in str([span.attributes for span in recorded.spans])

@@ -6,6 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 
 import obagent_otel
@@ -336,3 +338,26 @@ with testing.capture(), observe.run("a"), observe.module("m"):
 assert not [name for name in sys.modules if "_observing" in name]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("cause", [ModuleStarted, ToolCallEvent, ModuleCompleted])
+def test_exit_from_an_async_callback_reaches_a_sync_program_and_ends_the_run(recorded, cause):
+    async def leave(event):
+        sys.exit(3)
+
+    with pytest.raises(SystemExit):
+        drive("invoke", Files().tool, SAFE, observers=[observer(cause, leave)])
+    assert recorded.run.status == "interrupted"
+
+
+def test_tokens_that_a_provider_reports_beside_the_message_are_heard_and_recorded(recorded):
+    class Reporting(ScriptedChatModel):
+        def _generate(self, *args, **kwargs):
+            usage = {"token_usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+            return ChatResult(
+                generations=[ChatGeneration(message=AIMessage("a"))] * 2, llm_output=usage
+            )
+
+    heard, listener = collector(ModelResponse)
+    drive("invoke", Reporting([]), "q", observers=[listener])
+    assert (heard[0].usage, recorded.run.nodes("llm")[0].input_tokens) == (Usage(7, 2, 9), 7)

@@ -125,7 +125,7 @@ def test_callbacks_get_their_dependencies(recorded, how, is_async):
         first: Annotated[str, connect],
         second: Annotated[str, connect],
         where: Context,
-        limit: "Annotated[Unknown, Variable()]",  # noqa: F821
+        limit: "Annotated[list[unknown.Type] | None, Variable()]",  # noqa: F821
         seen: Annotated[list, Variable("seen", default_factory=list)],
         mood: Annotated[str, Inject(default="calm")],
         plain="kept",
@@ -154,6 +154,13 @@ def test_process_is_injected_too_and_a_nested_run_inherits(recorded):
 def test_a_parameter_that_cannot_be_filled_is_named(recorded):
     with pytest.raises(TypeError, match="'third'"):
         observer(None, lambda event, ctx, third: None)
+
+    def local(): ...
+
+    def unreadable(event, value: "Annotated[str, Depends(local)]"): ...
+
+    with pytest.raises(TypeError, match="not local ones"):
+        observer(None, unreadable)
 
     def hear(event, db: Annotated[str, Inject()]): ...
 

@@ -177,8 +177,9 @@ def test_a_replacement_that_cannot_be_used_halts(run_agent):
 
 def test_a_subscriber_cannot_change_the_call(run_agent):
     files = Files("mine")
-    run_agent(files, observer(ToolCallEvent, in_place))
-    assert files.read == ["mine"]
+    takes_last = observer(ModelRequest, lambda event: event.messages.pop())
+    run_agent(files, observer(ToolCallEvent, in_place), takes_last)
+    assert (files.read, told(files)) == (["mine"], [("text of mine", "success")])
 
 
 def test_a_call_that_inner_middleware_changes_is_guarded_again(recorded):
@@ -279,3 +280,17 @@ def test_react_can_reply_to_a_halt_and_later_calls_are_still_stopped(recorded, s
 def test_the_middleware_does_nothing_where_nothing_observes():
     state = Files(SAFE).agent(ObserverMiddleware()).invoke({"messages": [("user", "q")]})
     assert state["messages"][-1].content == "done"
+
+
+@pytest.mark.parametrize("how", BOTH)
+def test_a_halt_inside_a_sub_agent_becomes_the_outer_agents_reply(recorded, how):
+    inner, outer = Files(FORBIDDEN), Files(SAFE)
+
+    @tool
+    def read_file(path: str) -> str:
+        """Asks another agent."""
+        return inner.agent().invoke({"messages": [("user", path)]})["messages"][-1].text
+
+    outer.tool = read_file
+    state = drive(how, outer.agent(ObserverMiddleware(on_halt="reply")), observers=[PathGuard()])
+    assert (state["messages"][-1].text, inner.read) == ("HALTED: FATAL: Off limits", [])

@@ -127,6 +127,6 @@ def test_loops_are_per_run_unless_told_otherwise(recorded, across_runs, expected
     assert [*found, loops(recorded, detector, "aaa")] == expected
 
 
-def test_a_detector_that_could_never_fire_is_refused():
-    with pytest.raises(ValueError, match="window_size must be a whole number of 3 or more"):
-        LoopDetector(window_size=2)
+def test_a_detector_that_could_never_fire_says_so(caplog):
+    LoopDetector(window_size=2)
+    assert "will never see 3 repeats" in caplog.text

@@ -180,6 +180,14 @@ def test_a_server_that_never_answers_holds_up_no_run(recorded, caplog, monkeypat
     assert "hunter2" not in caplog.text
 
 
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_both_protocols_are_read(url, protocol):
+    stream = RedisStream(f"{url}?protocol={protocol}")
+    stream.send(Progress(1))
+    assert next(stream.follow(idle_s=60)) == Progress(1)
+    assert list(stream.history) == [Progress(1)]
+
+
 def test_a_bad_address_is_refused_at_once():
     with pytest.raises(ValueError, match="redis://"):
         RedisStream("localhost:6379")

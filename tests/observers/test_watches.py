@@ -1,9 +1,11 @@
 import asyncio
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 
+import obagent_otel
 from obagent_otel import observe
 from obagent_otel.events import BaseEvent, ObserverAlert
 from obagent_otel.observers import BaseObserver, Halted
@@ -18,7 +20,7 @@ from obagent_otel.watch import (
     IntervalWatch,
     Sequence,
 )
-from tests.observers.kit import SAFE, Files
+from tests.observers.kit import FORBIDDEN, QUESTION, SAFE, Files, PathGuard
 from tests.support.waiting import wait_for
 
 
@@ -144,6 +146,20 @@ def test_a_modules_timer_stops_with_the_module(fake_clock):
             fake_clock.advance(15)
         fake_clock.advance(99)
     assert log.fired == [(10, "")]
+
+
+@pytest.mark.parametrize("path", [SAFE, FORBIDDEN, "missing"])
+def test_the_timers_of_a_call_in_no_run_stop_with_the_call(fake_clock, path):
+    obagent_otel.configure(observers=[Log(IntervalWatch(10), fake_clock), PathGuard()])
+    files = Files(path)
+    chain = RunnableLambda(lambda path: fake_clock.due and files.tool.invoke(path))
+    for runnable, given in [(files.tool, path), (chain, path), (files.agent(), QUESTION)]:
+        with suppress(Halted, FileNotFoundError):
+            runnable.invoke(given)
+        with suppress(Halted, FileNotFoundError):
+            asyncio.run(runnable.ainvoke(given))
+        assert fake_clock.due == {}
+    assert len(files.read) == (0 if path == FORBIDDEN else 6)
 
 
 def test_a_watch_can_be_armed_on_a_stream_by_hand(fake_clock):
