@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from obagent_console.session.turns import TURNS_PER_PAGE
 from tests.console.samples import numbered
-from tests.support.browser import browser, page  # noqa: F401
+from tests.support.browser import browser, element_count, page  # noqa: F401
 from tests.support.spans import Trace, message, request_of
 
 # ruff: noqa: F811
@@ -83,6 +83,20 @@ def test_rounds_are_numbered_across_resumes_and_pages(page, server, send):
     expect(page.locator(".turn-time")).to_contain_text("after a pause of 51.0 s")
     rounds.last.click()
     expect(page).to_have_url(f"{server.url}/runs/{traces[-1].id}?round=2")
+
+
+def test_wordy_turns_give_a_bounded_page_whose_values_open_when_asked(page, server, send):
+    said = [message("assistant", "*a* " * 2000 + "The end.")]
+    values = {f"key {n}": said for n in range(8)}
+    traces = [turn("wordy", n, slots=values, output=values)[0] for n in range(TURNS_PER_PAGE)]
+    server.send(request_of([span for trace in traces for span in trace.spans]))
+    send(traces[-1])
+    page.goto(f"{server.url}/sessions/wordy")
+    assert element_count(page) < 20_000
+    first = page.locator(".turn").first
+    expect(first).not_to_contain_text("The end.")
+    first.locator("[data-ask]").first.click()
+    expect(first).to_contain_text("The end.")
 
 
 def test_an_unknown_session_is_not_found(server):

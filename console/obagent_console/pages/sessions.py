@@ -13,6 +13,7 @@ from obagent_console.reads.sessions import (
     read_session_totals,
     read_sessions,
 )
+from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.painting import Painter
 from obagent_console.session.turns import TURNS_PER_PAGE, read_turns
 from obagent_console.web.language import _
@@ -45,8 +46,9 @@ def session(
     key: str = "",
     number: Annotated[int, Query(alias="page", ge=1)] = 1,
     run: str = "",
+    ask: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
-    """`run` asks for the page that has this run."""
+    """`run` asks for the page that has this run, and `ask` for the whole of some long values."""
     session_id = key or session_id
     members = read_members(store, session_id) if session_id else []
     if not members:
@@ -64,5 +66,5 @@ def session(
         totals=read_session_totals(store, session_id),
         number=start // TURNS_PER_PAGE + 1,
         pages=pages,
-        paint=Painter(),
+        paint=Painter(Disclosure(asked=ask or ())),
     )

@@ -33,7 +33,8 @@ def side_by_side(
 ) -> Response:
     first = runs.load(a)
     if not b.strip():
-        return page(request, "side_by_side/choose.html", run=first.run, **_offer(store, first.run))
+        alike, others = _offer(store, first.run)
+        return page(request, "side_by_side/choose.html", run=first.run, alike=alike, others=others)
     comparison = Comparison(first, runs.load(b))
     rows = comparison.rows if show == "all" else comparison.differing()
     pages = max(math.ceil(len(rows) / ROWS_PER_PAGE), 1)
@@ -62,11 +63,11 @@ def module(request: Request, runs: TheRuns, a: str, b: str, open: str) -> Respon
     return page(request, "side_by_side/module.html", comparison=comparison, row=row)
 
 
-def _offer(store: Store, run: Run) -> dict[str, list[Run]]:
-    """The latest runs of the same agent, those with the same objective apart."""
+def _offer(store: Store, run: Run) -> tuple[list[Run], list[Run]]:
+    """The latest runs of the same agent, those with the same objective, and the others."""
     same_agent = RunFilter(project=run.project, agent=run.agent, trials="include")
     latest = read_runs(store, same_agent, _RUNS_CONSIDERED).runs
     others = [other for other in latest if other.run_id != run.run_id]
     alike = [other for other in others if run.objective and other.objective == run.objective]
     rest = [other for other in others if other not in alike]
-    return {"alike": alike[:_RUNS_OFFERED], "others": rest[:_RUNS_OFFERED]}
+    return alike[:_RUNS_OFFERED], rest[:_RUNS_OFFERED]

@@ -75,8 +75,8 @@ def reference(document: Schema, address: str, *, needs_key: bool) -> Reference:
 def _operation(method: str, path: str, stated: Schema, schemas: Schema) -> Operation:
     bodies = stated.get("requestBody", {}).get("content", {})
     body = bodies.get("application/json", {}).get("schema", {})
-    successes = (answer for code, answer in stated["responses"].items() if code.startswith("2"))
-    answer = next(successes, {}).get("content", {}).get("application/json", {}).get("schema")
+    success: Schema = next((one for code, one in stated["responses"].items() if code < "3"), {})
+    answer = success.get("content", {}).get("application/json", {}).get("schema")
     return Operation(
         id=stated["operationId"],
         method=method,

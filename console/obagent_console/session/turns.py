@@ -13,7 +13,6 @@ from obagent_console.reads.sessions import (
     read_payloads,
     read_skeletons,
 )
-from obagent_console.rendering.shortening import Limits, shortened
 from obagent_console.run.messages import Message, is_message_list, objects, text_at
 from obagent_console.run.rounds import Round, RoundCutter
 from obagent_console.run.sections import apply_view
@@ -23,8 +22,6 @@ from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 TURNS_PER_PAGE: Final = 20
 
 _MAX_PARTS: Final = 6
-_LIMITS: Final = Limits(chars=2_000, lines=30, elements=6, values=24)
-_MESSAGE_LIMITS: Final = Limits(chars=4_000, lines=40, elements=6, values=60)
 _RUNS_PER_READ: Final = 200
 # They describe the run, and are not what it was asked.
 _ABOUT_THE_RUN: Final = ("objective", "tags")
@@ -52,7 +49,7 @@ class Speech(NamedTuple):
 
     module: Instance
     parts: list[Part]
-    is_cut: bool
+    has_more: bool
 
 
 @dataclass(slots=True, kw_only=True)
@@ -90,7 +87,7 @@ def read_turns(store: Store, session_id: str, members: Sequence[Listed], start: 
     for number, tree in enumerate(trees, start + 1):
         run, cutter = tree.flat.run, RoundCutter(tree)
         root, first, last, waiting = (
-            box and contents.get((run.run_id, box.id)) for box in _speakers(tree)
+            contents.get((run.run_id, box.id)) if box else None for box in _speakers(tree)
         )
         resumes = previous is not None and previous.status == "paused"
         paused_at = previous.ended_at if previous and resumes else None
@@ -164,19 +161,11 @@ def _speech(module: Instance | None, parts: list[Part]) -> Speech | None:
     filled = [part for part in parts if part.value not in (None, "", [], {})]
     if module is None or not filled:
         return None
-    is_cut = len(filled) > _MAX_PARTS
-    for part in filled[:_MAX_PARTS]:
+    for part in filled:
         part.last_number = _last_number(part.value)
         if is_message_list(part.value):
-            last, was_cut = shortened(part.value[-1], _MESSAGE_LIMITS)
-            part.message, is_cut = Message(last), is_cut or was_cut
-            continue
-        part.value, was_cut = shortened(part.value, _LIMITS)
-        if was_cut and not isinstance(part.value, str):
-            # Half of a series would be a wrong chart.
-            part.renderer = "text"
-        is_cut |= was_cut
-    return Speech(module, filled[:_MAX_PARTS], is_cut)
+            part.message = Message(part.value[-1])
+    return Speech(module, filled[:_MAX_PARTS], has_more=len(filled) > _MAX_PARTS)
 
 
 def _last_number(value: Any) -> int | None:
@@ -199,8 +188,6 @@ def _join_messages(store: Store, turns: list[Turn]) -> None:
     payloads = read_payloads(store, [turn.run for turn in turns], {key[2] for _, key in wanted})
     for part, key in wanted:
         if row := payloads.get(key):
-            part.message = Message(
-                shortened(row.payload, _MESSAGE_LIMITS)[0], key[2], row.cut, row.masked
-            )
+            part.message = Message(row.payload, key[2], row.cut, row.masked)
         else:
             part.message = Message(None, key[2])

@@ -112,7 +112,7 @@ class Contents:
         return f"{_('Alert') if box.type == 'alert' else _('Note')}: {box.title}"
 
     def _output(self, row: Instance) -> Texts:
-        texts = {}
+        texts: Texts = {}
         if row.output is not None:
             texts.update(self._flattened("", row.output, row.payload_scope))
         if row.images:
