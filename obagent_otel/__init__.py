@@ -3,6 +3,16 @@
 from obagent_otel import observe
 from obagent_otel._annotating import AnnotationError, annotate
 from obagent_otel._delivery import flush
+from obagent_otel._trials.public import TrialError, TrialResult, trial
 from obagent_otel.config import configure
 
-__all__ = ["AnnotationError", "annotate", "configure", "flush", "observe"]
+__all__ = [
+    "AnnotationError",
+    "TrialError",
+    "TrialResult",
+    "annotate",
+    "configure",
+    "flush",
+    "observe",
+    "trial",
+]

@@ -37,3 +37,8 @@ def run_and_selection(value: str) -> tuple[str, str]:
     query = parse_qs(urlsplit(address).query)
     chosen = query.get("select") or query.get("at")
     return found[1], span_id(chosen[0]) if chosen else ""
+
+
+def run_reference(value: str) -> str:
+    """A run's id, its beginning, or the address of its page."""
+    return run_and_selection(value)[0]

@@ -2,7 +2,13 @@
 
 import click
 
-_EXTRAS = {"serve": "embedded", "collector": "server", "console": "server", "demo": "demo"}
+_EXTRAS = {
+    "serve": "embedded",
+    "collector": "server",
+    "console": "server",
+    "demo": "demo",
+    "mcp": "mcp",
+}
 
 
 class CannotRun(click.ClickException):

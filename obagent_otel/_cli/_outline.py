@@ -25,9 +25,9 @@ def heading(run: Row) -> str:
     return harmless(f"Run {run['run_id']}  {_joined(facts)}")
 
 
-def outline(flat: Row) -> Iterator[str]:
+def outline(flat: Row, *, with_ids: bool = False) -> Iterator[str]:
     """Every instance once, also those that the root does not reach. It does not recurse."""
-    writer = _Writer(flat)
+    writer = _Writer(flat, with_ids)
     called = {node["callee_inst_id"] for node in flat["flow_nodes"]}
     tops = [flat["run"]["root_inst_id"], *(i for i in writer.ids if i not in called), *writer.ids]
     for top in tops:
@@ -43,8 +43,16 @@ def outline(flat: Row) -> Iterator[str]:
                     stack.append(callee)
 
 
+def own_flow(flat: Row, inst_id: str) -> Iterator[str]:
+    """One instance's steps with their ids, and nothing of what is inside those."""
+    for step in _Writer(flat, with_ids=True).flow(inst_id, 0):
+        depth, text = step if isinstance(step, tuple) else next(step)
+        yield "  " * depth + harmless(text)
+
+
 class _Writer:
-    def __init__(self, flat: Row) -> None:
+    def __init__(self, flat: Row, with_ids: bool) -> None:
+        self._with_ids = with_ids
         self._instances = {row["inst_id"]: row for row in flat["instances"]}
         self._structures = {
             (row["module_key"], row["fingerprint"]): row["structure"] for row in flat["definitions"]
@@ -64,13 +72,16 @@ class _Writer:
             yield depth, f"{lead}{inst_id} ({'shown above' if row else 'not received'})"
             return
         self.unwritten.remove(inst_id)
-        yield depth, lead + (_module_line(row) if row else f"{inst_id} (not received)")
+        yield (
+            depth,
+            lead + (module_line(row) + self._id(inst_id) if row else f"{inst_id} (not received)"),
+        )
         if row and row["slots"]:
             slots = {slot["name"]: slot.get("value") for slot in row["slots"]}
             yield depth + 1, f"input      {_short(slots)}"
         if row and (structure := self._structures.get((row["module_key"], row["fingerprint"]))):
             yield depth + 1, f"structure  {_short(', '.join(structure))}"
-        yield from self._flow(inst_id, depth + 1)
+        yield from self.flow(inst_id, depth + 1)
         if row and row["output"] is not None:
             yield depth + 1, f"output     {_short(row['output'])}"
         if row and row["error"]:
@@ -78,7 +89,10 @@ class _Writer:
         for problem in row["problems"] if row else ():
             yield depth + 1, f"missing    {problem}"
 
-    def _flow(self, inst_id: str, depth: int) -> Iterator[Any]:
+    def _id(self, span_id: str | None) -> str:
+        return f"  #{span_id}" if self._with_ids and span_id else ""
+
+    def flow(self, inst_id: str, depth: int) -> Iterator[Any]:
         nodes = sorted(self._flows[inst_id], key=lambda node: (node["seq"], node["fanout_group"]))
         for (seq, group), found in groupby(nodes, lambda n: (n["seq"], n["fanout_group"])):
             peers = list(found)
@@ -90,10 +104,10 @@ class _Writer:
                 if node["type"] == "call":
                     yield self.module(node["callee_inst_id"], lead, depth + is_fanout)
                 else:
-                    yield depth + is_fanout, lead + _node_line(node)
+                    yield depth + is_fanout, lead + node_line(node) + self._id(node.get("node_id"))
 
 
-def _module_line(row: Row) -> str:
+def module_line(row: Row) -> str:
     branch = f" [{_short(row['branch_key'])}]" if row["branch_key"] else ""
     version = f"@{row['fingerprint'][:8]}" if row["fingerprint"] else ""
     facts = [row["kind"] if row["declared"] else f"undeclared {row['kind']}"]
@@ -103,7 +117,7 @@ def _module_line(row: Row) -> str:
     return f"{_short(row['title'])}{branch}  {_joined(facts)}"
 
 
-def _node_line(node: Row) -> str:
+def node_line(node: Row) -> str:
     if node["type"] == "alert":
         halt = ", halted the run" if node["halt"] else ""
         return (

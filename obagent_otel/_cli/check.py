@@ -6,7 +6,7 @@ from typing import Final
 
 import click
 
-from obagent_otel._cli._arguments import run_and_selection
+from obagent_otel._cli import _arguments
 from obagent_otel._cli._invariants import INVARIANTS, Row, Violation, violations
 from obagent_otel._cli._outline import heading, outline
 from obagent_otel._cli._progress import counted
@@ -16,12 +16,8 @@ from obagent_otel._console_client import ConsoleClient, url_option
 _MAX_LISTED: Final = 20
 
 
-def _run_id(value: str) -> str:
-    return run_and_selection(value)[0]
-
-
 @click.command("check", short_help="Verify a run's invariants and print its outline.")
-@click.argument("run_id", metavar="RUN", type=_run_id)
+@click.argument("run_id", metavar="RUN", type=_arguments.run_reference)
 @click.option("--round", "round_number", type=int, metavar="K", help="Only this round.")
 @click.option("--quiet", "-q", is_flag=True, help="Leave out the outline.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")

@@ -1,19 +1,13 @@
 """`obagent export`."""
 
-import gzip
-import io
-import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 import click
 import orjson
 
 from obagent_otel._cli import _arguments
 from obagent_otel._cli._errors import CannotRun
+from obagent_otel._cli._files import writing
 from obagent_otel._cli._progress import counted, progress
 from obagent_otel._cli._terminal import harmless_json
 from obagent_otel._console_client import ConsoleClient, url_option
@@ -56,7 +50,7 @@ def command(
             raise CannotRun(f"There is no run {run_id}, or the other filters leave it out.")
         with (
             progress("Exporting", total, "The export is not whole.") as show,
-            _writing(file) as out,
+            writing(file) as out,
         ):
             to_terminal = out.isatty()
             for line in response:
@@ -70,34 +64,3 @@ def command(
 def _count_spans(line: bytes) -> int:
     resources = orjson.loads(line)["resourceSpans"]
     return sum(len(scope["spans"]) for each in resources for scope in each["scopeSpans"])
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[IO[bytes] | io.BufferedIOBase]:
-    """A private file that takes the place of `path` only if the block ends well."""
-    try:
-        if str(path) == "-" or (path.exists() and not path.is_file()):
-            # A device or a pipe must not be replaced.
-            with click.open_file(str(path), "wb") as stream:
-                yield stream
-                stream.flush()
-            return
-        target = path.resolve()
-        descriptor, name = tempfile.mkstemp(".partial", f"{target.name}.", target.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                if path.suffix == ".gz":
-                    with gzip.GzipFile(target.name, "wb", 3, file) as compressed:
-                        yield compressed
-                else:
-                    yield file
-                file.flush()
-                os.fsync(descriptor)
-            Path(name).replace(target)
-        finally:
-            Path(name).unlink(missing_ok=True)
-    except BrokenPipeError:
-        # As into `head`, which click ends quietly.
-        raise
-    except OSError as error:
-        raise CannotRun(f"Cannot write to {path}: {error.strerror}.") from None

@@ -62,15 +62,21 @@ def module_list(
 
 
 @router.get("/versions", response_model=Versions, summary="List a module's versions")
-def versions(store: TheStore, runs: TheRuns, key: Key) -> Response:
+def versions(
+    store: TheStore,
+    runs: TheRuns,
+    key: Key,
+    version: Annotated[str, Query(description="Only the version with this prefix.")] = "",
+) -> Response:
     """The newest first. An undeclared module's variants stand for its versions."""
     history = History(store, runs, key)
-    latest = history.versions[:20]
+    listed = [history.named(version)] if version else history.versions
+    latest = listed[:20]
     known = zip(latest, history.definitions(latest), strict=True)
     return ExactJSON(
         Versions(
             module_key=key,
-            versions=history.versions,
+            versions=listed,
             structures={version.id: one.structure for version, one in known if one},
             churn=history.churning(),
         )

@@ -1,0 +1,22 @@
+"""`obagent mcp`."""
+
+import click
+
+from obagent_otel._console_client import ConsoleClient, url_option
+
+
+@click.command("mcp", short_help="Let a coding agent read runs and modules, over MCP.")
+@url_option
+def command(url: str | None) -> None:
+    """Serve the Model Context Protocol on standard input and output. It only reads.
+
+    A coding agent starts this itself. It lists runs, reads runs and modules in four sections,
+    compares versions and runs SQL.
+
+    \b
+    Example, in the agent's configuration:
+      {"mcpServers": {"obagent": {"command": "obagent", "args": ["mcp"]}}}
+    """
+    from obagent_otel._mcp.server import build
+
+    build(ConsoleClient(url)).run("stdio")
