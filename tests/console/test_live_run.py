@@ -103,5 +103,5 @@ def test_the_page_waits_for_its_run_and_outlasts_an_outage(page, server):
     expect(page.get_by_text("The server does not answer")).to_be_visible()
     server.send(request_of([root]))
     page.context.set_offline(False)
-    expect(page.locator(".notice")).to_contain_text("This run waits for a person.")
+    expect(page.locator("#board .notice")).to_contain_text("This run waits for a person.")
     expect(page.get_by_text("The server does not answer")).to_be_hidden()

@@ -164,9 +164,9 @@ def test_rounds_are_chosen_and_only_offered_where_declared(page, send, support):
     expect(page.locator("#outline small")).to_have_text(["3a", "3b"])
 
     page.goto(send(planning_run(anchor="planning")))
-    expect(page.locator(".notice")).to_contain_text("never ran. Did you mean loop.plan?")
+    expect(page.locator("#board .notice")).to_contain_text("never ran. Did you mean loop.plan?")
     page.goto(support.url)
-    expect(page.locator(".rounds, .notice")).to_have_count(0)
+    expect(page.locator(".rounds, #board .notice")).to_have_count(0)
 
 
 def test_what_is_missing_cut_masked_withheld_or_wrong_is_labelled(page, send):

@@ -137,7 +137,9 @@ class Board:
     def starts_open(self, box: Box) -> bool:
         if box.parent is None or box is self.focus or self._leads_to_selection(box):
             return True
-        if self.failures and box.holds(self.failures[0]) and self.selected is None:
+        # What stands beside the first failure opens with it, to compare.
+        peers = [box] if self.is_wide(box.step) else box.step
+        if self.failures and not self.selected and any(p.holds(self.failures[0]) for p in peers):
             return True
         if len(box.step) > MAX_SIDE_BY_SIDE or box.type not in ("module", "llm"):
             return False
