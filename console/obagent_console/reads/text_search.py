@@ -10,6 +10,9 @@ from obagent_console.reads.filters import Conditions
 
 _BYTES_BEFORE: Final = 90
 _BYTES_AFTER: Final = 300
+# An excerpt keeps to the JSON string that holds the match.
+_OPENING: Final = re.compile(r'(?:":|[,\[{]) ?"')
+_CLOSING: Final = re.compile(r'"(?:, ?"|[\]}])')
 _ESCAPE: Final = re.compile(r'(?:\\+u[0-9a-fA-F]{4})+|\\+[nrt"]')
 
 
@@ -83,7 +86,8 @@ def _excerpt(span_id: str, stored: str, text: str) -> Excerpt:
     stored = stored.strip("\ufffd")
     for form in (_ESCAPE.sub(_unescaped, stored), stored):
         if found := re.search(re.escape(text), form, re.IGNORECASE):
-            return Excerpt(span_id, form[: found.start()], found[0], form[found.end() :])
+            before = _OPENING.split(form[: found.start()])[-1]
+            return Excerpt(span_id, before, found[0], _CLOSING.split(form[found.end() :])[0])
     return Excerpt(span_id, "", "", stored)
 
 
