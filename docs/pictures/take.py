@@ -42,10 +42,10 @@ _CLOSE_ALL = "[data-fold=close]"
 _RESOLVE = "#board .box-head:has(.box-title:text-is('Resolve the order'))"
 _REVIEW = "#board .box-head:has(.box-title:text-is('Review'))"
 PICTURES = (
-    Picture("run", "/runs/{run}", 1340, 1440, clicks=(_CLOSE_ALL, _REVIEW, _RESOLVE), top=_RESOLVE),
-    Picture("runs", "/", 640),
+    Picture("run", "/runs/{run}", 1484, 1440, clicks=(_CLOSE_ALL, _REVIEW, _RESOLVE), top=_RESOLVE),
+    Picture("runs", "/?project=demo", 640),
     Picture("side-by-side", "/side-by-side?a={weak_run}&b={run}", 1040),
-    Picture("session", "/sessions/{session}", 780, 1100),
+    Picture("session", "/sessions/{session}", 860, 1100),
     Picture("sql", "/sql", 620, theme="dark", clicks=("text=Success by version",)),
     Picture("compare", "/compare?key=demo.support.resolve", 1000),
 )
@@ -78,6 +78,7 @@ def take(chromium, address: str, picture: Picture) -> None:
         page.locator("[aria-busy], [data-waiting][open]").first.wait_for(state="detached")
         page.mouse.move(0, 0)
         page.locator(picture.top).evaluate("element => element.scrollIntoView()")
+        page.evaluate("scrollBy(0, -8)")
         file = HERE / f"{picture.name}.png"
         page.screenshot(path=file, animations="disabled")
     print(f"{file.relative_to(ROOT)}  {file.stat().st_size // 1024} KB")

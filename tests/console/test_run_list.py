@@ -121,6 +121,8 @@ def test_each_filter_selects_its_runs(client, query, expected):
 def test_a_match_comes_with_its_text_as_it_was_typed(client):
     excerpts = listed(client, q="北京")["excerpts"].values()
     assert [excerpt["match"] for excerpt in excerpts] == ["北京"] * 3
+    [excerpt] = listed(client, q="京下")["excerpts"].values()
+    assert (excerpt["before"], excerpt["after"]) == ("北", "雨")
     [excerpt] = listed(client, q="überlauf")["excerpts"].values()
     assert (excerpt["match"], excerpt["after"].strip()) == ("Überlauf", "im Puffer")
 

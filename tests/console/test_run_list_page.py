@@ -41,12 +41,16 @@ def rows(page, server, runs):
 def test_filters_apply_in_place_live_in_the_address_and_follow_the_history(page, rows):
     page.get_by_label("Status", exact=True).select_option("failed")
     expect(rows).to_have_text(["Errand 3"])
-    expect(page.get_by_role("region", name="Failures")).to_contain_text("100% failed or halted")
+    expect(page.get_by_role("region", name="Failed runs")).to_contain_text("100% failed or halted")
     assert page.url.endswith("/?project=lists&status=failed")
     page.go_back()
     expect(rows).to_have_count(50)
     expect(page.get_by_label("Status", exact=True)).to_have_value("")
 
+    page.get_by_role("button", name="More filters").click()
+    page.get_by_role("dialog").get_by_label("Task").fill("never applied")
+    page.keyboard.press("Escape")
+    expect(page.get_by_label("Task")).to_have_value("")
     page.get_by_role("button", name="More filters").click()
     page.get_by_role("dialog").get_by_label("User").fill("user-1")
     page.keyboard.press("Enter")
@@ -90,9 +94,9 @@ def test_the_keyboard_turns_pages_and_compares_two_runs(page, rows, runs):
 
 
 def test_a_chart_gives_its_reading_and_a_click_narrows_the_period(page, rows):
-    chart = page.get_by_role("region", name="Failures")
+    chart = page.get_by_role("region", name="Failed runs")
     chart.locator("a[href]").hover()
-    expect(chart.locator(".chart-reading")).to_contain_text("Failures 1")
+    expect(chart.locator(".chart-reading")).to_contain_text("Failed runs 1")
     chart.locator("a[href]").click()
     expect(rows).to_have_text(["Errand 3"])
 
@@ -108,17 +112,20 @@ def test_dates_are_typed_in_local_time_and_kept_in_utc(browser, server, runs):
         expect(tab).to_have_url(re.compile("since=2001-02-01T00%3A30%3A00Z"))
 
 
-def test_a_new_run_is_offered_and_moves_no_row(page, server, send):
+def test_a_running_row_is_updated_and_a_new_run_is_offered_and_moves_no_row(page, server, send):
     first, second = Trace(), Trace()
-    first.root("arrivals.agent", objective="First")
+    marker = first.marker(root := first.root("arrivals.agent", objective="First"))
     second.root("arrivals.agent", objective="Second")
-    send(first)
+    server.send(request_of([marker]))
     page.clock.install()
     page.goto(f"{server.url}/?project=arrivals")
+    expect(page.get_by_role("img", name="Running")).to_be_visible()
+    server.send(request_of([root]))
     send(second)
     page.clock.run_for(5000)
     offer = page.get_by_role("link", name="Show new runs")
     expect(offer).to_be_visible()
+    expect(page.get_by_role("img", name="Success")).to_be_visible()
     expect(page.locator(".row-link")).to_have_text(["First"])
     offer.click()
     expect(page.locator(".row-link")).to_have_text(["Second", "First"])

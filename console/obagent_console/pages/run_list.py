@@ -66,7 +66,7 @@ def _draw(history: History, filters: dict[str, Any]) -> dict[str, str]:
 
     buckets = history.buckets
     latency = [series("p95", "p95_ms", "plain"), series(_("Median"), "median_ms", "blue")]
-    failures = [series(_("Failures"), "failures", "bad")]
+    failures = [series(_("Failed runs"), "failures", "bad")]
     return {
         "runs": bar_chart(buckets, [series(_("Runs"), "runs", "accent")], formats.number, zoom()),
         "failures": bar_chart(buckets, failures, formats.number, zoom(status="failed,halted")),

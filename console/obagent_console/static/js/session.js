@@ -1,6 +1,7 @@
 /** Fetches the rest of a long value, and draws its turn again. */
 
 import { contentChanged, on } from "./dom.js";
+import { fetchPage } from "./fetch-page.js";
 
 /**
  * @param {HTMLElement} control
@@ -11,11 +12,8 @@ async function ask(control, key) {
   address.searchParams.append("ask", key);
   history.replaceState(null, "", address);
   control.ariaBusy = "true";
-  const html = await fetch(address)
-    .then((response) => response.text())
-    .catch(() => "");
   const turn = control.closest(".turn");
-  const fresh = new DOMParser().parseFromString(html, "text/html").getElementById(turn?.id ?? "");
+  const fresh = (await fetchPage(address)).getElementById(turn?.id ?? "");
   // Anything else, such as an error or the sign-in, is a page of its own.
   if (!fresh) return location.reload();
   turn?.replaceWith(fresh);

@@ -1,6 +1,7 @@
 /** Runs a query without leaving the editor, and keeps it in the address where it fits. */
 
 import { all, on } from "./dom.js";
+import { fetchPage } from "./fetch-page.js";
 
 // Proxies commonly refuse a request line past 8 KB.
 const MAX_ADDRESS_CHARS = 7000;
@@ -19,11 +20,9 @@ on("submit", "#query", async (_, event) => {
   request = new AbortController();
   const { signal } = request;
   all("#answer")[0].ariaBusy = "true";
-  const html = await fetch(form.action, { method: "POST", body, signal })
-    .then((response) => response.text())
-    .catch(() => "");
+  const fresh = await fetchPage(form.action, { method: "POST", body, signal });
   if (signal.aborted) return;
-  const answer = new DOMParser().parseFromString(html, "text/html").getElementById("answer");
+  const answer = fresh.getElementById("answer");
   if (!answer) {
     // The server's own page says what is wrong.
     form.method = "post";

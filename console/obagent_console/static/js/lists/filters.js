@@ -1,6 +1,7 @@
 /** Applies a filter bar as it changes: the address follows, and each `data-region` is redrawn. */
 
 import { all, contentChanged, on } from "../dom.js";
+import { fetchPage } from "../fetch-page.js";
 
 const TYPING_PAUSE_MS = 250;
 const form = /** @type {HTMLFormElement} */ (document.getElementById("filters"));
@@ -30,11 +31,8 @@ async function apply(isTyping) {
   request = new AbortController();
   const { signal } = request;
   all("#results")[0].ariaBusy = "true";
-  const html = await fetch(wanted, { signal })
-    .then((response) => response.text())
-    .catch(() => "");
+  const fresh = await fetchPage(wanted, { signal });
   if (signal.aborted) return;
-  const fresh = new DOMParser().parseFromString(html, "text/html");
   // Anything else, such as an error or the sign-in, is a page of its own.
   if (!fresh.getElementById("results")) return location.reload();
   for (const region of all("[data-region]", fresh)) {
@@ -66,6 +64,13 @@ on("submit", "#filters", (_, event) => {
   event.preventDefault();
   /** @type {HTMLDialogElement | null} */ (document.querySelector("dialog[open]"))?.close();
   apply(false);
+});
+// What was typed and not applied must not come along with a later change.
+on("close", "#more-filters", (dialog) => {
+  const applied = new URL(location.href).searchParams;
+  for (const field of /** @type {HTMLInputElement[]} */ (all("[form=filters][name]", dialog))) {
+    field.value = applied.get(field.name) ?? "";
+  }
 });
 addEventListener("popstate", () => location.reload());
 

@@ -2,6 +2,7 @@
 
 import "../charts.js";
 import { all, contentChanged, on, onContent } from "../dom.js";
+import { fetchPage } from "../fetch-page.js";
 import { bindKey } from "../keys.js";
 import { watch } from "./watch.js";
 
@@ -56,4 +57,13 @@ watch(4000, async () => {
   if (!offer) return;
   const [newest] = (await (await fetch(offer.dataset.source ?? "")).json()).runs;
   offer.hidden = !newest || newest.run_id === offer.dataset.newest;
+});
+
+// A search is too costly to repeat unasked.
+watch(3000, async () => {
+  const running = "tr[id]:has(.mark.is-running):not(:focus-within)";
+  if (!all(running).length || new URL(location.href).searchParams.has("q")) return;
+  const fresh = await fetchPage(location.href);
+  for (const row of all(running)) row.replaceWith(fresh.getElementById(row.id) ?? row);
+  contentChanged();
 });
