@@ -8,6 +8,7 @@ import pytest
 from fastapi import FastAPI
 from starlette.testclient import TestClient
 
+from obagent_collector.settings import Settings
 from obagent_console import routes
 from tests.console.samples import GRAPH, support_run
 from tests.support.spans import Trace, decoded
@@ -26,6 +27,7 @@ def store():
 def client(store):
     app = FastAPI(root_path=PREFIX)
     app.state.store = store
+    app.state.settings = Settings(port=0)
     routes.install(app)
     return TestClient(app, headers={"Accept": "text/html"})
 
