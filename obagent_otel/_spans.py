@@ -50,7 +50,10 @@ class OpenSpan(Protocol):
         """Grows whenever a snapshot would differ. While it is negative, no marker is made."""
 
     def snapshot(self) -> SpanData:
-        """The span so far. It delivers no payload for good, and its `end_ns` means nothing."""
+        """The span so far. It delivers no payload for good, and its `end_ns` means nothing.
+
+        It raises ReferenceError if the span has just ended or vanished.
+        """
 
 
 class Sink(Protocol):

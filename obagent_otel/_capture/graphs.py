@@ -61,9 +61,12 @@ def chain_started(
     namespace = metadata.get("langgraph_checkpoint_ns", "")
     is_new_task = namespace != link.task_namespace
     link.task_namespace = namespace
-    if execution := Execution.above():
+    is_node = is_new_task and name == metadata.get("langgraph_node")
+    # What a graph starts directly is a task, so there is no need to look for another graph.
+    is_task = is_node and place.outer is not None and place.outer.invocation is not None
+    if not is_task and (execution := Execution.above()):
         _graph_started(place, link, execution, name, inputs, metadata)
-    elif is_new_task and name == metadata.get("langgraph_node"):
+    elif is_node:
         _node_started(place, link, name, inputs, tags, metadata)
 
 
@@ -173,7 +176,7 @@ def _is_left_out(config: Any, invocation: Invocation | None, name: str, tags: li
 
 
 def _slots_of(state: Any) -> list[dict[str, Any]]:
-    fields = state if isinstance(state, Mapping) else None
+    fields = state if isinstance(state, (dict, Mapping)) else None
     if fields is None and not hasattr(state, "additional_kwargs"):
         fields = fields_of(state)
     if fields is None:

@@ -31,6 +31,8 @@ class Handler(BaseCallbackHandler):
     """Every method is under the guard, which lets only a `BaseException` through to LangChain."""
 
     run_inline = True
+    # Properties in the base class, which LangChain reads before every event.
+    ignore_chain = ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = False
 
     @property
     def raise_error(self) -> bool:  # type: ignore[override]

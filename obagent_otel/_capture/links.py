@@ -62,9 +62,10 @@ class Link:
     def close(self, ending: Ending = endings.RETURNED) -> None:
         _links.pop(self.run_id, None)
         self.frame.run.awaited.pop(self, None)
-        if self.may_go_silent and self._task is not None:
-            self._task.remove_done_callback(self._abandon)
+        if self.may_go_silent:
             self.frame.reap = None
+            if self._task is not None:
+                self._task.remove_done_callback(self._abandon)
         if self.invocation is not None:
             self.invocation.close()
         if self.owns_frame:

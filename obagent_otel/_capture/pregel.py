@@ -2,7 +2,8 @@
 
 A callback says neither that a run is a graph, nor which, nor that it stopped at a breakpoint. The
 graph's own `stream` is a few Python frames above the callback and knows all three. If a release
-moves it, nodes are still captured; only their graph's box and topology are missing.
+moves it, nodes are still captured; their graph's box and topology are missing, and so is a pause at
+a breakpoint.
 """
 
 import sys

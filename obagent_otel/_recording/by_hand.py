@@ -8,6 +8,7 @@ from obagent_otel._guard import warn_once
 from obagent_otel._recording.calls import ModelFrame, ToolFrame
 from obagent_otel._recording.flow import Wave
 from obagent_otel._recording.frames import Frame
+from obagent_otel._recording.histories import History
 from obagent_otel._recording.messages import to_genai
 from obagent_otel._recording.usage import Usage, usage_of
 from obagent_otel._recording.values import Copier, dumps, fields_of, text_of
@@ -52,8 +53,10 @@ def model_call(
         {"type": "ai", "content": content, "additional_kwargs": options, "tool_calls": calls}
     )
     if parent.run.config.capture_content:
-        payload = parent.run.payloads.of_genai(message, otel.OUTPUT_MESSAGES, cut=copier.cut)
-        frame.put_replies([payload], ["tool_call" if calls else "stop"])
+        payload = parent.run.histories.payloads.of_genai(
+            message, otel.OUTPUT_MESSAGES, cut=copier.cut
+        )
+        frame.put_replies(History.of_payload(payload), ["tool_call" if calls else "stop"])
     else:
         frame.sheet.withheld = True
     frame.set_usage(usage)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -12,12 +13,12 @@ from obagent_otel._recording.definitions import flatten_tools, request_parameter
 from obagent_otel._recording.endings import Ending
 from obagent_otel._recording.flow import Wave
 from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.payloads import Payload
+from obagent_otel._recording.histories import History
+from obagent_otel._recording.numbering import join_ranges
 from obagent_otel._recording.usage import Usage
 from obagent_otel._recording.values import Copier, dumps, loaded_class
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel, variant
-from obagent_semconv.payloads import format_ranges
 
 # Begins what AlertPolicy adds to a system prompt.
 ALERTS_HEADING = "[OBSERVER MONITORING ALERTS]"
@@ -58,7 +59,8 @@ class ModelFrame(Frame):
         """`messages` are LangChain's, and `parameters` include the bound tools."""
         run, sheet = self.run, self.sheet
         tools_json = _tools_json(parameters.get("tools") or parameters.get("functions"))
-        self._set_variant(messages, tools_json)
+        prompts = list(takewhile(_is_system, messages))
+        self._set_variant(prompts, tools_json)
         kept = request_parameters(parameters)
         for name in kept.keys() & _STANDARD_PARAMETERS.keys():
             attribute, kind = _STANDARD_PARAMETERS[name]
@@ -69,30 +71,34 @@ class ModelFrame(Frame):
             return
         if kept:
             sheet.put(oa.REQUEST_PARAMETERS, kept)
-        context = run.payloads.of_messages(messages)
-        tools = [run.payloads.of_tools(tools_json)] if tools_json else []
+        histories = run.histories
+        # Apart, since the prompt may differ at every call while the rest is the graph's state.
+        prompt, rest = histories.of(prompts), histories.of(messages[len(prompts) :])
+        tools = [histories.payloads.of_tools(tools_json)] if tools_json else []
         if run.self_contained:
+            context = prompt.payloads + rest.payloads
             sheet.put_whole(otel.INPUT_MESSAGES, context, _array([p.json for p in context]))
             if tools:
                 sheet.put_whole(otel.TOOL_DEFINITIONS, tools, tools[0].json)
             return
         if tools:
-            sheet.attributes[oa.PAYLOAD_TOOLS] = sheet.number(oa.PAYLOAD_TOOLS, tools)[0]
-        sheet.attributes[oa.PAYLOAD_INPUT] = format_ranges(sheet.number(oa.PAYLOAD_INPUT, context))
+            number = sheet.attributes[oa.PAYLOAD_TOOLS] = histories.numbering.number_one(tools[0])
+            sheet.numbers[oa.PAYLOAD_TOOLS] = [number]
+        sheet.attributes[oa.PAYLOAD_INPUT] = join_ranges(
+            sheet.number(oa.PAYLOAD_INPUT, prompt).ranges,
+            sheet.number(oa.PAYLOAD_INPUT, rest).ranges,
+        )
 
-    def _set_variant(self, messages: list[Any], tools_json: bytes) -> None:
+    def _set_variant(self, prompts: list[Any], tools_json: bytes) -> None:
         module = self.module
         # An agent makes its model calls in a node of its own, and they are still the agent's.
         agent = module.caller if module.is_plain_node else None
         owners = [module, agent] if agent is not None and agent.kind == "agent" else [module]
         if lacking := [owner for owner in owners if not owner.variant]:
-            prompts = []
-            for message in messages:
-                if message.type != "system":
-                    break
-                prompts.append(str(message.text))
+            # `text` copies even a content that is text already, which then has to be hashed.
+            texts = [one.content if type(one.content) is str else one.text for one in prompts]
             # Alerts come and go with the run, and make no new variant of the module.
-            prompt, has_alerts, _ = "\n\n".join(prompts).partition(ALERTS_HEADING)
+            prompt, has_alerts, _ = "\n\n".join(texts).partition(ALERTS_HEADING)
             prompt = prompt.removesuffix("\n\n") if has_alerts else prompt
             seen = _variant(prompt, tools_json, self.model)
             for owner in lacking:
@@ -118,20 +124,20 @@ class ModelFrame(Frame):
         if any(finish_reasons):
             self.sheet.attributes[otel.RESPONSE_FINISH_REASONS] = reasons
         if self.run.config.capture_content:
-            self.put_replies(self.run.payloads.of_messages(messages, otel.OUTPUT_MESSAGES), reasons)
+            self.put_replies(self.run.histories.of(messages, otel.OUTPUT_MESSAGES), reasons)
         else:
             self.sheet.withheld = True
 
-    def put_replies(self, replies: list[Payload], reasons: list[str]) -> None:
+    def put_replies(self, replies: History, reasons: list[str]) -> None:
         entries = [
             b'%b,"finish_reason":%b}' % (reply.json[:-1], dumps(_FINISH_REASONS.get(why, why)))
-            for reply, why in zip(replies, map(str.lower, reasons), strict=True)
+            for reply, why in zip(replies.payloads, map(str.lower, reasons), strict=True)
         ]
-        self.sheet.put_whole(otel.OUTPUT_MESSAGES, replies, _array(entries))
+        self.sheet.put_whole(otel.OUTPUT_MESSAGES, replies.payloads, _array(entries))
         if not self.run.self_contained:
-            numbers = self.sheet.number(oa.PAYLOAD_REPLY, replies)
-            self.sheet.attributes[oa.PAYLOAD_REPLY] = format_ranges(numbers)
-            self.run.payloads.owed(set(numbers), deliver=True)
+            numbered = self.sheet.number(oa.PAYLOAD_REPLY, replies)
+            self.sheet.attributes[oa.PAYLOAD_REPLY] = numbered.ranges
+            self.run.histories.numbering.owed(numbered.owed, deliver=True)
 
     def expect_tool_calls(self, call_ids: list[str | None]) -> None:
         """One message's tool calls are a fan-out, however the program goes on to run them."""
@@ -210,6 +216,10 @@ def _document(document: Any) -> dict[str, Any]:
         "metadata": metadata or None,
     }
     return {key: value for key, value in described.items() if value is not None}
+
+
+def _is_system(message: Any) -> bool:
+    return bool(message.type == "system")
 
 
 def _array(entries: list[bytes]) -> bytes:

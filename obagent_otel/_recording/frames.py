@@ -105,6 +105,9 @@ class Frame:
             self.ending = Ending(ending.status) if ending.error else ending
             if self.wave is not None:
                 self.wave.all_open = False
+            if self.latest_wave is not None and not self.latest_wave.all_open:
+                # Nothing can join it any more, and it refers back to this frame.
+                self.latest_wave = None
             if self.caller is not None:
                 self.caller.open_children.pop(self, None)
         if self.run.recording and self.generation == process.generation:
@@ -142,6 +145,7 @@ class Frame:
     def dispatch(self) -> None:
         if self.ticket is not None and self.run.outlet is not None:
             self.run.outlet.send(self.ticket, self.to_span(finished=True))
+            self.ticket.frame = None
 
     def identity(self) -> dict[str, Any]:
         """The attributes that say what the span is and where it stands. None is content."""

@@ -147,8 +147,8 @@ class ModuleFrame(Frame):
 
     def conclude(self, ending: Ending) -> None:
         for child in list(self.open_children):
-            if child.reap is not None:
-                child.reap()
+            if (reap := child.reap) is not None:
+                reap()
         if ending.status == endings.SUCCESS and ending.error is None and self.pauses:
             ending = Ending(endings.PAUSED, output=next(reversed(self.pauses.values())))
             self.ending = Ending(endings.PAUSED)

@@ -27,16 +27,19 @@ class Ticket:
     __slots__ = ("frame", "host_span", "span_id")
 
     def __init__(self, frame: "Frame", span_id: str, host_span: trace.Span | None = None) -> None:
-        self.frame = frame
+        # None once the span is sent, so that the frame need not wait for the garbage collector.
+        self.frame: Frame | None = frame
         self.span_id = span_id
         self.host_span = host_span
 
     @property
     def revision(self) -> int:
-        return self.frame.revision
+        return -1 if (frame := self.frame) is None else frame.revision
 
     def snapshot(self) -> SpanData:
-        span = self.frame.to_span(finished=False)
+        if (frame := self.frame) is None:
+            raise ReferenceError("the span has just ended")
+        span = frame.to_span(finished=False)
         span.span_id = self.span_id
         return span
 
@@ -91,7 +94,7 @@ class HostOutlet:
         return Ticket(frame, trace.format_span_id(ids.span_id), span)
 
     def announce(self, ticket: Ticket) -> None:
-        if ticket.host_span is not None and ticket.host_span.is_recording():
+        if ticket.frame and ticket.host_span and ticket.host_span.is_recording():
             ticket.host_span.set_attributes(_storable(ticket.frame.identity()))
 
     def send(self, ticket: Ticket, span: SpanData) -> None:

@@ -1,13 +1,11 @@
-"""Numbers a run's messages and tool definitions, so that each crosses the wire once."""
+"""Turns messages and tool definitions into what may be sent, once for each."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
-from obagent_otel._recording import process
 from obagent_otel._recording.content import Screened, fit_json, screen
 from obagent_otel._recording.messages import text_of_message, to_genai
 from obagent_otel._recording.values import Copier, cut_label, dumps
@@ -18,6 +16,10 @@ from obagent_semconv import otel
 _MAX_REMEMBERED = 20_000
 _MAX_LAST_CHARS = 4000
 _LEAVES = frozenset({str, int, float, bool, type(None), bytes})
+# Shared by all snapshots, since comparing them waits on memory more than on anything else.
+_EMPTY: dict[type, Any] = {dict: {}, list: []}
+# In place of the snapshot of a message in which a change could go unnoticed.
+NOT_PLAIN: Any = object()
 
 
 class Payload:
@@ -36,67 +38,51 @@ class Payload:
 
 
 class Payloads:
-    """One numbering. Safe on any thread; the mask is never called under the lock."""
+    """Safe on any thread. `on_change` is told the old payload of a message that has changed."""
 
-    def __init__(self, config: SdkConfig) -> None:
-        self.scope = process.new_id(16)
+    def __init__(self, config: SdkConfig, on_change: Callable[[Payload], None]) -> None:
         self._config = config
-        self._count = 0
+        self._on_change = on_change
         self._by_json: dict[bytes, Payload] = {}
         self._seen: dict[Any, tuple[dict[str, Any], Payload]] = {}
         self._tools: dict[bytes, Payload] = {}
-        self._undelivered: dict[int, Payload] = {}
 
-    def of_messages(
-        self, messages: Iterable[Any], name: str = otel.INPUT_MESSAGES
-    ) -> list[Payload]:
-        """The payloads of LangChain messages as they are now.
-
-        This runs for every message at every turn of a loop. A known message costs one comparison
-        with a copy of its fields, which also notices a change in place.
-        """
-        found = []
-        seen = self._seen
-        for message in messages:
-            fields = message.__dict__
-            key = fields.get("id") or _key_without_id(fields)
-            known = seen.get(key)
-            try:
-                if known is not None and known[0] == fields:
-                    found.append(known[1])
-                    continue
-            except Exception:
-                # A field now holds an object that cannot be compared, so it has changed.
-                pass
-            found.append(self._learn(key, fields, name))
-        return found
-
-    def _learn(self, key: Any, fields: dict[str, Any], name: str) -> Payload:
-        plain = _plain_copy(fields, 0)
-        # A system prompt is made anew, with a new id, for every call.
-        by_content = plain is not _NOT_PLAIN and fields["type"] in ("system", "human", "tool")
-        twin = self._seen.get(_key_without_id(fields)) if by_content else None
-        if twin is not None and twin[0] | {"id": plain["id"]} == plain:
+    def of_message(self, fields: dict[str, Any], name: str) -> tuple[dict[str, Any], Payload]:
+        """A snapshot of a LangChain message's fields as they are now, and its payload."""
+        key = key_of(fields)
+        if (known := self._seen.get(key)) is not None:
+            if is_unchanged(known[0], fields):
+                return known
+            if fields.get("id"):
+                self._on_change(known[1])
+        snapshot = _plain_copy(fields, 0)
+        # LangChain gives these an id whenever it pleases, and it is not part of their payload.
+        by_content = snapshot is not NOT_PLAIN and fields["type"] in ("system", "human", "tool")
+        content_key = _key_without_id(fields) if by_content else key
+        twin = self._seen.get(content_key) if by_content else None
+        if twin is not None and twin[0] | {"id": snapshot["id"]} == snapshot:
             payload = twin[1]
         else:
             copier = Copier()
             payload = self.of_genai(to_genai(copier.copy(fields)), name, cut=copier.cut)
         if len(self._seen) >= _MAX_REMEMBERED:
             self._seen.clear()
-        if plain is not _NOT_PLAIN:
-            self._seen[key] = (plain, payload)
-        if by_content:
-            self._seen[_key_without_id(fields)] = (plain, payload)
-        return payload
+        if snapshot is not NOT_PLAIN:
+            self._seen[key] = self._seen[content_key] = snapshot, payload
+        return snapshot, payload
+
+    def forget(self) -> None:
+        self._seen.clear()
+        self._by_json.clear()
 
     def of_genai(self, message: dict[str, Any], name: str, *, cut: bool = False) -> Payload:
         role = message["role"]
-        screened = screen(self._config, name, [message])
-        if _is_one_message(screened.value):
-            message = screened.value[0]
-        else:
-            message = {"role": role, "parts": []}
-        payload = Payload(screened._replace(value=message), self._config.max_value_bytes, cut=cut)
+        value, masked, withheld = screen(self._config, name, [message])
+        if masked or withheld:
+            message = value[0] if _is_one_message(value) else {"role": role, "parts": []}
+        payload = Payload(
+            Screened(message, masked, withheld), self._config.max_value_bytes, cut=cut
+        )
         payload.digest = _content_digest(message)
         payload.text = text_of_message(message)
         if len(payload.text) > _MAX_LAST_CHARS:
@@ -113,40 +99,12 @@ class Payloads:
             payload = self._tools.setdefault(definitions_json, payload)
         return payload
 
-    def number(self, payloads: list[Payload]) -> list[int]:
-        with process.lock:
-            numbers = [p.numbers[0] if p.numbers else self._assign(p) for p in payloads]
-            if len(set(numbers)) < len(numbers):
-                repeats: Counter[int] = Counter()
-                for position, payload in enumerate(payloads):
-                    repeat = repeats[numbers[position]]
-                    repeats[numbers[position]] += 1
-                    if repeat == len(payload.numbers):
-                        self._assign(payload)
-                    numbers[position] = payload.numbers[repeat]
-            return numbers
-
-    def _assign(self, payload: Payload) -> int:
-        number = self._count
-        self._count += 1
-        payload.numbers.append(number)
-        self._undelivered[number] = payload
-        return number
-
-    def owed(self, numbers: set[int], *, deliver: bool) -> dict[int, Payload]:
-        """Those of the numbers that no finished span has carried yet."""
-        with process.lock:
-            take = self._undelivered.pop if deliver else self._undelivered.__getitem__
-            return {n: take(n) for n in sorted(numbers.intersection(self._undelivered))}
-
-
-def list_digest(payloads: list[Payload]) -> str:
-    return hashlib.sha256(b"".join([payload.digest for payload in payloads])).hexdigest()[:16]
-
 
 def _content_digest(message: dict[str, Any]) -> bytes:
-    parts = [{key: item for key, item in part.items() if key != "id"} for part in message["parts"]]
-    return hashlib.sha256(dumps([message["role"], message.get("name"), parts])).digest()[:12]
+    parts = [{**part, "id": None} for part in message["parts"]]
+    # Python's own hash function, since it takes OpenSSL longer to begin one than this to finish.
+    content = dumps([message["role"], message.get("name"), parts])
+    return hashlib.blake2b(content, digest_size=12).digest()
 
 
 def _is_one_message(value: Any) -> bool:
@@ -159,23 +117,35 @@ def _is_one_message(value: Any) -> bool:
     )
 
 
+def key_of(fields: dict[str, Any]) -> Any:
+    """Where to look for a message. Different messages may share a key."""
+    return fields.get("id") or _key_without_id(fields)
+
+
 def _key_without_id(fields: dict[str, Any]) -> Any:
     content = fields.get("content")
     return (content if type(content) is str else id(content), fields.get("tool_call_id"))
 
 
-_NOT_PLAIN: Any = object()
+def is_unchanged(snapshot: object, now: object) -> bool:
+    try:
+        return snapshot == now
+    except Exception:
+        # A field now holds an object that cannot be compared, so it has changed.
+        return False
 
 
 def _plain_copy(value: Any, depth: int) -> Any:
-    """A copy that shares its texts, or `_NOT_PLAIN` if a change inside could go unnoticed."""
+    """A copy that shares its texts, or `NOT_PLAIN` if a change inside could go unnoticed."""
     kind = type(value)
-    if depth > 16 or (kind is not dict and kind is not list):
-        return _NOT_PLAIN
+    if depth > 16 or kind not in _EMPTY:
+        return NOT_PLAIN
+    if not value:
+        return _EMPTY[kind]
     copied = value.copy()
     for key, item in copied.items() if kind is dict else enumerate(copied):
         if type(item) not in _LEAVES:
             copied[key] = item = _plain_copy(item, depth + 1)
-            if item is _NOT_PLAIN:
+            if item is NOT_PLAIN:
                 return item
     return copied

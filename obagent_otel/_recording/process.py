@@ -18,7 +18,7 @@ _random = random.Random()
 
 
 def new_id(digits: int) -> str:
-    return f"{_random.getrandbits(digits * 4) or 1:0{digits}x}"
+    return (_random.getrandbits(digits * 4) or 1).to_bytes(digits // 2).hex()
 
 
 def _after_fork() -> None:

@@ -94,6 +94,8 @@ class RootFrame(ModuleFrame):
             self.has_output = True
         self.sole_graph = None
         super().conclude(ending)
+        # A run and its root refer to each other, so they wait for the garbage collector.
+        self.run.histories.forget()
 
 
 def adopt_orphan() -> RootFrame | None:

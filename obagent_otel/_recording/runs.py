@@ -4,8 +4,8 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, Protocol
 
 from obagent_otel._recording import process
+from obagent_otel._recording.histories import Histories
 from obagent_otel._recording.outlets import Outlet
-from obagent_otel._recording.payloads import Payloads
 from obagent_otel.config import SdkConfig
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel
@@ -67,15 +67,15 @@ class Run:
         # The latest replies and tool calls in its flows, which `record_messages` must not repeat.
         self.recorded_ids: deque[str] = deque(maxlen=10_000)
         self.generation = process.generation
-        self._payloads = Payloads(config) if self.recording else None
+        self._histories = Histories(config) if self.recording else None
 
     @property
-    def payloads(self) -> Payloads:
+    def histories(self) -> Histories:
         """A forked child numbers for itself, since its parent goes on using the same numbers."""
-        if self._payloads is None or self.generation != process.generation:
+        if self._histories is None or self.generation != process.generation:
             self.generation = process.generation
-            self._payloads = Payloads(self.config)
-        return self._payloads
+            self._histories = Histories(self.config)
+        return self._histories
 
     def qualify(self, local: str) -> str:
         """The full module key of a local name. One that already has the prefix stays as it is."""

@@ -1,13 +1,16 @@
 """The attributes of one span, with the account of what in them was cut, masked or withheld."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from obagent_otel._recording.content import fit_json, fit_text, screen
-from obagent_otel._recording.payloads import Payload, list_digest
+from obagent_otel._recording.histories import History
+from obagent_otel._recording.numbering import Numbered
+from obagent_otel._recording.payloads import Payload
 from obagent_otel._recording.values import Copier
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text
-from obagent_semconv.payloads import DIGEST_KEY, LAST_KEY, MESSAGES_KEY, format_ranges
+from obagent_semconv.payloads import DIGEST_KEY, LAST_KEY, MESSAGES_KEY
 
 if TYPE_CHECKING:
     from obagent_otel._recording.runs import Run
@@ -24,28 +27,32 @@ class Sheet:
         self.cut: set[str] = set()
         self.masked: set[str] = set()
         self.withheld = False
+        # For each attribute that refers to payloads, those that the span may have to carry.
         self.numbers: dict[str, list[int]] = {}
 
-    def put(self, name: str, value: Any, *, with_last: bool = False) -> None:
+    def put(
+        self, name: str, value: Any, *, with_last: bool = False, at_a_glance: bool = False
+    ) -> None:
         """Records any value as JSON. Slots and outputs refer to their messages by number."""
         if not self.run.recording:
             return
         config = self.run.config
-        self.drop(name)
+        if name in self.attributes or name in self.masked:
+            self.drop(name)
         if not config.capture_content:
             self.withheld = True
             return
-        lists: list[list[Payload]] = []
+        lists: list[History] = []
 
-        def hold_place(messages: list[Any]) -> dict[str, int]:
+        def stand_in(messages: list[Any]) -> Any:
+            history = self.run.histories.of(messages, at_a_glance=at_a_glance)
+            if not config.mask:
+                return self._refer(name, history, with_last)
             # A number, which a mask that rewrites text leaves alone.
-            lists.append(self.run.payloads.of_messages(messages))
+            lists.append(history)
             return {MESSAGES_KEY: len(lists) - 1}
 
-        def refer(messages: list[Any]) -> Any:
-            return self._refer(name, self.run.payloads.of_messages(messages), with_last)
-
-        copier = Copier(hold_place if config.mask else refer)
+        copier = Copier(stand_in)
         value = copier.copy(value)
         if config.mask:
             any_shape = name not in _FIXED_SHAPES
@@ -78,11 +85,12 @@ class Sheet:
         self.attributes[name] = encoded.decode()
         self._account_for(name, payloads)
 
-    def number(self, name: str, payloads: list[Payload]) -> list[int]:
-        """Makes the span owe these payloads, unless another has delivered them by its end."""
-        numbers = self.run.payloads.number(payloads)
-        self.numbers[name] = self.numbers.get(name, []) + numbers
-        return numbers
+    def number(self, name: str, history: History) -> Numbered:
+        """Makes the span owe these messages, unless another has delivered them by its end."""
+        numbering = self.run.histories.numbering
+        numbered = history.numbered = numbering.number(history.payloads, history.numbered)
+        self.numbers[name] = self.numbers.get(name, []) + numbered.owed
+        return numbered
 
     def drop(self, name: str) -> None:
         self.attributes.pop(name, None)
@@ -105,9 +113,10 @@ class Sheet:
         attributes = self.attributes.copy()
         cut, masked, withheld = list(self.cut), list(self.masked), self.withheld
         if self.numbers:
-            payloads = self.run.payloads
-            attributes[oa.PAYLOAD_SCOPE] = payloads.scope
-            owed = payloads.owed(set().union(*list(self.numbers.values())), deliver=deliver)
+            numbering = self.run.histories.numbering
+            attributes[oa.PAYLOAD_SCOPE] = numbering.scope
+            numbers = [*chain(*self.numbers.values())]
+            owed = numbering.owed(numbers, deliver=deliver) if numbers else {}
             if owed:
                 items = b",".join([b'"%d":%b' % (n, payload.json) for n, payload in owed.items()])
                 attributes[oa.PAYLOAD_ITEMS] = f"{{{items.decode()}}}"
@@ -125,19 +134,18 @@ class Sheet:
             attributes[oa.WITHHELD] = True
         return attributes
 
-    def _refer(self, name: str, payloads: list[Payload], with_last: bool) -> Any:
+    def _refer(self, name: str, history: History, with_last: bool) -> Any:
+        payloads = history.payloads
         if self.run.self_contained or name not in (oa.SLOTS, oa.OUTPUT):
             self._account_for(name, payloads)
             return [json_text.loads(payload.json.decode()) for payload in payloads]
-        reference = {
-            MESSAGES_KEY: format_ranges(self.number(name, payloads)),
-            DIGEST_KEY: list_digest(payloads),
-        }
+        numbered = self.number(name, history)
+        reference = {MESSAGES_KEY: numbered.ranges, DIGEST_KEY: numbered.hasher.hexdigest()}
         if with_last and payloads[-1].text:
             reference[LAST_KEY] = payloads[-1].text
         return reference
 
-    def _fill(self, name: str, value: Any, lists: list[list[Payload]], with_last: bool) -> Any:
+    def _fill(self, name: str, value: Any, lists: list[History], with_last: bool) -> Any:
         if isinstance(value, list):
             return [self._fill(name, item, lists, with_last) for item in value]
         if not isinstance(value, dict):

@@ -7,6 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Mapping
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -50,6 +51,12 @@ def loaded_class(module: str, name: str) -> type | tuple[()]:
     return getattr(sys.modules.get(module), name, ())
 
 
+# Remembered, since asking an abstract class about another is slow.
+_is_message_class: Callable[[type], bool] = lru_cache(maxsize=256)(
+    lambda kind: issubclass(kind, loaded_class("langchain_core.messages.base", "BaseMessage"))
+)
+
+
 def text_of(value: Any) -> str:
     try:
         return str(value)
@@ -64,7 +71,7 @@ class Copier:
     object addresses, so it is equal in every process.
     """
 
-    __slots__ = ("_ancestors", "_items_left", "_message_class", "_on_messages", "_stable", "cut")
+    __slots__ = ("_ancestors", "_items_left", "_on_messages", "_stable", "cut")
 
     def __init__(self, on_messages: MessagesHook | None = None, *, stable: bool = False) -> None:
         self.cut = False
@@ -72,7 +79,6 @@ class Copier:
         self._items_left = MAX_ITEMS
         self._stable = stable
         self._on_messages = on_messages
-        self._message_class = loaded_class("langchain_core.messages.base", "BaseMessage")
 
     def copy(self, value: Any) -> Any:
         kind = type(value)
@@ -86,6 +92,8 @@ class Copier:
             if math.isfinite(value):
                 return value
             return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        if (kind is dict or kind is list) and not value:
+            return kind()
         identity = id(value)
         if identity in self._ancestors:
             return self._label("cycle")
@@ -113,20 +121,24 @@ class Copier:
                 copied["…"] = self._label(f"{len(mapping) - position:,} more keys")
                 break
             self._items_left -= 1
-            name = self.copy(key)
-            if type(name) is not str:
-                name = dumps(name).decode()
+            name = key if type(key) is str and "\0" not in key else self._name_of(key)
             while name in copied:
                 name += "'"
-            copied[name] = self.copy(item)
+            # Most values are text or nothing, and a call for each would double the cost of a copy.
+            is_ready = item is None or (type(item) is str and "\0" not in item)
+            copied[name] = item if is_ready else self.copy(item)
         return copied
+
+    def _name_of(self, key: Any) -> str:
+        name = self.copy(key)
+        return name if type(name) is str else dumps(name).decode()
 
     def _copy_list(self, items: Any) -> Any:
         if (
             self._on_messages
             and items
-            and isinstance(items[0], self._message_class)
-            and all(issubclass(kind, self._message_class) for kind in set(map(type, items)))
+            and _is_message_class(type(items[0]))
+            and all(map(_is_message_class, set(map(type, items))))
         ):
             return self._on_messages(list(items))
         copied = []
@@ -139,7 +151,7 @@ class Copier:
         return copied
 
     def _copy_object(self, value: Any) -> Any:
-        if self._on_messages and isinstance(value, self._message_class):
+        if self._on_messages and _is_message_class(type(value)):
             return self._on_messages([value])
         if isinstance(value, Wrapper | Enum):
             return self.copy(value.value)

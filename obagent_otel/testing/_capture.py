@@ -1,7 +1,7 @@
 """Keeps spans in memory."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from obagent_otel import _delivery
 from obagent_otel._recording.runs import page_url
@@ -32,7 +32,11 @@ class Capture:
 
     def open_spans(self) -> list[SpanData]:
         """The spans that are running, as a live page would show them."""
-        return [span.snapshot() for span in list(self._sink.open.values())]
+        snapshots = []
+        for span in list(self._sink.open.values()):
+            with suppress(ReferenceError):
+                snapshots.append(span.snapshot())
+        return snapshots
 
     def report(self, timeout_s: float = 5) -> str:
         """Each run's outline, and where to see it. It waits for forwarded spans to be delivered."""
