@@ -15,6 +15,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import RetryPolicy, Send
 
 from obagent_otel import configure, observe
+from obagent_otel._capture import pregel
 from obagent_otel.integrations.langgraph import graph_spec, wrap
 from obagent_otel.testing import ScriptedChatModel, tool_call
 from tests.support.graphs import QUESTION, State, add, adding_agent, calling, line, outline, says
@@ -360,3 +361,14 @@ def test_editing_a_node_of_a_wrapped_graph_is_a_new_version(seen):
 def test_wrap_refuses_a_builder():
     with pytest.raises(TypeError, match=r"builder\.compile\(\)"):
         wrap(StateGraph(State))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_nodes_are_still_captured_when_the_graph_s_own_frame_cannot_be_found(
+    seen, monkeypatch, way
+):
+    monkeypatch.setattr(pregel, "_MAX_FRAMES_ABOVE", 0)
+    with observe.run("a"):
+        WAYS[way](adding_agent())
+    assert seen.run.outline().splitlines() == ["a", *(f"  {step}" for step in AGENT_STEPS)]
+    assert seen.run.module("tools").slots and seen.run.module("tools").output

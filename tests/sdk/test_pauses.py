@@ -1,4 +1,7 @@
 import asyncio
+import json
+import subprocess
+import sys
 
 import pytest
 from langchain.agents import create_agent
@@ -43,7 +46,7 @@ def test_an_interrupt_is_a_pause_and_its_resume_joins_the_session(seen, caplog, 
     saver = InMemorySaver()
     results = []
     for given in (QUESTION, Command(resume=ANSWER)):
-        # Built anew, so that only the checkpoint carries over, as it would to another process.
+        # Built anew, so that only the checkpoint carries over.
         graph = PAUSING[place](saver)
         with observe.run("a"):
             run = graph.ainvoke if is_async else graph.invoke
@@ -58,6 +61,46 @@ def test_an_interrupt_is_a_pause_and_its_resume_joins_the_session(seen, caplog, 
     assert resumed.slots == resumed.module("graph").slots == {"resume": ANSWER}
     assert {span.attributes["session.id"] for span in seen.spans} == {"t1"}
     assert caplog.records == []
+
+
+ONE_LEG = """
+import json, pathlib, pickle, sys
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+from obagent_otel import observe, testing
+
+file, saver, given = pathlib.Path(sys.argv[1]), InMemorySaver(), {"messages": ["Refund it."]}
+if file.exists():
+    checkpoints, writes, blobs = pickle.loads(file.read_bytes())
+    saver.storage["t1"].update(checkpoints)
+    saver.writes.update(writes)
+    saver.blobs.update(blobs)
+    given = Command(resume="yes")
+builder = StateGraph(MessagesState).add_edge(START, "ask")
+builder.add_node("ask", lambda state: {"messages": [interrupt("May I?")]})
+with testing.capture() as seen, observe.run("a"):
+    builder.compile(checkpointer=saver).invoke(given, {"configurable": {"thread_id": "t1"}})
+file.write_bytes(pickle.dumps((dict(saver.storage["t1"]), dict(saver.writes), dict(saver.blobs))))
+node = seen.run.module("ask")
+print(json.dumps({
+    "run_id": seen.run.run_id,
+    "status": seen.run.status,
+    "slots": seen.run.slots,
+    "sessions": sorted({span.attributes["session.id"] for span in seen.spans}),
+    "state": [message["parts"][0]["content"] for message in node.slots["messages"]],
+}))
+"""
+
+
+def test_a_resume_in_a_new_process_joins_the_session_with_its_answer_as_input(tmp_path):
+    command = [sys.executable, "-c", ONE_LEG, tmp_path / "checkpoints"]
+    paused, resumed = (json.loads(subprocess.check_output(command)) for _ in range(2))
+    assert (paused["status"], resumed["status"]) == ("paused", "success")
+    assert paused["run_id"] != resumed["run_id"]
+    assert paused["sessions"] == resumed["sessions"] == ["t1"]
+    assert resumed["slots"] == {"resume": "yes"}
+    assert resumed["state"] == ["Refund it."]
 
 
 def test_a_run_that_resumes_its_own_pause_succeeds_and_keeps_its_session(seen):

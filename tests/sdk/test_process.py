@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from obagent_otel import _delivery, configure, observe
 from obagent_otel.testing import ScriptedChatModel
 from tests.support.graphs import line
+from tests.support.otlp_endpoint import HttpEndpoint
 
 
 def host(sampler=sampling.ALWAYS_ON):
@@ -43,6 +44,72 @@ def test_a_sampling_host_is_unchanged_and_all_our_runs_are_kept(seen):
     assert len(spans) == 2 * len(sampled) < 200
     assert [(int(run.span.trace_id, 16), int(run.span.parent_id, 16)) for run in seen.runs] == [
         (ids.trace_id, ids.span_id) for ids in requests
+    ]
+
+
+GLOBAL_HOST = """
+import json, random, sys
+from opentelemetry import propagate, trace
+from opentelemetry.sdk.trace import TracerProvider, sampling
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+exporter, provider = InMemorySpanExporter(), TracerProvider(sampling.ParentBasedTraceIdRatio(0.1))
+provider.add_span_processor(SimpleSpanProcessor(exporter))
+if sys.argv[1] != "after us":
+    trace.set_tracer_provider(provider)
+import obagent_otel
+from obagent_otel import observe
+
+is_traced = sys.argv[1] != "alone"
+if is_traced:
+    obagent_otel.configure(endpoint=sys.argv[2])
+    with observe.run("first"):
+        pass
+if sys.argv[1] == "after us":
+    trace.set_tracer_provider(provider)
+assert trace.get_tracer_provider() is provider
+tracer, headers = trace.get_tracer("host"), []
+
+def query():
+    propagate.inject(outgoing := {})
+    headers.append(outgoing["traceparent"])
+    tracer.start_span("query").end()
+
+# The host's ids, and so what it samples, are then the same in every process.
+random.seed(1)
+for _ in range(200):
+    with tracer.start_as_current_span("request"):
+        if is_traced:
+            with observe.run("a"), observe.module("m"):
+                query()
+        else:
+            query()
+assert not is_traced or obagent_otel.flush(60)
+spans = exporter.get_finished_spans()
+spans = [(span.name, span.context.span_id, span.parent and span.parent.span_id) for span in spans]
+print(json.dumps({"spans": spans, "headers": headers}))
+"""
+
+
+@pytest.mark.parametrize("when", ["before us", "after us"])
+def test_a_host_s_global_provider_works_as_it_does_without_us(tmp_path, when):
+    def host_process(*arguments):
+        command = [sys.executable, "-c", GLOBAL_HOST, *arguments]
+        return json.loads(subprocess.check_output(command, env={"OBAGENT_HOME": str(tmp_path)}))
+
+    endpoint = HttpEndpoint()
+    endpoint.start()
+    try:
+        beside_us = host_process(when, endpoint.url)
+    finally:
+        endpoint.stop()
+    alone = host_process("alone")
+    assert 0 < len(alone["spans"]) < 100
+    assert beside_us == alone
+    runs = [span for span in endpoint.spans if span.name == "a"]
+    assert [(run.trace_id.hex(), run.parent_span_id.hex()) for run in runs] == [
+        tuple(header.split("-")[1:3]) for header in alone["headers"]
     ]
 
 
