@@ -17,8 +17,8 @@ from tests.bench.figures import spread, table
 from tests.bench.tracers import OURS, OURS_IDLE, TRACERS, UNTRACED
 from tests.support.needs import ROOT
 
-ROUNDS = 21
 TEN_NODES = 0
+WARM_UP_TURNS = 50
 
 
 class CountingEndpoint(BaseHTTPRequestHandler):
@@ -66,20 +66,23 @@ class Contestant:
             )
         )
 
-    def measure(self, turns, runs):
+    def measure(self, turns, runs, *, bare=False):
+        """`bare` leaves out what the tracer wraps around a run, though not what it has patched."""
         self.endpoint.received_bytes = 0
-        print(turns, runs, file=self.process.stdin, flush=True)
-        answer = json.loads(self.process.stdout.readline())
+        print(json.dumps([turns, runs, bare]), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        assert line, f"the process of {self.name} has died"
+        answer = json.loads(line)
         sent_bytes = self.endpoint.received_bytes
         assert sent_bytes or self.name in (UNTRACED, OURS_IDLE), f"{self.name} sent nothing"
         return answer | {"kb": sent_bytes / runs / 1000}
 
 
-def interleaved(contestants, turns, runs, rounds=ROUNDS):
+def interleaved(contestants, turns, runs, rounds):
     """Each one's measurements, with what it added to the untraced run of the same round."""
     order, found = list(contestants), {contestant.name: [] for contestant in contestants}
     for contestant in order:
-        contestant.measure(turns, runs)
+        contestant.measure(min(turns, WARM_UP_TURNS), runs)
     for number in range(rounds):
         random.Random(number).shuffle(order)
         measured = {contestant.name: contestant.measure(turns, runs) for contestant in order}
@@ -96,41 +99,74 @@ def column(measurements, name):
     return [one[name] for one in measurements]
 
 
-def beside_the_peers(contestants, title, turns, runs):
-    found = interleaved(contestants, turns, runs)
+def median(measurements, name):
+    return statistics.median(column(measurements, name))
+
+
+def beside_the_peers(contestants, title, turns, runs, rounds):
+    found = interleaved(contestants, turns, runs, rounds)
     base = found.pop(UNTRACED)
     rows = [
         (
             name,
             spread(column(ones, "added_ms")),
             spread(column(ones, "added_share")),
-            f"{statistics.median(column(ones, 'kb')):,.0f}",
+            f"{median(ones, 'kb'):,.0f}",
         )
         for name, ones in found.items()
     ]
     title = f"{title}: untraced {spread(column(base, 'cpu_ms'))} ms"
     table(title, ("Tracer", "Added CPU, ms", "Added CPU, %", "Sent, kB"), rows)
+    ours = found.pop(OURS)
+    cpu, size = (
+        median(ours, name) / min(median(ones, name) for ones in found.values())
+        for name in ("added_ms", "kb")
+    )
+    print(
+        f"\nWe add {cpu:.2f} of the least CPU that a peer adds, and send {size:.2f} of the bytes."
+    )
 
 
 def as_loops_grow(contestants):
     rows = []
-    for turns, rounds in ((50, 11), (150, 7), (500, 5)):
+    for turns, rounds in ((50, 15), (150, 7), (500, 7)):
         ones = interleaved(contestants, turns, 1, rounds)[OURS]
-        kb = statistics.median(column(ones, "kb"))
+        kb = median(ones, "kb")
         rows.append((turns, spread(column(ones, "added_share")), f"{kb:,.0f}", f"{kb / turns:.2f}"))
     table("Longer loops", ("Turns", "Added CPU, %", "Sent, kB", "kB a turn"), rows)
 
 
+def with_no_endpoint(idle, blocks=11, runs_a_block=30):
+    """Two processes differ by more than what is looked for here, so one alternates run by run.
+
+    With no endpoint we patch and hook nothing, which makes a bare run in it an untraced one.
+    """
+    base, control = "bare", "bare again, to show the noise"
+    order, shuffle = [base, OURS_IDLE, control], random.Random(0).shuffle
+
+    def added_shares():
+        shuffle(order)
+        ms = {name: idle.measure(TEN_NODES, 1, bare=name != OURS_IDLE)["cpu_ms"] for name in order}
+        return {name: 100 * (ms[name] / ms[base] - 1) for name in order}
+
+    idle.measure(TEN_NODES, runs_a_block)
+    found = [[added_shares() for _ in range(runs_a_block)] for _ in range(blocks)]
+    rows = [(name, spread([median(one, name) for one in found])) for name in (OURS_IDLE, control)]
+    table("Ten nodes with no endpoint", ("Run", "Added CPU, %"), rows)
+
+
 def over_many_runs(ours):
-    resident = [ours.measure(TEN_NODES, 1000)["resident_mib"] for _ in range(10)]
+    resident = [ours.measure(1, 1000)["resident_mib"] for _ in range(10)]
     rows = [(f"{runs:,}", f"{resident[runs // 1000 - 1]:.1f}") for runs in (1000, 5000, 10_000)]
-    table("Memory", ("After runs of ten nodes", "Resident, MiB"), rows)
+    table("Memory", ("After runs of one turn and an answer", "Resident, MiB"), rows)
 
 
 def main():
     with ExitStack() as stack:
         everyone = {name: Contestant(name, stack) for name in TRACERS}
-        beside_the_peers(everyone.values(), "Ten nodes", TEN_NODES, runs=25)
-        beside_the_peers(everyone.values(), "A tool loop of 50 turns", 50, runs=1)
+        idle, fresh = everyone.pop(OURS_IDLE), Contestant(OURS, stack)
+        beside_the_peers(everyone.values(), "Ten nodes", TEN_NODES, runs=10, rounds=15)
+        beside_the_peers(everyone.values(), "A tool loop of 50 turns", 50, runs=1, rounds=15)
         as_loops_grow([everyone[UNTRACED], everyone[OURS]])
-        over_many_runs(Contestant(OURS, stack))
+        with_no_endpoint(idle)
+        over_many_runs(fresh)

@@ -1,4 +1,4 @@
-"""One tracer in a process of its own. It answers each line `TURNS RUNS` with what that cost."""
+"""One tracer in a process of its own. It answers each line of JSON with what those runs cost."""
 
 import functools
 import json
@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from tests.bench import workloads
-from tests.bench.tracers import TRACERS
+from tests.bench.tracers import TRACERS, Tracing
 
 
 def resident_mib():
@@ -15,10 +15,11 @@ def resident_mib():
     return pages * 4 / 1024
 
 
-tracing = TRACERS[sys.argv[1]].start(sys.argv[2])
+switched_on = TRACERS[sys.argv[1]].start(sys.argv[2])
 build = functools.cache(workloads.build)
 for line in sys.stdin:
-    turns, runs = map(int, line.split())
+    turns, runs, is_bare = json.loads(line)
+    tracing = Tracing() if is_bare else switched_on
     workload = build(turns)
     # Every thread of the process counts, so export is included.
     started_s = time.process_time()
