@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
-from typing import Any, BinaryIO, Final
+from typing import Any, BinaryIO, Final, NamedTuple
 
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._progress import counted
@@ -24,8 +24,12 @@ _ID_DIGITS: Final = {"run_id": 32, "inst_id": 16, "node_id": 16}
 # By a heading's letters alone, so that `Run ID` and `runId` are `run_id`.
 _COLUMNS: Final = {
     **{name.replace("_", ""): name for name in (*_ID_DIGITS, *Statement._fields)},
-    **{"instanceid": "inst_id", "comment": "text"},
+    "instanceid": "inst_id",
+    "comment": "text",
 }
+_ON_ENCODINGS: Final = (
+    'Save it as "CSV UTF-8", or name its encoding: --encoding utf-16, cp1252 or gb18030, say.'
+)
 _TRUTHS: Final = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER: Final = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
 _READS_TWO_WAYS: Final = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
@@ -34,17 +38,20 @@ _READS_TWO_WAYS: Final = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _Row = tuple[str, dict[str, Any] | str]
 
 
+class _Header(NamedTuple):
+    headings: list[str]
+    number: int
+    delimiter: str
+    lines_below: Iterator[str]
+
+
 def read_annotations(
     file: BinaryIO, encoding: str, decimal: str | None, defaults: dict[str, str]
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """The annotations, and notes on what was passed over. Raises `CannotRun` for any bad row."""
     text = _text(file, encoding)
     ignored: dict[str, None] = {}
-    if text.lstrip().startswith(("{", "[")):
-        rows, usual_mark = _json_rows(text, ignored), "."
-    else:
-        delimiter = _delimiter(text)
-        rows, usual_mark = _csv_rows(text, delimiter, ignored), "." if delimiter == "," else None
+    rows, usual_mark = _rows(text, ignored)
     annotations, faults, unrated = [], [], 0
     for place, cells in rows:
         try:
@@ -73,7 +80,7 @@ def read_annotations(
 
 
 def read_score(value: Any, decimal: str | None, usual_mark: str | None = ".") -> float | None:
-    """Raises ValueError. `usual_mark` is the mark that needs no `decimal` in a number like 1.250."""
+    """Raises ValueError. In a number like 1.250, only `usual_mark` needs no `decimal`."""
     if isinstance(value, int | float):
         value = str(value)
         decimal = "."
@@ -104,13 +111,25 @@ def _text(file: BinaryIO, encoding: str) -> str:
     except LookupError:
         raise CannotRun(f"{encoding!r} is not an encoding.") from None
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise CannotRun(
-            f'The file is not {encoding} text. Save it as "CSV UTF-8", or name its encoding: '
-            "--encoding utf-16, cp1252 or gb18030, for example."
-        )
+        raise CannotRun(f"The file is not {encoding} text. {_ON_ENCODINGS}") from None
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise CannotRun(f"Line {line} has a NUL character, which no text has. {_ON_ENCODINGS}")
     return text.removeprefix("\ufeff")
+
+
+def _rows(text: str, ignored: dict[str, None]) -> tuple[Iterator[_Row], str | None]:
+    """Also the decimal mark that such a file is sure to have, if there is one."""
+    if not text.lstrip().startswith("{") and (header := _header(text)):
+        return _csv_rows(header, ignored), "." if header.delimiter == "," else None
+    if text.lstrip().startswith("["):
+        raise CannotRun("The file is a JSON array. JSON Lines has one object a line: jq -c '.[]'")
+    if text.lstrip().startswith("{") or "\n{" in text:
+        return _json_rows(text, ignored), "."
+    raise CannotRun(
+        "The file has no header row. It needs the column run_id, and score or text; it may have "
+        "inst_id, node_id, name, source and author."
+    )
 
 
 def _annotation(
@@ -166,8 +185,6 @@ def _columns(headings: list[str], ignored: dict[str, None]) -> list[str | None]:
 
 
 def _json_rows(text: str, ignored: dict[str, None]) -> Iterator[_Row]:
-    if text.lstrip().startswith("["):
-        raise CannotRun("The file is a JSON array. JSON Lines has one object a line: jq -c '.[]'")
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
@@ -187,41 +204,30 @@ def _json_rows(text: str, ignored: dict[str, None]) -> Iterator[_Row]:
             )
 
 
-def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+def _header(text: str) -> _Header | None:
+    """The first row that names columns, under whichever delimiter makes one of it."""
     csv.field_size_limit(_MAX_FILE_BYTES)
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _is_header(record: list[str]) -> bool:
-    return "run_id" in map(_column, record) and len([*filter(None, map(_column, record))]) > 1
-
-
-def _delimiter(text: str) -> str:
-    """The one under which a header shows, whatever title rows are above it."""
     for delimiter in ",;\t|":
-        if any(map(_is_header, islice(_records(text, delimiter, strict=False), _TITLE_ROWS))):
-            return delimiter
-    raise CannotRun(
-        "The file has no header row. It needs the column run_id, and score or text; it may have "
-        "inst_id, node_id, name, source and author."
-    )
+        lines = io.StringIO(text, newline="")
+        records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for number, record in enumerate(islice(records, _TITLE_ROWS), 1):
+            known = set(map(_column, record)) - {None}
+            if "run_id" in known and len(known) > 1:
+                return _Header(record, number, delimiter, lines)
+    return None
 
 
-def _csv_rows(text: str, delimiter: str, ignored: dict[str, None]) -> Iterator[_Row]:
+def _csv_rows(header: _Header, ignored: dict[str, None]) -> Iterator[_Row]:
     """Rows are numbered as a spreadsheet shows them."""
-    header: list[str] = []
-    columns: list[str | None] = []
-    number = 0
+    headings, number, delimiter, lines = header
+    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        for number, record in enumerate(_records(text, delimiter, strict=True), 1):
-            if not header:
-                if _is_header(record):
-                    header, columns = record, _columns(record, ignored)
-            elif "".join(record[len(header) :]).strip():
+        columns = _columns(headings, ignored)
+        for number, record in enumerate(records, header.number + 1):
+            if "".join(record[len(headings) :]).strip():
                 why = f"it has more cells than the header. Quote a cell that holds {delimiter!r}"
                 yield f"row {number}", why
-            elif "".join(record).strip() and record != header:
+            elif "".join(record).strip() and record != headings:
                 yield f"row {number}", {c: v for c, v in zip(columns, record, strict=False) if c}
     except csv.Error as error:
         yield f"row {number + 1}", f"a quotation mark is open or out of place ({error})"

@@ -38,6 +38,22 @@ def test_a_trace_split_between_two_collectors_is_one_run(clickhouse, collector, 
     wait_for(lambda: console.sql(query) == [{"inst_id": module.id}])
 
 
+def test_the_console_alone_stores_annotations_and_by_default_asks_no_model(collector, console):
+    trace = Trace()
+    call = trace.llm(trace.root())
+    collector.send(trace.request())
+    annotation = {"run_id": trace.id, "node_id": call.id, "name": "correct", "score": 1}
+    assert (
+        console.request("POST", "/api/annotations", json={"annotations": [annotation]}).status
+        == 200
+    )
+    query = f"SELECT module_key, score FROM oa_annotation WHERE run_id = '{trace.id}'"
+    assert console.sql(query) == [{"module_key": "acme.support", "score": 1}]
+    refusal = console.request("POST", f"/api/runs/{trace.id}/calls/{call.id}/explain", json={})
+    assert refusal.status == 403 and b"--allow-explain" in refusal.data
+    assert b"Ask with your own key" in console.request("GET", f"/runs/{trace.id}").data
+
+
 def test_each_half_does_only_its_own_job(collector, console):
     answer = console.request("POST", "/v1/traces", body=run_bytes(new_id()), headers=PROTOBUF)
     assert answer.status == 404 and b"obagent collector" in answer.data

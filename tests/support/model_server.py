@@ -10,6 +10,7 @@ class ModelServer:
 
     def __init__(self):
         self.requests = []
+        self.headers = []
         self._answers = []
         server = self
 
@@ -17,6 +18,7 @@ class ModelServer:
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["content-length"])))
                 server.requests.append(request)
+                server.headers.append(self.headers)
                 status, answer = server._answers.pop(0)(request)
                 streamed = isinstance(answer, str)
                 body = (answer if streamed else json.dumps(answer)).encode()
@@ -59,10 +61,12 @@ class ModelServer:
     def fail(self, status):
         self._answers.append(lambda request: (status, {"error": {"message": "scripted failure"}}))
 
-    def openai(self, text, usage=None):
+    def openai(self, text, usage=None, **fields):
+        """`fields` are more of the message's, such as `tool_calls`."""
+
         def answer(request):
             head = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o-2024-08-06"}
-            message = {"role": "assistant", "content": text}
+            message = {"role": "assistant", "content": text, **fields}
             if not request.get("stream"):
                 choice = {"index": 0, "message": message, "finish_reason": "stop"}
                 return 200, head | {"choices": [choice], "usage": usage}
@@ -75,6 +79,13 @@ class ModelServer:
             return 200, events + "data: [DONE]\n\n"
 
         self._answers.append(answer)
+
+    def openai_response(self, text, *items):
+        """An answer of the Responses API, not streamed. `items` come before the message."""
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        message = {"type": "message", "id": "msg_1", "role": "assistant", "content": content}
+        head = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-4o"}
+        self._answers.append(lambda request: (200, head | {"output": [*items, message]}))
 
     def anthropic(self, blocks, usage):
         """Only text blocks can be streamed."""

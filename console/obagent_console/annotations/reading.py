@@ -52,7 +52,8 @@ def read_queue(store: Store, module_key: str, version: str, name: str, after: st
     [row] = store.query(
         f"""
         WITH (trace_id, inst_id) GLOBAL IN (
-            SELECT trace_id, span_id FROM oa_annotation WHERE name = {{name:String}} AND {_BY_PERSON}
+            SELECT trace_id, span_id FROM oa_annotation
+            WHERE name = {{name:String}} AND {_BY_PERSON}
         ) AS is_rated
         SELECT count() AS instances, countIf(is_rated) AS rated,
             argMaxIf(run_id, {place}, {is_next}) AS next_run_id,

@@ -83,10 +83,17 @@ def list_(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
     """Oldest first. An instance's include those on its flow nodes."""
+    run = None if run_id is None else runs.find(run_id)
     given = {
-        **(runs.find(run_id)._asdict() if run_id is not None else {}),
-        **{"inst_id": inst_id, "node_id": node_id, "module_key": module_key},
-        **{"fingerprint": fingerprint, "name": name, "source": source, "author": author},
+        "trace_id": run.trace_id if run else None,
+        "run_id": run.run_id if run else None,
+        "inst_id": inst_id,
+        "node_id": node_id,
+        "module_key": module_key,
+        "fingerprint": fingerprint,
+        "name": name,
+        "source": source,
+        "author": author,
     }
     equal_to = {column: value for column, value in given.items() if value is not None}
     found = list_annotations(store, equal_to, limit + 1, offset)

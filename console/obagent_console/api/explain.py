@@ -31,7 +31,7 @@ class Explained:
 
 @router.get("", response_model=Call, summary="Read a model call for replay")
 def call(runs: TheRuns, run_id: str, node_id: str) -> Response:
-    """Its whole context, tools and reply. What is masked, cut or missing is 409, with the reason."""
+    """Its whole context, tools and reply. What is masked, cut or missing is 409, and says so."""
     return ExactJSON(exact_call(runs.load(run_id), node_id))
 
 

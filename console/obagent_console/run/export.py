@@ -11,7 +11,16 @@ from markupsafe import Markup
 from obagent_console.web.middleware import MEDIA_POLICY
 from obagent_console.web.templating import STATIC, STYLESHEETS
 
-RUN_STYLESHEETS: Final = ("run", "outline", "board", "card", "structure", "diff", "timeline", "annotations")
+RUN_STYLESHEETS: Final = (
+    "run",
+    "outline",
+    "board",
+    "card",
+    "structure",
+    "diff",
+    "timeline",
+    "annotations",
+)
 # Each after those that it imports. Their top-level names must differ, since they become one.
 _SCRIPTS: Final = ("dom", "copy", "keys", "preferences", "times", "run/selection", "run/file")
 _IMPORT: Final = re.compile(r'^import [^;]*";$', re.MULTILINE)

@@ -86,6 +86,12 @@ function start(bar) {
   addEventListener("pageshow", (event) => event.persisted && location.reload());
 
   field(bar, "author").value = kept("author");
+  // Rating again replaces the annotation, and must not wipe its reason.
+  for (const button of all("#board > .box > .card > .card-notes [data-edit-annotation]")) {
+    const said = JSON.parse(button.dataset.editAnnotation ?? "{}");
+    const isOwn = said.source === "person" && said.author === kept("author");
+    if (isOwn && said.name === name) field(bar, "text").value = said.text;
+  }
   showScale(kept(`scale.${name}`) || "binary");
   showProgress();
 }
