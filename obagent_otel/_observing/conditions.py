@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import NoneType, UnionType
 from typing import Any, TypeAlias
 
+from obagent_otel._observing.lookalikes import refuse_from_ag2
+
 
 class Condition(ABC):
     """A test of an event. Subclass it and define `__call__` for one of your own."""
@@ -68,11 +70,7 @@ def as_condition(given: Filter | None) -> Condition:
     if isinstance(given, tuple):
         members = [as_condition(member) for member in given]
         return _Test(lambda event: any(member(event) for member in members))
-    if isinstance(given, type) and given.__module__.startswith("ag2."):
-        raise TypeError(
-            f"This is AG2's own {given.__name__}, which would never match. "
-            "Import the event from obagent_otel.events."
-        )
+    refuse_from_ag2(given, "events")
     if isinstance(given, type | UnionType):
         return _Test(lambda event: isinstance(event, given))
     raise TypeError(

@@ -10,7 +10,7 @@ import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent import futures
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,13 +19,22 @@ from obagent_otel._guard import log
 from obagent_otel._observing import loops
 from obagent_otel._observing.conditions import EVERYTHING, Condition
 from obagent_otel._observing.context import Context
-from obagent_otel._observing.events import BaseEvent, ModelRequest, ObserverAlert, ToolCallEvent
+from obagent_otel._observing.eager_tasks import start_now
+from obagent_otel._observing.events import (
+    BaseEvent,
+    HaltEvent,
+    ModelRequest,
+    ObserverAlert,
+    ToolCallEvent,
+    alerts_in,
+)
 from obagent_otel._observing.injection import Callback
 from obagent_otel._observing.loops import Home, Pending
 from obagent_otel._recording import process
 from obagent_otel._recording.endings import is_directive
 
 if TYPE_CHECKING:
+    from obagent_otel._observing.observers import Observer, Stack
     from obagent_otel._observing.streams import MemoryStream, Stream
 
 # An observer hears what it sent, but not what it sent on hearing that, or it might never stop.
@@ -73,6 +82,17 @@ class Place:
     def listeners(self) -> list[Listener]:
         return list(self.stream._listeners.values())
 
+    @property
+    def is_halted(self) -> bool:
+        return False
+
+    def register(self, observer: "Observer", stack: "Stack", context: Context) -> None:
+        try:
+            observer.register(stack, context)
+        except Exception as error:
+            name = getattr(observer, "name", type(observer).__name__)
+            self.report(name, error, halts=getattr(observer, "fail_closed", False))
+
     def stamp(self, event: BaseEvent) -> None:
         """Names the run and the module on the event."""
 
@@ -81,6 +101,9 @@ class Place:
 
     def passed(self, event: BaseEvent) -> None:
         """Learns of an event that the interrupters have let through."""
+
+    def delivered(self, event: BaseEvent) -> None:
+        """Learns that an event has been to every listener."""
 
     def sequel(self, event: BaseEvent) -> BaseEvent | None:
         """The event that must follow this one's delivery, if any."""
@@ -114,7 +137,7 @@ class Place:
         if loops.running_loop() is None:
             loops.run_unsuspended(Round(Pace.BLOCK).run(letter))
             return Pending()
-        task = loops.start_now(Round(Pace.AWAIT).run(letter))[1]
+        task = start_now(Round(Pace.AWAIT).run(letter))[1]
         if task is not None:
             self.left_running(task)
         return Pending(task)
@@ -158,6 +181,7 @@ class Round:
         self._pace = pace
         self._is_open = is_open
         self._letters: deque[_Letter] = deque()
+        self._cancellation: asyncio.CancelledError | None = None
 
     def queue(self, letter: _Letter) -> bool:
         """False if the round is over, as for a task that a callback left behind."""
@@ -181,6 +205,8 @@ class Round:
                 await self._deliver(letter)
         finally:
             self._is_open = False
+        if self._cancellation is not None:
+            raise self._cancellation
         return Outcome(passed, sent)
 
     async def _deliver(self, letter: _Letter) -> BaseEvent | None:
@@ -198,6 +224,7 @@ class Round:
                 if not listener.interrupt:
                     for payload in self._select(place, listener, event):
                         await self.hear(place, listener, payload, causes)
+        place.delivered(original)
         if (sequel := place.sequel(original) or (event and place.sequel(event))) is not None:
             self._letters.append(_Letter(place, sequel, ()))
         return decided
@@ -242,7 +269,7 @@ class Round:
         token = in_callback.set(_Hearing(self, (*causes, listener)))
         try:
             if self._pace is Pace.AWAIT and listener.sync_to_thread and not callback.is_async:
-                answer = await asyncio.to_thread(callback, payload, context)
+                answer = await _in_thread(callback, payload, context)
             else:
                 answer = callback(payload, context)
             if isinstance(answer, Pending) or not inspect.isawaitable(answer):
@@ -252,10 +279,15 @@ class Round:
                 return await rest
             if self._pace is Pace.BLOCK:
                 return _wait_for(place.home, rest, payload)
-            answer, task = loops.start_now(rest)
+            answer, task = start_now(rest)
             if task is None:
                 return answer
             place.left_running(task)
+        except asyncio.CancelledError as cancellation:
+            # The halt itself cancels this task, by failing a parallel call, and must still be told.
+            if self._pace is not Pace.AWAIT or not place.is_halted:
+                raise
+            self._cancellation = cancellation
         except Exception as error:
             if _pauses_call(error, payload):
                 raise
@@ -278,9 +310,10 @@ class Round:
             return _NO_ANSWER
 
     def _answered(self, place: Place, listener: Listener, payload: Any, answer: Any) -> Any:
-        is_replacement = listener.interrupt and isinstance(payload, ObserverAlert)
-        if isinstance(answer, ObserverAlert) and answer is not payload and not is_replacement:
-            place.send(answer)
+        is_replacement = listener.interrupt and isinstance(payload, ObserverAlert | HaltEvent)
+        if answer is not payload and not is_replacement and (alerts := alerts_in(answer)):
+            for alert in alerts:
+                place.send(alert)
             return _NO_ANSWER
         return None if isinstance(answer, Pending) else answer
 
@@ -299,6 +332,14 @@ def _snapshot(event: BaseEvent) -> BaseEvent:
         if isinstance(value, list):
             setattr(snapshot, name, copy.copy(value))
     return snapshot
+
+
+def _in_thread(callback: Callback, payload: Any, context: Context) -> Awaitable[Any]:
+    """Unlike `asyncio.to_thread`, it makes the call even if the task is cancelled first."""
+    loop = asyncio.get_running_loop()
+    return asyncio.shield(
+        loop.run_in_executor(None, copy_context().run, callback, payload, context)
+    )
 
 
 def _wait_for(home: Home, work: Coroutine[Any, Any, Any], payload: Any) -> Any:

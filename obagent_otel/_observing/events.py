@@ -1,7 +1,9 @@
 """What happens in a run, as typed events."""
 
 import dataclasses
+import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Self, dataclass_transform
@@ -9,29 +11,45 @@ from typing import Any, Self, dataclass_transform
 import orjson
 
 from obagent_otel._observing.conditions import Condition, FieldOf, Filter, as_condition
+from obagent_otel._observing.lookalikes import refuse_from_ag2
 from obagent_otel._recording import process
 from obagent_otel._recording.endings import describe
 from obagent_otel._recording.values import Copier, dumps
 from obagent_semconv import json_text
+from obagent_semconv.text import well_formed
 
 
 def json_of(value: Any) -> str:
     """Any value as JSON text, with non-ASCII characters and slashes as they are."""
-    try:
-        # Whole, where the recorded form is cut: a guard must see all that the tool will get.
+    # Whole, where the recorded form is cut: a guard must see all that the tool will get.
+    with suppress(TypeError):
         return orjson.dumps(value, default=Copier().copy).decode()
-    except TypeError:
-        return dumps(Copier().copy(value)).decode()
+    # What orjson refuses and a model can still write: a huge integer, a lone surrogate, depth.
+    with suppress(TypeError, ValueError, RecursionError):
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=Copier().copy)
+        return well_formed(text)
+    return dumps(Copier().copy(value)).decode()
 
 
 class _Field:
     """On the class it builds a filter. An event's own value hides it."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, declared: "dataclasses.Field[Any]") -> None:
+        self._declared = declared
 
-    def __get__(self, event: object, kind: type) -> FieldOf:
-        return FieldOf(kind, self._name)
+    def __get__(self, event: object, kind: type) -> Any:
+        if "__dataclass_fields__" not in vars(kind):
+            # A subclass declares the field again, and `dataclass` is asking for its default.
+            return self._declared.default
+        return FieldOf(kind, self._declared.name)
+
+
+class _Derived(property):
+    """A property that builds a filter on the class, as a field does."""
+
+    def __get__(self, event: object, kind: type | None = None) -> Any:
+        assert self.fget is not None and kind is not None
+        return FieldOf(kind, self.fget.__name__) if event is None else self.fget(event)
 
 
 @dataclass_transform(field_specifiers=(field,))
@@ -41,7 +59,7 @@ class _EventType(type):
     def __init__(cls, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for each in dataclasses.fields(dataclass(cls)):  # type: ignore[arg-type]
-            setattr(cls, each.name, _Field(each.name))
+            setattr(cls, each.name, _Field(each))
 
     def __or__(cls, other: Any) -> Any:
         if isinstance(other, _EventType | Condition):
@@ -143,7 +161,7 @@ class ToolResultEvent(BaseEvent):
         is_bare = name == "result" and not isinstance(value, ToolResult)
         super().__setattr__(name, ToolResult(value) if is_bare else value)
 
-    @property
+    @_Derived
     def content(self) -> str:
         return str(self.result)
 
@@ -178,7 +196,7 @@ class ModelRequest(BaseEvent):
     messages: list[Any] = field(default_factory=list, repr=False)
     model: str = ""
 
-    @property
+    @_Derived
     def content(self) -> str:
         return "\n".join(part.content for part in self.parts)
 
@@ -257,6 +275,15 @@ class HaltEvent(BaseEvent):
     reason: str
     source: str = ""
     alerts: list[ObserverAlert] = field(default_factory=list)
+
+
+def alerts_in(answer: object) -> list[ObserverAlert | HaltEvent]:
+    """The alerts that a callback returned, singly or in a list. Any other value holds none."""
+    given = answer if isinstance(answer, list | tuple) else [answer]
+    for each in given:
+        if type(each).__name__ in (ObserverAlert.__name__, HaltEvent.__name__):
+            refuse_from_ag2(each, "events")
+    return [each for each in given if isinstance(each, ObserverAlert | HaltEvent)]
 
 
 def is_fatal(event: object) -> bool:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from obagent_otel._observing.events import ObserverAlert
+from obagent_otel._observing.events import HaltEvent, ObserverAlert, Severity
+
+_FATAL = "FATAL: "
 
 
 class Halted(Exception):
@@ -23,4 +25,8 @@ class HaltSignal(BaseException):
 
 
 def reason_of(alert: ObserverAlert) -> str:
-    return f"FATAL: {alert.message}"
+    return f"{_FATAL}{alert.message}"
+
+
+def alert_of(halt: HaltEvent) -> ObserverAlert:
+    return ObserverAlert(halt.source, Severity.FATAL, halt.reason.removeprefix(_FATAL))

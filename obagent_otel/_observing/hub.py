@@ -5,6 +5,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping
+from concurrent import futures
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -29,6 +30,9 @@ from obagent_otel._recording.endings import Ending
 from obagent_otel._recording.frames import Frame
 from obagent_otel._recording.modules import ModuleFrame
 from obagent_otel._recording.roots import RootFrame
+
+# How long the end of an async run waits for a parallel call to finish telling of the halt.
+_TELLING_LIMIT_S = 5.0
 
 # While there is none, LangChain's callbacks go straight to recording.
 living: "weakref.WeakSet[Hub]" = weakref.WeakSet()
@@ -82,6 +86,7 @@ class Hub:
         self.unshown = Unshown()
         self.usage = Usage()
         self.fatal: ObserverAlert | None = None
+        self.halt_heard: futures.Future[None] = futures.Future()
         # Whether the halt has become a reply, so that the program may go on without its calls.
         self.has_replied = False
         self.left_running: set[asyncio.Task[Any]] = set()
@@ -180,6 +185,8 @@ class Hub:
     async def complete(self, frame: ModuleFrame, ending: Ending) -> None:
         """The first half of `ending`, for `async with`, which can wait for async callbacks."""
         await self.settle()
+        if frame is self.top and self.fatal is not None and not self.halt_heard.done():
+            await asyncio.wait([asyncio.wrap_future(self.halt_heard)], timeout=_TELLING_LIMIT_S)
         if frame.ending is None and (event := self._completion(frame, ending)) is not None:
             await Site(self, frame).emit(event, Pace.AWAIT)
 

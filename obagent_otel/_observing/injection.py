@@ -6,12 +6,11 @@ import typing
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from obagent_otel._observing.context import Context
+from obagent_otel._observing.lookalikes import refuse_from_ag2
 from obagent_otel._observing.loops import run_unsuspended
-
-if TYPE_CHECKING:
-    from obagent_otel._observing.context import Context
 
 
 class _Lookup:
@@ -28,7 +27,7 @@ class _Lookup:
         self._default = default
         self._default_factory = default_factory
 
-    def _find(self, context: "Context", parameter: inspect.Parameter) -> Any:
+    def _find(self, context: Context, parameter: inspect.Parameter) -> Any:
         values, key = getattr(context, self._argument), self._key or parameter.name
         if key in values:
             return values[key]
@@ -98,21 +97,21 @@ class Callback:
             )
         )
 
-    def __call__(self, payload: Any, context: "Context") -> Any:
+    def __call__(self, payload: Any, context: Context) -> Any:
         """The result, which is awaitable if anything on the way to it is async."""
         if self.is_async:
             return self._call_async(payload, context)
         with ExitStack() as stack:
             return run_unsuspended(self._call(payload, context, stack, {}))
 
-    async def _call_async(self, payload: Any, context: "Context") -> Any:
+    async def _call_async(self, payload: Any, context: Context) -> Any:
         async with AsyncExitStack() as stack:
             return await self._call(payload, context, stack, {})
 
     async def _call(
         self,
         payload: Any,
-        context: "Context",
+        context: Context,
         stack: ExitStack | AsyncExitStack,
         cache: dict[Any, Any],
     ) -> Any:
@@ -173,18 +172,21 @@ def _needs_of(function: Callable[..., Any], name: str) -> list[_Need]:
 
 def _marked_source(
     function: Callable[..., Any], parameter: inspect.Parameter
-) -> "_Lookup | Depends | str | None":
-    from obagent_otel._observing.context import Context
-
+) -> _Lookup | Depends | str | None:
     annotation = parameter.annotation
     if isinstance(annotation, str):
         annotation = _evaluated(function, annotation)
-    markers = typing.get_args(annotation)[1:] if typing.get_origin(annotation) is Annotated else ()
+    markers: list[Any] = []
+    if typing.get_origin(annotation) is Annotated:
+        annotation, *markers = typing.get_args(annotation)
     for marker in (*markers, parameter.default):
         if isinstance(marker, _Lookup | Depends):
             return marker
+        # AG2's `Context` is a marker too, and its place alone gets it ours.
+        if type(marker).__name__ in (Inject.__name__, Variable.__name__):
+            refuse_from_ag2(marker, "observers")
     is_named_so = annotation is parameter.empty and parameter.name in ("ctx", "context")
-    return _CONTEXT if annotation is Context or is_named_so else None
+    return _CONTEXT if annotation in (Context, Context | None) or is_named_so else None
 
 
 class _Unknown:
@@ -203,8 +205,6 @@ class _Unknown:
 
 def _evaluated(function: Callable[..., Any], annotation: str) -> Any:
     """One annotation that was written as text. `get_type_hints` would fail for all at once."""
-    from obagent_otel._observing.context import Context
-
     inner = inspect.unwrap(getattr(function, "func", function))
     names = getattr(inner, "__globals__", None) or getattr(type(inner).__call__, "__globals__", {})
     ours = {kind.__name__: kind for kind in (Context, Inject, Variable, Depends)}

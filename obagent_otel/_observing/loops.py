@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Coroutine, Generator
 from concurrent import futures
-from contextvars import copy_context
 from typing import Any, TypeVar, cast
 
 Result = TypeVar("Result")
@@ -20,8 +19,6 @@ BLOCKED_LIMIT_S = 60.0
 
 _side_loop: asyncio.AbstractEventLoop | None = None
 _side_lock = threading.Lock()
-# A loop keeps only weak references to its tasks.
-_tasks: set["asyncio.Task[Any]"] = set()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -142,65 +139,6 @@ def _our_loop() -> asyncio.AbstractEventLoop:
                 target=_side_loop.run_forever, name="obagent-callbacks", daemon=True
             ).start()
         return _side_loop
-
-
-class _Begun(Coroutine[Any, Any, Any]):
-    """A coroutine whose first step is taken before its task takes over."""
-
-    def __init__(self, work: Coroutine[Any, Any, Any]) -> None:
-        self._work = work
-        self._first: list[Any] = []
-        self.end: BaseException | None = None
-
-    def step(self) -> None:
-        try:
-            self._first.append(self._work.send(None))
-        except BaseException as end:
-            self.end = end
-
-    def send(self, value: Any) -> Any:
-        if self.end is not None:
-            raise StopIteration
-        return self._first.pop() if self._first else self._work.send(value)
-
-    def throw(self, *error: Any) -> Any:
-        self._first.clear()
-        if self.end is not None:
-            raise StopIteration
-        return self._work.throw(*error)
-
-    def close(self) -> None:
-        self._work.close()
-
-    def __await__(self) -> Generator[Any, Any, Any]:
-        raise TypeError("Only its task may run it.")
-
-
-def start_now(work: Coroutine[Any, Any, Any]) -> "tuple[Any, asyncio.Task[Any] | None]":
-    """Runs the work on this thread's loop up to its first wait: its result, or the task it is in.
-
-    This is `eager_start`, which Python 3.11 lacks. The task is current from the first step, since
-    timeouts and cancel scopes attach themselves to it.
-    """
-    loop, context, begun = asyncio.get_running_loop(), copy_context(), _Begun(work)
-    outer = asyncio.current_task(loop)
-    task = asyncio.Task(begun, loop=loop, context=context)
-    if outer is not None:
-        asyncio._leave_task(loop, outer)
-    asyncio._enter_task(loop, task)
-    try:
-        context.run(begun.step)
-    finally:
-        asyncio._leave_task(loop, task)
-        if outer is not None:
-            asyncio._enter_task(loop, outer)
-    if isinstance(begun.end, StopIteration):
-        return begun.end.value, None
-    if begun.end is not None:
-        raise begun.end
-    _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
-    return None, task
 
 
 def _after_fork() -> None:

@@ -10,8 +10,9 @@ from typing import Any, Protocol, overload
 from obagent_otel._observing.conditions import Condition, Filter, as_condition
 from obagent_otel._observing.context import Context
 from obagent_otel._observing.delivery import Listener
-from obagent_otel._observing.events import ObserverAlert
+from obagent_otel._observing.events import alerts_in
 from obagent_otel._observing.injection import Callback
+from obagent_otel._observing.lookalikes import refuse_from_ag2
 from obagent_otel._observing.watches import Watch
 from obagent_otel._observing.windows import Window
 from obagent_otel._recording import process
@@ -79,6 +80,7 @@ def observer(
     it halts the run. In an async program a sync function runs in a thread, unless `sync_to_thread`
     is off.
     """
+    refuse_from_ag2(condition, "events")
     if callable(condition) and not isinstance(condition, type | Condition):
         raise TypeError(
             "observer takes a filter first, and got a function. Write @observer(ToolCallEvent), "
@@ -108,6 +110,7 @@ class BaseObserver(ABC):
     def __init__(
         self, name: str, watch: Watch, *, fail_closed: bool | None = None, across_runs: bool = False
     ) -> None:
+        refuse_from_ag2(watch, "watch")
         if not hasattr(watch, "arm") or isinstance(watch, type):
             raise TypeError(
                 f"The observer {name} needs a watch, and got {watch!r}. "
@@ -154,11 +157,11 @@ class BaseObserver(ABC):
             ctx = Context(ctx._place, ctx.stream, state)
             try:
                 answer = self._process(events, ctx)
-                alert = await answer if self._process.is_async else answer
+                alerts = alerts_in(await answer if self._process.is_async else answer)
             except Exception as error:
                 ctx._place.report(self.name, error, halts=self.fail_closed)
             else:
-                if isinstance(alert, ObserverAlert):
+                for alert in alerts:
                     await ctx.send(alert)
 
         watch = copy.deepcopy(watch)
@@ -174,7 +177,7 @@ class CompositeObserver:
 
     def register(self, stack: Stack, context: Context) -> None:
         for member in self.observers:
-            member.register(stack, Context(context._place, context.stream, {}))
+            context._place.register(member, stack, Context(context._place, context.stream, {}))
 
 
 def checked(given: Observer | Iterable[Observer] | None) -> tuple[Observer, ...]:
@@ -189,10 +192,11 @@ def checked(given: Observer | Iterable[Observer] | None) -> tuple[Observer, ...]
                 f"{getattr(member, '__name__', member)!r} is not an observer. Decorate a function "
                 "with @observer(...), or pass an instance, such as TokenMonitor()."
             )
-        if any(kind.__module__.startswith("ag2.") for kind in type(member).__mro__):
+        refuse_from_ag2(member, "observers")
+        if isinstance(member, BaseObserver) and not hasattr(member, "_process"):
             raise TypeError(
-                f"This {type(member).__name__} is one of AG2's own observers, and would hear "
-                "nothing here. Import it, or its base class, from obagent_otel.observers."
+                f"This {type(member).__name__} has no watch, and would hear nothing. "
+                "Call super().__init__(name, watch) in its __init__."
             )
         found += member.observers if type(member) is CompositeObserver else [member]
     return tuple(found)

@@ -3,12 +3,12 @@
 import asyncio
 import uuid
 from collections.abc import Iterator
+from concurrent import futures
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 from obagent_otel._guard import log
 from obagent_otel._observing.alert_spans import record_alert
-from obagent_otel._observing.context import Context
 from obagent_otel._observing.delivery import Listener, Place
 from obagent_otel._observing.events import (
     BaseEvent,
@@ -19,7 +19,7 @@ from obagent_otel._observing.events import (
     TaskCompleted,
     is_fatal,
 )
-from obagent_otel._observing.halts import Halted, reason_of
+from obagent_otel._observing.halts import Halted, alert_of, reason_of
 from obagent_otel._observing.loops import Pending
 from obagent_otel._observing.observers import Observer
 from obagent_otel._observing.streams import Stream
@@ -58,6 +58,16 @@ class Site(Place):
             found += list(post.listeners.values())
         return found
 
+    @property
+    def is_halted(self) -> bool:
+        return self.hub.fatal is not None
+
+    def send(self, event: BaseEvent) -> Pending:
+        if isinstance(event, HaltEvent):
+            # In AG2 that is how to halt. Here the run sends the only one, after a FATAL alert.
+            event = alert_of(event)
+        return super().send(event)
+
     def stamp(self, event: BaseEvent) -> None:
         module = self.frame.module
         event.run_id, event.module_key = self.run_id, module.module_key
@@ -92,6 +102,11 @@ class Site(Place):
         # One that comes after the end stops only the tasks that were left running.
         record_alert(self.frame, alert, halt=self.hub.top.ending is None)
         return True
+
+    def delivered(self, event: BaseEvent) -> None:
+        if isinstance(event, HaltEvent):
+            with suppress(futures.InvalidStateError):
+                self.hub.halt_heard.set_result(None)
 
     def sequel(self, event: BaseEvent) -> BaseEvent | None:
         if not isinstance(event, ObserverAlert) or event is not self.hub.fatal:
@@ -131,13 +146,6 @@ class Site(Place):
             super().fire(listener, batch)
         finally:
             activation.exit()
-
-    def register(self, observer: Observer, stack: ExitStack, context: Context) -> None:
-        try:
-            observer.register(stack, context)
-        except Exception as error:
-            name = getattr(observer, "name", type(observer).__name__)
-            self.report(name, error, halts=getattr(observer, "fail_closed", False))
 
 
 class Post(Stream):

@@ -2,12 +2,14 @@ import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import Annotated
 
 import pytest
 
 from obagent_otel import observe
-from obagent_otel.observers import Halted, TokenMonitor, observer
-from tests.observers.kit import FORBIDDEN, SAFE, PathGuard
+from obagent_otel.events import ToolCallEvent
+from obagent_otel.observers import BaseObserver, Halted, TokenMonitor, observer
+from tests.observers.kit import FORBIDDEN, SAFE, Files, PathGuard, drive
 
 ag2 = pytest.importorskip("ag2")
 
@@ -16,6 +18,7 @@ from ag2.config import OpenAIConfig  # noqa: E402
 from ag2.observers import LoopDetector  # noqa: E402
 from ag2.policies import AlertPolicy  # noqa: E402
 from ag2.testing import TestConfig as Script  # noqa: E402
+from ag2.watch import EventWatch  # noqa: E402
 
 from obagent_otel.integrations.ag2 import plugin  # noqa: E402
 
@@ -191,6 +194,24 @@ def test_ag2s_own_names_are_refused_where_they_would_do_nothing():
         observe.run("a", observers=[LoopDetector()])
     with pytest.raises(TypeError, match="AG2's own"):
         observer(events.ToolCallEvent)
+    with pytest.raises(TypeError, match="AG2's own"):
+        observer(events.ToolCallEvent.name == "search")
+    with pytest.raises(TypeError, match="AG2's own"):
+        BaseObserver.__init__(PathGuard(), "guard", EventWatch(events.ToolCallEvent))
+
+    def needy(event, db: Annotated[str, ag2.Inject()]): ...
+
+    with pytest.raises(TypeError, match="AG2's own"):
+        observer(None, needy)
+
+
+def test_a_guard_that_returns_ag2s_own_alert_has_failed():
+    alert = events.ObserverAlert(source="guard", severity="fatal", message="No")
+    guard = observer(ToolCallEvent, lambda event: alert, fail_closed=True)
+    files = Files(FORBIDDEN)
+    with pytest.raises(Halted, match="AG2's own"):
+        drive("invoke", files.agent(), observers=[guard])
+    assert files.read == []
 
 
 def test_a_halt_that_an_observer_sends_itself_is_recorded(recorded, ask):

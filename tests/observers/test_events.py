@@ -166,3 +166,30 @@ def test_a_parameter_that_cannot_be_filled_is_named(recorded):
 
     drive("invoke", Files().tool, SAFE, observers=[observer(ToolCallEvent, hear)])
     assert "dependencies={'db': ...}" in recorded.run.alerts[0].message
+
+
+def test_content_is_tested_as_a_field_is():
+    condition = ToolResultEvent.content == "ok"
+    assert [condition(ToolResultEvent("1", "a", said)) for said in ("ok", "no")] == [True, False]
+
+
+def test_a_field_that_is_declared_again_keeps_its_default_or_stays_required():
+    class Risky(ToolCallEvent):
+        name: str
+        arguments: str
+
+    assert Risky("rm").arguments == "{}"
+    assert (Risky.name == "rm")(Risky("rm"))
+    with pytest.raises(TypeError, match="name"):
+        Risky()
+
+
+def test_the_context_is_injected_however_its_type_is_spelt():
+    got = []
+
+    def hear(optional: Context | None, event, described: Annotated[Context, "the run's"] = None):
+        got.append((type(optional), type(event), type(described)))
+
+    with observe.run("a", observers=[observer(Score, hear)], stream=(stream := MemoryStream())):
+        stream.send(Score(1))
+    assert got == [(Context, Score, Context)]

@@ -17,6 +17,7 @@ from langgraph.types import Command, RetryPolicy, interrupt
 
 import obagent_otel
 from obagent_otel import observe
+from obagent_otel._recording.values import MAX_ITEMS
 from obagent_otel.events import (
     HaltEvent,
     ModelRequest,
@@ -27,7 +28,13 @@ from obagent_otel.events import (
     ToolCallEvent,
 )
 from obagent_otel.integrations.langgraph import wrap
-from obagent_otel.observers import Halted, ObserverMiddleware, TokenMonitor, observer
+from obagent_otel.observers import (
+    CompositeObserver,
+    Halted,
+    ObserverMiddleware,
+    TokenMonitor,
+    observer,
+)
 from obagent_otel.testing import ScriptedChatModel
 from tests.observers.kit import (
     BOTH,
@@ -381,3 +388,81 @@ def test_a_forked_child_is_guarded_and_gets_an_ordinary_exception(recorded):
         process.join(60)
     assert process.exitcode == 0
     assert results.get() == ("Halted", [SAFE])
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, is_cancelled):
+    files, heard = Files(), []
+
+    async def main():
+        is_latched = asyncio.Event()
+
+        @observer(ObserverAlert)
+        async def slow(event):
+            is_latched.set()
+            await asyncio.sleep(0.1)
+
+        observers = [PathGuard(), slow, observer(ObserverAlert | HaltEvent, heard.append)]
+        with pytest.raises(Halted):
+            async with observe.run("a", observers=observers):
+                guarded = asyncio.create_task(files.tool.ainvoke({"path": FORBIDDEN}))
+                await is_latched.wait()
+                if is_cancelled:
+                    guarded.cancel()
+                await files.tool.ainvoke({"path": SAFE})
+        assert names(heard) == ["ObserverAlert", "HaltEvent"]
+        await asyncio.gather(guarded, return_exceptions=True)
+        assert guarded.cancelled() == is_cancelled
+
+    asyncio.run(main())
+    assert files.read == []
+
+
+@pytest.mark.parametrize("how", BOTH)
+@pytest.mark.parametrize(
+    "callback",
+    [
+        lambda event: [ObserverAlert("me", "info", "Seen"), ObserverAlert("me", "fatal", "Stop")],
+        lambda event: HaltEvent("Stop", "me"),
+        lambda event, ctx: ctx.send(HaltEvent(reason="FATAL: Stop", source="me")),
+    ],
+    ids=["list of alerts", "returned halt", "sent halt"],
+)
+def test_each_way_to_ask_for_a_halt_stops_the_call(recorded, how, callback):
+    files = Files(SAFE)
+    heard, listener = collector(HaltEvent)
+    with pytest.raises(Halted):
+        drive(how, files.agent(), observers=[observer(ToolCallEvent, callback), listener])
+    assert files.read == []
+    assert [(halt.source, halt.reason) for halt in heard] == [("me", "FATAL: Stop")]
+
+
+@pytest.mark.parametrize("odd", [2**70, "\ud800"], ids=["huge integer", "lone surrogate"])
+def test_a_guard_sees_the_end_of_long_arguments_beside_an_odd_value(odd):
+    files = Files()
+    with pytest.raises(Halted), observe.run("a", observers=[PathGuard()]):
+        files.tool.invoke({"odd": odd, "padding": [0] * (MAX_ITEMS + 1), "path": FORBIDDEN})
+    assert files.read == []
+
+
+def test_a_member_that_cannot_register_does_not_disarm_the_rest_of_its_bundle():
+    class Broken:
+        def register(self, stack, context):
+            raise RuntimeError("No.")
+
+    class Bundle(CompositeObserver):
+        pass
+
+    files = Files(FORBIDDEN)
+    with pytest.raises(Halted):
+        drive("invoke", files.agent(), observers=[Bundle(Broken(), PathGuard())])
+    assert files.read == []
+
+
+def test_an_observer_that_was_never_given_its_watch_is_refused():
+    class Forgetful(PathGuard):
+        def __init__(self):
+            pass
+
+    with pytest.raises(TypeError, match=r"Call super\(\).__init__"):
+        observe.run("a", observers=[Forgetful()])
