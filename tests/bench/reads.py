@@ -1,0 +1,147 @@
+"""Reads through the HTTP API of a real `obagent serve`, on 1 and on 10 million spans."""
+
+import statistics
+import time
+from contextlib import ExitStack
+from datetime import timedelta
+from urllib.parse import urlencode
+
+from tests.bench import generator
+from tests.bench.figures import spread, table
+from tests.bench.phoenix import REQUIREMENT, Phoenix
+from tests.bench.processes import cpu_s, cpu_when_quiet_s, peak_resident_mib
+from tests.support.browser import launched, opened_page
+from tests.support.needs import ROOT
+from tests.support.server import Server
+from tests.support.spans import request_of
+from tests.support.waiting import wait_for
+
+ROUNDS = 15
+PAGE_LOADS = 5
+PHOENIX_PAGE_LOADS = 2
+DAYS = {"1 million": 10, "10 million": 100}
+MODULE = "acme.support.plan"
+
+
+def run_of_200(server, days_ago):
+    """A different one for each round, since the server keeps the last few runs that it read."""
+    day = generator.DAY - timedelta(days=days_ago % 10)
+    [row] = server.sql(
+        f"SELECT run_id FROM oa_flow_node WHERE toDate(started_at) = '{day:%F}' GROUP BY run_id "
+        f"HAVING count() = 199 ORDER BY run_id LIMIT 1 OFFSET {days_ago // 10}"
+    )
+    return row["run_id"]
+
+
+def reads(run_id):
+    """By name: the target in milliseconds, the path, and what the answer must hold."""
+    day = {"since": f"{generator.DAY - timedelta(days=3):%F}"}
+    day["until"] = f"{generator.DAY - timedelta(days=2):%F}"
+
+    def listed(count, **query):
+        return f"/api/runs?{urlencode(query)}", lambda found: len(found["runs"]) == count
+
+    return {
+        "One run of 200 spans": (
+            100,
+            f"/api/runs/{run_id}/flat",
+            lambda found: len(found["flow_nodes"]) == 199,
+        ),
+        "The run list, by agent and status": (100, *listed(50, agent="support", status="failed")),
+        "The run list, by module": (100, *listed(50, module=MODULE)),
+        "The run list, by a rare user": (100, *listed(50, user="user-7")),
+        "A module's versions": (250, f"/api/versions?key={MODULE}", lambda it: it["versions"][1]),
+        "A comparison": (250, f"/api/compare?key={MODULE}", lambda it: it["a"]["compared"] == 5000),
+        "Search of one day, for a common word": (500, *listed(50, q="exception", **day)),
+        "Search of one day, for an absent word": (500, *listed(0, q="zeppelin", **day)),
+    }
+
+
+def timed(server, path, is_right):
+    """Milliseconds on the clock, and of the server's CPU."""
+    before_s, started_s = cpu_s(server.process), time.perf_counter()
+    reply = server.request("GET", path)
+    wall_s = time.perf_counter() - started_s
+    used_s = cpu_s(server.process) - before_s
+    assert reply.status == 200, reply.data
+    found = reply.json()
+    assert is_right(found), path
+    assert not found.get("searched_to"), "the search ran out of time before the day's end"
+    return wall_s * 1000, used_s * 1000
+
+
+def api(servers):
+    run_ids = [[run_of_200(server, turn) for server in servers] for turn in range(1 + ROUNDS)]
+    samples = {name: [[] for _ in servers] for name in reads("")}
+    for turn in run_ids:
+        for place, (server, run_id) in enumerate(zip(servers, turn, strict=True)):
+            for name, (_, path, is_right) in reads(run_id).items():
+                samples[name][place].append(timed(server, path, is_right))
+    rows = []
+    for name, (target_ms, *_) in reads("").items():
+        # The first round only warms up.
+        (small, _), (large, used) = (zip(*each[1:], strict=True) for each in samples[name])
+        growth = statistics.median(large) / statistics.median(small)
+        figures = (spread(small, 0), spread(large, 0), f"{growth:.1f}")
+        rows.append((name, *figures, f"{statistics.mean(used):.0f}", target_ms))
+    header = ("Read", *(f"{size}, ms" for size in DAYS), "Ratio", "CPU ms", "Target, ms")
+    table(f"Reads, over {ROUNDS} rounds", header, rows)
+    return run_ids[0][-1]
+
+
+def first_screen_ms(chromium, url, text):
+    """In a new browser context, so with nothing cached, until a step of the run is on screen."""
+    with opened_page(chromium) as page:
+        started_s = time.perf_counter()
+        page.goto(url, wait_until="commit")
+        page.get_by_text(text).locator("visible=true").first.wait_for()
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        return (time.perf_counter() - started_s) * 1000
+
+
+def phoenix_with(stack, run):
+    """It takes minutes to store the run, so its folder is kept."""
+    phoenix = stack.enter_context(Phoenix(ROOT / ".cache" / "bench" / f"{REQUIREMENT}-{run.id}"))
+    if phoenix.count() < len(run.spans):
+        for at in range(0, len(run.spans), 500):
+            phoenix.send(request_of(run.spans[at : at + 500]).SerializeToString())
+        wait_for(lambda: phoenix.count() == len(run.spans), timeout_s=900, interval_s=1)
+    return phoenix
+
+
+def screens(server, other_run_ids):
+    run = generator.long_run()
+    ours = []
+    with ExitStack() as stack:
+        chromium = stack.enter_context(launched())
+        for _ in range(1 + PAGE_LOADS):
+            # They push the long run out of those that the server keeps.
+            for run_id in other_run_ids:
+                server.get_json(f"/api/runs/{run_id}/flat")
+            ours.append(first_screen_ms(chromium, f"{server.url}/runs/{run.id}", "retrieve"))
+        url = f"{phoenix_with(stack, run).url}/redirects/traces/{run.id}"
+        theirs = [first_screen_ms(chromium, url, "retrieve") for _ in range(1 + PHOENIX_PAGE_LOADS)]
+    ours, theirs = ours[1:], theirs[1:]
+    share = statistics.median(ours) / statistics.median(theirs)
+    return [
+        (f"The first screen of a run of {len(run.spans):,} spans", f"{spread(ours, 0)} ms"),
+        ("The same in Phoenix", f"{spread(theirs, 0)} ms"),
+        ("Ours as a share of that", f"{share:.0%}"),
+    ]
+
+
+def main():
+    folders = [generator.data_dir(days) for days in DAYS.values()]
+    with ExitStack() as stack:
+        servers = [stack.enter_context(Server(data_dir=folder)) for folder in folders]
+        for server in servers:
+            stack.callback(server.stop)
+            cpu_when_quiet_s(server.process)
+        run_id = api(servers)
+        large = servers[-1]
+        others = [run["run_id"] for run in large.get_json("/api/runs?limit=9")["runs"][1:]]
+        rows = screens(large, others)
+        rows.append(("Peak resident memory", f"{peak_resident_mib(large.process):,.0f} MiB"))
+    read = generator.rows_read(folders[-1], f"SELECT * FROM oa_flow_node WHERE run_id = '{run_id}'")
+    rows.append(("Rows that `SELECT * FROM oa_flow_node WHERE run_id = …` reads", f"{read:,}"))
+    table("On 10 million spans", ("", "Measured"), rows)
