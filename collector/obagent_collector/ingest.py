@@ -21,7 +21,16 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from obagent_collector import metrics
 from obagent_collector.decoding import decode_request
 from obagent_collector.log import logger, warn_sparingly
-from obagent_collector.refusals import MIB, Malformed, Overloaded, Refusal, StoreDown, Unstorable
+from obagent_collector.refusals import (
+    MAX_REQUEST_SPANS,
+    MIB,
+    Malformed,
+    Overloaded,
+    Refusal,
+    StoreDown,
+    TooManySpans,
+    Unstorable,
+)
 from obagent_collector.spans import Span
 from obagent_collector.store import Store, StoreUnavailable
 from obagent_semconv.otlp_json import Decoded, NotOtlp
@@ -30,6 +39,11 @@ from obagent_semconv.otlp_json import Decoded, NotOtlp
 _WRITE_BYTES: Final = 16 * MIB
 # What a request holds besides its body, so that a flood of tiny ones is bounded too.
 _REQUEST_OVERHEAD_BYTES: Final = 16 * 1024
+# What a span holds however little it says. The most spans that a request may have fit any queue.
+_LEAST_SPAN_BYTES: Final = 640
+# How long a write waits for requests that have begun to arrive.
+_GATHER_S: Final = 0.1
+_GATHER_POLL_S: Final = 0.005
 _STORE_TIMEOUT_S: Final = 60
 _REASONS_SHOWN: Final = 5
 
@@ -58,6 +72,7 @@ class _Budget:
     def __init__(self, capacity_bytes: int) -> None:
         self.capacity_bytes = capacity_bytes
         self.used_bytes = 0
+        self.requests = 0
 
 
 class Reservation:
@@ -102,11 +117,13 @@ class Ingest:
     @contextmanager
     def reserve(self) -> Iterator[Reservation]:
         reservation = Reservation(self._budget)
+        self._budget.requests += 1
         try:
             reservation.grow(_REQUEST_OVERHEAD_BYTES)
             yield reservation
         finally:
             self._budget.used_bytes -= reservation.size_bytes
+            self._budget.requests -= 1
 
     async def submit(self, request: ExportTraceServiceRequest) -> Receipt:
         """Stores spans that the server made itself. Raises a `Refusal`."""
@@ -122,6 +139,7 @@ class Ingest:
         loop = asyncio.get_running_loop()
         spans, rejections = await loop.run_in_executor(self._decoders, _spans_of, read)
         if spans:
+            reservation.grow(max(len(spans) * _LEAST_SPAN_BYTES - reservation.size_bytes, 0))
             await self._wait_for_write(
                 _Waiting(spans, reservation.size_bytes, loop.create_future())
             )
@@ -157,7 +175,7 @@ class Ingest:
             raise type(refusal)(*refusal.args)
 
     async def _drain(self) -> None:
-        while self._queue:
+        while await self._gathered():
             batch = [self._queue.popleft()]
             size_bytes = batch[0].size_bytes
             while self._queue and (size_bytes := size_bytes + self._queue[0].size_bytes) <= (
@@ -165,6 +183,15 @@ class Ingest:
             ):
                 batch.append(self._queue.popleft())
             await self._write(batch)
+
+    async def _gathered(self) -> bool:
+        """Whether there is anything to write, once the requests on their way have joined it."""
+        for _ in range(round(_GATHER_S / _GATHER_POLL_S)):
+            is_full = sum(waiting.size_bytes for waiting in self._queue) >= _WRITE_BYTES
+            if is_full or len(self._queue) in (0, self._budget.requests):
+                break
+            await asyncio.sleep(_GATHER_POLL_S)
+        return bool(self._queue)
 
     async def _write(self, batch: list[_Waiting]) -> None:
         spans = [span for waiting in batch for span in waiting.spans]
@@ -198,5 +225,8 @@ def _spans_of(read: Callable[[], Decoded]) -> tuple[list[Span], list[str]]:
         request, unread = read()
     except NotOtlp as error:
         raise Malformed(str(error)) from None
+    scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
+    if len(unread) + sum(len(scope.spans) for scope in scopes) > MAX_REQUEST_SPANS:
+        raise TooManySpans
     decoded = decode_request(request)
     return decoded.spans, unread + decoded.rejections

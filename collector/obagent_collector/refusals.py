@@ -11,6 +11,7 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 
 MIB: Final = 1024 * 1024
 MAX_REQUEST_BYTES: Final = 64 * MIB
+MAX_REQUEST_SPANS: Final = 100_000
 
 
 class Refusal(Exception):
@@ -73,11 +74,16 @@ class NotCollector(Refusal):
 class TooLarge(Refusal):
     reason, http_status, grpc_code = "too_large", 413, code_pb2.RESOURCE_EXHAUSTED
 
+    limit: ClassVar[str] = f"{MAX_REQUEST_BYTES // MIB} MiB after expansion"
+
     def __init__(self) -> None:
         super().__init__(
-            f"The request is over {MAX_REQUEST_BYTES // MIB} MiB after expansion, "
-            "so none of it was stored. Send smaller batches."
+            f"The request is over {self.limit}, so none of it was stored. Send smaller batches."
         )
+
+
+class TooManySpans(TooLarge):
+    limit = f"{MAX_REQUEST_SPANS:,} spans"
 
 
 class UnsupportedEncoding(Refusal):

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import logging
 import signal
 import socket
@@ -23,6 +24,7 @@ _STOP_GRACE_S: Final = 8
 # Longer than proxies keep an idle connection, so that they never send into one being closed.
 _KEEP_ALIVE_S: Final = 95
 _SHORT_KEY_LENGTH: Final = 16
+_OBJECTS_A_COLLECTION: Final = 50_000
 _PAGES, _OTLP_HTTP, _OTLP_GRPC = "--port", "--otlp-http-port", "--otlp-grpc-port"
 
 AppFactory = Callable[[Services], ASGIApp]
@@ -80,11 +82,18 @@ async def _serve(
                 raise CannotStart(failure) from None
             await grpc_server.start()
             stack.push_async_callback(grpc_server.stop, _STOP_GRACE_S)
+        _collect_garbage_less_often()
         _announce(settings, ports)
         await http.serve(list(listeners.values()))
         # What was acknowledged is stored, so whoever will not wait for a long query need not.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         logger.info("Stopping once the store has finished its work. Ctrl-C stops at once.")
+
+
+def _collect_garbage_less_often() -> None:
+    """A batch is tens of thousands of objects with no cycles, which each collection would walk."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_A_COLLECTION, 5, 5)
 
 
 def _warn_of_weak_access(settings: Settings) -> None:

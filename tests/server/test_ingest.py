@@ -8,7 +8,8 @@ import pytest
 from obagent_collector import ingest as ingest_module
 from obagent_collector.ingest import Ingest
 from obagent_collector.metrics import REGISTRY
-from obagent_collector.refusals import MIB, StoreDown, Unstorable
+from obagent_collector.refusals import MIB, Overloaded, StoreDown, Unstorable
+from obagent_semconv.otlp_json import Decoded
 from tests.support.spans import Trace
 from tests.support.stores import new_store
 
@@ -66,6 +67,39 @@ def test_a_request_that_breaks_a_shared_write_costs_only_itself(store, monkeypat
     assert begun[:2] == [1, 3]
     assert [isinstance(outcome, Unstorable) for outcome in outcomes] == [False, False, True, False]
     assert [len(store.trace(trace.id)) for trace in traces] == [1, 1, 0, 1]
+
+
+def test_tiny_spans_count_for_the_memory_that_they_take(store):
+    trace = Trace()
+    for _ in range(2000):
+        trace.span("x")
+    assert trace.request().ByteSize() < MIB / 4
+
+    async def scenario():
+        ingest = Ingest(store, MIB, lambda: None)
+        with pytest.raises(Overloaded):
+            await ingest.submit(trace.request())
+        await ingest.close()
+
+    asyncio.run(scenario())
+
+
+def test_a_write_waits_for_a_request_on_its_way(store, monkeypatch):
+    released, begun = hold_writes(store, monkeypatch)
+    released.set()
+    monkeypatch.setattr(ingest_module, "_GATHER_S", 60)
+
+    async def scenario():
+        ingest = Ingest(store, MIB, lambda: None)
+        with ingest.reserve() as slow:
+            quick = asyncio.create_task(ingest.submit(one_span().request()))
+            await until(lambda: REGISTRY.get_sample_value("obagent_queue_requests") == 1)
+            await ingest.accept(lambda: Decoded(one_span().request(), []), slow)
+        await quick
+        await ingest.close()
+
+    asyncio.run(scenario())
+    assert begun == [2]
 
 
 def test_a_store_that_hangs_gets_senders_told_to_retry_and_piles_nothing_up(store, monkeypatch):

@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from tests.bench.processes import peak_resident_mib
 from tests.server.traffic import (
     JSON,
     PROTOBUF,
@@ -181,6 +182,18 @@ def test_the_size_limit_holds_after_expansion(server):
         send_grpc(server, at_limit + b" ", compression=grpc.Compression.Gzip)
     assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
     wait_for(lambda: server.metric("obagent_queue_bytes") == 0)
+
+
+@pytest.mark.parametrize("spans", [100_001, 30_000_000])
+def test_too_many_spans_are_refused_however_small(server, spans):
+    body = b"\x12\x00" * spans
+    for tag in (b"\x12", b"\x0a"):
+        size = bytes((len(body) >> shift) & 0x7F | 0x80 for shift in (0, 7, 14))
+        body = tag + size + bytes([len(body) >> 21]) + body
+    before_mib = peak_resident_mib(server.process)
+    answer = post(server, body, {"Content-Type": "application/x-protobuf"})
+    assert (answer.status, b"100,000 spans" in answer.data) == (413, True)
+    assert peak_resident_mib(server.process) - before_mib < 500
 
 
 def test_a_declared_length_past_the_limit_is_refused_before_the_body(server):
