@@ -7,7 +7,13 @@ from datetime import datetime
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store import Store
-from obagent_console.reads.modules import OF_MODULE, OF_VERSION, VERSION
+from obagent_console.reads.modules import (
+    OF_MODULE,
+    OF_VERSION,
+    OUTCOMES_OF_MODULE,
+    VERSION,
+    Version,
+)
 from obagent_console.reads.rows import Json, as_rows, columns
 
 PAGE_SIZE: Final = 25
@@ -65,25 +71,29 @@ class Call(NamedTuple):
     variant: str
 
 
-ANY_OUTCOMES: Final = f"""
+_SELECT_OUTCOMES: Final = f"""
     WITH {VERSION} AS version,
         if(uncounted_calls = 0, input_tokens + output_tokens, NULL) AS tokens,
         if(unpriced_calls = 0, cost_usd, NULL) AS whole_cost_usd
-    SELECT {columns(Outcome)} FROM oa_module_outcome
+    SELECT {columns(Outcome)}
 """
-_OUTCOMES: Final = f"{ANY_OUTCOMES} WHERE {OF_MODULE}"
+ANY_OUTCOMES: Final = f"{_SELECT_OUTCOMES} FROM oa_module_outcome"
+_OUTCOMES: Final = f"{_SELECT_OUTCOMES} FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE}"
 _SCORED: Final = f"{OF_MODULE} AND score IS NOT NULL AND inst_id != ''"
 
 
 def read_outcomes(
-    store: Store, module_key: str, version_id: str, *, only_scored: bool = False
+    store: Store, module_key: str, version: Version, *, only_scored: bool = False
 ) -> list[Outcome]:
     """The latest `MAX_COMPARED`, oldest first."""
     scored = f"AND inst_id GLOBAL IN (SELECT inst_id FROM oa_annotation WHERE {_SCORED})"
+    # A variant may also have run on other days, under a fingerprint.
+    days = "AND toDate(started_at) BETWEEN {first:Date} AND {last:Date}" * (not version.is_variant)
+    seen = {"first": version.first_seen.date(), "last": version.last_seen.date()}
     found = store.query(
-        f"{_OUTCOMES} AND {OF_VERSION} {scored * only_scored} "
+        f"{_OUTCOMES} AND {OF_VERSION} {days} {scored * only_scored} "
         f"ORDER BY started_at DESC, inst_id LIMIT {MAX_COMPARED}",
-        {"key": module_key, "id": version_id},
+        {"key": module_key, "id": version.id, **seen},
     )
     return as_rows(Outcome, reversed(found))
 

@@ -15,6 +15,8 @@ Order = Literal["key", "instances", "success", "latency", "tokens", "cost", "rec
 # An undeclared module has no fingerprint, so its variants stand for its versions.
 VERSION: Final = "if(fingerprint != '', fingerprint, variant)"
 OF_MODULE: Final = "module_key = {key:String} AND trial_id = ''"
+# `oa_module_outcome`, reading only where that module lies.
+OUTCOMES_OF_MODULE: Final = "outcomes_of(module_key = {key:String})"
 # Takes a fingerprint or a variant.
 OF_VERSION: Final = f"({VERSION} = {{id:String}} OR (variant != '' AND variant = {{id:String}}))"
 
@@ -124,9 +126,9 @@ def _read_versions(
     found = store.query(
         f"""
         SELECT toString({identity}) AS id, toBool(max(id != fingerprint)) AS is_variant,
-            argMax(run_id, (started_at, inst_id)) AS last_run_id,
-            argMax(inst_id, (started_at, inst_id)) AS last_inst_id, {FIGURES}
-        FROM oa_module_outcome AS o
+            argMax(run_id, started_at) AS last_run_id,
+            argMax(inst_id, started_at) AS last_inst_id, {FIGURES}
+        FROM {OUTCOMES_OF_MODULE} AS o
         WHERE {OF_MODULE} AND {condition} AND startsWith(id, {{prefix:String}})
         GROUP BY id ORDER BY first_seen DESC, id LIMIT {MAX_VERSIONS}
         """,

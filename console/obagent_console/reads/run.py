@@ -1,26 +1,30 @@
 """Reads one run. Every query names the trace, since that is how the tables are ordered."""
 
 import re
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store import Store
+from obagent_collector.store.span_table import chunks
 from obagent_console.reads.rows import (
-    Alert,
     Annotation,
-    ContextSpan,
     Definition,
     FlatRun,
-    FlowNode,
-    Instance,
-    Payload,
     Run,
     as_rows,
     columns,
     parsed,
 )
+from obagent_console.reads.run_steps import STEP_COLUMNS, RunSteps, Step
 
 _OF_RUN: Final = "trace_id = {trace_id:String} AND run_id = {run_id:String}"
+_IN_TRACE: Final = "trace_id = {trace_id:String} AND toDate(started_at) IN {days:Array(Date)}"
+# `identity` hides the run from its index, after which FINAL would read every overlapping part.
+_STEPS_OF_RUN: Final = f"current_steps WHERE {_IN_TRACE} AND identity(run_id) = {{run_id:String}}"
+# Keys are the producer's, and a server takes only so much in one parameter.
+_VERSIONS_A_QUERY: Final = 200
 _RUN_ID: Final = re.compile("[0-9a-f]{8,32}")
 # A query of one run spends its time in planning, which several can do at once.
 _READERS: Final = ThreadPoolExecutor(max_workers=4, thread_name_prefix="obagent-read-run")
@@ -29,6 +33,12 @@ _READERS: Final = ThreadPoolExecutor(max_workers=4, thread_name_prefix="obagent-
 class RunKey(NamedTuple):
     run_id: str
     trace_id: str
+    # Those on which the trace has rows.
+    days: tuple[date, ...]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self._asdict() | {"days": list(self.days)}
 
 
 def find_run(store: Store, run_id: str) -> RunKey | None:
@@ -42,7 +52,13 @@ def find_run(store: Store, run_id: str) -> RunKey | None:
         "ORDER BY started_at, trace_id LIMIT 1 BY run_id LIMIT 2",
         {"id": run_id},
     )
-    return RunKey(**found[0]) if len(found) == 1 else None
+    if len(found) != 1:
+        return None
+    days = store.query(
+        "SELECT DISTINCT arrayJoin(days) AS day FROM traces WHERE trace_id = {trace_id:String}",
+        found[0],
+    )
+    return RunKey(**found[0], days=tuple(sorted(row["day"] for row in days)))
 
 
 def read_revision(store: Store, key: RunKey) -> str:
@@ -51,96 +67,90 @@ def read_revision(store: Store, key: RunKey) -> str:
         "SELECT hex(sum(cityHash64("
         "span_id, toString(status), generation, finished, spans_read, revision, digest"
         ")) + ifNull((SELECT sum(cityHash64(annotation_id, toString(version))) "
-        f"FROM annotations FINAL WHERE {_OF_RUN}), 0)) AS token FROM current_steps WHERE {_OF_RUN}",
-        key._asdict(),
+        f"FROM annotations FINAL WHERE {_OF_RUN}), 0)) AS token FROM {_STEPS_OF_RUN}",
+        key.parameters,
     )
     return str(row["token"])
 
 
 def read_run(store: Store, key: RunKey) -> FlatRun | None:
-    """The queries see no one snapshot, so rows of a live run may name rows that are not there."""
-
-    def select(row_type: type, view: str, order: str) -> Future[list[dict[str, Any]]]:
-        sql = f"SELECT {columns(row_type)} FROM {view} WHERE {_OF_RUN} ORDER BY {order}"
-        return _READERS.submit(store.query, sql, key._asdict())
-
-    definitions = _READERS.submit(_read_definitions, store, key)
-    nodes = select(FlowNode, "oa_flow_node", "inst_id, seq, started_at, node_id")
-    instances = select(Instance, "oa_module_inst", "started_at, inst_id")
-    context_spans = select(ContextSpan, "oa_context", "started_at, span_id")
-    payloads = select(Payload, "oa_payload", "payload_scope, number")
-    annotations = select(Annotation, "oa_annotation", "created_at, annotation_id")
-    family = store.query(
+    """The queries see no one snapshot, so the header of a live run may not add up to its rows."""
+    header = _READERS.submit(
+        store.query,
         f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
         "WHERE {run_id:String} IN (run_id, parent_run_id) "
         "ORDER BY run_id != {run_id:String}, started_at",
         {"trace_ids": [key.trace_id], "run_id": key.run_id},
     )
+    annotations = _READERS.submit(
+        store.query,
+        f"SELECT {columns(Annotation)} FROM oa_annotation WHERE {_OF_RUN} "
+        "ORDER BY created_at, annotation_id",
+        key.parameters,
+    )
+    steps = RunSteps(store.query(f"SELECT {STEP_COLUMNS} FROM {_STEPS_OF_RUN}", key.parameters))
+    definitions = _READERS.submit(_read_definitions, store, steps.of_type("module"))
+    family = header.result()
     if not family or family[0]["run_id"] != key.run_id:
         return None
     run, *nested_runs = as_rows(Run, family)
-    alerts = select(Alert, "oa_alert", "created_at, alert_id").result() if run.alerts else []
-    flow_nodes = as_rows(FlowNode, nodes.result())
-    for node, row in zip(flow_nodes, nodes.result(), strict=True):
-        if node.type == "note":
-            # The one output that is plain text and not JSON.
-            node.output = row["output"]
     return FlatRun(
         run=run,
         nested_runs=nested_runs,
+        instances=steps.instances(),
+        flow_nodes=steps.flow_nodes(),
+        alerts=steps.alerts(),
+        context_spans=steps.context_spans(),
+        payloads=steps.payloads(),
         definitions=definitions.result(),
-        instances=as_rows(Instance, instances.result()),
-        flow_nodes=flow_nodes,
-        alerts=as_rows(Alert, alerts),
-        context_spans=as_rows(ContextSpan, context_spans.result()),
-        payloads=as_rows(Payload, payloads.result()),
         annotations=as_rows(Annotation, annotations.result()),
     )
 
 
-def _read_definitions(store: Store, key: RunKey) -> list[Definition]:
+def _read_definitions(store: Store, modules: list[Step]) -> list[Definition]:
     """One fingerprint may have come with several displays. This run's own is preferred.
 
     With no fingerprint, another run's display says nothing about this one.
     """
-    used = f"SELECT module_key, fingerprint FROM oa_module_inst WHERE {_OF_RUN}"
-    found = store.query(
-        f"""
-        SELECT module_key, fingerprint, kind, title, structure,
-            if(fingerprint = '' AND structure_id != own_id, '', known.display) AS display
-        FROM (
-            SELECT
-                toString(module_key) AS module_key, toString(fingerprint) AS fingerprint,
-                argMin(toString(kind), started_at) AS kind, argMin(title, started_at) AS title,
-                max(toString(structure_id)) AS own_id
-            FROM oa_module_inst WHERE {_OF_RUN} GROUP BY module_key, fingerprint
-        ) AS used
-        GLOBAL LEFT JOIN (
-            SELECT module_key, fingerprint, structure_id, structure, display
-            FROM structures WHERE (module_key, fingerprint) GLOBAL IN ({used})
-        ) AS known USING (module_key, fingerprint)
-        ORDER BY module_key, fingerprint, structure_id = own_id DESC, structure_id
-        LIMIT 1 BY module_key, fingerprint
-        SETTINGS join_use_nulls = 0
-        """,
-        key._asdict(),
-    )
-    return as_rows(Definition, found)
+    used: dict[tuple[str, str], list[Step]] = defaultdict(list)
+    for module in modules:
+        used[module["module_key"], module["fingerprint"]].append(module)
+    own_ids = {version: max(step["structure_id"] for step in used[version]) for version in used}
+    known = {}
+    for versions in chunks(list(used), _VERSIONS_A_QUERY):
+        found = store.query(
+            """
+            SELECT module_key, fingerprint, structure_id, structure, display FROM structures
+            WHERE (module_key, fingerprint) IN {versions:Array(Tuple(String, String))}
+            ORDER BY structure_id IN {own:Array(String)} DESC, structure_id
+            LIMIT 1 BY module_key, fingerprint
+            """,
+            {"versions": versions, "own": [own_ids[version] for version in versions]},
+        )
+        known |= {(row["module_key"], row["fingerprint"]): row for row in found}
+    definitions = []
+    for version, (first, *_) in sorted(used.items()):
+        row = first | {"title": first["name"], "structure": "", "display": ""}
+        row |= known.get(version, {})
+        if not row["fingerprint"] and row["structure_id"] != own_ids[version]:
+            row["display"] = ""
+        definitions.append(row)
+    return as_rows(Definition, definitions)
 
 
 def read_span(store: Store, key: RunKey, span_id: str) -> dict[str, Any] | None:
     """A span as it was received. For one that is still open, its latest marker."""
     found = store.query(
-        """
+        f"""
         SELECT
             trace_id, span_id, parent_id, name, kind, start_ns, end_ns, status_code,
             status_message, is_marker, attributes, events, links, toString(origin) AS origin
         FROM spans
-        WHERE trace_id = {trace_id:String} AND if(is_marker, parent_id, span_id) = {span_id:String}
+        WHERE {_IN_TRACE} AND if(is_marker, parent_id, span_id) = {{span_id:String}}
         ORDER BY is_marker, end_ns DESC, digest DESC
         LIMIT 1
         """,
-        {"trace_id": key.trace_id, "span_id": span_id.lower()},
+        key.parameters | {"span_id": span_id.lower()},
     )
     if not found:
         return None

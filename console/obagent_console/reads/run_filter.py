@@ -1,5 +1,7 @@
 """The filters of the run list, which the page and the API share."""
 
+from collections.abc import Sequence
+from datetime import date
 from typing import Final, Literal
 
 from pydantic import Field, field_validator
@@ -9,6 +11,12 @@ from obagent_console.web.language import _
 
 STATUSES: Final = ("success", "failed", "halted", "running", "paused", "interrupted", "lost")
 MAX_QUERY_CHARS: Final = 200
+
+_IN_DAYS: Final = "BETWEEN {first_day:Date} AND {last_day:Date}"
+# A run that began on one of those days can have rows on others.
+_IN_TRACES_OF_DAYS: Final = f"""toDate(started_at) GLOBAL IN (
+    SELECT DISTINCT arrayJoin(days) FROM traces WHERE arrayExists(day -> day {_IN_DAYS}, days)
+)"""
 
 
 class RunFilter(Paging, Period):
@@ -51,8 +59,8 @@ class RunFilter(Paging, Period):
             raise ValueError(_("give one or more of {names}", names=", ".join(STATUSES)))
         return text
 
-    def conditions(self) -> Conditions:
-        """On `oa_run_index`, for all but the text and the cursor."""
+    def conditions(self, days: Sequence[date] = ()) -> Conditions:
+        """On `oa_run_index`, for all but the text and the cursor. `days` are those to look in."""
         where = Conditions().within(self, "started_at")
         where = where.equal(
             project=self.project,
@@ -71,7 +79,10 @@ class RunFilter(Paging, Period):
             where = where.also("trial_id != ''" if self.trials else "trial_id = ''")
         if self.status:
             where = where.also("status IN {status:Array(String)}", status=self.status.split(","))
-        for view, inner in self._contents():
+        if days:
+            where = where.also(f"day {_IN_DAYS}", first_day=min(days), last_day=max(days))
+        for view, anywhere in self._contents():
+            inner = anywhere.also(_IN_TRACES_OF_DAYS) if days and view != "oa_alert" else anywhere
             clause = f"run_id GLOBAL IN (SELECT run_id FROM {view} WHERE {inner})"
             where = where.also(clause, **inner.values)
         return where
@@ -80,14 +91,14 @@ class RunFilter(Paging, Period):
         """The views in which a run must have a row, and what that row must be."""
         contents = []
         if self.module or self.version:
-            instance = Conditions().equal(module_key=self.module)
+            instance = Conditions(module_key=self.module)
             if self.version:
                 instance = instance.also(
                     "startsWith(fingerprint, {version:String}) "
                     "OR startsWith(variant, {version:String})",
                     version=self.version,
                 )
-            contents.append(("oa_module_outcome", instance))
+            contents.append(("outcomes_of(module_key = {module_key:String})", instance))
         if self.task:
             contents.append(("current_steps", Conditions().equal(task_id=self.task)))
         if self.alerts:

@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Final, NamedTuple
 
 from obagent_collector.store import Store
@@ -15,10 +15,13 @@ from obagent_console.reads.text_search import Excerpt, find_text
 
 PAGE_SIZE: Final = 50
 # A search reads this many of the newest runs, and then ever more of them for about this long.
-FIRST_SEARCHED_RUNS: Final = 500
+# Fewer would save little: a day's runs are stored in no order of time, so all of it is read anyway.
+FIRST_SEARCHED_RUNS: Final = 5000
 SEARCH_BUDGET_S: Final = 2.0
 
 PLACE: Final = "toUnixTimestamp64Nano(started_at), run_id"
+_FIRST_LISTED_RUNS: Final = 20_000
+_PERIOD_GROWTH: Final = 4
 _MAX_GROWTH: Final = 16
 _ID: Final = re.compile("[0-9a-fA-F]{8,32}")
 
@@ -52,16 +55,15 @@ def read_runs(store: Store, wanted: RunFilter, limit: int = PAGE_SIZE) -> RunPag
     where = wanted.conditions()
     excerpts: dict[str, Excerpt] = {}
     stopped_at = None
-    if _ID.fullmatch(wanted.q):
-        named = "startsWith(run_id, {id:String}) OR trace_id = {id:String}"
-        by_id = where.also(named, id=wanted.q.lower())
-        if list_runs(store, by_id, "DESC", 1):
-            where, wanted = by_id, wanted.model_copy(update={"q": ""})
-    if wanted.q:
+    named = "startsWith(run_id, {id:String}) OR trace_id = {id:String}"
+    by_id = where.also(named, id=wanted.q.lower())
+    if _ID.fullmatch(wanted.q) and list_runs(store, by_id, "DESC", 1):
+        remaining = by_id.beyond(wanted.cursor, wanted.direction, PLACE)
+        listed = list_runs(store, remaining, wanted.direction, limit + 1)
+    elif wanted.q:
         listed, stopped_at = _search(store, wanted, where, limit, excerpts)
     else:
-        remaining = where.beyond(wanted.cursor, wanted.direction, PLACE)
-        listed = list_runs(store, remaining, wanted.direction, limit + 1)
+        listed = _list_by_days(store, wanted, limit + 1)
 
     shown, neighbours = wanted.page_of(listed, limit, stopped_at)
     return RunPage(
@@ -98,6 +100,38 @@ def read_totals(store: Store, listed: Sequence[Listed]) -> list[Run]:
     )
     runs = {(run.run_id, run.trace_id): run for run in as_rows(Run, found)}
     return [runs.pop(key) for row in listed if (key := (row.run_id, row.trace_id)) in runs]
+
+
+def _list_by_days(store: Store, wanted: RunFilter, count: int) -> list[Listed]:
+    """Looks in the nearest days first, so that a page costs the same however old the store is."""
+    listed: list[Listed] = []
+    for days in _growing_periods(store, wanted):
+        remaining = wanted.conditions(days).beyond(wanted.cursor, wanted.direction, PLACE)
+        listed += list_runs(store, remaining, wanted.direction, count - len(listed))
+        if len(listed) == count:
+            break
+    return listed
+
+
+def _growing_periods(store: Store, wanted: RunFilter) -> Iterator[list[date]]:
+    """The days that can hold the page, in the order of reading, in ever larger groups."""
+    since, until = wanted.bound("since"), wanted.bound("until")
+    first, last = since.date() if since else date.min, until.date() if until else date.max
+    if cursor := wanted.cursor:
+        day = datetime.fromtimestamp(cursor.at_ns // 10**9, UTC).date()
+        first, last = (max(first, day), last) if wanted.after else (first, min(last, day))
+    days: list[date] = []
+    runs, enough = 0, _FIRST_LISTED_RUNS
+    sql = f"SELECT day, count() AS runs FROM runs GROUP BY day ORDER BY day {wanted.direction}"
+    for row in store.query(sql):
+        if first <= row["day"] <= last:
+            days.append(row["day"])
+            runs += row["runs"]
+            if runs >= enough:
+                yield days
+                days, runs, enough = [], 0, enough * _PERIOD_GROWTH
+    if days:
+        yield days
 
 
 def _search(

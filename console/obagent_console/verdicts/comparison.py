@@ -106,11 +106,11 @@ def compare(
 ) -> Comparison:
     """`a` and `b` are as `History.pair` takes them. `lower_is_better` turns a score around."""
     key, versions = history.module_key, history.pair(a, b)
-    before, after = (instances.read_outcomes(store, key, version.id) for version in versions)
+    before, after = (instances.read_outcomes(store, key, version) for version in versions)
     measured = [Measured(one, before, after) for one in metrics.BUILT_IN]
     # Scores are rare, so the scored instances need not be among the latest.
     if scores := instances.read_scores(store, key).of_instance:
-        scored = [instances.read_outcomes(store, key, v.id, only_scored=True) for v in versions]
+        scored = [instances.read_outcomes(store, key, v, only_scored=True) for v in versions]
         measured[1:1] = [Measured(metrics.score_metric(*one), *scored) for one in scores.items()]
     finding, findings, flipped = weigh(store, measured, metric, lower_is_better=lower_is_better)
 

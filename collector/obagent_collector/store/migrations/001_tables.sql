@@ -4,6 +4,12 @@
 -- No table is partitioned, so a batch writes one part a table whatever its timestamps. The day of
 -- a span's own start leads the sort keys instead: it keeps a day's rows together, and neither a
 -- repeated delivery nor settling can change it.
+--
+-- Settings of the large tables, each measured with `make bench`:
+--   merge_selector_base       more parts to a merge, so that a row is rewritten less often
+--   min_compress_block_size   a block for each granule, so that a look-up unpacks no neighbours
+--   auto_statistics_types, string_serialization_version, write_marks_for_substreams_in_compact_parts
+--                             off: no read gains from them, and every write and merge pays
 
 -- Every span as received, markers too. All other tables but `rebuilds` derive from this one.
 CREATE TABLE IF NOT EXISTS obagent.spans
@@ -42,7 +48,8 @@ ENGINE = ReplacingMergeTree(digest)
 ORDER BY (toDate(started_at), trace_id, span_id)
 SETTINGS index_granularity = 1024, max_bytes_to_merge_at_max_space_in_pool = 8000000000,
     min_bytes_for_wide_part = 100000000, fsync_after_insert = 1, fsync_part_directory = 1,
-    min_rows_to_fsync_after_merge = 1;
+    min_rows_to_fsync_after_merge = 1, merge_selector_base = 20, auto_statistics_types = '',
+    string_serialization_version = 'single_stream', write_marks_for_substreams_in_compact_parts = 0;
 
 -- Where each trace lies in `spans` and `steps`. Only aggregates that a repeat leaves unchanged.
 CREATE TABLE IF NOT EXISTS obagent.traces
@@ -58,7 +65,7 @@ CREATE TABLE IF NOT EXISTS obagent.traces
 )
 ENGINE = AggregatingMergeTree
 ORDER BY trace_id
-SETTINGS index_granularity = 512;
+SETTINGS index_granularity = 512, min_compress_block_size = 1024, auto_statistics_types = '';
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS obagent.spans_to_traces TO obagent.traces AS
 SELECT
@@ -176,7 +183,9 @@ CREATE TABLE IF NOT EXISTS obagent.steps
 ENGINE = ReplacingMergeTree(version)
 ORDER BY (toDate(started_at), trace_id, span_id)
 SETTINGS index_granularity = 1024, max_bytes_to_merge_at_max_space_in_pool = 8000000000,
-    min_bytes_for_wide_part = 100000000;
+    min_bytes_for_wide_part = 100000000, merge_selector_base = 10, min_compress_block_size = 1024,
+    auto_statistics_types = '', string_serialization_version = 'single_stream',
+    write_marks_for_substreams_in_compact_parts = 0;
 
 -- The runs in order of time, narrow enough to filter whole. A run's root is its entry. Until the
 -- root arrives, the earliest span that names the run stands in.
@@ -206,7 +215,7 @@ CREATE TABLE IF NOT EXISTS obagent.runs
 )
 ENGINE = ReplacingMergeTree(rank)
 ORDER BY (day, trace_id, entry)
-SETTINGS index_granularity = 2048;
+SETTINGS index_granularity = 2048, auto_statistics_types = '';
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS obagent.steps_to_runs TO obagent.runs AS
 SELECT
@@ -276,7 +285,8 @@ CREATE TABLE IF NOT EXISTS obagent.instances
 )
 ENGINE = ReplacingMergeTree(rank)
 ORDER BY (stated_key, toDate(started_at), trace_id, span_id)
-SETTINGS index_granularity = 4096;
+SETTINGS index_granularity = 4096, auto_statistics_types = '', min_bytes_for_wide_part = 100000000,
+    string_serialization_version = 'single_stream', write_marks_for_substreams_in_compact_parts = 0;
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS obagent.steps_to_instances TO obagent.instances AS
 SELECT

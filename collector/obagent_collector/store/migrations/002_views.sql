@@ -17,57 +17,79 @@ FROM obagent.steps AS s FINAL
 WHERE NOT deleted;
 
 -- `oa_run` for some traces only, which reads just their days. With no ids, it is every run.
+-- Planning is most of its cost, so it reads `steps` itself and has as few expressions as it can.
 CREATE OR REPLACE VIEW obagent.runs_of AS
 SELECT
     run_id,
     trace_id,
-    argMinIf(s.span_id, place, s.is_root) AS root_inst_id,
-    argMin(s.project, place) AS project,
-    argMin(s.agent, place) AS agent,
-    argMinIf(s.objective, place, s.is_root) AS objective,
-    argMinIf(s.session_id, place, s.session_id != '') AS session_id,
-    argMinIf(s.user_id, place, s.user_id != '') AS user_id,
-    argMinIf(s.environment, place, s.environment != '') AS environment,
-    argMinIf(s.release, place, s.release != '') AS release,
-    argMinIf(s.trial_id, place, s.trial_id != '') AS trial_id,
-    argMinIf(s.parent_run_id, place, s.is_root) AS parent_run_id,
-    argMinIf(s.parent_inst_id, place, s.is_root) AS parent_inst_id,
+    root.1 AS root_inst_id,
+    first.1 AS project,
+    first.2 AS agent,
+    root.2 AS objective,
+    session_id, user_id, environment, release, trial_id,
+    root.3 AS parent_run_id,
+    root.4 AS parent_inst_id,
     multiIf(
-        root_inst_id != '', argMinIf(s.status, place, s.is_root), max(s.is_live), 'running', 'lost'
+        root.5 NOT IN ('', 'running'), root.5,
+        arrayExists(name -> name GLOBAL IN obagent.heard_lately, [trace_id || run_id, trace_id]),
+        'running',
+        'lost'
     ) AS status,
-    argMinIf(tuple(s.ok), place, s.is_root).1 AS ok,
-    argMinIf(s.error, place, s.is_root) AS error,
-    argMinIf(s.round_anchor, place, s.is_root) AS round_anchor,
-    argMin(s.started_at, place) AS started_at,
-    argMinIf(tuple(s.ended_at), place, s.is_root).1 AS ended_at,
-    argMinIf(tuple(s.duration_ms), place, s.is_root).1 AS duration_ms,
-    sum(s.input_tokens) AS input_tokens,
-    sum(s.output_tokens) AS output_tokens,
-    sum(s.cached_input_tokens) AS cached_input_tokens,
-    sum(s.cache_write_tokens) AS cache_write_tokens,
-    sum(s.reasoning_tokens) AS reasoning_tokens,
-    sum(s.cost) / 1e12 AS cost_usd,
-    countIf(s.type = 'llm') AS llm_calls,
-    countIf(s.type = 'llm' AND (s.input_tokens IS NULL OR s.output_tokens IS NULL))
-        AS uncounted_calls,
-    countIf(s.cost IS NULL AND (s.type = 'llm' OR s.input_tokens > 0 OR s.output_tokens > 0))
-        AS unpriced_calls,
-    countIf(s.type = 'tool') AS tool_calls,
-    countIf(s.type = 'module') AS instances,
-    countIf(s.type NOT IN ('context', 'alert') AND s.ok = false) AS failures,
-    countIf(s.type = 'alert') AS alerts
+    root.6 AS ok,
+    root.7 AS error,
+    root.8 AS round_anchor,
+    fromUnixTimestamp64Nano(first.3, 'UTC') AS started_at,
+    fromUnixTimestamp64Nano(if(root.5 IN ('', 'running'), NULL, root.9) AS last_ns, 'UTC')
+        AS ended_at,
+    (last_ns - first.3) / 1e6 AS duration_ms,
+    input_tokens, output_tokens, cached_input_tokens, cache_write_tokens, reasoning_tokens,
+    cost_usd, llm_calls, uncounted_calls, unpriced_calls, tool_calls, instances, failures, alerts
 FROM
 (
-    SELECT *, (NOT is_root, type = 'alert', start_ns, span_id) AS place
-    FROM obagent.current_steps
-    WHERE empty({trace_ids:Array(String)}) OR (toDate(started_at), trace_id) GLOBAL IN (
-        SELECT arrayJoin(days), trace_id
-        FROM obagent.traces
-        WHERE trace_id IN {trace_ids:Array(String)}
+    WITH (NOT is_root, type = 'alert', start_ns, span_id) AS place
+    SELECT
+        run_id,
+        trace_id,
+        argMinIf(
+            (
+                span_id, objective, parent_run_id, parent_inst_id, s.status, s.ok, error,
+                round_anchor, end_ns
+            ),
+            place,
+            is_root
+        ) AS root,
+        argMin((project, agent, start_ns), place) AS first,
+        argMinIf(s.session_id, place, s.session_id != '') AS session_id,
+        argMinIf(s.user_id, place, s.user_id != '') AS user_id,
+        argMinIf(s.environment, place, s.environment != '') AS environment,
+        argMinIf(s.release, place, s.release != '') AS release,
+        argMinIf(s.trial_id, place, s.trial_id != '') AS trial_id,
+        sum(s.input_tokens) AS input_tokens,
+        sum(s.output_tokens) AS output_tokens,
+        sum(s.cached_input_tokens) AS cached_input_tokens,
+        sum(s.cache_write_tokens) AS cache_write_tokens,
+        sum(s.reasoning_tokens) AS reasoning_tokens,
+        sum(s.cost) / 1e12 AS cost_usd,
+        countIf(s.type = 'llm') AS llm_calls,
+        countIf(s.type = 'llm' AND (s.input_tokens IS NULL OR s.output_tokens IS NULL))
+            AS uncounted_calls,
+        countIf(s.cost IS NULL AND (s.type = 'llm' OR s.input_tokens > 0 OR s.output_tokens > 0))
+            AS unpriced_calls,
+        countIf(s.type = 'tool') AS tool_calls,
+        countIf(s.type = 'module') AS instances,
+        countIf(s.type NOT IN ('context', 'alert') AND s.ok = false) AS failures,
+        countIf(s.type = 'alert') AS alerts
+    FROM obagent.steps AS s FINAL
+    WHERE NOT deleted AND (
+        empty({trace_ids:Array(String)}) OR (toDate(s.started_at), trace_id) GLOBAL IN (
+            SELECT arrayJoin(days), trace_id
+            FROM obagent.traces
+            WHERE trace_id IN {trace_ids:Array(String)}
+        )
     )
-) AS s
-GROUP BY run_id, trace_id
-HAVING countIf(s.type != 'alert') > 0;
+    GROUP BY run_id, trace_id
+    HAVING count() > alerts
+);
 
 CREATE OR REPLACE VIEW obagent.oa_run AS
 SELECT * FROM obagent.runs_of(trace_ids = []);
@@ -200,7 +222,10 @@ SELECT
 FROM obagent.steps FINAL
 WHERE NOT deleted;
 
-CREATE OR REPLACE VIEW obagent.oa_module_outcome AS
+-- `oa_module_outcome` for one module, or for all with an empty key. The table is sorted by as much
+-- of the key as a span gave by itself, which is the whole key or what follows one of its dots.
+CREATE OR REPLACE VIEW obagent.outcomes_of AS
+WITH splitByChar('.', {module_key:String}) AS segments
 SELECT
     module_key, fingerprint, variant, run_id, trace_id, span_id AS inst_id, kind, name AS title,
     declared, is_root, status, ok, slots_hash, task_id, project, agent, environment, release,
@@ -210,7 +235,12 @@ SELECT
     models, llm_calls, uncounted_calls, unpriced_calls, input_tokens, output_tokens,
     cached_input_tokens, cost / 1e12 AS cost_usd
 FROM obagent.instances FINAL
-WHERE NOT deleted;
+WHERE NOT deleted AND ({module_key:String} = '' OR module_key = {module_key:String} AND stated_key IN (
+    SELECT arrayStringConcat(arraySlice(segments, arrayJoin(range(1, length(segments) + 2))), '.')
+));
+
+CREATE OR REPLACE VIEW obagent.oa_module_outcome AS
+SELECT * FROM obagent.outcomes_of(module_key = '');
 
 CREATE OR REPLACE VIEW obagent.module_versions AS
 SELECT

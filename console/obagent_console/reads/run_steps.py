@@ -1,0 +1,99 @@
+"""The rows of one run's views, from a single read of the table behind them all.
+
+A query costs mostly by its columns, so asking each view would take several times as long. A test
+holds these rows equal to the views'.
+"""
+
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import Any, Final
+
+from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance, Payload, as_rows
+
+Step = dict[str, Any]
+
+STEP_COLUMNS: Final = """
+    span_id, parent_id, caller, seq, type, is_root, finished, name, status, ok, task_id, error_type,
+    error, traceback, start_ns, started_at, ended_at, duration_ms, problems, cut, masked, withheld,
+    branch_key, fanout_group, input, output, module_key, fingerprint, structure_id, variant, kind,
+    summary, declared, graph_node, images, view, tool_call_id, provider, model, request_model,
+    parameters, finish_reason, first_chunk_s * 1000 AS first_chunk_ms, cached, input_tokens,
+    output_tokens, cached_input_tokens, cache_write_tokens, reasoning_tokens,
+    cost / 1e12 AS cost_usd, payload_scope, payloads, payload_numbers, reply_count, input_ranges,
+    tools_number, severity, halt
+"""
+_FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
+_REPLIES: Final = "gen_ai.output.messages"
+
+
+class RunSteps:
+    """Takes rows of `current_steps` with `STEP_COLUMNS`."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = sorted(steps, key=itemgetter("start_ns", "span_id"))
+
+    def of_type(self, step_type: str) -> list[Step]:
+        """The earliest first."""
+        return [step for step in self._steps if step["type"] == step_type]
+
+    def instances(self) -> list[Instance]:
+        named = {"inst_id": "span_id", "title": "name", "slots": "input"}
+        return as_rows(Instance, self._renamed("module", named))
+
+    def context_spans(self) -> list[ContextSpan]:
+        named = {"inst_id": "caller", "details": "input"}
+        return as_rows(ContextSpan, self._renamed("context", named))
+
+    def alerts(self) -> list[Alert]:
+        named = {"inst_id": "caller", "alert_id": "span_id", "source": "name", "message": "output"}
+        named |= {"data": "input", "created_at": "started_at"}
+        return as_rows(Alert, self._renamed("alert", named))
+
+    def flow_nodes(self) -> list[FlowNode]:
+        steps = [s for s in self._steps if s["type"] in _FLOW_TYPES and not s["is_root"]]
+        steps.sort(key=itemgetter("caller", "seq"))
+        nodes = as_rows(FlowNode, map(_as_node, steps))
+        for node, step in zip(nodes, steps, strict=True):
+            if node.type == "note":
+                # The one output that is plain text and not JSON.
+                node.output = step["output"]
+        return nodes
+
+    def payloads(self) -> list[Payload]:
+        """Of one that was delivered twice, a finished span's copy is preferred to a marker's."""
+        best: dict[tuple[str, int], Step] = {}
+        for step in sorted(self._steps, key=lambda step: not step["finished"]):
+            for payload in _delivered(step):
+                best.setdefault((payload["payload_scope"], payload["number"]), payload)
+        return as_rows(Payload, (best[key] for key in sorted(best)))
+
+    def _renamed(self, step_type: str, columns: dict[str, str]) -> Iterator[Step]:
+        for step in self.of_type(step_type):
+            yield step | {name: step[column] for name, column in columns.items()}
+
+
+def _as_node(step: Step) -> Step:
+    node = step | {"inst_id": step["caller"], "node_id": step["span_id"], "callee_inst_id": ""}
+    if step["type"] == "module":
+        return node | {"type": "call", "callee_inst_id": step["span_id"], "input": "", "output": ""}
+    if step["input_ranges"]:
+        node["input"] = f'{{"obagent.messages":"{step["input_ranges"]}"}}'
+    if step["reply_count"]:
+        node["output"] = f"[{','.join(step['payloads'][-step['reply_count'] :])}]"
+    return node
+
+
+def _delivered(step: Step) -> Iterator[Step]:
+    numbers = step["payload_numbers"]
+    for place, (number, text) in enumerate(zip(numbers, step["payloads"], strict=True)):
+        if number >= 0:
+            labels = {f"obagent.payload.items.{number}"}
+            if place >= len(numbers) - step["reply_count"]:
+                labels.add(_REPLIES)
+            yield {
+                "payload_scope": step["payload_scope"],
+                "number": number,
+                "payload": text,
+                "cut": not labels.isdisjoint(step["cut"]),
+                "masked": not labels.isdisjoint(step["masked"]),
+            }
