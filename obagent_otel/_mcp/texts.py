@@ -65,7 +65,7 @@ def step_sections(flat: Row, step_id: str) -> Sections | None:
         version = instance["module_key"], instance["fingerprint"]
         known = (d for d in flat["definitions"] if (d["module_key"], d["fingerprint"]) == version)
         head, given = module_line(instance), _pairs(slots)
-        structure = _structure(next(known, {}).get("structure"))
+        structure = _structure(next((definition["structure"] for definition in known), None))
         flow = "\n".join(own_flow(flat, step_id))
     else:
         tools = payloads.get((row["payload_scope"], row["tools_number"]))

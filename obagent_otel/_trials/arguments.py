@@ -38,7 +38,8 @@ class Callee:
             )
         inner, fixed = function, set[str]()
         while isinstance(inner, functools.partial):
-            inner, fixed = inner.func, fixed | inner.keywords.keys()
+            fixed.update(inner.keywords)
+            inner = inner.func
         self.function, self.role = function, role
         self.name = name or getattr(inner, "__name__", type(inner).__name__).strip("<>")
         self.source = source_of(function)
@@ -76,7 +77,7 @@ class Callee:
                 raise Unfit(self._lacks(key, slots))
             annotation = None if parameter.kind in _VARIADIC else parameter.annotation
             given[parameter.name] = _typed(value, self._own.resolved(annotation), is_image)
-        return inspect.BoundArguments(self._signature, given)  # type: ignore[arg-type]
+        return inspect.BoundArguments(self._signature, given)
 
     def _lacks(self, key: str, slots: Mapping[str, Any]) -> str:
         fix = f"or supply it with functools.partial({self.name}, {key}=...)"

@@ -12,6 +12,7 @@ from typing import Any, Final, NamedTuple
 from obagent_otel._cli._progress import counted
 from obagent_otel._console_client import ConsoleClient, ConsoleError
 from obagent_otel._delivery import flush
+from obagent_otel._delivery.checkup import examine
 from obagent_otel._recording.definitions import model_definition
 from obagent_otel._recording.endings import describe
 from obagent_otel._trials.arguments import Callee, Unfit
@@ -210,6 +211,11 @@ def _check_settings(choice: Choice, wish: Wish) -> None:
             "A trial is judged from its recorded runs, and nothing is being recorded. Set "
             "OBAGENT_ENDPOINT, and do not set OBAGENT_DISABLED."
         )
+    for finding in examine(config) if config.tracer_provider is None else ():
+        if finding.state == "problem" and finding.check in ("endpoint", "key"):
+            raise TrialError(
+                f"The trial's runs could not be recorded. {finding.message} {finding.fix}"
+            )
 
 
 def _signature(choice: Choice, wish: Wish, makers: list[Maker]) -> str:

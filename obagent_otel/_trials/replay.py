@@ -91,7 +91,7 @@ class Replay:
         recorded = call["parameters"] if isinstance(call["parameters"], dict) else {}
         recorded = {"max_tokens": recorded.get("max_completion_tokens")} | recorded
         is_same = _is_named(model, call["model"])
-        names = _SAMPLING if is_same else _PORTABLE
+        names: tuple[str, ...] = _SAMPLING if is_same else _PORTABLE
         if model is self._model and not isinstance(model, str):
             names = ()
         parameters = {name: recorded[name] for name in names if recorded.get(name) is not None}

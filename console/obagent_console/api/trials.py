@@ -47,7 +47,9 @@ def verdict(
     if wait:
         let_settle(store)
     trial = judge_trial(store, id, metric)
-    fields = vars(trial.comparison) | ({"verdict": None} if trial.no_verdict else {})
+    fields = dict(vars(trial.comparison))
+    if trial.no_verdict:
+        fields["verdict"] = None
     return ExactJSON(
         ReportedTrial(
             **fields,
