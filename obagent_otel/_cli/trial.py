@@ -71,6 +71,9 @@ def command(key: str, as_json: bool, **options: Any) -> None:
             result = _run(key, options)
     except TrialError as error:
         raise CannotRun("\n".join(map(harmless, str(error).split("\n")))) from None
+    except KeyboardInterrupt:
+        # click would exit 1, which says that the candidate is worse.
+        raise CannotRun("Interrupted. Nothing was run.") from None
     if as_json:
         click.echo(harmless_json(json.dumps(result.comparison, ensure_ascii=False, indent=2)))
     else:

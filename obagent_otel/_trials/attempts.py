@@ -139,7 +139,7 @@ def _run(attempt: Attempt, root: ModuleFrame, setting: Setting) -> tuple[ModuleF
         if not endings.is_directive(raised):
             setting.on_error(f"The {name}", error)
 
-    subject = _sole_module(holder, error) or holder
+    subject = _sole_module(holder, example["module_key"], error) or holder
     if subject is holder and holder.module_key != example["module_key"]:
         holder.module_key = example["module_key"]
         holder.declare({})
@@ -151,10 +151,13 @@ def _run(attempt: Attempt, root: ModuleFrame, setting: Setting) -> tuple[ModuleF
     return subject, Copier(lambda messages: messages).copy(output)
 
 
-def _sole_module(holder: _Holder, error: BaseException | None) -> ModuleFrame | None:
+def _sole_module(holder: _Holder, key: str, error: BaseException | None) -> ModuleFrame | None:
     """A function that only runs one declared module is that module, with its own `ok`."""
     [step] = holder.steps if len(holder.steps) == 1 else [None]
     if not isinstance(step, ModuleFrame) or not step.declared or step.ending is None:
+        return None
+    if step.caller is None and step.module_key != key:
+        # A run stands only for a run. This one is merely around the work.
         return None
     raised_after_it = error is not None and step.ending.status == endings.SUCCESS
     return None if raised_after_it or holder.has_output else step

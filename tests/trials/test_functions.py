@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import random
+import re
 import threading
 from dataclasses import dataclass
 from datetime import date
@@ -145,7 +146,8 @@ def test_slots_come_back_as_the_values_that_they_were(shop):
         *more,
         **options,
     ):
-        given.append(repr(locals() | {"given": None}))
+        # LangChain makes up the id of a message that has none.
+        given.append(re.sub(r"lc_[\w-]+", "", repr(locals() | {"given": 0})))
         history.clear()
 
     call = {"name": "find", "args": {"n": 2**70}, "id": "c1"}

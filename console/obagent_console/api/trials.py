@@ -75,7 +75,7 @@ def _report(trial: Trial) -> list[str]:
     old = "the old version, run again" if trial.is_rerun else "as recorded"
     ending = [f"No verdict. {trial.no_verdict}"] if trial.no_verdict else []
     return [
-        f"{comparison.module_key}, trial {trial.trial_id}, on {comparison.b.compared:,} inputs",
+        f"{comparison.module_key}, trial {trial.trial_id}",
         f"  A  {comparison.a.version.id[:12]}  {old}",
         f"  B  {comparison.b.version.id[:12]}  the candidate",
         *report.details(comparison, with_verdicts=not trial.no_verdict),
