@@ -64,14 +64,14 @@ def main(names: list[str]) -> None:
         ids = {name: quote(*server.sql(sql)[0].values(), safe="") for name, sql in IDS.items()}
         for picture in PICTURES:
             if picture.name in names or not names:
-                take(chromium, server.url + picture.path.format(**ids), picture)
+                take(chromium, server, picture._replace(path=picture.path.format(**ids)))
 
 
-def take(chromium, address: str, picture: Picture) -> None:
+def take(chromium, server: Server, picture: Picture) -> None:
     viewport = {"width": picture.width, "height": picture.height}
     with opened_page(chromium, viewport=viewport, color_scheme=picture.theme) as page:
-        if not page.goto(address).ok:
-            sys.exit(f"{address} gave an error, so {picture.name}.png was left as it is.")
+        if not page.goto(server.url + picture.path).ok:
+            sys.exit(f"{server.log}\n{picture.path} gave an error, so its picture was not taken.")
         for selector in picture.clicks:
             page.locator(selector).first.click()
         page.wait_for_load_state("networkidle")
