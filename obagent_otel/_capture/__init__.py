@@ -34,4 +34,4 @@ def extend_handler(subclass: type[Handler]) -> None:
 @cache
 def install() -> None:
     register_configure_hook(cast(ContextVar[Any], _Hook()), inheritable=True)
-    context.captured_since = links.captured_since
+    context.captured_inside = links.captured_inside

@@ -7,7 +7,7 @@ from uuid import UUID
 from obagent_otel._capture.links import Link, Place
 from obagent_otel._capture.pregel import Execution
 from obagent_otel._capture.topology import START_KEY, runnable_of, topology_of
-from obagent_otel._recording import endings, process
+from obagent_otel._recording import by_hand, endings, process
 from obagent_otel._recording.endings import Ending
 from obagent_otel._recording.flow import Wave
 from obagent_otel._recording.modules import ModuleFrame
@@ -33,8 +33,13 @@ class Invocation:
         self._branch_keys: set[str] = set()
         module.open_graphs += 1
 
-    def close(self) -> None:
+    def close(self, ending: Ending) -> Ending:
+        """A graph whose stream is left once it has asked its question is paused all the same."""
         self.module.open_graphs -= 1
+        if ending.status != endings.INTERRUPTED or self.interrupts is None:
+            return ending
+        _settle_pause(self, None)
+        return endings.RETURNED
 
     def place(self, frame: ModuleFrame, metadata: dict[str, Any]) -> Wave:
         """The nodes of one step are a fan-out. A node's retry follows them."""
@@ -68,6 +73,15 @@ def chain_started(
         _graph_started(place, link, execution, name, inputs, metadata)
     elif is_node:
         _node_started(place, link, name, inputs, tags, metadata)
+    elif _is_later_step(place.outer, tags):
+        place.frame.module.is_past_body = True
+
+
+def _is_later_step(outer: Link | None, tags: list[str]) -> bool:
+    """A node runs as a sequence, whose first step is its function and whose last its router."""
+    if outer is None or not outer.owns_frame:
+        return False
+    return any(tag.startswith("seq:step:") and tag != "seq:step:1" for tag in tags)
 
 
 def _graph_started(
@@ -191,6 +205,10 @@ def chain_returned(link: Link, outputs: Any) -> None:
     if invocation is not None:
         outputs = _settle_pause(invocation, outputs)
     if link.owns_frame and isinstance(frame, ModuleFrame):
+        if link.outer is not None and link.outer.invocation is not None:
+            _record_unknown_tools(link.outer.invocation, frame, outputs)
+        if frame.body is not None:
+            frame.check_body(outputs, _update_of(outputs))
         if not frame.has_output:
             frame.set_output(_update_of(outputs))
         if invocation is not None and isinstance(frame.caller, RootFrame):
@@ -198,6 +216,20 @@ def chain_returned(link: Link, outputs: Any) -> None:
     elif invocation is not None and invocation.module.mirrors_graph:
         invocation.module.set_output(outputs)
     link.close()
+
+
+def _record_unknown_tools(invocation: Invocation, node: ModuleFrame, outputs: Any) -> None:
+    """A tool node answers a call of a tool that it lacks with an error, and with no callback."""
+    tool_node: Any = runnable_of(invocation.execution.graph, node.graph_node)
+    if not isinstance(tool_node, loaded_class("langgraph.prebuilt", "ToolNode")):
+        return
+    lists = outputs.values() if isinstance(outputs, dict) else [outputs]
+    for message in (item for found in lists if isinstance(found, list) for item in found):
+        is_error = getattr(message, "status", "") == "error"
+        is_unknown = is_error and message.name and message.name not in tool_node.tools_by_name
+        # Middleware can supply a tool at run time, whose call has been recorded.
+        if is_unknown and message.tool_call_id not in node.run.recorded_ids:
+            by_hand.tool_call(node, message.name, None, message, False, message.tool_call_id)
 
 
 def _update_of(outputs: Any) -> Any:

@@ -44,6 +44,16 @@ class Link:
         _links[run_id] = self
         frame.run.awaited[self] = None
 
+    def is_inside(self, activation: context.Activation | None) -> bool:
+        """Whether the run began within the frame in force, and not the other way round."""
+        if activation is None or self.tick > activation.tick:
+            return True
+        # A generator's frame is put in force anew at each step, later than the runs that it began.
+        above = self.frame.parent
+        while above is not None and above is not activation.frame:
+            above = above.parent
+        return above is not None
+
     def started_frame(self) -> Frame:
         if self.start_late is not None:
             with process.lock:
@@ -67,7 +77,7 @@ class Link:
             if self._task is not None:
                 self._task.remove_done_callback(self._abandon)
         if self.invocation is not None:
-            self.invocation.close()
+            ending = self.invocation.close(ending)
         if self.owns_frame:
             self.frame.end(ending)
         self._task = self.outer = self.invocation = None
@@ -121,9 +131,10 @@ def find(run_id: UUID | None) -> Link | None:
 
 def place_of(parent_run_id: UUID | None) -> Place | None:
     """Inside the parent run, or inside a module that was opened since that began."""
-    outer = find(parent_run_id)
+    # A call that is given callbacks of its own is no child of the run that it is made in.
+    outer = find(parent_run_id) or _in_force()
     activation = context.current_activation()
-    if outer is not None and (activation is None or outer.tick > activation.tick):
+    if outer is not None and outer.is_inside(activation):
         # The first frame below plumbing is still the first thing in a branch of `run_parallel`.
         is_same = activation is not None and activation.frame is outer.frame
         place = Place(outer.started_frame(), outer, activation if is_same else None)
@@ -137,10 +148,14 @@ def place_of(parent_run_id: UUID | None) -> Place | None:
     return place if place.frame.run.captures else None
 
 
-def captured_since(tick: int) -> Frame | None:
+def captured_inside(activation: context.Activation | None) -> Frame | None:
+    link = _in_force()
+    return link.started_frame() if link is not None and link.is_inside(activation) else None
+
+
+def _in_force() -> Link | None:
     config = var_child_runnable_config.get()
-    link = find(getattr(config.get("callbacks"), "parent_run_id", None)) if config else None
-    return link.started_frame() if link is not None and link.tick > tick else None
+    return find(getattr(config.get("callbacks"), "parent_run_id", None)) if config else None
 
 
 def _current_task() -> "asyncio.Task[Any] | None":

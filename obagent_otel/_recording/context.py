@@ -28,8 +28,8 @@ _LENDERS = ("contextlib", "_pytest.", "pytest_asyncio.", "anyio.pytest_plugin")
 active: ContextVar["Activation | None"] = ContextVar("obagent_otel.frame", default=None)
 _in_generators: dict[FrameType, "Activation"] = {}
 
-# Set by capture: the frame of the LangChain run in force, if it began after the given tick.
-captured_since: Callable[[int], Frame | None] | None = None
+# Set by capture: the frame of the LangChain run in force, if it began inside the activation.
+captured_inside: Callable[["Activation | None"], Frame | None] | None = None
 
 
 class Activation:
@@ -131,7 +131,7 @@ def current_frame() -> Frame | None:
 def locate() -> tuple[Frame | None, Activation | None]:
     """The innermost frame, and its activation if it is one that we entered ourselves."""
     activation = current_activation()
-    if captured_since and (frame := captured_since(activation.tick if activation else 0)):
+    if captured_inside and (frame := captured_inside(activation)):
         return frame, None
     return (activation.frame if activation else None), activation
 

@@ -110,13 +110,24 @@ def model_definition(model: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(model, str):
         return model, {}
     bound: dict[str, Any] = {}
-    while isinstance(model, loaded_class("langchain_core.runnables.base", "RunnableBindingBase")):
-        binding: Any = model
-        model, bound = binding.bound, binding.kwargs | bound
+    while (inner := _wrapped_by(model)) is not None:
+        model, bound = inner, vars(model).get("kwargs", {}) | bound
     parameters = dict(getattr(model, "_identifying_params", {}))
+    if tools := bound.get("tools"):
+        # `with_structured_output` binds its schema this way too.
+        parameters["bound_tools"] = [tool_definition(tool) for tool in tools]
     names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
     name = next((name for name in names if name and isinstance(name, str)), type(model).__name__)
     return name, Copier(stable=True).copy(request_parameters(parameters | bound))
+
+
+def _wrapped_by(model: Any) -> Any:
+    """What a binding, fallbacks or `with_structured_output` hold, or None for a model itself."""
+    if isinstance(model, loaded_class("langchain_core.language_models", "BaseLanguageModel")):
+        return None
+    fields = getattr(model, "__dict__", {})
+    held = (fields.get(name) for name in ("bound", "runnable", "first"))
+    return next((one for one in held if one is not None), fields.get("steps__", {}).get("raw"))
 
 
 def schema_definition(schema: Any) -> Any:

@@ -37,6 +37,10 @@ class ModuleFrame(Frame):
     body: "ModuleFrame | None" = None
     # Whether this module may become the body of the graph node around it.
     may_be_body = False
+    # Whether its output is what a decorated function returned.
+    is_function = False
+    # Set on a graph node once its own function has returned, and its router may be running.
+    is_past_body = False
     # Graph invocations whose nodes are in this module's own flow.
     open_graphs = 0
     # Whether the state that such a graph starts and ends with is this module's input and output.
@@ -109,7 +113,8 @@ class ModuleFrame(Frame):
                 return False
             if not (isinstance(child, ModuleFrame) and child.may_be_body and wave is None):
                 return False
-            if self.next_seq or self.ending or self.generation != process.generation:
+            is_late = self.next_seq or self.is_past_body or self.ending
+            if is_late or self.generation != process.generation:
                 return False
             assert self.ticket is not None
             assert self.run.outlet is not None
@@ -129,13 +134,21 @@ class ModuleFrame(Frame):
     def nest(self, root: "ModuleFrame") -> None:
         """Hears of a run that is opened inside this module. It is no part of the flow."""
 
+    def check_body(self, *updates: Any) -> None:
+        """A function is all of this node only if the node hands on its result as it is."""
+        with process.lock:
+            body = self.body
+            if body and body.is_function and not any(_holds(one, body.output) for one in updates):
+                self._release_body()
+
     def _release_body(self) -> None:
         """The body was not the whole of this node, which therefore needs a span of its own."""
         body, self.body = self.body, None
         assert body is not None
         assert self.caller is not None
         if self.module_key == body.module_key:
-            self.rename(f"{self.caller.namespace}.{self.graph_node}")
+            own = f"{self.caller.namespace}.{self.graph_node}"
+            self.rename(f"{own}.node" if own == body.module_key else own)
         self.open_span()
         body.touch()
         if body.end_ns:
@@ -149,7 +162,9 @@ class ModuleFrame(Frame):
         for child in list(self.open_children):
             if (reap := child.reap) is not None:
                 reap()
-        if ending.status == endings.SUCCESS and ending.error is None and self.pauses:
+        # A consumer often leaves a stream as soon as it has seen the question.
+        has_returned = ending.status == endings.SUCCESS and ending.error is None
+        if self.pauses and (has_returned or isinstance(ending.error, GeneratorExit)):
             ending = Ending(endings.PAUSED, output=next(reversed(self.pauses.values())))
             self.ending = Ending(endings.PAUSED)
         super().conclude(ending)
@@ -209,3 +224,9 @@ class ModuleFrame(Frame):
         if self.version is not None:
             self.version.write(span.attributes, self.run, deliver=finished)
         return span
+
+
+def _holds(update: Any, result: Any) -> bool:
+    values = update.values() if isinstance(update, dict) else ()
+    items = (item for value in values if isinstance(value, list) for item in value)
+    return any(found is result for found in (update, *values, *items))

@@ -2,12 +2,15 @@
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
+
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.prompts import BasePromptTemplate
 
 from obagent_otel._capture.topology import END_KEY, START_KEY, function_of, runnable_of, topology_of
 from obagent_otel._recording import context
-from obagent_otel._recording.definitions import tool_definition
+from obagent_otel._recording.definitions import model_definition, tool_definition
 from obagent_otel._recording.modules import ModuleFrame
 from obagent_otel._recording.sources import code_of, source_of
 from obagent_otel.observe import _runs, _scopes
@@ -18,6 +21,8 @@ __all__ = ["END_KEY", "START_KEY", "graph_spec", "wrap"]
 Graph = TypeVar("Graph")
 
 _LIBRARIES = ("langchain", "langgraph")
+# The fields in which bindings, fallbacks, sequences and parallels hold other runnables.
+_COMPOSED_OF = ("bound", "runnable", "fallbacks", "first", "middle", "last", "steps__", "mapper")
 
 
 def graph_spec(
@@ -107,8 +112,38 @@ def _definition_of(runnable: Any) -> dict[str, Any]:
         # A wrapped subgraph is a module with a version of its own.
         is_module = hasattr(runnable, "_unwrapped")
         return {} if is_module else {"subgraph": _without_keys(_spec_with_sources(runnable))}
-    source = _own_source(function_of(runnable))
+    source = "\n".join(filter(None, _sources_within(runnable)))
     return {"source": source} if source else {}
+
+
+def _sources_within(runnable: Any) -> Iterator[str]:
+    """The functions, prompt templates and models that a node is composed of, in their order."""
+    if isinstance(runnable, BasePromptTemplate):
+        yield _template_of(runnable)
+    elif isinstance(runnable, BaseLanguageModel):
+        yield f"# model: {model_definition(runnable)[0]}"
+    elif parts := list(_parts_of(runnable)):
+        for part in parts:
+            yield from _sources_within(part)
+    else:
+        yield _own_source(function_of(runnable))
+
+
+def _parts_of(runnable: Any) -> Iterator[Any]:
+    """From its own fields only, since a binding forwards other names to what it binds."""
+    for field in _COMPOSED_OF:
+        held = getattr(runnable, "__dict__", {}).get(field)
+        if isinstance(held, list | dict):
+            yield from held.values() if isinstance(held, dict) else held
+        elif held is not None:
+            yield held
+
+
+def _template_of(prompt: Any) -> str:
+    try:
+        return f'"""{prompt.pretty_repr()}"""'
+    except NotImplementedError:
+        return ""
 
 
 def _without_keys(spec: dict[str, Any]) -> dict[str, Any]:

@@ -136,7 +136,8 @@ def _decorate(
         return frame, (args, kwargs)
 
     def returned(frame: ModuleFrame, result: Any) -> Any:
-        if not frame.has_output:
+        frame.is_function = not frame.has_output
+        if frame.is_function:
             _declaring.set_output(frame, result, images="auto")
         return OutRef(bare(result), handle_of(frame).out().ref) if track_lineage else result
 

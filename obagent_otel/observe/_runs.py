@@ -55,13 +55,13 @@ class RunHandle(Observable):
     def finish(
         self,
         *,
-        status: str = "success",
+        status: str | None = None,
         final_output: Any = None,
         error: object = None,
         ok: bool | None = None,
         close: bool = False,
     ) -> None:
-        """Sets the run's result. It may be called early, and again; the last call stands.
+        """Sets the run's result. It may be called early and again; what a call leaves out stays.
 
         The run ends when its block does, where an exception still overrides `status`, or at once
         with `close=True`.
@@ -70,13 +70,13 @@ class RunHandle(Observable):
         assert isinstance(root, RootFrame)
         if root.ending is not None:
             return
-        if status not in endings.STATUSES:
+        if status is not None and status not in endings.STATUSES:
             warn_once(
                 f"obagent: {status!r} is not a run's status, so it is recorded as failed. "
                 f"Use one of {', '.join(endings.STATUSES)}."
             )
             status = endings.FAILED
-        root.verdict = status
+        root.verdict = status or root.verdict
         if final_output is not None:
             _declaring.set_output(root, final_output)
         elif error and not root.has_output:

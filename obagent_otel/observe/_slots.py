@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+import types
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,8 +57,8 @@ class Parameters:
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError:
-            # The call itself is about to raise, in Python's own words.
-            return []
+            # The call itself is about to raise, in Python's own words. The version stays.
+            return [slot.to_block(name, None) for name, slot in self.slots.items()]
         bound.apply_defaults()
         return [
             slot.to_block(name, bound.arguments[name])
@@ -67,7 +68,12 @@ class Parameters:
 
     @cached_property
     def returns(self) -> Any:
-        return self.resolved(self._signature.return_annotation)
+        """The return annotation, without any `| None`."""
+        annotation = self.resolved(self._signature.return_annotation)
+        if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+            others = [one for one in typing.get_args(annotation) if one is not type(None)]
+            return others[0] if len(others) == 1 else annotation
+        return annotation
 
     @cached_property
     def slots(self) -> dict[str, Slot]:
