@@ -22,6 +22,7 @@ _KEPT_FIELDS = (
     "invalid_tool_calls",
     "artifact",
 )
+_NOTHING: tuple[Any, ...] = (None, {}, [])
 _TEXT_BLOCKS = {
     "text": ("text", "text"),
     "input_text": ("text", "text"),
@@ -58,9 +59,9 @@ _DATA_URL = re.compile(r"data:([^;,]*);base64,")
 
 
 def to_genai(fields: dict[str, Any]) -> dict[str, Any]:
-    """The message whose fields, already copied into JSON values, are given."""
+    """The message whose fields are given as JSON values, which it shares and leaves unchanged."""
     kind = fields.get("type", "").removesuffix("MessageChunk").lower()
-    extras = {name: fields[name] for name in _KEPT_FIELDS if fields.get(name) not in (None, {}, [])}
+    extras = {name: fields[name] for name in _KEPT_FIELDS if fields.get(name) not in _NOTHING}
     parts: list[dict[str, Any]] = []
     content = fields.get("content")
     if kind not in _ROLES:
@@ -70,6 +71,7 @@ def to_genai(fields: dict[str, Any]) -> dict[str, Any]:
         extras["id"] = fields["id"]
     options = extras.get("additional_kwargs", {})
     if isinstance(options.get("reasoning_content"), str):
+        options = extras["additional_kwargs"] = options.copy()
         parts.append({"type": "reasoning", "content": options.pop("reasoning_content")})
         extras["reasoning_content"] = True
     if kind == "tool":
@@ -105,7 +107,7 @@ def _split_block(block: Any, parts: list[dict[str, Any]]) -> dict[str, Any]:
     if not isinstance(block, dict):
         parts.append({"type": "text", "content": block})
         return {"part": index}
-    kind = str(block.get("type"))
+    kind, block = str(block.get("type")), block.copy()
     if kind in _TOOL_CALL_BLOCKS:
         return {"block": block}
     part_type, field = _TEXT_BLOCKS.get(kind, ("", ""))
@@ -133,6 +135,8 @@ def _split_media(
         holder = block.get(path[0]) if len(path) > 1 else block
         if not isinstance(holder, dict) or not isinstance(holder.get(path[-1]), str):
             continue
+        if holder is not block:
+            holder = block[path[0]] = holder.copy()
         data = holder.pop(path[-1])
         recipe = {"part": len(parts), "block": block, "at": list(path)}
         mime_type = holder.get("mime_type") or holder.get("media_type")

@@ -16,8 +16,6 @@ from obagent_semconv import otel
 _MAX_REMEMBERED = 20_000
 _MAX_LAST_CHARS = 4000
 _LEAVES = frozenset({str, int, float, bool, type(None), bytes})
-# Shared by all snapshots, since comparing them waits on memory more than on anything else.
-_EMPTY: dict[type, Any] = {dict: {}, list: []}
 # In place of the snapshot of a message in which a change could go unnoticed.
 NOT_PLAIN: Any = object()
 
@@ -55,16 +53,19 @@ class Payloads:
                 return known
             if fields.get("id"):
                 self._on_change(known[1])
-        snapshot = _plain_copy(fields, 0)
         # LangChain gives these an id whenever it pleases, and it is not part of their payload.
-        by_content = snapshot is not NOT_PLAIN and fields["type"] in ("system", "human", "tool")
+        by_content = fields["type"] in ("system", "human", "tool")
         content_key = _key_without_id(fields) if by_content else key
         twin = self._seen.get(content_key) if by_content else None
-        if twin is not None and twin[0] | {"id": snapshot["id"]} == snapshot:
+        if twin is not None and is_unchanged(snapshot := twin[0] | {"id": fields["id"]}, fields):
             payload = twin[1]
         else:
             copier = Copier()
-            payload = self.of_genai(to_genai(copier.copy(fields)), name, cut=copier.cut)
+            copied = copier.copy(fields)
+            # The mask may change what it is given, so then the snapshot needs a copy of its own.
+            is_shared = self._config.mask is None and is_unchanged(copied, fields)
+            snapshot = copied if is_shared else _plain_copy(fields, 0)
+            payload = self.of_genai(to_genai(copied), name, cut=copier.cut)
         if len(self._seen) >= _MAX_REMEMBERED:
             self._seen.clear()
         if snapshot is not NOT_PLAIN:
@@ -138,10 +139,8 @@ def is_unchanged(snapshot: object, now: object) -> bool:
 def _plain_copy(value: Any, depth: int) -> Any:
     """A copy that shares its texts, or `NOT_PLAIN` if a change inside could go unnoticed."""
     kind = type(value)
-    if depth > 16 or kind not in _EMPTY:
+    if depth > 16 or (kind is not dict and kind is not list):
         return NOT_PLAIN
-    if not value:
-        return _EMPTY[kind]
     copied = value.copy()
     for key, item in copied.items() if kind is dict else enumerate(copied):
         if type(item) not in _LEAVES:

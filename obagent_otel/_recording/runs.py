@@ -28,6 +28,13 @@ def page_url(config: SdkConfig, run_id: str) -> str:
     return f"{config.console_url.rstrip('/')}/runs/{run_id}"
 
 
+def qualify(run_key: str, local: str) -> str:
+    """The full module key of a local name. One that already has the prefix stays as it is."""
+    if not run_key or local.startswith(f"{run_key}."):
+        return local
+    return f"{run_key}.{local}"
+
+
 class Run:
     """Without an outlet its frames still open and end, and nothing is copied or sent."""
 
@@ -78,10 +85,7 @@ class Run:
         return self._histories
 
     def qualify(self, local: str) -> str:
-        """The full module key of a local name. One that already has the prefix stays as it is."""
-        if not self.key or local.startswith(f"{self.key}."):
-            return local
-        return f"{self.key}.{local}"
+        return qualify(self.key, local)
 
     def join_session(self, session_id: object) -> None:
         """The first session that a run is given stands."""

@@ -66,6 +66,14 @@ class Sheet:
         if cut or copier.cut:
             self.cut.add(name)
 
+    def put_json(self, name: str, encoded: bytes) -> None:
+        """`put`, for a first value that is already what a `Copier` made, as JSON."""
+        config = self.run.config
+        if config.mask or not config.capture_content or len(encoded) > config.max_value_bytes:
+            self.put(name, json_text.loads(encoded.decode()))
+        elif self.run.recording:
+            self.attributes[name] = encoded.decode()
+
     def put_text(self, name: str, text: str) -> None:
         if (screened := self.screen_text(name, text)) is not None:
             self.attributes[name] = screened

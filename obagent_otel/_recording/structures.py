@@ -10,7 +10,7 @@ from obagent_otel._recording.definitions import (
     tool_definition,
     tool_source,
 )
-from obagent_otel._recording.runs import Run
+from obagent_otel._recording.runs import Run, qualify
 from obagent_otel._recording.sheet import Sheet
 from obagent_otel._recording.sources import source_of
 from obagent_otel._recording.values import Copier, dumps
@@ -76,14 +76,22 @@ def describe(frame: "ModuleFrame", declaration: Mapping[str, Any]) -> None:
 
 def version_of(frame: "ModuleFrame") -> Version:
     """The fingerprint is taken before the mask, so it is the same with any mask or none."""
-    structure = _qualified(frame.structure, frame)
-    sheet = Sheet(frame.run)
+    sheet, names = Sheet(frame.run), (frame.run.key, frame.namespace)
+
+    def put(name: str, value: dict[str, Any]) -> bytes:
+        encoded, needs_copy = _qualified_json(dumps(value), *names)
+        if needs_copy:
+            sheet.put(name, _qualified(value, *names))
+        else:
+            sheet.put_json(name, encoded)
+        return encoded
+
     identity = version = ""
     if frame.declared:
-        identity = version = _fingerprint(frame.module_key, frame.kind, dumps(structure))
-        sheet.put(oa.STRUCTURE, structure)
+        structure_json = put(oa.STRUCTURE, frame.structure)
+        identity = version = _fingerprint(frame.module_key, frame.kind, structure_json)
     if frame.display:
-        sheet.put(oa.DISPLAY, _qualified(frame.display, frame))
+        put(oa.DISPLAY, frame.display)
         identity += f" {frame.module_key} {hash(sheet.attributes.get(oa.DISPLAY))}"
     return Version(version, sheet, identity)
 
@@ -117,17 +125,24 @@ def _tidy_graph(graph: dict[str, Any], display: dict[str, Any]) -> dict[str, Any
     return {**graph, "nodes": nodes, "edges": edges}
 
 
-def _qualified(value: Any, frame: "ModuleFrame") -> Any:
+@lru_cache(maxsize=256)
+def _qualified_json(value_json: bytes, run_key: str, namespace: str) -> tuple[bytes, bool]:
+    """With whether a `Copier` would still change it. Most structures come again at every call."""
+    value = _qualified(json_text.loads(value_json.decode()), run_key, namespace)
+    return dumps(value), Copier().copy(value) != value
+
+
+def _qualified(value: Any, run_key: str, namespace: str) -> Any:
     """With every reference to a module as its full key. `.name` is a name inside this module."""
     if isinstance(value, list):
-        return [_qualified(item, frame) for item in value]
+        return [_qualified(item, run_key, namespace) for item in value]
     if not isinstance(value, dict):
         return value
     qualified = {
-        key: item if key in ("tools", "output_schema") else _qualified(item, frame)
+        key: item if key in ("tools", "output_schema") else _qualified(item, run_key, namespace)
         for key, item in value.items()
     }
     if (local := value.get("module_key")) and isinstance(local, str):
         is_inner = local.startswith(".")
-        qualified["module_key"] = frame.namespace + local if is_inner else frame.run.qualify(local)
+        qualified["module_key"] = namespace + local if is_inner else qualify(run_key, local)
     return qualified

@@ -104,6 +104,8 @@ def _reconciled(
 
 
 def _sum(details: Mapping[str, Any], *endings: str) -> int | None:
+    if not details:
+        return None
     counts = [token_count(count) for name, count in details.items() if name.endswith(endings)]
     known = [count for count in counts if count is not None]
     return sum(known) if known else None

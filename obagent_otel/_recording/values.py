@@ -21,6 +21,7 @@ MAX_ITEMS = 200_000
 _MAX_SHOWN_BYTES = 256
 # Python refuses to print an integer of more than 4,300 digits.
 _MAX_INT_BITS = 14_000
+_TEXT = frozenset({str})
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 MessagesHook = Callable[[list[Any]], Any]
@@ -82,18 +83,19 @@ class Copier:
 
     def copy(self, value: Any) -> Any:
         kind = type(value)
-        if kind is str:
+        if kind is dict or kind is list:
+            if not value:
+                return kind()
+        elif kind is str:
             return value.replace("\0", "\ufffd") if "\0" in value else value
-        if value is None or kind is bool:
-            return value
-        if kind is int:
+        elif kind is int:
             return value if value.bit_length() < _MAX_INT_BITS else self._label("huge integer")
-        if kind is float:
+        elif value is None or kind is bool:
+            return value
+        elif kind is float:
             if math.isfinite(value):
                 return value
             return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-        if (kind is dict or kind is list) and not value:
-            return kind()
         identity = id(value)
         if identity in self._ancestors:
             return self._label("cycle")
@@ -102,7 +104,7 @@ class Copier:
         self._ancestors.add(identity)
         try:
             if kind is dict:
-                return self._copy_mapping(value)
+                return self._copy_dict(value)
             return self._copy_list(value) if kind is list else self._copy_object(value)
         except Exception:
             return self._label(f"unreadable {kind.__name__}")
@@ -113,6 +115,18 @@ class Copier:
         self.cut = True
         return cut_label(what)
 
+    def _copy_dict(self, mapping: dict[Any, Any]) -> dict[str, Any]:
+        """The usual mapping, whose keys can stay as they are, at a third of the cost."""
+        copied = mapping.copy()
+        has_text_keys = _TEXT.issuperset(map(type, copied)) and "\0" not in "".join(copied)
+        if not has_text_keys or len(copied) > self._items_left:
+            return self._copy_mapping(copied)
+        self._items_left -= len(copied)
+        for key, item in copied.items():
+            if item is not None and (type(item) is not str or "\0" in item):
+                copied[key] = self.copy(item)
+        return copied
+
     def _copy_mapping(self, mapping: Mapping[Any, Any]) -> dict[str, Any]:
         copied: dict[str, Any] = {}
         # Listed first, since another thread may be changing it.
@@ -121,17 +135,13 @@ class Copier:
                 copied["…"] = self._label(f"{len(mapping) - position:,} more keys")
                 break
             self._items_left -= 1
-            name = key if type(key) is str and "\0" not in key else self._name_of(key)
+            name = self.copy(key)
+            if type(name) is not str:
+                name = dumps(name).decode()
             while name in copied:
                 name += "'"
-            # Most values are text or nothing, and a call for each would double the cost of a copy.
-            is_ready = item is None or (type(item) is str and "\0" not in item)
-            copied[name] = item if is_ready else self.copy(item)
+            copied[name] = self.copy(item)
         return copied
-
-    def _name_of(self, key: Any) -> str:
-        name = self.copy(key)
-        return name if type(name) is str else dumps(name).decode()
 
     def _copy_list(self, items: Any) -> Any:
         if (
@@ -168,7 +178,7 @@ class Copier:
         if isinstance(value, bytes | bytearray) and len(value) > _MAX_SHOWN_BYTES:
             return self._label(f"{len(value):,} bytes")
         if (fields := fields_of(value)) is not None:
-            return self._copy_mapping(fields)
+            return self._copy_dict(fields)
         text = str(value)
         return self.copy(_ADDRESS.sub("", text) if self._stable else text)
 

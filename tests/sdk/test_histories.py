@@ -9,7 +9,8 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
-from obagent_otel import observe, testing
+from obagent_otel import configure, observe, testing
+from obagent_otel._recording import context
 from obagent_otel._recording.frames import Frame
 from obagent_otel._recording.numbering import join_ranges
 from obagent_otel.testing import ScriptedChatModel, tool_call
@@ -151,3 +152,15 @@ def test_a_finished_run_holds_no_message_and_leaves_the_collector_only_its_root(
         assert frames() - before == 1
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("mask", [None, lambda name, value: value])
+def test_a_message_with_blocks_is_recognised_when_it_comes_again(seen, mask):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    message = AIMessage(
+        [{"type": "text", "text": "Look."}, image], additional_kwargs={"reasoning_content": "Hm."}
+    )
+    configure(mask=mask)
+    with observe.run("a"):
+        histories = context.current_frame().run.histories
+        assert histories.of([message]) is histories.of([message])
