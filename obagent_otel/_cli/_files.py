@@ -1,9 +1,10 @@
-"""Writes a command's output to a file, whole or not at all."""
+"""The files that commands read and write. A name that ends in .gz is a compressed one."""
 
 import gzip
 import io
 import os
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,13 @@ from typing import IO
 import click
 
 from obagent_otel._cli._errors import CannotRun
+
+UNREADABLE = (OSError, EOFError, zlib.error)
+
+
+def expanded(path: Path, file: IO[bytes]) -> IO[bytes] | io.BufferedIOBase:
+    """The content of the open file. Reading it may raise any of `UNREADABLE`."""
+    return gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
 
 
 @contextmanager

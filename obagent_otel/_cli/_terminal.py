@@ -1,8 +1,11 @@
 """Shows recorded text on a terminal without letting it act there."""
 
+import json
 import re
 import unicodedata
-from typing import Final
+from typing import Any, Final
+
+import click
 
 # Control characters, line separators, and the marks that reverse the direction of text.
 _ACTIVE: Final = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,6 +19,10 @@ def harmless(text: str) -> str:
 def harmless_json(text: str) -> str:
     """The same JSON value. Encoders escape only the first 32 of those characters."""
     return _ACTIVE.sub(lambda m: m[0] if m[0] == "\n" else f"\\u{ord(m[0]):04x}", text)
+
+
+def echo_json(document: Any) -> None:
+    click.echo(harmless_json(json.dumps(document, ensure_ascii=False, indent=2)))
 
 
 def width(text: str) -> int:

@@ -1,11 +1,10 @@
 """`obagent compare`."""
 
-import json
 import sys
 
 import click
 
-from obagent_otel._cli._terminal import harmless, harmless_json
+from obagent_otel._cli._terminal import echo_json, harmless
 from obagent_otel._console_client import ConsoleClient, url_option
 
 
@@ -46,7 +45,7 @@ def command(
     comparison = ConsoleClient(url).get_json("/api/compare", asked | {"wait": True})
     lines = comparison.pop("report")
     if as_json:
-        click.echo(harmless_json(json.dumps(comparison, ensure_ascii=False, indent=2)))
+        echo_json(comparison)
     else:
         click.echo("\n".join(map(harmless, lines)))
     sys.exit(int(comparison["verdict"] == "worse"))

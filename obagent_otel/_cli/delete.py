@@ -6,6 +6,7 @@ import sys
 import click
 
 from obagent_otel._cli import _arguments
+from obagent_otel._cli._consent import confirm_deletion
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._progress import counted
 from obagent_otel._console_client import ConsoleClient, url_option
@@ -41,7 +42,7 @@ def command(
     else:
         subject = f"every trace before {before}" if before else f"every run of user {user_id!r}"
     if not yes:
-        _confirm(f"Delete {subject} from {client.url} for good?")
+        confirm_deletion(f"Delete {subject} from {client.url} for good?")
     if sys.stderr.isatty():
         click.echo("Deleting. On a large store this can take minutes.", err=True)
     try:
@@ -56,10 +57,3 @@ def command(
     if run_id and not deleted:
         raise CannotRun(f"There is no run {run_id}, so nothing was deleted.")
     click.echo(json.dumps(answer) if as_json else f"Deleted {counted(deleted, unit[:-1])}.")
-
-
-def _confirm(question: str) -> None:
-    if not sys.stdin.isatty():
-        raise CannotRun("Deleting cannot be undone, and there is no terminal to ask on. Add --yes.")
-    if not click.confirm(question, err=True):
-        raise CannotRun("Nothing was deleted.")

@@ -1,12 +1,12 @@
 """`obagent doctor`."""
 
-import json
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from obagent_otel._cli._terminal import harmless, harmless_json
+from obagent_otel._cli._terminal import echo_json, harmless
 from obagent_otel._delivery.checkup import Finding, examine
 from obagent_otel._delivery.target import Target
 from obagent_otel._settings.resolving import resolve
@@ -28,7 +28,6 @@ def command(as_json: bool) -> None:
       obagent doctor
       OBAGENT_ENDPOINT=https://traces.example.com obagent doctor --json
     """
-
     config, problems = resolve({})
     settings = [
         {"name": name, "value": _shown(config, name), "source": config.sources.get(name, "default")}
@@ -41,7 +40,7 @@ def command(as_json: bool) -> None:
     ok = all(finding.state != "problem" for finding in findings)
     if as_json:
         report = {"ok": ok, "settings": settings, "checks": [each._asdict() for each in findings]}
-        click.echo(harmless_json(json.dumps(report, ensure_ascii=False, indent=2)))
+        echo_json(report)
     else:
         click.echo("\nChecks")
         for finding in findings:
@@ -50,11 +49,10 @@ def command(as_json: bool) -> None:
             if finding.fix:
                 click.echo(f"{'':21}{harmless(finding.fix)}")
     if not ok:
-        raise click.exceptions.Exit(1)
+        sys.exit(1)
 
 
 def _shown(config: SdkConfig, name: str) -> Any:
-
     value = getattr(config, name)
     if RULES[name].secret:
         return "(hidden)" if value else ""

@@ -1,10 +1,9 @@
 """`obagent import`."""
 
-import gzip
 import io
 import json
+import sys
 import time
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import IO, Any, Final
 import click
 
 from obagent_otel._cli._errors import CannotRun
+from obagent_otel._cli._files import UNREADABLE, expanded
 from obagent_otel._cli._progress import counted, progress
 from obagent_otel._cli._terminal import harmless
 from obagent_otel._console_client import ConsoleClient, ConsoleError, url_option
@@ -63,7 +63,7 @@ def command(files: tuple[Path, ...], as_json: bool, url: str | None) -> None:
     client.post("/api/import", b"", {"settle": "true"})
     click.echo(json.dumps(counts) if as_json else _summary(counts))
     if counts["rejected"] or found_none:
-        raise SystemExit(1)
+        sys.exit(1)
 
 
 class _Unreadable(CannotRun):
@@ -74,14 +74,13 @@ def _import_file(client: ConsoleClient, path: Path, counts: Counter[str]) -> Non
     size = path.stat().st_size if path.is_file() else 0
     try:
         with click.open_file(str(path), "rb") as file, progress(path.name, size, _REPEAT) as show:
-            lines = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
-            for first_line, chunk in _chunks(lines):
+            for first_line, chunk in _chunks(expanded(path, file)):
                 answer = _send(client, chunk, first_line)
                 counts.update({name: answer[name] for name in counts})
                 if answer["rejected"]:
                     click.echo(f"{path}: rejected {harmless(answer['reasons'])}", err=True)
                 show(file.tell() if size else 0)
-    except (OSError, EOFError, zlib.error) as error:
+    except UNREADABLE as error:
         raise _Unreadable(f"Cannot read it: {error}.") from None
 
 

@@ -1,9 +1,7 @@
 """`obagent lint`."""
 
-import gzip
-import json
 import re
-import zlib
+import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
@@ -11,8 +9,9 @@ from typing import TYPE_CHECKING, Final
 import click
 
 from obagent_otel._cli._errors import CannotRun
+from obagent_otel._cli._files import UNREADABLE, expanded
 from obagent_otel._cli._progress import counted
-from obagent_otel._cli._terminal import harmless, harmless_json
+from obagent_otel._cli._terminal import echo_json, harmless
 
 if TYPE_CHECKING:
     from obagent_otel._linting import Finding
@@ -43,22 +42,21 @@ def command(file: Path, as_json: bool) -> None:
     if as_json:
         problems = [finding._asdict() for finding in report.problems]
         document = report._asdict() | {"problems": problems}
-        click.echo(harmless_json(json.dumps(document, ensure_ascii=False, indent=2)))
+        echo_json(document)
     else:
         _print_problems(report.problems)
         found = counted(len(report.problems), "problem") if report.problems else "No problems"
         spans, modules = counted(report.spans, "span"), counted(report.modules, "module")
         click.echo(f"{found} in {spans}, with {modules} declared.")
     if report.problems:
-        raise SystemExit(1)
+        sys.exit(1)
 
 
 def _content(path: Path) -> bytes:
     try:
         with click.open_file(str(path), "rb") as file:
-            source = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
-            content: bytes = source.read(_MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
+            content = expanded(path, file).read(_MAX_BYTES + 1)
+    except UNREADABLE as error:
         raise CannotRun(f"Cannot read {path}: {error}.") from None
     if len(content) > _MAX_BYTES:
         raise CannotRun(f"{path} is over {_MAX_BYTES >> 20} MiB. Lint a few traces of it.")

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from obagent_otel._cli._consent import confirm_deletion
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._progress import counted, progress
 from obagent_otel._cli._terminal import harmless
@@ -47,7 +49,6 @@ def command(
       obagent replay --set-aside
       OBAGENT_ENDPOINT=https://new.example.com obagent replay --from http://old.example.com:8931
     """
-
     config = sdk_config()
     if not config.endpoint and not (discard and meant_for):
         raise CannotRun(
@@ -62,7 +63,7 @@ def command(
     paths = [path for backlog in chosen for path in pile(backlog).paths]
     total = sum(pile(backlog).spans for backlog in chosen)
     if discard and total and not yes:
-        click.confirm(f"Delete {counted(total, 'span')} for good?", abort=True, err=True)
+        confirm_deletion(f"Delete {counted(total, 'span')} for good?")
     try:
         if discard:
             in_use = _discard(paths)
@@ -95,11 +96,10 @@ def command(
     for note in (*unreadable, *_notes(backlogs, chosen, in_use, left > 0 and set_aside)):
         click.echo(harmless(note), err=True)
     if left or unreadable or ledger.losses:
-        raise click.exceptions.Exit(1)
+        sys.exit(1)
 
 
 def _choose(backlogs: list[Backlog], config: SdkConfig, meant_for: str | None) -> list[Backlog]:
-
     if meant_for is None:
         return [each for each in backlogs if each.folder.name == Target.of(config).name]
     url = Target.of(replace(config, endpoint=meant_for, protocol="", sources={})).url
@@ -108,7 +108,6 @@ def _choose(backlogs: list[Backlog], config: SdkConfig, meant_for: str | None) -
 
 def _send(paths: list[Path], config: SdkConfig, show: Callable[[int], None]) -> int:
     """Gives the number of segments that another process holds."""
-
     target = Target.of(config)
     wal = Wal(config.wal_dir / target.name, target.url, config.wal_max_bytes)
     done = in_use = 0
@@ -132,7 +131,6 @@ def _send(paths: list[Path], config: SdkConfig, show: Callable[[int], None]) -> 
 
 
 def _discard(paths: list[Path]) -> int:
-
     for path in paths:
         if segment := Segment.claim(path):
             segment.delete()

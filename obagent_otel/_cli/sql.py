@@ -9,7 +9,7 @@ import click
 
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._progress import counted
-from obagent_otel._cli._terminal import harmless, harmless_json, width
+from obagent_otel._cli._terminal import echo_json, harmless, width
 from obagent_otel._console_client import ConsoleClient, url_option
 
 _CELL_CHARACTERS: Final = 60
@@ -48,7 +48,7 @@ def command(
         return
     answer = client.post_json("/api/sql", {"sql": sql})
     if as_json:
-        click.echo(harmless_json(json.dumps(answer, ensure_ascii=False, indent=2)))
+        echo_json(answer)
     else:
         click.echo("\n".join(_table(answer["columns"], answer["rows"], wide)))
 

@@ -167,6 +167,6 @@ def test_replay_leaves_a_running_programs_backlog_to_it(http, emit):
 
 
 def test_discarding_asks_first(backlog):
-    assert (obagent("replay", "--discard").returncode, on_disk()) == (1, 30)
+    assert (obagent("replay", "--discard").returncode, on_disk()) == (2, 30)
     assert obagent("replay", "--discard", "--yes").stdout == "30 spans discarded.\n"
     assert wal_files() == []
