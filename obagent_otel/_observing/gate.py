@@ -96,7 +96,7 @@ async def announce_call(site: Site, event: BaseEvent, pace: Pace) -> Verdict:
 async def check(site: Site, pace: Pace) -> None:
     if pace is Pace.AWAIT:
         await site.hub.settle()
-    site.hub.check()
+    site.hub.check(site.frame)
 
 
 async def demand_unchanged(site: Site, event: BaseEvent, verdict: Verdict, pace: Pace) -> None:
@@ -122,7 +122,7 @@ async def refuse(site: Site, what_it_did: str, pace: Pace) -> NoReturn:
     # Before the interrupters, since the one that drops every event would drop this too.
     site.latch(alert)
     await site.emit(alert, pace)
-    site.hub.check()
+    site.hub.check(site.frame)
     raise AssertionError("The run is latched.")
 
 

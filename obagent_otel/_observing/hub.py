@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from concurrent import futures
 from contextvars import ContextVar
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from obagent_otel._observing import loops
 from obagent_otel._observing.context import Context
@@ -91,7 +92,9 @@ class Hub:
         self.has_replied = False
         self.left_running: set[asyncio.Task[Any]] = set()
         # Calls that have started, by LangChain's run id.
-        self.calls: dict[object, object] = {}
+        self.calls: dict[UUID, object] = {}
+        # The frames that a halt has been raised inside.
+        self.unwinding: weakref.WeakSet[Frame] = weakref.WeakSet()
         # The latest replies and tool calls, which `record_messages` must not announce again.
         self.heard_ids: deque[str | None] = deque(maxlen=MAX_EVENTS)
         self._objective = objective
@@ -135,10 +138,11 @@ class Hub:
         above = self.outer.halting() if self.outer else None
         return above or (self if self.fatal is not None else None)
 
-    def check(self) -> None:
+    def check(self, inside: Frame) -> None:
         """Raises if no call may start."""
         if (hub := self.halting()) is not None and in_callback.get() is None:
             hub.has_replied = False
+            _mark_unwinding(inside)
             # A signal that no boundary will catch would take a worker thread or process with it.
             is_caught = hub.top.ending is None and hub._generation == process.generation
             if hub._has_boundary and is_caught:
@@ -154,7 +158,7 @@ class Hub:
         is_boundary = frame is self.top and self._has_boundary
         if not is_boundary and (hub := self.halting()) is not None and not hub.has_replied:
             try:
-                self.check()
+                self.check(frame)
             except (HaltSignal, Halted) as error:
                 frame.end(endings.ending_of(error))
                 raise
@@ -200,7 +204,7 @@ class Hub:
         if hub.has_replied and not _holds_signal(error):
             return
         if hub is not self:
-            hub.check()
+            hub.check(frame)
         halted = hub.halted()
         if isinstance(error, HaltSignal):
             raise halted.with_traceback(error.__traceback__) from None
@@ -254,6 +258,8 @@ class Hub:
     def _finish(self, ending: Ending) -> None:
         top, run = self.top, self.top.run
         self.stream._closed(self.root_site)
+        if self.unwinding:
+            self._end_unwound_calls()
         if not run.recording:
             for awaited in reversed(list(run.awaited)):
                 awaited.reap()
@@ -263,6 +269,15 @@ class Hub:
                 run.run_id, run.agent, self._objective, top.output, self.usage, status
             )
             self.outer._announce(top.parent, task)
+
+    def _end_unwound_calls(self) -> None:
+        """Older releases of LangChain report no end for a tool that a halt passed through."""
+        # Imported late: it brings in LangChain.
+        from obagent_otel._capture import links
+
+        for link in map(links.find, reversed(list(self.calls))):
+            if link is not None and link.frame in self.unwinding:
+                link.close(Ending(endings.HALTED))
 
 
 def hub_for(frame: ModuleFrame, options: Options = NO_OPTIONS, objective: str = "") -> Hub:
@@ -279,6 +294,13 @@ def hub_for(frame: ModuleFrame, options: Options = NO_OPTIONS, objective: str = 
     hub.stream._opened(hub.root_site)
     hub.attach(hub.top, (*run.config.observers, *options.observers))
     return hub
+
+
+def _mark_unwinding(frame: Frame | None) -> None:
+    while frame is not None:
+        if frame.run.hub is not None:
+            frame.run.hub.unwinding.add(frame)
+        frame = frame.parent
 
 
 def _status(frame: ModuleFrame, ending: Ending) -> str:

@@ -87,7 +87,7 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
                     await interception.refuse_malformed(site, "a reply", error, pace)
             if self._replies and _is_last(response):
                 # A halt on the last reply has no later call to stop.
-                site.hub.check()
+                site.hub.check(site.frame)
         except (HaltSignal, Halted):
             if (text := self._reply_to_halt(site)) is None:
                 raise

@@ -71,4 +71,4 @@ def _announce(frame: Frame, events: list[BaseEvent]) -> None:
     for event in events:
         verdict = run_unsuspended(gate.announce(site, event, pace))
         run_unsuspended(gate.demand_unchanged(site, event, verdict, pace))
-    site.hub.check()
+    site.hub.check(site.frame)

@@ -9,10 +9,13 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("This needs AG2. Install it with: pip install ag2") from error
 
+from obagent_otel._ag2.namesakes import hide_from_ag2
 from obagent_otel._ag2.recorder import Recorder
 from obagent_otel.observe import run
 
 __all__ = ["plugin"]
+
+hide_from_ag2()
 
 
 def plugin(agent: str = "", **run_arguments: Any) -> Plugin:

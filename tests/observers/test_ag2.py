@@ -6,8 +6,9 @@ from typing import Annotated
 
 import pytest
 
+from obagent_otel import events as our_events
 from obagent_otel import observe
-from obagent_otel.events import ToolCallEvent
+from obagent_otel import observers as our_observers
 from obagent_otel.observers import BaseObserver, Halted, TokenMonitor, observer
 from tests.observers.kit import FORBIDDEN, SAFE, Files, PathGuard, drive
 
@@ -189,6 +190,20 @@ def test_our_observers_stop_an_ag2_agents_tool_before_it_runs(recorded):
     assert (recorded.run.status, monitor.total_tokens) == ("halted", 15)
 
 
+def test_a_script_that_imports_our_names_does_not_break_ag2s_tools(recorded):
+    # AG2 reads the variables of every frame on the stack, as it would a script's globals.
+    ToolCallEvent, Context = our_events.ToolCallEvent, our_observers.Context
+
+    reads, heard = [], []
+
+    def hear(event, ctx: Context):
+        heard.append(event.name)
+
+    plugins = [plugin(observers=[observer(ToolCallEvent, hear)])]
+    asyncio.run(make_agent(reply("", read(SAFE)), "done", reads=reads, plugins=plugins).ask("q"))
+    assert (reads, heard) == ([SAFE], ["read_file"])
+
+
 def test_ag2s_own_names_are_refused_where_they_would_do_nothing():
     with pytest.raises(TypeError, match="AG2's own"):
         observe.run("a", observers=[LoopDetector()])
@@ -207,7 +222,7 @@ def test_ag2s_own_names_are_refused_where_they_would_do_nothing():
 
 def test_a_guard_that_returns_ag2s_own_alert_has_failed():
     alert = events.ObserverAlert(source="guard", severity="fatal", message="No")
-    guard = observer(ToolCallEvent, lambda event: alert, fail_closed=True)
+    guard = observer(our_events.ToolCallEvent, lambda event: alert, fail_closed=True)
     files = Files(FORBIDDEN)
     with pytest.raises(Halted, match="AG2's own"):
         drive("invoke", files.agent(), observers=[guard])
@@ -227,6 +242,7 @@ def test_a_halt_that_an_observer_sends_itself_is_recorded(recorded, ask):
 
 
 def test_the_trace_has_what_ag2s_openai_client_sent_and_not_its_key(recorded):
+    pytest.importorskip("openai", "3.27", reason="AG2's OpenAI client needs openai 3.27")
     requests = []
 
     class Model(BaseHTTPRequestHandler):
