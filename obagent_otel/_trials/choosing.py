@@ -46,6 +46,8 @@ class Choice(NamedTuple):
             "until": until,
             "environment": self.environment,
             "contains": self.contains,
+            # A score that was just sent joins its instance a moment later.
+            "wait": True,
         }
 
 

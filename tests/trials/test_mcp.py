@@ -10,7 +10,7 @@ from anyio.from_thread import start_blocking_portal
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import HumanMessage
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 import obagent_otel
 from obagent_otel import config, observe, testing
@@ -54,7 +54,7 @@ def agent(server):
     started = StdioServerParameters(command=command, args=[*arguments, "mcp"], env=server.env)
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(started, read_timeout_seconds=120)) as client,
+        portal.wrap_async_context_manager(Client(stdio_client(started))) as client,
     ):
 
         def call(tool, *, fails=False, **arguments):

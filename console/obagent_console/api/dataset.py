@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from obagent_console.api.answers import streamed
+from obagent_console.api.modules import let_settle
 from obagent_console.dependencies import TheRuns, TheStore
 from obagent_console.reads.dataset import Selection, read_examples
 from obagent_console.verdicts.history import History
@@ -20,6 +21,8 @@ def dataset(
     store: TheStore, runs: TheRuns, wanted: Annotated[Selection, Query()]
 ) -> StreamingResponse:
     """One finished production instance a line, the newest first, with slots, output and scores."""
+    if wanted.wait:
+        let_settle(store)
     history = History(store, runs, wanted.key)
     version = None
     if wanted.version == "newest":

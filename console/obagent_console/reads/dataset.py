@@ -40,6 +40,7 @@ class Selection(Period):
     contains: str = Field("", description="Text in the slots, in either case.")
     last: int | None = Field(None, ge=1, description="At most so many.")
     calls: bool = Field(False, description="Add the structure and the first model call.")
+    wait: bool = Field(False, description="First let what was just sent settle.")
 
     @model_validator(mode="after")
     def _score_has_a_bound(self) -> Self:

@@ -72,6 +72,8 @@ def judge_trial(store: Store, trial_id: str, metric: str = "") -> Trial:
     before, after = ([pair[side] for pair in pairs] for side in (0, 1))
     version_a, key_a, versions_a = trials.read_side(store, [half.attempt for half in before])
     version_b, key_b, _count = trials.read_side(store, [half.attempt for half in after])
+    # The page is headed by B's title, and a trial's own instances do not have the module's.
+    version_b.title = "" if is_rerun else version_a.title
     warnings = _cautions(
         plan, before, after, versions_a, is_rerun=is_rerun, has_scores=bool(scores)
     )
