@@ -1,12 +1,13 @@
 """Reads the instances of one module: how each went, its scores, and what it was given."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store import Store
+from obagent_console.reads.last_messages import with_last_messages
 from obagent_console.reads.modules import (
     OF_MODULE,
     OF_VERSION,
@@ -14,7 +15,7 @@ from obagent_console.reads.modules import (
     VERSION,
     Version,
 )
-from obagent_console.reads.rows import Json, as_rows, columns
+from obagent_console.reads.rows import Json, as_rows, columns, parsed
 
 PAGE_SIZE: Final = 25
 # Of each version. This many settle any question that a comparison can.
@@ -44,6 +45,7 @@ class Outcome:
 @dataclass(slots=True, kw_only=True)
 class Content:
     inst_id: str
+    scope: str = ""
     slots: Json = None
     output: Json = None
     error: str = ""
@@ -136,16 +138,46 @@ def count_unfinished(store: Store, module_key: str, version_id: str) -> dict[str
 
 
 def read_contents(store: Store, outcomes: Sequence[Outcome]) -> dict[str, Content]:
-    """For a table, so a very long value comes back as the text of its beginning."""
+    """For a table: a very long value is its beginning, and a list of messages is its last one."""
     found = store.query(
         f"""
-        SELECT inst_id, leftUTF8(slots, {_MAX_SHOWN_CHARS}) AS slots, withheld,
+        SELECT inst_id, concat(trace_id, payload_scope) AS scope, withheld,
+            leftUTF8(slots, {_MAX_SHOWN_CHARS}) AS slots,
             leftUTF8(output, {_MAX_SHOWN_CHARS}) AS output, leftUTF8(error, 500) AS error
         FROM oa_module_inst WHERE {IN_TRACES} AND inst_id IN {{inst_ids:Array(String)}}
         """,
         _traces_of(outcomes) | {"inst_ids": [outcome.inst_id for outcome in outcomes]},
     )
-    return {content.inst_id: content for content in as_rows(Content, found)}
+    contents = as_rows(Content, found)
+    wanted: set[str] = set()
+    for content in contents:
+        _join(content, wanted.add)
+    if wanted:
+        messages = _read_messages(store, outcomes, wanted)
+        for content in contents:
+            _join(content, messages.get)
+    return {content.inst_id: content for content in contents}
+
+
+def _join(content: Content, find: Callable[[str], Any]) -> None:
+    content.slots, content.output = with_last_messages(
+        [content.slots, content.output], lambda number: find(f"{content.scope} {number}")
+    )
+
+
+def _read_messages(store: Store, outcomes: Sequence[Outcome], places: set[str]) -> dict[str, Any]:
+    """By place, which is a scope and a number. Unlike `oa_payload`, it reads only their days."""
+    found = store.query(
+        f"""
+        SELECT concat(trace_id, payload_scope, ' ', toString(number)) AS place,
+            argMin(item, (NOT finished, start_ns, span_id)) AS message
+        FROM steps FINAL ARRAY JOIN payloads AS item, payload_numbers AS number
+        WHERE {IN_TRACES} AND NOT deleted AND place IN {{places:Array(String)}}
+        GROUP BY place
+        """,
+        _traces_of(outcomes) | {"places": list(places)},
+    )
+    return {row["place"]: parsed(row["message"]) for row in found}
 
 
 def read_calls(store: Store, outcomes: Sequence[Outcome]) -> list[Call]:
