@@ -39,10 +39,9 @@ IDS = {
     "session": "SELECT session_id FROM oa_run WHERE agent = 'pause_for_approval'",
 }
 _CLOSE_ALL = "[data-fold=close]"
-_RESOLVE = "#board .box-head:has(.box-title:text-is('Resolve the order'))"
-_REVIEW = "#board .box-head:has(.box-title:text-is('Review'))"
+_RESOLVE = "#board .box:has(> summary > .box-title:text-is('Resolve the order'))"
 PICTURES = (
-    Picture("run", "/runs/{run}", 1484, 1440, clicks=(_CLOSE_ALL, _REVIEW, _RESOLVE), top=_RESOLVE),
+    Picture("run", "/runs/{run}", 1120, 1360, clicks=(_CLOSE_ALL, _RESOLVE), top=_RESOLVE),
     Picture("runs", "/?project=demo", 640),
     Picture("side-by-side", "/side-by-side?a={weak_run}&b={run}", 1040),
     Picture("session", "/sessions/{session}", 860, 1100),
@@ -78,7 +77,6 @@ def take(chromium, server: Server, picture: Picture) -> None:
         page.locator("[aria-busy], [data-waiting][open]").first.wait_for(state="detached")
         page.mouse.move(0, 0)
         page.locator(picture.top).evaluate("element => element.scrollIntoView()")
-        page.evaluate("scrollBy(0, -8)")
         file = HERE / f"{picture.name}.png"
         page.screenshot(path=file, animations="disabled")
     print(f"{file.relative_to(ROOT)}  {file.stat().st_size // 1024} KB")

@@ -59,3 +59,9 @@ def test_any_graph_is_drawn_within_its_bounds_with_no_node_on_another(edges, nod
 def test_what_is_no_graph_or_too_large_is_not_drawn():
     assert draw_graph("a -> b", None) is None
     assert draw_graph({"nodes": [{"key": n} for n in range(MAX_NODES + 1)]}, None) is None
+
+
+def test_a_back_edge_between_neighbours_runs_below_them():
+    edges = [{"from": "model", "to": "tools"}, {"from": "tools", "to": "model", "loop": True}]
+    graph = draw_graph({"edges": edges}, None)
+    assert graph.edges[1].middle[1] > graph.nodes["tools"].y + NODE_HEIGHT / 2

@@ -10,8 +10,8 @@ from starlette.testclient import TestClient
 
 from obagent_collector.settings import Settings
 from obagent_console import routes
-from tests.console.samples import GRAPH, support_run
-from tests.support.spans import Trace, decoded
+from tests.console.samples import GRAPH, numbered, support_run
+from tests.support.spans import Trace, decoded, message
 from tests.support.stores import deliver, new_store
 
 PREFIX = "/team/obagent"
@@ -79,3 +79,58 @@ def test_an_observed_graph_is_drawn_only_for_the_run_that_sent_it(store, client)
         pages.append(client.get(f"{PREFIX}/runs/{trace.id}").text)
     assert ["escalate" in page for page in pages] == [True, False]
     assert "Graph as observed" in pages[0]
+
+
+def test_a_failed_run_names_the_error_that_ended_it_and_not_one_that_was_handled(store, client):
+    trace = Trace()
+    root = trace.root(error="the card was declined")
+    trace.tool("look_up", root, error="timed out")
+    pay = trace.module("acme.support.pay", root, error="the card was declined")
+    charge = trace.tool("charge", pay, error="the card was declined")
+    deliver(store, trace.decoded())
+    page = client.get(f"{PREFIX}/runs/{trace.id}").text
+    said, target = re.search(r'Failed\.</strong>([^<]*)<a [^>]*data-select="(\w+)"', page).groups()
+    assert (said.strip(), target) == ("ValueError: the card was declined", charge.id)
+
+
+def test_an_undeclared_agents_nodes_are_a_line_each_that_names_the_tool(store, client):
+    trace, asked = Trace(), [message("system", "Be brief."), message("user", "Rain?")]
+    agent = trace.module("acme.support.a", trace.root(), declared=False, variant="v")
+    model = trace.module("acme.support.a.model", agent, declared=False, variant="v")
+    trace.llm(model, messages=asked)
+    tools = trace.module("acme.support.a.tools", agent, declared=False)
+    trace.tool("get_weather", tools, {"city": "Oslo"}, "wet")
+    deliver(store, trace.decoded())
+    page = client.get(f"{PREFIX}/runs/{trace.id}").text
+    assert [f'data-box="{box.id}" open' in page for box in (agent, model)] == [True, False]
+    assert "get_weather (city: Oslo) → wet" in page
+
+
+def test_a_box_counts_the_alerts_that_it_holds(store, client):
+    trace = Trace()
+    root = trace.root()
+    for count in (1, 0, 2):
+        step = trace.module("acme.support.step", root)
+        for _ in range(count):
+            trace.alert(step, "warning", "Slow.")
+    deliver(store, trace.decoded())
+    page = client.get(f"{PREFIX}/runs/{trace.id}").text
+    assert re.findall(r">(\d) alerts?<", page) == ["3", "1", "2"]
+
+
+def test_a_modules_instances_are_told_apart_by_their_last_messages(store, client):
+    for topic in ("ferries", "trains"):
+        trace = Trace()
+        chat = trace.module(
+            "acme.support.chat", trace.root(), {"obagent.payload.scope": "s"},
+            slots={"messages": {"obagent.messages": "0-1"}},
+            output={"messages": {"obagent.messages": "0-2"}, "lost": {"obagent.messages": "9"}},
+        )  # fmt: skip
+        context = {"0": message("system", "Be brief."), "1": message("user", f"Any {topic}?")}
+        trace.llm(chat, numbered("s", "0-1", context, "2"), reply=f"No {topic}.")
+        deliver(store, trace.decoded())
+    page = client.get(f"{PREFIX}/modules/acme.support.chat").text
+    assert re.findall(r'class="gist"><span>([^<]*)', page) == [
+        "Any trains?", "messages: No trains., lost: …",
+        "Any ferries?", "messages: No ferries., lost: …",
+    ]  # fmt: skip

@@ -149,6 +149,15 @@ def test_two_chinese_characters_are_found_once_the_input_method_is_done(page, su
     expect_selected(page, support.named["route"])
 
 
+def test_a_hit_leads_to_a_match_far_down_a_long_card(page, send):
+    trace = Trace()
+    slots = {f"slot{n}": "line\n" * 10 for n in range(10)}
+    long = trace.module("acme.support.long", trace.root(), slots=slots, output="a needle")
+    page.goto(f"{send(trace)}?q=needle")
+    page.locator(".hit").click()
+    expect(section(page, long, "output").get_by_text("a needle")).to_be_in_viewport()
+
+
 def test_rounds_are_chosen_and_only_offered_where_declared(page, send, support):
     page.goto(send(planning_run()))
     expect(page.locator(".rounds a")).to_have_text(["All", "1", "2", "3"])
@@ -240,6 +249,10 @@ def test_media_show_and_a_remote_image_waits_to_be_asked_for(page, send):
     )
     page.goto(send(trace))
     assert page.locator("img.picture").evaluate("image => image.naturalWidth") == 96
+    page.locator("img.picture").click()
+    expect(page.get_by_role("dialog").locator("img")).to_have_js_property("naturalWidth", 96)
+    page.keyboard.press("Escape")
+    expect(page.locator(".enlarged")).to_have_count(0)
     expect(page.locator("audio")).to_have_js_property("duration", 0.5)
     with page.expect_download() as download:
         page.get_by_text("file.pdf").click()

@@ -1,5 +1,7 @@
 """However large a run is, its first page is bounded, and the rest loads when asked for."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.console.samples import numbered
@@ -85,3 +87,17 @@ def test_large_values_show_their_beginning_and_then_all(page, send):
     last.locator("summary").first.click()
     expect(last.locator("[data-section=input] .slot")).to_have_count(20)
     expect(last.locator("[data-section=flow] .box")).to_have_count(1)
+
+
+def test_a_long_stretch_of_missing_messages_is_one_line(page, send):
+    trace = Trace()
+    root = trace.root()
+    ends = {"0": message("user", "the first"), "99999": message("user", "the last")}
+    calls = [trace.llm(root, numbered("s", "0-99999", {} if n else ends)) for n in range(300)]
+    page.goto(f"{send(trace)}?select={calls[0].id}")
+    expect(page.locator(f"#box-{calls[0].id} .message")).to_have_text(
+        [re.compile(text) for text in ("the first", "Messages 1 to 99998 are missing", "the last")]
+    )
+    second = page.locator(f"#box-{calls[1].id}")
+    second.locator("summary").first.click()
+    expect(second).to_contain_text("Whole context, 100,000 messages")

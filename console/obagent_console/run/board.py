@@ -1,5 +1,6 @@
 """One view of a run: the round, the module in focus, the selection, and what starts out open."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -143,7 +144,7 @@ class Board:
             return True
         if len(box.step) > MAX_SIDE_BY_SIDE or box.type not in ("module", "llm"):
             return False
-        if box.parent.size > _MAX_OPEN_CALLS * 100:
+        if box.parent.size > _MAX_OPEN_CALLS * 100 or self._repeats_caller(box, box.parent):
             return False
         alike = sum(sibling.type == box.type for sibling in box.parent.children())
         if box.type == "llm":
@@ -151,6 +152,12 @@ class Board:
         between = takewhile(lambda caller: caller is not self.focus, box.ancestors())
         is_near = all(len(caller.step) == 1 and self._wraps(caller) for caller in between)
         return is_near and alike <= _MAX_OPEN_CALLS
+
+    @staticmethod
+    def _repeats_caller(box: Box, caller: Box) -> bool:
+        """True for an undeclared node among several, whose prompt and tools its caller shows."""
+        variant = getattr(box.row, "variant", "")
+        return bool(variant) and variant == getattr(caller.row, "variant", "") and caller.size > 3
 
     @staticmethod
     def _wraps(box: Box) -> bool:
@@ -218,8 +225,23 @@ class Board:
             (other for other in self.failures if other is not box and box.holds(other)), None
         )
 
+    def fatal_failure(self) -> Box:
+        """Where the error that ended the run was raised. Earlier ones may have been handled."""
+        box = self.facts.tree.root
+        while box.steps and (inner := next((b for b in box.steps[-1] if b.has_failed), None)):
+            box = inner
+        return box
+
     def first_alert(self) -> Box:
         return next((b for b in self.facts.tree.order if b.type == "alert"), self.tree.root)
+
+    def alerts_within(self, box: Box) -> int:
+        places = self._alert_places
+        return bisect_left(places, box.place + box.size) - bisect_left(places, box.place + 1)
+
+    @cached_property
+    def _alert_places(self) -> list[int]:
+        return [box.place for box in self.tree.order if box.type == "alert"]
 
     def halt(self) -> Box | None:
         alerts = (alert for alert in self.facts.tree.flat.alerts if alert.halt)

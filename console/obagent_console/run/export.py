@@ -22,7 +22,16 @@ RUN_STYLESHEETS: Final = (
     "annotations",
 )
 # Each after those that it imports. Their top-level names must differ, since they become one.
-_SCRIPTS: Final = ("dom", "copy", "keys", "preferences", "times", "run/selection", "run/file")
+_SCRIPTS: Final = (
+    "dom",
+    "copy",
+    "keys",
+    "pictures",
+    "preferences",
+    "times",
+    "run/selection",
+    "run/file",
+)
 _IMPORT: Final = re.compile(r'^import [^;]*";$', re.MULTILINE)
 
 

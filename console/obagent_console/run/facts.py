@@ -1,5 +1,6 @@
 """What links one box to others across the whole run: payloads, lineage, calls and their results."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from typing import Any, Final, NamedTuple
 
@@ -9,6 +10,7 @@ from obagent_console.run.tree import Box, RunTree
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 
 _MAX_NEWS: Final = 4
+_MAX_MISSING_ONE_BY_ONE: Final = 10
 
 
 class Use(NamedTuple):
@@ -36,7 +38,13 @@ class RunFacts:
     def __init__(self, tree: RunTree) -> None:
         self.tree = tree
         flat = tree.flat
-        self._payloads = {(row.payload_scope, row.number): row for row in flat.payloads}
+        self._messages = {
+            (row.payload_scope, row.number): Message(row.payload, row.number, row.cut, row.masked)
+            for row in flat.payloads
+        }
+        self._arrived: dict[str, list[int]] = defaultdict(list)
+        for scope, number in sorted(self._messages):
+            self._arrived[scope].append(number)
         self._definitions = {(row.module_key, row.fingerprint): row for row in flat.definitions}
         self._uses: dict[str, list[Use]] = defaultdict(list)
         self._tools: dict[str, list[Box]] = defaultdict(list)
@@ -79,12 +87,21 @@ class RunFacts:
         return next((box for box in self._tools.get(tool_call_id, ()) if box.place > after), None)
 
     def message(self, scope: str, number: int) -> Message:
-        row = self._payloads.get((scope, number))
-        return Message(row.payload, number, row.cut, row.masked) if row else Message(None, number)
+        return self._messages.get((scope, number)) or Message(None, number)
 
     def messages(self, scope: str, ranges: str) -> list[Message]:
-        """Raises ValueError for text that is no ranges."""
-        return [self.message(scope, number) for part in parse_ranges(ranges) for number in part]
+        """Costs as much as what arrived, however many are named. Bad ranges raise ValueError."""
+        arrived = self._arrived.get(scope, [])
+        found: list[Message] = []
+        for part in parse_ranges(ranges):
+            expected = part.start
+            for number in arrived[bisect_left(arrived, expected) : bisect_left(arrived, part.stop)]:
+                if number > expected:
+                    found += _missing(range(expected, number))
+                found.append(self._messages[scope, number])
+                expected = number + 1
+            found += _missing(range(expected, part.stop))
+        return found
 
     def referred(self, scope: str, value: dict[str, Any]) -> list[Message] | None:
         """The messages that an object in slots or an output stands for, if it does."""
@@ -107,10 +124,16 @@ class RunFacts:
         if previous := self._previous_calls.get(call.node_id):
             before = self.context(previous) + replies(previous.output)
             for old, new in zip(before, context, strict=False):
-                if (old.role, old.parts) != (new.role, new.parts):
+                if (old.role, old.parts, old.size) != (new.role, new.parts, new.size):
                     break
                 known += 1
         return Conversation(context, known, replies(call.output))
+
+
+def _missing(numbers: range) -> list[Message]:
+    if len(numbers) > _MAX_MISSING_ONE_BY_ONE:
+        return [Message(None, numbers.start, size=len(numbers))]
+    return [Message(None, number) for number in numbers]
 
 
 def _thread_of(call: Box) -> object:

@@ -9,12 +9,13 @@ from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY
 
 
 class Message(NamedTuple):
-    """`value` is None for a message that was referred to and has not arrived."""
+    """`value` is None for one that has not arrived, which stands for `size` of them in a row."""
 
     value: Any
     number: int | None = None
     cut: bool = False
     masked: bool = False
+    size: int = 1
 
     @property
     def role(self) -> str:

@@ -113,7 +113,7 @@ class Painter:
 
     def shelved(self, scope: str, messages: list[Message]) -> dict[str, str] | None:
         """In a file: puts the messages on the shelf, and gives the attributes that fetch them."""
-        if self.shelf is None or messages[0].number is None:
+        if self.shelf is None or any(item.number is None or item.size > 1 for item in messages):
             return None
         numbered = {item.number: item for item in messages if item.number is not None}
         self.shelf.setdefault(scope, {}).update(numbered)

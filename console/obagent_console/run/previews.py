@@ -19,6 +19,9 @@ def preview(facts: RunFacts, box: Box) -> str:
     if isinstance(row, ContextSpan):
         return gist(row.details)
     if isinstance(row, Instance):
+        # A graph's tool nodes all have one name, so the tool is what tells them apart.
+        if not row.declared and box.size == 2 and (call := box.steps[0][0]).type == "tool":
+            return f"{call.title} {preview(facts, call)}"
         return gist(_with_last_messages(facts, row.payload_scope, _leading_value(row)))
     if row.type == "llm":
         return " ".join(gist(reply.gist) for reply in replies(row.output)[:1])

@@ -44,7 +44,7 @@ def lay_out(graph: Graph) -> None:
     graph.width = right - gap + _SIDE_MARGIN
     graph.height = max(y for _, y in points.values()) + NODE_HEIGHT / 2 + _MARGIN
 
-    directed = {(edge.source, edge.target) for edge in graph.edges}
+    directed = {(edge.source, edge.target) for edge in graph.edges if not edge.loop}
     half_widths = {centres[layer]: width / 2 for layer, width in widths.items()}
     for edge in sorted(graph.edges, key=lambda edge: _reach(graph, edge)):
         source, target = graph.nodes[edge.source], graph.nodes[edge.target]
@@ -52,7 +52,7 @@ def lay_out(graph: Graph) -> None:
             x, y = source.x, source.y - NODE_HEIGHT / 2
             edge.path, edge.middle = f"M{x + 8},{y} c6,-20 -22,-20 -16,-2", (x, y - 14)
             continue
-        route = routes.get((index[edge.source], index[edge.target]))
+        route = None if edge.loop else routes.get((index[edge.source], index[edge.target]))
         if route is None:
             graph.height += _LANE
             _trace_below(graph, edge, half_widths)

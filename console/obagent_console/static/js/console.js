@@ -2,5 +2,6 @@
 
 import "./copy.js";
 import "./keys.js";
+import "./pictures.js";
 import "./preferences.js";
 import "./times.js";

@@ -2,6 +2,7 @@
 
 import { all, on, onContent } from "../dom.js";
 import { redraw } from "./redraw.js";
+import { selectedBox, selectionHooks } from "./selection.js";
 
 const MAX_MARKS = 1000;
 const field = /** @type {HTMLInputElement} */ (all("#query")[0]);
@@ -40,6 +41,20 @@ function markMatches() {
   }
   CSS.highlights.set("query", marks);
 }
+
+// A box can be many screens long, so a hit leads on to the match itself.
+selectionHooks.arrive = (link) => {
+  if (!link?.matches(".hit")) return;
+  const marks = /** @type {Range[]} */ ([...(CSS.highlights.get("query") ?? [])]);
+  const box = selectedBox();
+  const match = marks.find(({ startContainer: { parentElement: holder } }) => {
+    return (
+      holder?.closest("[data-box]") === box && holder.checkVisibility({ visibilityProperty: true })
+    );
+  });
+  const bottom = match?.getBoundingClientRect().bottom ?? 0;
+  if (bottom > innerHeight) scrollBy(0, bottom - innerHeight / 2);
+};
 
 // While an input method composes, the field holds its spelling and not yet the word.
 on("input", "#query", (_, event) => {

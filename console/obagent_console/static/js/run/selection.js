@@ -11,6 +11,8 @@ export const selectionHooks = {
   remember: () => {},
   /** @type {(id: string, link?: HTMLElement) => Promise<unknown> | undefined} */
   fetch: () => undefined,
+  /** @type {(link?: HTMLElement) => void} */
+  arrive: () => {},
 };
 
 /** The selection on the board, or else on the timeline. */
@@ -77,7 +79,9 @@ export function reveal() {
 export async function goTo(id, link) {
   select(id);
   await selectionHooks.fetch(id, link);
-  if (id === selectedId) reveal();
+  if (id !== selectedId) return;
+  reveal();
+  selectionHooks.arrive(link);
 }
 
 /** @param {HTMLElement | null | undefined} box */

@@ -1,0 +1,17 @@
+/** A click shows an image at its own size, or as wide as the window allows. */
+
+import { on } from "./dom.js";
+
+on("click", ".picture", (picture) => {
+  if (picture.closest("a[href]")) return;
+  const image = /** @type {HTMLImageElement} */ (picture.cloneNode());
+  image.className = "";
+  const dialog = document.createElement("dialog");
+  dialog.className = "enlarged";
+  dialog.ariaLabel = image.alt;
+  dialog.append(image);
+  dialog.addEventListener("click", () => dialog.close());
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+});
