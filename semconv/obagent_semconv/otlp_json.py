@@ -151,10 +151,15 @@ class _Field(NamedTuple):
 @cache
 def _fields_of(descriptor: Descriptor) -> dict[str, _Field]:
     return {
-        key: _Field(field.name, field.is_repeated, field.message_type, _scalar_reader(field))
+        key: _Field(field.name, _is_repeated(field), field.message_type, _scalar_reader(field))
         for field in descriptor.fields
         for key in (field.json_name, field.name)
     }
+
+
+def _is_repeated(field: FieldDescriptor) -> bool:
+    # protobuf 5, which OpenTelemetry allows, lacks `is_repeated`, and 7 has dropped `label`.
+    return isinstance(field.default_value, list)
 
 
 def _read_message(
@@ -287,7 +292,7 @@ def _writer(field: FieldDescriptor) -> tuple[str, bool, Callable[[Any], Any]]:
         write = str
     else:
         write = _unchanged
-    return field.json_name, field.is_repeated, write
+    return field.json_name, _is_repeated(field), write
 
 
 def _write_bytes(value: bytes) -> str:
