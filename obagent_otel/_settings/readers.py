@@ -38,6 +38,12 @@ def seconds(value: Any) -> float:
     return number
 
 
+def otel_timeout(value: Any) -> float:
+    """In seconds. OTel's specification means milliseconds here, and its Python SDK seconds."""
+    number = _number(value)
+    return seconds(number / 1000 if number >= 1000 else number)
+
+
 def at_least(minimum: int) -> Reader:
     def read(value: Any) -> int:
         number = _number(value)

@@ -70,8 +70,9 @@ def resolve(in_code: Mapping[str, Any]) -> tuple[SdkConfig, list[str]]:
         else:
             candidates = _candidates(name, in_code, in_file, standard)
         for source, value in candidates:
+            is_otel_timeout = name == "timeout" and source.startswith(OTEL_PREFIX)
             try:
-                values[name] = rule.read(value)
+                values[name] = readers.otel_timeout(value) if is_otel_timeout else rule.read(value)
             except ValueError as error:
                 subject = source if source.isupper() else f"{name} in {source}"
                 if name not in _WHEN_UNREADABLE:
@@ -82,9 +83,6 @@ def resolve(in_code: Mapping[str, Any]) -> tuple[SdkConfig, list[str]]:
             else:
                 if source in ("OBAGENT_DISABLED", "OTEL_SDK_DISABLED"):
                     values[name] = not values[name]
-                elif name == "timeout" and source.startswith(OTEL_PREFIX) and values[name] >= 1000:
-                    # OTel's specification means milliseconds here, and its Python SDK seconds.
-                    values[name] /= 1000
             sources[name] = source
             break
     config = SdkConfig(**values, sources=sources)

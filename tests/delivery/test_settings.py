@@ -196,8 +196,9 @@ def test_the_standard_variables_apply_but_get_no_key_of_ours(
     assert f"prompts and outputs included, to {Target.of(config).url}" in line
 
 
-def test_a_standard_timeout_in_milliseconds_is_understood(setenv):
-    assert setenv(**{GENERIC: "a.test"}, OTEL_EXPORTER_OTLP_TIMEOUT="5000").timeout == 5
+@pytest.mark.parametrize(("given", "seconds"), [("5", 5), ("5000", 5), ("120000", 120)])
+def test_a_standard_timeout_in_milliseconds_is_understood(setenv, given, seconds):
+    assert setenv(**{GENERIC: "a.test"}, OTEL_EXPORTER_OTLP_TIMEOUT=given).timeout == seconds
 
 
 def test_our_endpoint_gets_no_header_meant_for_another(setenv):
