@@ -6,7 +6,8 @@ umask 077
 touch "$1"
 for name in OBAGENT_API_KEY OBAGENT_CONSOLE_KEY OTELCOL_FORWARD_KEY CLICKHOUSE_PASSWORD \
   CLICKHOUSE_READER_PASSWORD; do
-  if ! grep -q "$name *=" "$1"; then
+  # One that is commented out or empty is missing to Compose, which takes the last line.
+  if ! grep -q "^[^#]*$name *= *[^[:space:]]" "$1"; then
     # An editor may have left the last line open.
     [ -z "$(tail -c 1 "$1")" ] || echo >>"$1"
     echo "$name=$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')" >>"$1"

@@ -52,6 +52,10 @@ def test_secrets_are_private_distinct_and_made_once(tmp_path):
     assert lines[:2] == ["OBAGENT_API_KEY=mine", "CONSOLE_PORT=9000"]
     assert len(lines) == len(made) + 1
 
+    path.write_bytes(b"# OBAGENT_API_KEY=old\nOBAGENT_CONSOLE_KEY=\r\n")
+    subprocess.run([DEPLOY / "secrets.sh", path], check=True)
+    assert [line.partition("=")[0] for line in path.read_text().splitlines()[2:]] == list(made)
+
 
 @pytest.fixture(scope="module")
 def clickhouse_says(tmp_path_factory):
