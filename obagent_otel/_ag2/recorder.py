@@ -14,7 +14,7 @@ from obagent_otel._ag2 import reading
 from obagent_otel._guard import guard
 from obagent_otel._observing import gate, translation
 from obagent_otel._observing.alert_spans import begin_alert, end_alert, record_alert
-from obagent_otel._observing.delivery import Pace
+from obagent_otel._observing.dispatch import Pace
 from obagent_otel._observing.events import (
     BaseEvent,
     ModelRequest,

@@ -16,6 +16,7 @@ from obagent_otel import _manual
 from obagent_otel._cli._errors import CannotRun
 
 _NEEDED = ("langchain", "langgraph", "chdb", "fastapi")
+_HINT_FOR_MAKE = ' With make, flags go in ARGS: make demo ARGS="--port 9000"'
 
 
 @click.command(
@@ -73,9 +74,7 @@ def _serving(
                 if address := re.fullmatch(r"\s*Console\s+(\S+)\s*", line):
                     yield server, address[1]
                     return
-            hint = ' With make, flags go in ARGS: make demo ARGS="--port 9000"' * (
-                "MAKELEVEL" in env
-            )
+            hint = _HINT_FOR_MAKE if "MAKELEVEL" in env else ""
             raise CannotRun(f"The server did not start. Its message is above.{hint}")
         finally:
             server.terminate()

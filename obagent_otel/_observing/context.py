@@ -6,7 +6,7 @@ from obagent_otel._observing.events import BaseEvent
 from obagent_otel._observing.loops import Pending
 
 if TYPE_CHECKING:
-    from obagent_otel._observing.delivery import Place
+    from obagent_otel._observing.dispatch import Place
     from obagent_otel._observing.streams import Stream
 
 

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn
 
 from obagent_otel._guard import warn_once
-from obagent_otel._observing.delivery import Pace, in_callback
+from obagent_otel._observing.dispatch import Pace, in_callback
 from obagent_otel._observing.events import (
     BaseEvent,
     ModelRequest,

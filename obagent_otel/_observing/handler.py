@@ -21,7 +21,7 @@ from obagent_otel._capture.handler import Handler
 from obagent_otel._guard import guard
 from obagent_otel._observing import gate, translation
 from obagent_otel._observing import hub as hubs
-from obagent_otel._observing.delivery import Pace, in_callback
+from obagent_otel._observing.dispatch import Pace, in_callback
 from obagent_otel._observing.events import (
     BaseEvent,
     ModelRequest,

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from obagent_otel._observing import loops
 from obagent_otel._observing.context import Context
-from obagent_otel._observing.delivery import Pace, in_callback
+from obagent_otel._observing.dispatch import Pace, in_callback
 from obagent_otel._observing.events import (
     BaseEvent,
     ModuleCompleted,

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from pydantic import TypeAdapter
 
 from obagent_otel._observing import gate, translation
-from obagent_otel._observing.delivery import Pace
+from obagent_otel._observing.dispatch import Pace
 from obagent_otel._observing.events import (
     ModelRequest,
     ModelResponse,

@@ -7,7 +7,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
 from obagent_otel._observing import events, gate, interception, translation
-from obagent_otel._observing.delivery import Pace
+from obagent_otel._observing.dispatch import Pace
 from obagent_otel._observing.halts import Halted, HaltSignal
 from obagent_otel._observing.loops import run_unsuspended
 from obagent_otel._observing.policies import AlertPolicy, shows_alerts

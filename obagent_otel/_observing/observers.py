@@ -9,7 +9,7 @@ from typing import Any, Protocol, overload
 
 from obagent_otel._observing.conditions import Condition, Filter, as_condition
 from obagent_otel._observing.context import Context
-from obagent_otel._observing.delivery import Listener
+from obagent_otel._observing.dispatch import Listener
 from obagent_otel._observing.events import alerts_in
 from obagent_otel._observing.injection import Callback
 from obagent_otel._observing.lookalikes import refuse_from_ag2

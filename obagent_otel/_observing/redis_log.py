@@ -64,12 +64,15 @@ class RedisLog:
             raise ModuleNotFoundError(
                 "RedisStream needs the Redis client. Install it with: pip install redis"
             ) from error
-        return Redis.from_url(
+        client = Redis.from_url(
             self._url,
             socket_timeout=TIMEOUT_S,
             socket_connect_timeout=TIMEOUT_S,
             retry=Retry(NoBackoff(), 0),
         )
+        # Options in the address beat arguments, and it may be shared with a client that wants text.
+        client.connection_pool.connection_kwargs["decode_responses"] = False
+        return client
 
     def append(self, body: bytes) -> None:
         """When too much is waiting, the oldest is dropped: a halt comes last, and matters most."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._observing import redis_log, wire
-from obagent_otel._observing.delivery import Listener, Place
+from obagent_otel._observing.dispatch import Listener, Place
 from obagent_otel._observing.events import BaseEvent
 from obagent_otel._observing.loops import Pending, running_loop
 from obagent_otel._observing.redis_log import Cursor, Entry, RedisLog

@@ -4,7 +4,7 @@ from typing import Any
 
 from obagent_otel._guard import guard
 from obagent_otel._observing import gate, translation
-from obagent_otel._observing.delivery import Pace
+from obagent_otel._observing.dispatch import Pace
 from obagent_otel._observing.events import (
     BaseEvent,
     ModelResponse,

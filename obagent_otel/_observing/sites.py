@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from obagent_otel._guard import log
 from obagent_otel._observing.alert_spans import record_alert
-from obagent_otel._observing.delivery import Listener, Place
+from obagent_otel._observing.dispatch import Listener, Place
 from obagent_otel._observing.events import (
     BaseEvent,
     HaltEvent,

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from obagent_otel._observing.conditions import Condition, Filter, as_condition
-from obagent_otel._observing.delivery import Listener, Place
+from obagent_otel._observing.dispatch import Listener, Place
 from obagent_otel._observing.events import BaseEvent
 from obagent_otel._observing.injection import Callback
 from obagent_otel._observing.loops import Home, Pending

@@ -9,7 +9,7 @@ from typing import Any
 
 from obagent_otel._observing import progress
 from obagent_otel._observing.conditions import Filter, as_condition
-from obagent_otel._observing.delivery import Listener
+from obagent_otel._observing.dispatch import Listener
 from obagent_otel._observing.injection import Callback
 from obagent_otel._observing.progress import Progress
 from obagent_otel._observing.streams import Stream

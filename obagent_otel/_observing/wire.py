@@ -39,8 +39,7 @@ def encode(event: BaseEvent, config: SdkConfig) -> bytes:
 
 
 def _document(event: BaseEvent, config: SdkConfig) -> dict[str, Any]:
-    ours = next(kind for kind in type(event).__mro__ if kind.__module__ == events.__name__)
-    known = {field.name for field in dataclasses.fields(ours)}
+    known = _our_fields(type(event))
     fields: dict[str, Any] = {}
     for name in (field.name for field in dataclasses.fields(event)):
         value = getattr(event, name)
@@ -53,6 +52,12 @@ def _document(event: BaseEvent, config: SdkConfig) -> dict[str, Any]:
         elif name not in _LEFT_OUT:
             fields[name] = Copier().copy(value)
     return {"type": type(event).__name__, "fields": fields}
+
+
+def _our_fields(kind: type[BaseEvent]) -> set[str]:
+    """Those that the class has from an event of ours, and not from the user."""
+    ours = next(each for each in kind.__mro__ if each.__module__ == events.__name__)
+    return {field.name for field in dataclasses.fields(ours)}
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -82,8 +87,7 @@ def _event(document: dict[str, Any]) -> BaseEvent:
     kind = next((each for each in _kinds(BaseEvent) if each.__name__ == document["type"]), None)
     if kind is None:
         raise ValueError(f"this process has no event class {document['type']}")
-    ours = next(each for each in kind.__mro__ if each.__module__ == events.__name__)
-    known = {field.name for field in dataclasses.fields(ours)}
+    known = _our_fields(kind)
     wanted = {field.name for field in dataclasses.fields(kind)}
     return kind(
         **{

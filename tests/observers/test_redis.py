@@ -180,9 +180,9 @@ def test_a_server_that_never_answers_holds_up_no_run(recorded, caplog, monkeypat
     assert "hunter2" not in caplog.text
 
 
-@pytest.mark.parametrize("protocol", [2, 3])
-def test_both_protocols_are_read(url, protocol):
-    stream = RedisStream(f"{url}?protocol={protocol}")
+@pytest.mark.parametrize("option", ["protocol=2", "protocol=3", "decode_responses=True"])
+def test_replies_are_read_whatever_the_address_asks_for(url, option):
+    stream = RedisStream(f"{url}?{option}")
     stream.send(Progress(1))
     assert next(stream.follow(idle_s=60)) == Progress(1)
     assert list(stream.history) == [Progress(1)]

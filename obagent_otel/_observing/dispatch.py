@@ -132,23 +132,23 @@ class Place:
         self.sent(event)
         hearing = in_callback.get()
         letter = _Letter(self, event, hearing.causes if hearing else ())
-        if hearing is not None and hearing.round.queue(letter):
+        if hearing is not None and hearing.dispatch.queue(letter):
             return Pending()
         if loops.running_loop() is None:
-            loops.run_unsuspended(Round(Pace.BLOCK).run(letter))
+            loops.run_unsuspended(Dispatch(Pace.BLOCK).run(letter))
             return Pending()
-        task = start_now(Round(Pace.AWAIT).run(letter))[1]
+        task = start_now(Dispatch(Pace.AWAIT).run(letter))[1]
         if task is not None:
             self.left_running(task)
         return Pending(task)
 
     async def emit(self, event: BaseEvent, pace: Pace) -> "Outcome":
         self.stamp(event)
-        return await Round(pace).run(_Letter(self, event, ()))
+        return await Dispatch(pace).run(_Letter(self, event, ()))
 
     def fire(self, listener: Listener, batch: list[BaseEvent]) -> None:
         """Calls a listener for its timer. No event is in hand, so what it sends goes at once."""
-        timed = Round(Pace.BLOCK, is_open=False)
+        timed = Dispatch(Pace.BLOCK, is_open=False)
         loops.run_unsuspended(timed.hear(self, listener, batch, ()))
 
 
@@ -166,7 +166,7 @@ class _Letter(NamedTuple):
 
 
 class _Hearing(NamedTuple):
-    round: "Round"
+    dispatch: "Dispatch"
     causes: tuple[Listener, ...]
 
 
@@ -174,7 +174,7 @@ class _Hearing(NamedTuple):
 in_callback: ContextVar[_Hearing | None] = ContextVar("obagent_otel.hearing", default=None)
 
 
-class Round:
+class Dispatch:
     """One event, and all that follow from it. They wait their turn, so a cause is heard first."""
 
     def __init__(self, pace: Pace, *, is_open: bool = True) -> None:
@@ -184,7 +184,7 @@ class Round:
         self._cancellation: asyncio.CancelledError | None = None
 
     def queue(self, letter: _Letter) -> bool:
-        """False if the round is over, as for a task that a callback left behind."""
+        """False if the dispatch is over, as for a task that a callback left behind."""
         with process.lock:
             if self._is_open:
                 self._letters.append(letter)
