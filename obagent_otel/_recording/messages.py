@@ -145,6 +145,9 @@ def _split_media(
             recipe["prefix"] = inline[0]
         field = _PART_FIELDS.get(part_type, "content")
         parts.append({"type": part_type, "modality": modality, "mime_type": mime_type, field: data})
+        for named in (holder, block.get("extras"), block.get("metadata")):
+            if isinstance(named, dict) and isinstance(named.get("filename"), str):
+                parts[-1]["filename"] = named["filename"]
         return recipe
     return None
 

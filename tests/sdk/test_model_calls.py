@@ -245,3 +245,18 @@ def test_auto_collect_can_be_switched_off(seen):
     with observe.run("a", auto_collect=False):
         ScriptedChatModel("ok").invoke("hi")
     assert seen.run.flow == []
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"base64": "JVBE", "mime_type": "application/pdf", "filename": "receipt.pdf"},
+        {"base64": "JVBE", "mime_type": "application/pdf", "extras": {"filename": "receipt.pdf"}},
+        {"file": {"file_data": "data:application/pdf;base64,JVBE", "filename": "receipt.pdf"}},
+    ],
+)
+def test_a_file_keeps_its_name(seen, block):
+    with observe.run("test"):
+        ScriptedChatModel("Read.").invoke([("user", [{"type": "file", **block}])])
+    [part] = seen.run.flow[0].input[0]["parts"]
+    assert (part["filename"], part["content"]) == ("receipt.pdf", "JVBE")
