@@ -1,7 +1,6 @@
 """`obagent trial`."""
 
 import importlib
-import json
 import sys
 from contextlib import redirect_stdout
 from functools import reduce
@@ -12,7 +11,7 @@ import click
 
 from obagent_otel._cli._choice import choice_options
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._terminal import harmless, harmless_json
+from obagent_otel._cli._terminal import echo_json, harmless
 from obagent_otel._console_client import ConsoleClient, url_option
 from obagent_otel._recording.endings import describe
 from obagent_otel._trials.choosing import Choice
@@ -75,7 +74,7 @@ def command(key: str, as_json: bool, **options: Any) -> None:
         # click would exit 1, which says that the candidate is worse.
         raise CannotRun("Interrupted. Nothing was run.") from None
     if as_json:
-        click.echo(harmless_json(json.dumps(result.comparison, ensure_ascii=False, indent=2)))
+        echo_json(result.comparison)
     else:
         click.echo(result)
     sys.exit(int(result.verdict == "worse"))
