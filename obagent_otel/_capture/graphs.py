@@ -220,9 +220,10 @@ def chain_returned(link: Link, outputs: Any) -> None:
 
 def _record_unknown_tools(invocation: Invocation, node: ModuleFrame, outputs: Any) -> None:
     """A tool node answers a call of a tool that it lacks with an error, and with no callback."""
-    tool_node: Any = runnable_of(invocation.execution.graph, node.graph_node)
-    if not isinstance(tool_node, loaded_class("langgraph.prebuilt", "ToolNode")):
+    runnable = runnable_of(invocation.execution.graph, node.graph_node)
+    if not isinstance(runnable, loaded_class("langgraph.prebuilt", "ToolNode")):
         return
+    tool_node: Any = runnable
     lists = outputs.values() if isinstance(outputs, dict) else [outputs]
     for message in (item for found in lists if isinstance(found, list) for item in found):
         is_error = getattr(message, "status", "") == "error"
