@@ -13,6 +13,7 @@ from concurrent import futures
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from obagent_otel._guard import log
@@ -269,7 +270,7 @@ class Dispatch:
         token = in_callback.set(_Hearing(self, (*causes, listener)))
         try:
             if self._pace is Pace.AWAIT and listener.sync_to_thread and not callback.is_async:
-                answer = await _in_thread(callback, payload, context)
+                answer = await self._in_thread(place, partial(callback, payload, context))
             else:
                 answer = callback(payload, context)
             if isinstance(answer, Pending) or not inspect.isawaitable(answer):
@@ -295,6 +296,17 @@ class Dispatch:
         finally:
             in_callback.reset(token)
         return _NO_ANSWER
+
+    async def _in_thread(self, place: Place, call: Callable[[], Any]) -> Any:
+        """In a halted run it outlasts a cancellation, or the next event could overtake this one."""
+        answer = asyncio.get_running_loop().run_in_executor(None, copy_context().run, call)
+        try:
+            return await asyncio.shield(answer)
+        except asyncio.CancelledError as cancellation:
+            if not place.is_halted:
+                raise
+            self._cancellation = cancellation
+            return await asyncio.shield(answer)
 
     async def _finish(
         self, place: Place, listener: Listener, payload: Any, answer: Awaitable[Any]
@@ -332,14 +344,6 @@ def _snapshot(event: BaseEvent) -> BaseEvent:
         if isinstance(value, list):
             setattr(snapshot, name, copy.copy(value))
     return snapshot
-
-
-def _in_thread(callback: Callback, payload: Any, context: Context) -> Awaitable[Any]:
-    """Unlike `asyncio.to_thread`, it makes the call even if the task is cancelled first."""
-    loop = asyncio.get_running_loop()
-    return asyncio.shield(
-        loop.run_in_executor(None, copy_context().run, callback, payload, context)
-    )
 
 
 def _wait_for(home: Home, work: Coroutine[Any, Any, Any], payload: Any) -> Any:

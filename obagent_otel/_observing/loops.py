@@ -86,7 +86,9 @@ class Home:
         is_free = loop is not None and loop is not running_loop() and not self._is_blocked
         if loop is not None and is_free and (outcome := self._offer(loop, work)):
             while not futures.wait([outcome], _POLL_S).done:
-                if not loop.is_running() and not outcome.done():
+                if _is_finished(loop) and not outcome.done():
+                    if loop.is_running():
+                        outcome.cancel()
                     raise futures.CancelledError("Its event loop stopped.")
             return outcome.result()
         holds_up_a_loop = loop is not None or running_loop() is not None
@@ -127,6 +129,11 @@ class Home:
                     return None
                 self._is_blocked = False
         return taken.result()
+
+
+def _is_finished(loop: asyncio.AbstractEventLoop) -> bool:
+    """Also while `asyncio.run` waits for its threads: it will cancel no task any more."""
+    return not loop.is_running() or getattr(loop, "_executor_shutdown_called", False)
 
 
 def _our_loop() -> asyncio.AbstractEventLoop:

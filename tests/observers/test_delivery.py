@@ -3,7 +3,9 @@ import gc
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -204,6 +206,24 @@ def test_cancelling_the_program_while_a_guard_decides_stops_the_call(recorded, s
     with pytest.raises(TimeoutError):
         asyncio.run(main())
     assert (recorded.run.status, recorded.run.alerts, files.read) == ("interrupted", [], [])
+
+
+def test_a_guard_that_is_asked_as_the_loop_shuts_down_does_not_hang_the_exit():
+    files, has_ended = Files(), threading.Event()
+
+    def call_late():
+        has_ended.wait(60)
+        time.sleep(0.2)
+        files.tool.invoke(SAFE)
+
+    async def main():
+        waits = observer(ToolCallEvent, lambda event: asyncio.Event().wait())
+        async with observe.run("a", observers=[waits]):
+            asyncio.get_running_loop().run_in_executor(None, copy_context().run, call_late)
+        has_ended.set()
+
+    asyncio.run(main())
+    assert files.read == []
 
 
 def test_a_module_has_observers_of_its_own_and_more_can_come_later(recorded):

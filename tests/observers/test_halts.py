@@ -3,6 +3,7 @@ import contextlib
 import multiprocessing
 import pickle
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -391,18 +392,25 @@ def test_a_forked_child_is_guarded_and_gets_an_ordinary_exception(recorded):
 
 
 @pytest.mark.parametrize("is_cancelled", [False, True])
-def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, is_cancelled):
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, is_cancelled, is_async):
     files, heard = Files(), []
 
     async def main():
-        is_latched = asyncio.Event()
+        is_latched, loop = asyncio.Event(), asyncio.get_running_loop()
 
-        @observer(ObserverAlert)
-        async def slow(event):
+        async def dawdle(event):
             is_latched.set()
             await asyncio.sleep(0.1)
 
-        observers = [PathGuard(), slow, observer(ObserverAlert | HaltEvent, heard.append)]
+        def hear(event):
+            if isinstance(event, ObserverAlert) and not is_async:
+                loop.call_soon_threadsafe(is_latched.set)
+                time.sleep(0.1)
+            heard.append(event)
+
+        slow = [observer(ObserverAlert, dawdle)] * is_async
+        observers = [PathGuard(), *slow, observer(ObserverAlert | HaltEvent, hear)]
         with pytest.raises(Halted):
             async with observe.run("a", observers=observers):
                 guarded = asyncio.create_task(files.tool.ainvoke({"path": FORBIDDEN}))

@@ -6,6 +6,7 @@ import sys
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.callbacks.manager import CallbackManager, handle_event
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -148,3 +149,12 @@ def test_a_handoff_to_the_parent_graph_succeeds_and_names_its_target(seen):
     assert seen.run.nodes("tool")[0].output["goto"] == "billing"
     assert seen.run.module("triage").output["goto"] == "billing"
     assert seen.run.module("graph").flow[-1].name == "billing"
+
+
+@pytest.mark.parametrize("callback", ["on_interrupt", "on_resume"])
+def test_a_graphs_own_callbacks_cause_no_warning_if_they_reach_our_handler(seen, caplog, callback):
+    # The releases that we test on send these only to LangGraph's own kind of handler.
+    with observe.run("a"):
+        (handler,) = CallbackManager.configure().handlers
+        handle_event([handler], callback, None, object())
+    assert caplog.records == []
