@@ -11,6 +11,8 @@ from tests.bench.environments import python_with
 from tests.support.waiting import free_port, wait_for
 
 REQUIREMENT = "arize-phoenix==20.26.1"
+# As its own container pins them. With the newest releases it does not import.
+_OTEL = ("opentelemetry-sdk==1.45.0", "opentelemetry-instrumentation==0.66b0")
 # Its gRPC port would listen on every interface, and no setting turns it off.
 _LAUNCH = """
 from phoenix.server.grpc_server import GrpcServer
@@ -39,7 +41,7 @@ class Phoenix:
         self.url = f"http://127.0.0.1:{self._port}"
 
     def __enter__(self):
-        python = python_with(REQUIREMENT, constrained=False)
+        python = python_with(REQUIREMENT, *_OTEL, constrained=False)
         self._folder.mkdir(parents=True, exist_ok=True)
         own = {"PHOENIX_PORT": str(self._port), "PHOENIX_WORKING_DIR": str(self._folder)}
         with (self._folder / "log").open("w") as log:

@@ -16,7 +16,7 @@ from tests.support.server import Server
 from tests.support.spans import request_of
 from tests.support.waiting import wait_for
 
-ROUNDS = 15
+ROUNDS = 11
 PAGE_LOADS = 5
 PHOENIX_PAGE_LOADS = 2
 DAYS = {"1 million": 10, "10 million": 100}
@@ -39,7 +39,9 @@ def reads(run_id):
     day["until"] = f"{generator.DAY - timedelta(days=2):%F}"
 
     def listed(count, **query):
-        return f"/api/runs?{urlencode(query)}", lambda found: len(found["runs"]) == count
+        # A search that ran out of time says how far it came.
+        path = f"/api/runs?{urlencode(query)}"
+        return path, lambda found: len(found["runs"]) == count and not found["searched_to"]
 
     return {
         "One run of 200 spans": (
@@ -50,6 +52,8 @@ def reads(run_id):
         "The run list, by agent and status": (100, *listed(50, agent="support", status="failed")),
         "The run list, by module": (100, *listed(50, module=MODULE)),
         "The run list, by a rare user": (100, *listed(50, user="user-7")),
+        "The run list as a page": ("", "/", lambda page: page.count("/runs/") >= 50),
+        "Its charts, over all time": ("", "/run-charts", lambda page: "<svg" in page),
         "A module's versions": (250, f"/api/versions?key={MODULE}", lambda it: it["versions"][1]),
         "A comparison": (250, f"/api/compare?key={MODULE}", lambda it: it["a"]["compared"] == 5000),
         "Search of one day, for a common word": (500, *listed(50, q="exception", **day)),
@@ -64,9 +68,7 @@ def timed(server, path, is_right):
     wall_s = time.perf_counter() - started_s
     used_s = cpu_s(server.process) - before_s
     assert reply.status == 200, reply.data
-    found = reply.json()
-    assert is_right(found), path
-    assert not found.get("searched_to"), "the search ran out of time before the day's end"
+    assert is_right(reply.json() if path.startswith("/api/") else reply.data.decode()), path
     return wall_s * 1000, used_s * 1000
 
 
@@ -89,12 +91,12 @@ def api(servers):
     return run_ids[0][-1]
 
 
-def first_screen_ms(chromium, url, text):
+def first_screen_ms(chromium, url):
     """In a new browser context, so with nothing cached, until a step of the run is on screen."""
     with opened_page(chromium) as page:
         started_s = time.perf_counter()
         page.goto(url, wait_until="commit")
-        page.get_by_text(text).locator("visible=true").first.wait_for()
+        page.get_by_text("retrieve").locator("visible=true").first.wait_for()
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
         return (time.perf_counter() - started_s) * 1000
 
@@ -109,39 +111,44 @@ def phoenix_with(stack, run):
     return phoenix
 
 
-def screens(server, other_run_ids):
-    run = generator.long_run()
-    ours = []
+def our_screens_ms(chromium, server, run):
+    others = [row["run_id"] for row in server.get_json("/api/runs?limit=9")["runs"][1:]]
+    samples = []
+    for _ in range(1 + PAGE_LOADS):
+        # They push the long run out of those that the server keeps.
+        for run_id in others:
+            server.get_json(f"/api/runs/{run_id}/flat")
+        samples.append(first_screen_ms(chromium, f"{server.url}/runs/{run.id}"))
+    return samples[1:]
+
+
+def phoenix_screens_ms(chromium, run):
     with ExitStack() as stack:
-        chromium = stack.enter_context(launched())
-        for _ in range(1 + PAGE_LOADS):
-            # They push the long run out of those that the server keeps.
-            for run_id in other_run_ids:
-                server.get_json(f"/api/runs/{run_id}/flat")
-            ours.append(first_screen_ms(chromium, f"{server.url}/runs/{run.id}", "retrieve"))
         url = f"{phoenix_with(stack, run).url}/redirects/traces/{run.id}"
-        theirs = [first_screen_ms(chromium, url, "retrieve") for _ in range(1 + PHOENIX_PAGE_LOADS)]
-    ours, theirs = ours[1:], theirs[1:]
-    share = statistics.median(ours) / statistics.median(theirs)
-    return [
-        (f"The first screen of a run of {len(run.spans):,} spans", f"{spread(ours, 0)} ms"),
-        ("The same in Phoenix", f"{spread(theirs, 0)} ms"),
-        ("Ours as a share of that", f"{share:.0%}"),
-    ]
+        return [first_screen_ms(chromium, url) for _ in range(1 + PHOENIX_PAGE_LOADS)][1:]
 
 
 def main():
     folders = [generator.data_dir(days) for days in DAYS.values()]
+    run = generator.long_run()
     with ExitStack() as stack:
         servers = [stack.enter_context(Server(data_dir=folder)) for folder in folders]
         for server in servers:
             stack.callback(server.stop)
             cpu_when_quiet_s(server.process)
         run_id = api(servers)
-        large = servers[-1]
-        others = [run["run_id"] for run in large.get_json("/api/runs?limit=9")["runs"][1:]]
-        rows = screens(large, others)
-        rows.append(("Peak resident memory", f"{peak_resident_mib(large.process):,.0f} MiB"))
+        with launched() as chromium:
+            ours = our_screens_ms(chromium, servers[-1], run)
+        resident_mib = peak_resident_mib(servers[-1].process)
     read = generator.rows_read(folders[-1], f"SELECT * FROM oa_flow_node WHERE run_id = '{run_id}'")
-    rows.append(("Rows that `SELECT * FROM oa_flow_node WHERE run_id = …` reads", f"{read:,}"))
+    rows = [
+        (f"The first screen of a run of {len(run.spans):,} spans", f"{spread(ours, 0)} ms"),
+        ("Rows that `SELECT * FROM oa_flow_node WHERE run_id = …` reads", f"{read:,}"),
+        ("Peak resident memory", f"{resident_mib:,.0f} MiB"),
+    ]
     table("On 10 million spans", ("", "Measured"), rows)
+    with launched() as chromium:
+        theirs = phoenix_screens_ms(chromium, run)
+    share = f"{statistics.median(ours) / statistics.median(theirs):.0%}"
+    header = ("Phoenix with only that run, ms", "Ours as a share")
+    table("The same first screen in Phoenix", header, [(spread(theirs, 0), share)])

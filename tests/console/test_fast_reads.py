@@ -73,7 +73,7 @@ def test_the_rows_of_a_run_are_those_of_the_views(store):
 
 def test_the_outcomes_of_one_module_are_its_rows_among_all(store):
     everyone = store.query("SELECT * FROM oa_module_outcome ORDER BY trace_id, inst_id")
-    sql = "SELECT * FROM outcomes_of(module_key = {key:String}) ORDER BY trace_id, inst_id"
+    sql = "SELECT * FROM module_outcomes(module_key = {key:String}) ORDER BY trace_id, inst_id"
     assert {row["declared"] for row in everyone} == {True, False}
     for key in {row["module_key"] for row in everyone}:
         own = [row for row in everyone if row["module_key"] == key]

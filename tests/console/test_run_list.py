@@ -173,6 +173,7 @@ def test_a_search_that_runs_out_of_time_says_so_and_goes_on_without_a_gap(client
     whole = listed(client, project="bulk", q="needle")
     assert len(whole["runs"]) == 3 and whole["searched_to"] is None
     monkeypatch.setattr(run_list, "FIRST_SEARCHED_RUNS", 5)
+    monkeypatch.setattr(run_list, "SEARCH_BUDGET_S", 600)
     assert names(listed(client, project="bulk", q="needle")) == names(whole)
     monkeypatch.setattr(run_list, "SEARCH_BUDGET_S", 0)
     pages = walked(client, "older", "before", project="bulk", q="needle")

@@ -92,8 +92,10 @@ class Database:
         if rows:
             # The format takes one array of rows too, which is much quicker to make than lines.
             block = orjson.dumps(rows) if verbatim else _storable_json(rows)
+            # A column that no row has is then filled at once, and not row by row.
+            columns = sorted(set[str]().union(*rows))
             with self.client() as client:
-                client.raw_insert(table, insert_block=block, fmt="JSONEachRow")
+                client.raw_insert(table, columns, insert_block=block, fmt="JSONEachRow")
 
     def close(self) -> None:
         with self._lock:

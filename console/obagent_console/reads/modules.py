@@ -16,7 +16,7 @@ Order = Literal["key", "instances", "success", "latency", "tokens", "cost", "rec
 VERSION: Final = "if(fingerprint != '', fingerprint, variant)"
 OF_MODULE: Final = "module_key = {key:String} AND trial_id = ''"
 # `oa_module_outcome`, reading only where that module lies.
-OUTCOMES_OF_MODULE: Final = "outcomes_of(module_key = {key:String})"
+OUTCOMES_OF_MODULE: Final = "module_outcomes(module_key = {key:String})"
 # Takes a fingerprint or a variant.
 OF_VERSION: Final = f"({VERSION} = {{id:String}} OR (variant != '' AND variant = {{id:String}}))"
 
@@ -73,6 +73,7 @@ class Version(Figures):
 
     id: str
     is_variant: bool
+    variants: int
     last_run_id: str
     last_inst_id: str
 
@@ -127,7 +128,8 @@ def _read_versions(
         f"""
         SELECT toString({identity}) AS id, toBool(max(id != fingerprint)) AS is_variant,
             argMax(run_id, started_at) AS last_run_id,
-            argMax(inst_id, started_at) AS last_inst_id, {FIGURES}
+            argMax(inst_id, started_at) AS last_inst_id,
+            uniqIf(variant, variant != '') AS variants, {FIGURES}
         FROM {OUTCOMES_OF_MODULE} AS o
         WHERE {OF_MODULE} AND {condition} AND startsWith(id, {{prefix:String}})
         GROUP BY id ORDER BY first_seen DESC, id LIMIT {MAX_VERSIONS}

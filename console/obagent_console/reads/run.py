@@ -116,7 +116,7 @@ def _read_definitions(store: Store, modules: list[Step]) -> list[Definition]:
     for module in modules:
         used[module["module_key"], module["fingerprint"]].append(module)
     own_ids = {version: max(step["structure_id"] for step in used[version]) for version in used}
-    known = {}
+    known: dict[tuple[str, str], Step] = {}
     for versions in chunks(list(used), _VERSIONS_A_QUERY):
         found = store.query(
             """

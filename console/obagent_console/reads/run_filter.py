@@ -98,7 +98,7 @@ class RunFilter(Paging, Period):
                     "OR startsWith(variant, {version:String})",
                     version=self.version,
                 )
-            contents.append(("outcomes_of(module_key = {module_key:String})", instance))
+            contents.append(("module_outcomes(module_key = {module_key:String})", instance))
         if self.task:
             contents.append(("current_steps", Conditions().equal(task_id=self.task)))
         if self.alerts:

@@ -92,7 +92,8 @@ def read_totals(store: Store, listed: Sequence[Listed]) -> list[Run]:
         return []
     found = store.query(
         f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
-        "WHERE run_id IN {run_ids:Array(String)}",
+        # `identity` hides the ids from their index, which would make FINAL read more.
+        "WHERE identity(run_id) IN {run_ids:Array(String)}",
         {
             "trace_ids": [row.trace_id for row in listed],
             "run_ids": [row.run_id for row in listed],

@@ -81,7 +81,8 @@ def read_side(store: Store, attempts: Sequence[Attempt]) -> tuple[Version, str, 
         SELECT topK(1)((toString({VERSION}), toString(module_key), fingerprint = ''))[1] AS usual,
             usual.1 AS id, usual.2 AS key, toBool(usual.3) AS is_variant,
             uniq({VERSION}) AS versions, argMax(run_id, started_at) AS last_run_id,
-            argMax(inst_id, started_at) AS last_inst_id, {FIGURES}
+            argMax(inst_id, started_at) AS last_inst_id,
+            uniqIf(variant, variant != '') AS variants, {FIGURES}
         FROM oa_module_outcome AS o WHERE {_NAMED}
         """,
         _subjects(attempts),

@@ -90,7 +90,9 @@ class History:
         ]
 
     def churning(self) -> churn.Churn | None:
-        return self._churn(self.versions) or self._churn(self.variants)
+        # Variants that change only with the version say nothing more, and each costs reading a run.
+        do_vary = any(version.variants > 1 for version in self.versions)
+        return self._churn(self.versions) or (self._churn(self.variants) if do_vary else None)
 
     def _churn(self, line: Sequence[Version]) -> churn.Churn | None:
         latest = line[: churn.VERSIONS]

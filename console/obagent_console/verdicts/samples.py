@@ -27,8 +27,8 @@ class Pair(NamedTuple):
     b: Observation
 
 
-def run_means(observations: Iterable[Observation]) -> Floats:
-    return _means((one.run_id, one.value) for one in observations)
+def run_means(observations: Sequence[Observation]) -> Floats:
+    return _means([one.run_id for one in observations], [one.value for one in observations])
 
 
 def pair_up(a: Sequence[Observation], b: Sequence[Observation]) -> list[Pair]:
@@ -36,6 +36,8 @@ def pair_up(a: Sequence[Observation], b: Sequence[Observation]) -> list[Pair]:
 
     Both sides come oldest first. Of an input that one side ran more often, the latest are used.
     """
+    if {one.input_id for one in a}.isdisjoint([one.input_id for one in b]):
+        return []
     inputs_a, inputs_b = _by_input(a), _by_input(b)
     shared = [input_id for input_id in inputs_a if input_id in inputs_b]
     for side, inputs in ((a, inputs_a), (b, inputs_b)):
@@ -59,9 +61,10 @@ def pair_means(pairs: Sequence[Pair]) -> tuple[Floats, Floats] | None:
     fewest_runs = min(len({pair[side].run_id for pair in pairs}) for side in (0, 1))
     if 2 * runs.n_subsets < fewest_runs:
         return None
+    groups = [runs[pair.a.run_id] for pair in pairs]
     return (
-        _means((runs[pair.a.run_id], pair.a.value) for pair in pairs),
-        _means((runs[pair.a.run_id], pair.b.value) for pair in pairs),
+        _means(groups, [pair.a.value for pair in pairs]),
+        _means(groups, [pair.b.value for pair in pairs]),
     )
 
 
@@ -73,8 +76,8 @@ def _by_input(observations: Iterable[Observation]) -> dict[str, list[Observation
     return found
 
 
-def _means(values: Iterable[tuple[Hashable, float]]) -> Floats:
-    groups = defaultdict(list)
-    for group, value in values:
-        groups[group].append(value)
-    return np.array([sum(group) / len(group) for group in groups.values()], dtype=float)
+def _means(groups: Sequence[Hashable], values: Sequence[float]) -> Floats:
+    """In the order in which the groups first appear."""
+    places: dict[Hashable, int] = {}
+    placed = np.array([places.setdefault(group, len(places)) for group in groups], dtype=int)
+    return (np.bincount(placed, weights=values) / np.bincount(placed)).astype(np.float64)

@@ -105,7 +105,7 @@ def _runs_agree(before: Floats, after: Floats, direction: _Direction) -> bool:
     values = np.union1d(before, after)
     if len(values) == 2:
         table = np.array(
-            [[sum(side == value) for value in values[::-1]] for side in (after, before)]
+            [[(side == value).sum() for value in values[::-1]] for side in (after, before)]
         )
         return bool(
             2 * scipy.stats.fisher_exact(table, alternative=direction).pvalue <= _EXACT_LEVEL

@@ -224,7 +224,7 @@ WHERE NOT deleted;
 
 -- `oa_module_outcome` for one module, or for all with an empty key. The table is sorted by as much
 -- of the key as a span gave by itself, which is the whole key or what follows one of its dots.
-CREATE OR REPLACE VIEW obagent.outcomes_of AS
+CREATE OR REPLACE VIEW obagent.module_outcomes AS
 WITH splitByChar('.', {module_key:String}) AS segments
 SELECT
     module_key, fingerprint, variant, run_id, trace_id, span_id AS inst_id, kind, name AS title,
@@ -240,7 +240,7 @@ WHERE NOT deleted AND ({module_key:String} = '' OR module_key = {module_key:Stri
 ));
 
 CREATE OR REPLACE VIEW obagent.oa_module_outcome AS
-SELECT * FROM obagent.outcomes_of(module_key = '');
+SELECT * FROM obagent.module_outcomes(module_key = '');
 
 CREATE OR REPLACE VIEW obagent.module_versions AS
 SELECT
