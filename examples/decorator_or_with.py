@@ -46,7 +46,11 @@ if __name__ == "__main__":
 
     decorated, block = recorded.run.modules("translate")
     assert decorated.fingerprint == block.fingerprint
-    assert (decorated.slots, decorated.output, decorated.ok) == (block.slots, block.output, block.ok)
+    assert (decorated.slots, decorated.output, decorated.ok) == (
+        block.slots,
+        block.output,
+        block.ok,
+    )
     assert decorated.flow[0].input == block.flow[0].input
 
     print(recorded.report())
