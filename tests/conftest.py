@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -26,6 +27,9 @@ def pytest_configure():
         if name.startswith(ours) and not name.startswith("OBAGENT_TEST_"):
             del os.environ[name]
     os.environ["OBAGENT_HOME"] = _home.name
+    # A shell starts a background job with SIGINT ignored, which our subprocesses would inherit.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

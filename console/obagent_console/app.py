@@ -1,7 +1,8 @@
 """Assembles what answers on `--port`."""
 
+import threading
 from importlib import metadata
-from typing import Final
+from typing import Any, Final
 
 from fastapi import FastAPI, Request, Response
 from starlette.applications import Starlette
@@ -39,8 +40,17 @@ def create_app(services: Services) -> ASGIApp:
     return app
 
 
+class _Console(FastAPI):
+    _describing = threading.Lock()
+
+    def openapi(self) -> dict[str, Any]:
+        """The page and the JSON ask from different threads, and building it is not safe for two."""
+        with self._describing:
+            return super().openapi()
+
+
 def _console(services: Services) -> FastAPI:
-    app = FastAPI(
+    app = _Console(
         title="obagent",
         version=metadata.version("obagent-otel"),
         openapi_url="/api/openapi.json",

@@ -14,7 +14,8 @@ def command(url: str | None) -> None:
     compares versions and runs SQL.
 
     \b
-    Example, in the agent's configuration:
+    Examples, as a command and in an agent's configuration:
+      obagent mcp --url https://traces.example.com
       {"mcpServers": {"obagent": {"command": "obagent", "args": ["mcp"]}}}
     """
     from obagent_otel._mcp.server import build

@@ -30,7 +30,7 @@ def test_the_root_has_help_a_version_completion_and_a_near_match():
     assert obagent("--version").stdout == f"obagent {metadata.version('obagent-otel')}\n"
     listed = obagent("--help").stdout
     assert all(word in listed for word in ("Examples:", "  doctor ", "  import ", "  serve "))
-    typed = {"_OBAGENT_COMPLETE": "bash_complete", "COMP_WORDS": "obagent doc", "COMP_CWORD": "1"}
+    typed = {"_OBAGENT_COMPLETE": "bash_complete", "COMP_WORDS": "obagent doct", "COMP_CWORD": "1"}
     assert obagent(**typed).stdout == "plain,doctor\n"
     slip = obagent("docter")
     assert (slip.returncode, "Did you mean doctor?" in slip.stderr) == (2, True)

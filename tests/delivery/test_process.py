@@ -165,8 +165,7 @@ def test_no_signal_handler_is_installed_unless_asked(http, run_program):
         emit("a")
         assert flush(60)
         assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-        # A shell starts a background job with SIGINT ignored.
-        assert signal.getsignal(signal.SIGINT) in (signal.default_int_handler, signal.SIG_IGN)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     """)
 
 

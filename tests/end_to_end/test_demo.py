@@ -30,6 +30,7 @@ def test_demo_prints_addresses_that_open_and_stops_its_server():
             assert rows == [{"status": "success", "runs": 44}]
         finally:
             demo.send_signal(signal.SIGTERM)
+            demo.communicate(timeout=120)
     assert demo.returncode == 0
     with pytest.raises(urllib3.exceptions.NewConnectionError):
         urllib3.PoolManager().request("GET", everything, retries=False)

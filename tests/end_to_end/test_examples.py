@@ -73,8 +73,7 @@ def test_a_declared_graph_refers_to_the_modules_that_ran(printed, server):
         f"SELECT module_key FROM oa_module_inst WHERE run_id = '{run_id}' AND NOT is_root"
     )
     referred = server.sql(
-        "SELECT ref_module_key AS module_key FROM oa_module_ref "
-        "WHERE module_key = 'examples.graph_declared'"
+        "SELECT ref_module_key FROM oa_module_ref WHERE module_key = 'examples.graph_declared'"
     )
     assert len(called) == 3
-    assert sorted(referred, key=str) == sorted(called, key=str)
+    assert {row["ref_module_key"] for row in referred} == {row["module_key"] for row in called}

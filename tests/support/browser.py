@@ -59,6 +59,12 @@ def opened_page(chromium, **options):
         if entry.type == "error" and "Failed to load resource" not in entry.text:
             faults.append(entry.text)
 
+    def press_once_loaded(key, press=tab.keyboard.press):
+        # A page shows before its scripts have run, and a key pressed then is lost.
+        tab.wait_for_load_state()
+        press(key)
+
+    tab.keyboard.press = press_once_loaded
     context.route(_OUTSIDE, stop)
     tab.on("pageerror", lambda error: faults.append(str(error)))
     tab.on("console", logged)

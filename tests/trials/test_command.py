@@ -76,8 +76,6 @@ def test_an_interrupted_trial_resumes_without_repeating_a_call(shop, server, key
             env=server.env,
             cwd=tmp_path,
             stderr=stderr,
-            # A test run in the background would pass on that it ignores Ctrl-C.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
         wait_for(lambda: "15" in calls(tmp_path), timeout_s=120)
