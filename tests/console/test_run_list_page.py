@@ -61,6 +61,17 @@ def test_filters_apply_in_place_live_in_the_address_and_follow_the_history(page,
     expect(rows).to_have_count(24)
 
 
+def test_a_click_is_not_lost_to_scripts_that_load_slowly(page, server, runs):
+    def slowly(route):
+        page.wait_for_timeout(500)
+        route.continue_()
+
+    page.route("**/keys.js*", slowly)
+    page.goto(f"{server.url}/?project=lists", wait_until="commit")
+    page.get_by_role("button", name="More filters").click()
+    expect(page.get_by_role("dialog").get_by_label("Task")).to_be_visible(timeout=20_000)
+
+
 def test_search_waits_for_the_input_method_and_leads_to_the_match(page, rows, runs):
     asked = []
     page.on("request", lambda request: asked.append(request.url))

@@ -25,11 +25,11 @@ def store():
 
 @pytest.fixture(scope="module")
 def client(store):
-    app = FastAPI(root_path=PREFIX)
+    app = FastAPI()
     app.state.store = store
     app.state.settings = Settings(port=0)
     routes.install(app)
-    return TestClient(app, headers={"Accept": "text/html"})
+    return TestClient(app, root_path=PREFIX, headers={"Accept": "text/html"})
 
 
 def addresses(page):
