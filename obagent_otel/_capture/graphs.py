@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
+from langchain_core.messages import convert_to_messages
+
 from obagent_otel._capture.links import Link, Place
 from obagent_otel._capture.pregel import Execution
 from obagent_otel._capture.topology import START_KEY, runnable_of, topology_of
@@ -90,7 +92,7 @@ def _graph_started(
     graph, run, around = execution.graph, place.frame.run, place.frame.module
     thread_id = text_of(metadata.get("thread_id") or "")
     run.join_session(thread_id)
-    slots = _slots_of(inputs)
+    slots = [_as_the_graph_reads(graph, slot) for slot in _slots_of(inputs)]
     is_resumed = isinstance(inputs, loaded_class("langgraph.types", "Command"))
     if is_resumed and not link.task_namespace:
         run.root.set_slots([slot for slot in slots if slot["key"] == "resume"])
@@ -196,6 +198,19 @@ def _slots_of(state: Any) -> list[dict[str, Any]]:
     if fields is None:
         fields = {} if state is None else {"input": state}
     return [{"key": text_of(key), "value": value} for key, value in list(fields.items())]
+
+
+def _as_the_graph_reads(graph: Any, slot: dict[str, Any]) -> dict[str, Any]:
+    """To `add_messages`, a text, a `(role, text)` pair and a dict with a role are messages too."""
+    reducer = getattr(graph.channels.get(slot["key"]), "operator", None)
+    if getattr(reducer, "__module__", "") != "langgraph.graph.message":
+        return slot
+    given = slot["value"] if isinstance(slot["value"], list) else [slot["value"]]
+    try:
+        return slot | {"value": convert_to_messages(given)}
+    except (ValueError, TypeError, KeyError, NotImplementedError):
+        # The graph is about to refuse it, and the reader needs to see what it was.
+        return slot
 
 
 def chain_returned(link: Link, outputs: Any) -> None:

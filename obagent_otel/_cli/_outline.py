@@ -9,11 +9,12 @@ from typing import Any, Final
 from obagent_otel._cli._invariants import Row
 from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import harmless
-from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY
+from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY, with_last_messages
 
 _VALUE_CHARS: Final = 72
 # Deeper levels are numbered instead, so that the text stays linear in the run.
 _MAX_INDENT: Final = 16
+_SPOKEN_PARTS: Final = ("text", "tool_call", "tool_call_response")
 
 
 def heading(run: Row) -> str:
@@ -57,6 +58,9 @@ class _Writer:
         self._structures = {
             (row["module_key"], row["fingerprint"]): row["structure"] for row in flat["definitions"]
         }
+        self._messages = {
+            (row["payload_scope"], row["number"]): row["payload"] for row in flat["payloads"]
+        }
         self._flows: dict[str, list[Row]] = defaultdict(list)
         for node in flat["flow_nodes"]:
             self._flows[node["inst_id"]].append(node)
@@ -78,16 +82,20 @@ class _Writer:
         )
         if row and row["slots"]:
             slots = {slot["name"]: slot.get("value") for slot in row["slots"]}
-            yield depth + 1, f"input      {_short(slots)}"
+            yield depth + 1, f"input      {self._value(slots, row)}"
         if row and (structure := self._structures.get((row["module_key"], row["fingerprint"]))):
             yield depth + 1, f"structure  {_short(', '.join(structure))}"
         yield from self.flow(inst_id, depth + 1)
         if row and row["output"] is not None:
-            yield depth + 1, f"output     {_short(row['output'])}"
+            yield depth + 1, f"output     {self._value(row['output'], row)}"
         if row and row["error"]:
             yield depth + 1, f"error      {_short(row['error'])}"
         for problem in row["problems"] if row else ():
             yield depth + 1, f"missing    {problem}"
+
+    def _value(self, value: Any, row: Row) -> str:
+        scope = row["payload_scope"]
+        return _short(with_last_messages(value, lambda number: self._messages.get((scope, number))))
 
     def _id(self, span_id: str | None) -> str:
         return f"  #{span_id}" if self._with_ids and span_id else ""
@@ -138,12 +146,19 @@ def node_line(node: Row) -> str:
 
 def _reply(output: Any) -> str:
     messages = output if isinstance(output, list) else []
-    parts = [p for m in messages if isinstance(m, dict) for p in m.get("parts") or ()]
+    parts = [p for m in messages for p in _parts_of(m)]
     return " ".join(
-        f"{part.get('name')}(…)" if part["type"] == "tool_call" else str(part.get("content"))
+        f"{part.get('name')}(…)"
+        if part["type"] == "tool_call"
+        else _short(part.get("content", part.get("response")))
         for part in parts
-        if isinstance(part, dict) and part.get("type") in ("text", "tool_call")
+        if isinstance(part, dict) and part.get("type") in _SPOKEN_PARTS
     )
+
+
+def _parts_of(message: Any) -> list[Any]:
+    parts = message.get("parts") if isinstance(message, dict) and "role" in message else None
+    return parts if isinstance(parts, list) else []
 
 
 def _short(value: Any) -> str:
@@ -154,7 +169,7 @@ def _short(value: Any) -> str:
     elif value is None or isinstance(value, str):
         text = value or ""
     else:
-        text = json.dumps(value, ensure_ascii=False)
+        text = _reply(value) or json.dumps(value, ensure_ascii=False)
     line = " ".join(text[: _VALUE_CHARS * 4].split())
     return line if len(line) <= _VALUE_CHARS else f"{line[: _VALUE_CHARS - 1]}…"
 

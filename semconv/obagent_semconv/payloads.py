@@ -1,8 +1,8 @@
 """How a span refers to messages that crossed the wire once: ranges of their numbers."""
 
 import re
-from collections.abc import Iterable
-from typing import Final
+from collections.abc import Callable, Iterable
+from typing import Any, Final
 
 # Keys of the object that stands for a list of messages inside slots or an output.
 MESSAGES_KEY: Final = "obagent.messages"
@@ -37,3 +37,21 @@ def parse_ranges(text: str) -> list[range]:
     if sum(map(len, ranges)) > MAX_MESSAGES:
         raise ValueError(f"must name at most {MAX_MESSAGES:,} messages")
     return ranges
+
+
+def with_last_messages(value: Any, find: Callable[[int], Any]) -> Any:
+    """Lets the last of its messages stand for each reference in a JSON value.
+
+    `find` gives the message with a number, or None to leave that reference as it is.
+    """
+    if isinstance(value, list):
+        return [with_last_messages(item, find) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if MESSAGES_KEY not in value:
+        return {key: with_last_messages(item, find) for key, item in value.items()}
+    try:
+        message = find(parse_ranges(str(value[MESSAGES_KEY]))[-1][-1])
+    except (ValueError, IndexError):
+        return value
+    return [message] if isinstance(message, dict) else value

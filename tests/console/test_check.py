@@ -8,7 +8,7 @@ from obagent_otel._cli._invariants import violations
 from obagent_otel._cli._outline import outline
 from obagent_otel._cli.check import command
 from tests.console.samples import planning_run, support_run
-from tests.support.spans import Trace
+from tests.support.spans import Trace, message
 
 
 @pytest.fixture
@@ -39,6 +39,19 @@ def test_a_sound_run_is_printed_in_order_and_exits_0(server, sound):
     ]
     places = [done.stdout.index(text) for text in expected]
     assert places == sorted(places)
+
+
+def test_a_list_of_messages_is_told_by_its_last(check, send):
+    trace = Trace()
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "response": "packed"}]}
+    items = {0: message("user", "Hello"), 1: message("user", "Where is it?"), 2: result}
+    carried = {"obagent.payload.scope": "s", "obagent.payload.items": json.dumps(items)}
+    slots, output = ({"messages": {"obagent.messages": ranges}} for ranges in ("0-1", "2"))
+    trace.module("acme.support.tools", trace.root(), carried, slots=slots, output=output)
+    send(trace)
+    printed = check(trace.id).stdout
+    assert "input      messages=Where is it?" in printed
+    assert "output     messages=packed" in printed
 
 
 def two_counters(trace, root):

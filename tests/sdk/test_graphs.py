@@ -1,4 +1,5 @@
 import asyncio
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,10 +53,30 @@ def test_every_way_of_running_a_graph_gives_the_same_rows(seen, caplog, way):
 def test_a_wrapped_graph_opens_its_own_run(seen, caplog, way):
     WAYS[way](wrap(adding_agent(), "a", user_id=7))
     assert seen.run.outline().splitlines() == ["a", *(f"  {step}" for step in AGENT_STEPS)]
-    assert seen.run.slots == {"messages": [["user", "What is 1 + 2?"]]}
+    assert seen.run.slots == {"messages": seen.run.output["messages"][:1]}
     assert len(seen.run.output["messages"]) == 4
     assert {span.attributes["user.id"] for span in seen.spans} == {"7"}
     assert caplog.records == []
+
+
+@pytest.mark.parametrize(
+    "given",
+    ["Hi", ("user", "Hi"), ["Hi"], [("human", "Hi")], [{"role": "user", "content": "Hi"}]],
+)
+def test_a_graphs_input_shows_as_messages_however_they_were_written(seen, given):
+    with observe.run("a"):
+        create_agent(ScriptedChatModel(["Hello"])).invoke({"messages": given})
+    said = {"role": "user", "parts": [{"type": "text", "content": "Hi"}]}
+    assert seen.run.module("graph").slots == {"messages": [said]}
+    sent = [span.attributes.get("obagent.payload.items", "") for span in seen.spans]
+    assert "".join(sent).count('"Hi"') == 1
+
+
+@pytest.mark.parametrize("given", [[("chef", "Hi")], [{"content": "Hi"}], [7], [("a", "b", "c")]])
+def test_what_a_graph_refuses_as_a_message_shows_as_it_was_given(seen, given):
+    with pytest.raises((ValueError, NotImplementedError)), observe.run("a"):
+        create_agent(ScriptedChatModel(["Hello"])).invoke({"messages": given})
+    assert seen.run.module("graph").slots == {"messages": json.loads(json.dumps(given))}
 
 
 def test_a_node_has_its_state_in_and_its_update_out(seen):

@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store import Store
-from obagent_console.reads.last_messages import with_last_messages
 from obagent_console.reads.modules import (
     OF_MODULE,
     OF_VERSION,
@@ -16,6 +15,7 @@ from obagent_console.reads.modules import (
     Version,
 )
 from obagent_console.reads.rows import Json, as_rows, columns, parsed
+from obagent_semconv.payloads import with_last_messages
 
 PAGE_SIZE: Final = 25
 # Of each version. This many settle any question that a comparison can.
