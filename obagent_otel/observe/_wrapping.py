@@ -1,5 +1,6 @@
 """Runs a function, coroutine or generator as a module, for exactly as long as it lives."""
 
+import asyncio
 import functools
 import inspect
 import sys
@@ -133,9 +134,10 @@ def as_module(
     async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         frame, (args, kwargs) = begin(args, kwargs)
         steps, items = Steps(frame), list[Any]()
+        message: BaseException | None = None
         try:
             inner = function(*args, **kwargs)
-            resume, message = functools.partial(_first_step, inner), None
+            resume: Callable[[Any], Any] = functools.partial(_first_step, inner)
             while True:
                 with steps:
                     item = await resume(message)
@@ -151,7 +153,9 @@ def as_module(
         except StopAsyncIteration:
             finish_stream(frame, items, None)
         except BaseException as error:
-            finish_stream(frame, items, error)
+            # On a newer Python, a loop that ends cancels the closing of a stream that was left.
+            was_left_paused = frame.pauses and isinstance(message, asyncio.CancelledError)
+            finish_stream(frame, items, GeneratorExit() if was_left_paused else error)
             raise
 
     wrapper: Callable[..., Any] = call
