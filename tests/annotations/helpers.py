@@ -1,6 +1,6 @@
 from click.testing import CliRunner
 
-from obagent_otel._cli import annotate, explain
+from obagent_otel._cli import main
 
 
 def post(server, *annotations):
@@ -30,5 +30,4 @@ def run_itself(server, run_id):
 
 def obagent(name, *arguments, **details):
     """Runs a command in this process, which spares each test the imports."""
-    command = {"annotate": annotate, "explain": explain}[name].command
-    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False, **details)
+    return CliRunner().invoke(main, [name, *map(str, arguments)], catch_exceptions=False, **details)

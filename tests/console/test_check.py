@@ -4,16 +4,16 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from obagent_otel._cli import main
 from obagent_otel._cli._invariants import violations
 from obagent_otel._cli._outline import outline
-from obagent_otel._cli.check import command
 from tests.console.samples import planning_run, support_run
 from tests.support.spans import Trace, message
 
 
 @pytest.fixture
 def check(server):
-    return lambda *arguments: CliRunner().invoke(command, [*arguments, "--url", server.url])
+    return lambda *arguments: CliRunner().invoke(main, ["check", *arguments, "--url", server.url])
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from obagent_otel._cli import lint
+from obagent_otel._cli import lint, main
 from obagent_semconv import otlp_json
 from tests.dialects.recordings import FOLDER, NAMES
 from tests.support.spans import Trace
@@ -14,7 +14,7 @@ from tests.support.spans import Trace
 def run(tmp_path):
     def run(content, *flags, name="spans"):
         (tmp_path / name).write_bytes(content)
-        return CliRunner().invoke(lint.command, [str(tmp_path / name), *flags])
+        return CliRunner().invoke(main, ["lint", str(tmp_path / name), *flags])
 
     return run
 
@@ -71,7 +71,7 @@ def test_a_sound_run_has_no_problems_even_while_it_is_running():
     trace.llm(root)
     trace.marker(root)
     trace.spans.remove(root)
-    done = CliRunner().invoke(lint.command, ["-"], input=trace.request().SerializeToString())
+    done = CliRunner().invoke(main, ["lint", "-"], input=trace.request().SerializeToString())
     assert (done.exit_code, done.output) == (
         0,
         "No problems in 6 spans, with 3 modules declared.\n",
@@ -80,7 +80,7 @@ def test_a_sound_run_has_no_problems_even_while_it_is_running():
 
 def test_what_other_producers_send_has_no_problems():
     for name in NAMES:
-        done = CliRunner().invoke(lint.command, [str(FOLDER / name)])
+        done = CliRunner().invoke(main, ["lint", str(FOLDER / name)])
         assert done.exit_code == 0, done.output
 
 

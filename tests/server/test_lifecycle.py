@@ -14,6 +14,7 @@ from obagent_collector.commands import collector
 from obagent_collector.metrics import REGISTRY
 from obagent_collector.refusals import Refusal
 from obagent_console.commands import console, serve
+from obagent_otel._cli import main
 from tests.server.traffic import begin_upload, new_id, run_bytes, send_grpc, stored
 from tests.support import needs
 from tests.support.server import OBAGENT, Server
@@ -66,7 +67,9 @@ def test_a_second_server_on_one_folder_is_told_why_not(server):
 def test_a_busy_port_is_named_with_its_flag(server, tmp_path, flag):
     # gRPC's own port, which by default a second gRPC server would share.
     port = server.grpc_address.partition(":")[2]
-    result = CliRunner().invoke(serve, [*ANY_PORTS, flag, port, "--data-dir", tmp_path / "new"])
+    result = CliRunner().invoke(
+        main, ["serve", *ANY_PORTS, flag, port, "--data-dir", tmp_path / "new"]
+    )
     assert result.exit_code == 2
     assert f"Port {port} is already in use" in result.output and f"{flag} PORT" in result.output
     assert not (tmp_path / "new").exists()
@@ -75,22 +78,22 @@ def test_a_busy_port_is_named_with_its_flag(server, tmp_path, flag):
 @pytest.mark.parametrize(
     ("command", "flags", "env", "message"),
     [
-        (serve, "--host 0.0.0.0", {}, "OBAGENT_API_KEY (to send spans) and OBAGENT_CONSOLE_KEY"),
-        (serve, "", {"OBAGENT_HOST": "::", "OBAGENT_API_KEY": "k"}, "Set OBAGENT_CONSOLE_KEY"),
-        (serve, "--public-url https://example.com/x", {}, "--no-auth"),
-        (serve, "--public-url example.com", {}, "--public-url"),
-        (serve, "--api-key hunter2 --console-key other,hunter2", {}, "two different keys"),
-        (serve, "", {"OBAGENT_API_KEY": "hunter2 x"}, "no spaces"),
-        (serve, "", {"OBAGENT_OTLP_GRPC_PORT": "grpc"}, "OBAGENT_OTLP_GRPC_PORT"),
-        (serve, "--retention-days 0", {}, "--retention-days"),
-        (serve, "--prices /no/such/file", {}, "--prices"),
-        (serve, "--cluster main", {}, "--cluster needs --clickhouse"),
-        (serve, "--data-dir d --clickhouse http://localhost", {}, "Give only one"),
-        (serve, "--clickhouse tcp://me:hunter2@localhost:9000", {}, "HTTP address"),
-        (console, "", {}, "needs --clickhouse"),
-        (collector, "", {}, "needs --clickhouse"),
+        ("serve", "--host 0.0.0.0", {}, "OBAGENT_API_KEY (to send spans) and OBAGENT_CONSOLE_KEY"),
+        ("serve", "", {"OBAGENT_HOST": "::", "OBAGENT_API_KEY": "k"}, "Set OBAGENT_CONSOLE_KEY"),
+        ("serve", "--public-url https://example.com/x", {}, "--no-auth"),
+        ("serve", "--public-url example.com", {}, "--public-url"),
+        ("serve", "--api-key hunter2 --console-key other,hunter2", {}, "two different keys"),
+        ("serve", "", {"OBAGENT_API_KEY": "hunter2 x"}, "no spaces"),
+        ("serve", "", {"OBAGENT_OTLP_GRPC_PORT": "grpc"}, "OBAGENT_OTLP_GRPC_PORT"),
+        ("serve", "--retention-days 0", {}, "--retention-days"),
+        ("serve", "--prices /no/such/file", {}, "--prices"),
+        ("serve", "--cluster main", {}, "--cluster needs --clickhouse"),
+        ("serve", "--data-dir d --clickhouse http://localhost", {}, "Give only one"),
+        ("serve", "--clickhouse tcp://me:hunter2@localhost:9000", {}, "HTTP address"),
+        ("console", "", {}, "needs --clickhouse"),
+        ("collector", "", {}, "needs --clickhouse"),
         (
-            collector,
+            "collector",
             "--clickhouse http://localhost --otlp-http-port off --otlp-grpc-port off",
             {},
             "Both OTLP ports are off",
@@ -98,7 +101,7 @@ def test_a_busy_port_is_named_with_its_flag(server, tmp_path, flag):
     ],
 )
 def test_bad_settings_stop_the_start_and_name_the_fix(command, flags, env, message):
-    result = CliRunner().invoke(command, flags.split(), env=env)
+    result = CliRunner().invoke(main, [command, *flags.split()], env=env)
     assert result.exit_code == 2 and message in result.output
     assert "hunter2" not in result.output
 
