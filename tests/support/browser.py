@@ -28,7 +28,8 @@ _TIMEOUT_MS = 60_000
 
 @contextmanager
 def launched():
-    path = needs.program("chromium", "chromium-browser", "google-chrome")
+    # The whole browser draws its unseen menus for each new context, at a second of CPU each time.
+    path = needs.program("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=_TIMEOUT_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=_FLAGS)
