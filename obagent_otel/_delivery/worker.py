@@ -52,6 +52,8 @@ class Flush:
     # No flush will follow, so the log must say what is left.
     last: bool
     up_to: int = 0
+    # A request has left since, with every setting that was made before the flush was asked for.
+    was_tried: bool = False
     delivered: bool = False
     over: threading.Event = field(default_factory=threading.Event)
 
@@ -79,7 +81,7 @@ class Worker:
         self._flushes: list[Flush] = []
         self._retiring = False
         self._window_start: float | None = None
-        self._look_at = self._disk_retry_at = self._progress_at = self._sent_at = 0.0
+        self._look_at = self._disk_retry_at = self._progress_at = 0.0
         self._gave_up_at = -_PATIENCE_S
 
     @property
@@ -225,7 +227,9 @@ class Worker:
         if self._shipment is None and (lease := self.outbox.take()):
             self._shipment = Shipment([lease.batch])
         if self._shipment:
-            self._sending, self._sent_at = True, time.monotonic()
+            self._sending = True
+            for flush in self._flushes:
+                flush.was_tried = True
             self._sender.send(self._courier, self._shipment)
 
     def _take_report(self, report: Report) -> None:
@@ -253,7 +257,7 @@ class Worker:
                 f"sent when it does. {answer.advice(target)}",
             )
         for flush in list(self._flushes):
-            if self._sent_at < flush.asked_at:
+            if not flush.was_tried:
                 # The endpoint or the key may have been put right since that request left.
                 self._backoff.hurry()
             elif answer.verdict in _KEY_REFUSALS or (

@@ -3,13 +3,14 @@
 import base64
 import os
 import ssl
+import threading
 import time
 
 import pytest
 import trustme
 
 from obagent_otel import configure, flush
-from obagent_otel._delivery import sender
+from obagent_otel._delivery import lifecycle, sender
 from obagent_otel.exporter import stats
 from tests.delivery.helpers import numbered, on_disk, once_each, wal_files
 from tests.support.otlp_endpoint import GrpcEndpoint, Reply, attributes
@@ -105,6 +106,32 @@ def test_a_refused_key_keeps_the_data_until_the_key_is_right(endpoint, emit, cap
     configure(api_key="right-key")
     assert flush(30)
     assert endpoint.names == ["a"]
+
+
+def test_a_retry_that_leaves_with_the_old_key_does_not_fail_a_later_flush(http, emit, monkeypatch):
+    monkeypatch.setattr(sender, "_FIRST_PAUSE_S", 600)
+    monkeypatch.setattr(sender, "_LONGEST_PAUSE_S", 600)
+    http.start().reply = lambda request: "wrong" in request.headers["authorization"] and Reply(401)
+    configure(api_key="wrong-key")
+    emit("a")
+    assert not flush(100)
+    (worker,) = lifecycle.workers()
+    begin_flush, asked = worker.begin_flush, threading.Event()
+
+    def fall_behind_until_a_retry_is_due():
+        asked.wait(100)
+        worker._backoff.hurry()
+
+    def ask_and_let_it_catch_up(*arguments, **options):
+        try:
+            return begin_flush(*arguments, **options)
+        finally:
+            asked.set()
+
+    monkeypatch.setattr(worker, "begin_flush", ask_and_let_it_catch_up)
+    worker._mailbox.put(fall_behind_until_a_retry_is_due)
+    configure(api_key="right-key")
+    assert flush(100)
 
 
 @pytest.mark.parametrize("status", [400, 403, 500])
