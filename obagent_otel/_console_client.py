@@ -11,12 +11,14 @@ import urllib3
 
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._terminal import harmless
+from obagent_otel._delivery.pools import open_pool
 from obagent_otel._settings import readers
 from obagent_otel.config import sdk_config
 
 # Deleting from a large store is one long wait.
 _TIMEOUT: Final = urllib3.Timeout(connect=10, read=600)
 _SET_URL: Final = "set OBAGENT_CONSOLE_URL (or --url) to the console's address"
+_SET_PROXY: Final = "Check HTTP_PROXY and HTTPS_PROXY, or name the console's host in NO_PROXY."
 
 Parameters = Mapping[str, str | int | float | None]
 
@@ -48,10 +50,13 @@ class ConsoleClient:
         self.url = url or config.console_url
         # A server's shell may hold its whole list of keys.
         self._key = config.console_key.partition(",")[0].strip()
-        certificate = config.certificate
-        self._pool = urllib3.PoolManager(
-            timeout=_TIMEOUT, retries=False, ca_certs=str(certificate) if certificate else None
-        )
+        try:
+            self._pool = open_pool(self.url, config)
+        except ValueError:
+            # The error would show the proxy's address, with any password.
+            raise ConsoleError(
+                f"The proxy for {self.url} is not HTTP or HTTPS. {_SET_PROXY}"
+            ) from None
 
     def get_json(self, path: str, parameters: Parameters | None = None) -> Any:
         with self.request("GET", path, parameters) as response:
@@ -80,7 +85,14 @@ class ConsoleClient:
             headers["Authorization"] = f"Bearer {self._key}"
         try:
             with self._pool.urlopen(
-                method, target, body=body, headers=headers, preload_content=False, redirect=False
+                method,
+                target,
+                body=body,
+                headers=headers,
+                timeout=_TIMEOUT,
+                retries=False,
+                redirect=False,
+                preload_content=False,
             ) as response:
                 if not 200 <= response.status < 300:
                     raise ConsoleError(self._explain_refusal(response), response.status)
@@ -118,6 +130,8 @@ class ConsoleClient:
         return "\n".join(map(harmless, text.split("\n")))
 
     def _explain_failure(self, error: urllib3.exceptions.HTTPError) -> str:
+        if isinstance(error, urllib3.exceptions.ProxyError):
+            return f"The proxy for {self.url} failed: {error.original_error}. {_SET_PROXY}"
         if isinstance(error, urllib3.exceptions.SSLError):
             return (
                 f"TLS to {self.url} failed: {error}. For a private authority, set "

@@ -5,10 +5,7 @@ import encodings.idna  # noqa: F401  # Else the first request imports it, and a 
 import http.client
 import io
 import json
-import urllib.request
 import zlib
-from typing import Any
-from urllib.parse import unquote
 
 import urllib3
 from google.protobuf.message import DecodeError
@@ -17,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from urllib3 import exceptions
 
 from obagent_otel._delivery.answers import Answer, Verdict
+from obagent_otel._delivery.pools import open_pool
 from obagent_otel._delivery.target import Target
 
 _MAX_ANSWER_BYTES = 64 << 10
@@ -50,7 +48,7 @@ class HttpTransport:
         if bits := _WINDOW_BITS.get(self._target.compression):
             body = zlib.compress(body, level=1, wbits=bits)
         try:
-            self._pool = self._pool or _open_pool(self._target)
+            self._pool = self._pool or open_pool(self._target.url, self._target)
             response = self._pool.urlopen(
                 "POST",
                 self._url,
@@ -89,24 +87,6 @@ class HttpTransport:
         if isinstance(error, exceptions.ProtocolError):
             return Answer(Verdict.BROKEN, f"the connection broke: {cause!r}")
         return Answer(Verdict.UNREACHABLE, str(error))
-
-
-def _open_pool(target: Target) -> urllib3.PoolManager:
-    files = {
-        "ca_certs": target.certificate,
-        "cert_file": target.client_certificate,
-        "key_file": target.client_key,
-    }
-    options: dict[str, Any] = {name: str(path) for name, path in files.items() if path}
-    options["blocksize"] = 256 << 10
-    url = urllib3.util.parse_url(target.url)
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme or "") or proxies.get("all")
-    if not proxy or target.loopback or urllib.request.proxy_bypass(url.netloc or ""):
-        return urllib3.PoolManager(**options)
-    proxy_url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    login = urllib3.make_headers(proxy_basic_auth=proxy_url.auth and unquote(proxy_url.auth))
-    return urllib3.ProxyManager(proxy_url._replace(auth=None).url, proxy_headers=login, **options)
 
 
 def _read_answer(response: urllib3.BaseHTTPResponse, content: bytes) -> Answer:

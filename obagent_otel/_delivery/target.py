@@ -59,7 +59,7 @@ class Target:
         elif credentials:
             pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
             headers.setdefault("authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")
-        loopback = _is_loopback(parts.hostname or "")
+        loopback = is_loopback(parts.hostname or "")
         return cls(
             url=urlunsplit((scheme, host.lower(), path, "", "")),
             query=parts.query,
@@ -74,7 +74,7 @@ class Target:
         )
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
