@@ -1,23 +1,20 @@
 """Makes an `llm` module's recorded model call again, with another system prompt or model.
 
-The messages after the system prompt are sent as they were recorded, and are not rendered anew. A
-trace is untrusted: it gives them, schemas, sampling parameters and a model's name. Addresses and
-keys come from this process alone.
+The messages after the system prompt are sent as they were recorded, and are not rendered anew.
 """
 
 from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, Final
 
-from obagent_otel import _explaining
+from obagent_otel import _recorded_calls as recorded_calls
 from obagent_otel._recording.definitions import model_definition
 from obagent_otel._recording.endings import describe
 from obagent_otel._recording.messages import text_of_message
 from obagent_otel._trials.arguments import Unfit
 from obagent_otel._trials.choosing import Example
 from obagent_otel._trials.public import TrialError
-from obagent_otel.integrations.langchain import rebuild_messages, rebuild_tools
-from obagent_otel.observe._runtime import _retrying, build_chat_model, default_model
+from obagent_otel.observe._runtime import build_chat_model, default_model, retrying
 from obagent_semconv import json_text
 
 # Every provider knows the first two. The others go only to the model that they were recorded with.
@@ -42,9 +39,7 @@ class Replay:
         call = example["call"]
         chat = self._chat(call)
         messages = self._messages(call)
-        parts = [message["parts"] for message in call["messages"]]
-        packages = {kind.__module__.partition(".")[0] for kind in type(chat).__mro__}
-        if packages.isdisjoint(_explaining._PASS_ADDRESSES_ON) and _explaining._has_address(parts):
+        if recorded_calls.might_fetch(chat, call):
             raise Unfit("A message holds a file's address, which this model's client might fetch.")
         try:
             bound, is_structured = _with_schemas(chat, example)
@@ -52,7 +47,7 @@ class Replay:
             raise Unfit(f"The model does not take the call's schemas. {describe(error)}") from None
 
         def ask() -> Any:
-            reply = _retrying(lambda: bound.invoke(messages))
+            reply = retrying(lambda: bound.invoke(messages))
             if is_structured:
                 return reply
             calls = [{"name": one["name"], "args": one["args"]} for one in reply.tool_calls]
@@ -80,8 +75,7 @@ class Replay:
             if self._prompt is not None:
                 recorded = recorded[len(_system(call)) :]
                 system = [("system", self._prompt)] if self._prompt else []
-            split = (one for message in recorded for one in _explaining._as_langchain(message))
-            return [*system, *rebuild_messages(split)]
+            return [*system, *recorded_calls.langchain_messages(recorded)]
         except Exception as error:
             raise Unfit(f"A recorded message cannot be rebuilt. {describe(error)}") from None
 
@@ -111,14 +105,13 @@ class Replay:
         for model in (self._known, default_model()):
             if model and _is_named(model, call["model"]):
                 return model
-        try:
-            return _explaining._recorded_model(call | {"request_model": call["model"]})
-        except _explaining.CannotExplain:
-            raise TrialError(
-                f"The recorded model is {call['model'][:60]!r} of {call['provider'][:60]!r}, which "
-                "cannot be set up from a trace. Give it as OBAGENT_MODEL=PROVIDER:NAME or with "
-                "configure(model=...)."
-            ) from None
+        if name := recorded_calls.model_name(call | {"request_model": call["model"]}):
+            return name
+        raise TrialError(
+            f"The recorded model is {call['model'][:60]!r} of {call['provider'][:60]!r}, which "
+            "cannot be set up from a trace. Give it as OBAGENT_MODEL=PROVIDER:NAME or with "
+            "configure(model=...)."
+        )
 
 
 def _is_named(model: Any, recorded: str) -> bool:
@@ -139,9 +132,7 @@ def _with_schemas(chat: Any, example: Example) -> tuple[Any, bool]:
     for schema in (declared, answer_format):
         if isinstance(schema, dict) and "properties" in schema:
             return chat.with_structured_output({"title": "Answer"} | schema), True
-    # A provider's own tools, such as a search or a remote server, would be run by the provider.
-    tools = [tool for tool in call["tools"] or () if tool.get("type") == "function"]
-    if tools:
-        chat = chat.bind_tools(rebuild_tools(tools), tool_choice=parameters.get("tool_choice"))
+    if tools := recorded_calls.function_tools(call):
+        chat = chat.bind_tools(tools, tool_choice=parameters.get("tool_choice"))
     is_bare = not isinstance(answer_format, dict)
     return (chat if is_bare else chat.bind(response_format=answer_format)), False

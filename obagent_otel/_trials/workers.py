@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from obagent_otel._trials.public import Function
-from obagent_otel.observe._wrapping import _joined
+from obagent_otel.observe._wrapping import joined_yields
 
 # Calls a function of any sort to its end.
 Caller = Callable[[Function, inspect.BoundArguments], Any]
@@ -31,7 +31,7 @@ def caller() -> Iterator[Caller]:
             result, error = asyncio.run_coroutine_threadsafe(_awaited(result), loop).result()
             if error is not None:
                 raise error
-        return _joined(list(result)) if inspect.isgenerator(result) else result
+        return joined_yields(list(result)) if inspect.isgenerator(result) else result
 
     threading.Thread(target=serve, name="obagent-trial-loop", daemon=True).start()
     try:
@@ -44,7 +44,7 @@ async def _awaited(work: Awaitable[Any] | AsyncIterator[Any]) -> tuple[Any, Base
     """The result or the error. Raised here, SystemExit would end the loop for every call."""
     try:
         if isinstance(work, AsyncIterator):
-            return _joined([item async for item in work]), None
+            return joined_yields([item async for item in work]), None
         return await work, None
     except BaseException as error:
         return None, error

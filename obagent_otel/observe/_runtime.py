@@ -76,7 +76,7 @@ def call(
     system = [("system", request.system_prompt)] if request.system_prompt else []
 
     def send(messages: list[Any]) -> Any:
-        return _retrying(lambda: chat.invoke(messages))
+        return retrying(lambda: chat.invoke(messages))
 
     if _is_observed():
         from obagent_otel._observing.interception import call_directly
@@ -119,7 +119,7 @@ def react(
         tools = request.frame.declaration.get("tools", ()) if request.frame else ()
 
     def retry_transient(model_request: Any, handler: Any) -> Any:
-        return _retrying(lambda: handler(model_request))
+        return retrying(lambda: handler(model_request))
 
     middleware: list[Any] = [wrap_model_call(retry_transient)]
     if _is_observed() or on_halt != "raise":
@@ -198,7 +198,7 @@ def _as_messages(user: Any) -> list[Any]:
     return [("user", str(user))]
 
 
-def _retrying(attempt: Any) -> Any:
+def retrying(attempt: Any) -> Any:
     import tenacity
 
     return tenacity.Retrying(

@@ -45,7 +45,7 @@ class Steps:
         context.detach_host_span(self._host_token)
 
 
-def _joined(items: list[Any]) -> Any:
+def joined_yields(items: list[Any]) -> Any:
     """What a generator yielded: one text if it was all text, or else the list."""
     return "".join(items) if all(isinstance(item, str) for item in items) else items
 
@@ -75,7 +75,7 @@ def as_module(
 
     def finish_stream(frame: ModuleFrame, items: list[Any], error: BaseException | None) -> None:
         if items:
-            record(frame, _joined(items))
+            record(frame, joined_yields(items))
         close(frame, error)
 
     def keep(frame: ModuleFrame, items: list[Any], item: Any) -> None:
