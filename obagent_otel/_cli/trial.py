@@ -57,7 +57,7 @@ def command(key: str, as_json: bool, **options: Any) -> None:
     """Run a candidate on recorded inputs of the module KEY, and judge it against the old version.
 
     The candidate runs for real, tools included, so this shows the number of calls and asks first.
-    It exits 1 if the candidate is worse.
+    It exits 1 if the candidate is worse, and 2 if there is no verdict.
 
     \b
     Examples:
@@ -77,6 +77,8 @@ def command(key: str, as_json: bool, **options: Any) -> None:
         echo_json(result.comparison)
     else:
         click.echo(result)
+    if result.verdict is None:
+        sys.exit(CannotRun.exit_code)
     sys.exit(int(result.verdict == "worse"))
 
 

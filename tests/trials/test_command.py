@@ -103,6 +103,15 @@ def test_an_interrupted_trial_resumes_without_repeating_a_call(shop, server, key
     assert len(result["flipped"]) == 10
 
 
+def test_a_trial_with_no_verdict_does_not_pass_as_a_check(shop, key, tmp_path):
+    (tmp_path / "odd.py").write_text(
+        "def empty(n): return {}\ndef even(output): return output % 2 == 0"
+    )
+    arguments = ["--candidate", f"{tmp_path}/odd.py:empty", "--scorer", f"{tmp_path}/odd.py:even"]
+    done = CliRunner().invoke(main, ["trial", key, *arguments, "-y"])
+    assert (done.exit_code, "even raised on most pairs" in done.stdout) == (2, True)
+
+
 def test_a_prompt_file_reads_the_same_however_it_was_saved(shop, tmp_path):
     model = testing.ScriptedChatModel(["ok"], cycle=True)
     obagent_otel.configure(model=model)

@@ -307,6 +307,21 @@ def test_a_scorer_that_raises_costs_only_its_own_pairs_and_a_judge_costs_the_mod
         trial(shop.key("double"), double, scorers={"broken": lambda output: 1 / 0}, last=1)
 
 
+@pytest.mark.parametrize(("sound", "verdict"), [(0, None), (4, None), (5, "unclear")])
+def test_a_candidate_that_breaks_the_deciding_scorer_on_most_inputs_gets_no_verdict(
+    shop, sound, verdict
+):
+    shop.serve(double, range(10))
+
+    def is_even(output):
+        return output % 2 == 0
+
+    result = trial(shop.key("double"), lambda n: 2 * n if n < sound else {}, scorers=[is_even])
+
+    assert result.verdict == verdict
+    assert ("is_even raised on most pairs" in str(result)) == (verdict is None)
+
+
 def test_masked_cut_and_withheld_slots_are_skipped_and_counted(shop):
     tried = []
 

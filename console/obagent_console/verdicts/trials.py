@@ -15,7 +15,7 @@ from obagent_console.reads.trials import Attempt, Plan
 from obagent_console.verdicts import metrics
 from obagent_console.verdicts.cautions import Caution
 from obagent_console.verdicts.changes import Change, changes_between
-from obagent_console.verdicts.comparison import Comparison, Measured, side_of, weigh
+from obagent_console.verdicts.comparison import Comparison, Finding, Measured, side_of, weigh
 from obagent_console.verdicts.metrics import Metric
 from obagent_console.web.language import _
 
@@ -60,12 +60,8 @@ def judge_trial(store: Store, trial_id: str, metric: str = "") -> Trial:
     for flip in flipped:
         flip.a.run_id, flip.b.run_id = runs[flip.a.inst_id], runs[flip.b.inst_id]
 
-    no_verdict = ""
-    if plan.by_outcome and not is_rerun:
-        no_verdict = _(
-            "These instances were chosen by how they went, and a second try makes even an "
-            "unchanged module look better. Give the old version as the baseline, to run it too."
-        )
+    no_verdict = _why_no_verdict(plan, pairs, finding, is_rerun=is_rerun)
+    if no_verdict:
         for one in findings:
             one.verdict, one.difference, one.more_runs, one.detectable = "unclear", None, None, None
 
@@ -89,6 +85,23 @@ def judge_trial(store: Store, trial_id: str, metric: str = "") -> Trial:
         flipped=flipped,
     )
     return Trial(trial_id=trial_id, comparison=comparison, is_rerun=is_rerun, no_verdict=no_verdict)
+
+
+def _why_no_verdict(plan: Plan, pairs: Sequence[_Pair], finding: Finding, *, is_rerun: bool) -> str:
+    if plan.by_outcome and not is_rerun:
+        return _(
+            "These instances were chosen by how they went, and a second try makes even an "
+            "unchanged module look better. Give the old version as the baseline, to run it too."
+        )
+    # A candidate that breaks the scorer would otherwise be judged on its few sound outputs.
+    scorer = finding.metric.removeprefix(metrics.SCORE_PREFIX)
+    left_out = sum(any(scorer in half.attempt.unscored for half in pair) for pair in pairs)
+    if 2 * left_out > len(pairs) and finding.verdict != "worse":
+        return _(
+            "The scorer {name} raised on most pairs. Mend it, or the outputs that it cannot read.",
+            name=scorer,
+        )
+    return ""
 
 
 def _read_pairs(store: Store, trial_id: str) -> list[_Pair]:
