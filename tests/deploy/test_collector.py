@@ -62,7 +62,9 @@ def test_nothing_is_lost_when_our_server_and_then_the_collector_are_killed(
     }
     command = [otelcol, "--config", ROOT / "deploy/collector/config.yaml"]
     collector = launch(command, env, ports["HTTP"])
-    keyless = urllib3.request("POST", f"http://127.0.0.1:{ports['HTTP']}/v1/traces", json={})
+    keyless = urllib3.request(
+        "POST", f"http://127.0.0.1:{ports['HTTP']}/v1/traces", json={}, timeout=120
+    )
     assert keyless.status == 401
 
     def start(scheme):

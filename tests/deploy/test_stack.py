@@ -63,7 +63,9 @@ def test_the_services_work_together_with_their_own_commands_and_environments(
             "OTELCOL_QUEUE_DIR": str(tmp_path),
         }
         launch([otelcol, *flags], environment("otelcol") | outside_a_container, entrance)
-        wait_for(lambda: urllib3.request("GET", f"http://127.0.0.1:{health}/").status == 200)
+        wait_for(
+            lambda: urllib3.request("GET", f"http://127.0.0.1:{health}/", timeout=120).status == 200
+        )
 
         user = os.environ | {
             "OBAGENT_ENDPOINT": f"http://127.0.0.1:{entrance}",

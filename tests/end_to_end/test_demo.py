@@ -2,6 +2,7 @@ import re
 import signal
 import socket
 import subprocess
+from functools import partial
 
 import pytest
 import urllib3
@@ -21,12 +22,11 @@ def test_demo_prints_addresses_that_open_and_stops_its_server():
                 if "Ctrl-C" in line:
                     break
             run, everything, comparison = re.findall(r"^  \S.*  (http\S+)$", printed, re.MULTILINE)
-            assert "Judge: grounded" in urllib3.request("GET", run).data.decode()
-            assert "B is better than A" in urllib3.request("GET", comparison).data.decode()
+            request = partial(urllib3.request, timeout=120)
+            assert "Judge: grounded" in request("GET", run).data.decode()
+            assert "B is better than A" in request("GET", comparison).data.decode()
             query = "SELECT status, count() AS runs FROM oa_run GROUP BY status"
-            rows = urllib3.request("POST", f"{everything}api/sql", json={"sql": query}).json()[
-                "rows"
-            ]
+            rows = request("POST", f"{everything}api/sql", json={"sql": query}).json()["rows"]
             assert rows == [{"status": "success", "runs": 44}]
         finally:
             demo.send_signal(signal.SIGTERM)
