@@ -45,7 +45,7 @@ PICTURES = (
     Picture("runs", "/?project=demo", 640),
     Picture("side-by-side", "/side-by-side?a={weak_run}&b={run}", 1040),
     Picture("session", "/sessions/{session}", 860, 1100),
-    Picture("sql", "/sql", 620, theme="dark", clicks=("text=Success by version",)),
+    Picture("sql", "/sql", 620, 1440, theme="dark", clicks=("text=Success by version",)),
     Picture("compare", "/compare?key=demo.support.resolve", 1000),
 )
 
