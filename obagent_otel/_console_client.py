@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Final
 from urllib.parse import urlencode
 
@@ -50,13 +51,12 @@ class ConsoleClient:
         self.url = url or config.console_url
         # A server's shell may hold its whole list of keys.
         self._key = config.console_key.partition(",")[0].strip()
-        try:
-            self._pool = open_pool(self.url, config)
-        except ValueError:
-            # The error would show the proxy's address, with any password.
-            raise ConsoleError(
-                f"The proxy for {self.url} is not HTTP or HTTPS. {_SET_PROXY}"
-            ) from None
+        self._config = config
+
+    @cached_property
+    def _pool(self) -> urllib3.PoolManager:
+        """Opened by the first request, where its failure is explained like any other."""
+        return open_pool(self.url, self._config)
 
     def get_json(self, path: str, parameters: Parameters | None = None) -> Any:
         with self.request("GET", path, parameters) as response:

@@ -5,9 +5,10 @@ import ssl
 import pytest
 import trustme
 
-from obagent_otel import configure
+from obagent_otel import AnnotationError, annotate, configure
 from obagent_otel._console_client import ConsoleClient, ConsoleError
 from tests.support.otlp_endpoint import Reply
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -35,6 +36,21 @@ def test_a_proxy_that_does_not_work_is_named_without_its_password(console, monke
     with pytest.raises(ConsoleError, match=r"The proxy for .* NO_PROXY") as caught:
         ask("http://traces.test")
     assert "hunter2" not in caught.value.message
+
+
+@pytest.mark.parametrize(
+    "proxy", ["socks5://me:hunter2@127.0.0.1", "http://me:hunter2@127.0.0.1:x"]
+)
+def test_an_unusable_proxy_is_told_in_each_callers_own_way(
+    console, emit, monkeypatch, caplog, proxy
+):
+    monkeypatch.setenv("http_proxy", proxy)
+    configure(endpoint="http://traces.test")
+    with pytest.raises(AnnotationError, match="The proxy for"):
+        annotate("0" * 31 + "1", "helpful", 1)
+    emit("a")
+    wait_for(lambda: "the proxy failed" in caplog.text)
+    assert "hunter2" not in caplog.text
 
 
 def test_the_client_certificate_is_shown(console, tmp_path):
