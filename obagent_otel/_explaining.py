@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from obagent_otel import _recorded_calls as recorded_calls
+from obagent_otel._recording.endings import describe
 from obagent_otel._recording.messages import EXTRAS
 from obagent_otel.observe._runtime import build_chat_model
 from obagent_semconv.annotating import (
@@ -55,9 +56,9 @@ def ask(call: Mapping[str, Any], *, model: str = "", question: str = "") -> Stat
 
 
 def _recorded_model(call: Mapping[str, Any]) -> str:
-    if name := recorded_calls.model_name(call):
-        return name
     provider, model = call["provider"], call["request_model"] or call["model"]
+    if name := recorded_calls.model_name(provider, model):
+        return name
     raise CannotExplain(
         f"The call names the provider {provider[:60]!r} and the model {model[:60]!r}, "
         "which are not taken from a trace. Name the model yourself: "
@@ -113,4 +114,4 @@ def _conversation(call: Mapping[str, Any], question: str) -> list[Any]:
 
 
 def _described(error: Exception) -> str:
-    return storable(f"{type(error).__name__}: {error}")[:600]
+    return storable(describe(error))[:600]

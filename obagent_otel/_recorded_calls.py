@@ -31,11 +31,10 @@ _MODEL_NAME: Final = re.compile(r"\w[\w:@+-]*([./]\w[\w:@+-]*)*", re.ASCII)
 _PLAIN_PARTS: Final = ("text", "reasoning", "tool_call", "tool_call_response")
 
 
-def model_name(call: Mapping[str, Any]) -> str | None:
+def model_name(recorded_provider: str, name: str) -> str | None:
     """As `provider:name`, or None if it is not one to take from a trace."""
-    name: str = call["request_model"] or call["model"]
     # Some producers add the API to the provider, as in `openai.chat`.
-    recorded = call["provider"].lower()
+    recorded = recorded_provider.lower()
     provider = _PROVIDERS.get(recorded) or _PROVIDERS.get(recorded.partition(".")[0])
     if provider is None or len(name) > MAX_NAME_CHARS or not _MODEL_NAME.fullmatch(name):
         return None

@@ -105,7 +105,7 @@ class Replay:
         for model in (self._known, default_model()):
             if model and _is_named(model, call["model"]):
                 return model
-        if name := recorded_calls.model_name(call | {"request_model": call["model"]}):
+        if name := recorded_calls.model_name(call["provider"], call["model"]):
             return name
         raise TrialError(
             f"The recorded model is {call['model'][:60]!r} of {call['provider'][:60]!r}, which "
