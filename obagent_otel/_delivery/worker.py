@@ -81,12 +81,14 @@ class Worker:
         self._flushes: list[Flush] = []
         self._retiring = False
         self._window_start: float | None = None
+        self._being_encoded = 0
         self._look_at = self._disk_retry_at = self._progress_at = 0.0
         self._gave_up_at = -_PATIENCE_S
 
     @property
     def waiting(self) -> int:
-        return len(self.ended) + self.outbox.admitted - self.outbox.settled
+        """Read in the order that spans move, so that none is missed while it changes hands."""
+        return len(self.ended) + self._being_encoded + self.outbox.admitted - self.outbox.settled
 
     def start(self) -> None:
         """Leaves `running` false where no thread may start, as in Python 3.12's exit handlers."""
@@ -202,14 +204,18 @@ class Worker:
 
     def _collect(self, *, markers: bool) -> None:
         spill_at = (self._window_start or time.monotonic()) + _SPILL_AFTER_S
-        spans = [self.ended.popleft() for _ in range(len(self.ended))]
-        self.collections += 1
-        if markers and self.config.markers:
-            # A heartbeat says "alive now", which is worth nothing once it has waited on disk.
-            open_spans = self.open_spans.copy().values()
-            spans += self._markers.due(open_spans, heartbeats=self._failure is None)
-        for batch in make_batches(spans, self.outbox.limits):
-            self.outbox.add(batch, spill_at)
+        self._being_encoded = len(self.ended)
+        try:
+            spans = [self.ended.popleft() for _ in range(self._being_encoded)]
+            self.collections += 1
+            if markers and self.config.markers:
+                # A heartbeat says "alive now", which is worth nothing once it has waited on disk.
+                open_spans = self.open_spans.copy().values()
+                spans += self._markers.due(open_spans, heartbeats=self._failure is None)
+            for batch in make_batches(spans, self.outbox.limits):
+                self.outbox.add(batch, spill_at)
+        finally:
+            self._being_encoded = 0
 
     def _spill(self) -> None:
         self.outbox.spill()

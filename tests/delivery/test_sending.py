@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from obagent_otel import configure, flush
-from obagent_otel._delivery import lifecycle, sender
+from obagent_otel._delivery import lifecycle, sender, worker
 from obagent_otel.exporter import stats
 from tests.delivery.helpers import numbered, on_disk, once_each, wal_files
 from tests.support.otlp_endpoint import GrpcEndpoint, Reply, attributes
@@ -27,10 +27,24 @@ def test_spans_arrive_in_order_with_no_flush(endpoint, emit, caplog):
     endpoint.start()
     configure(batch_size=50)
     emit(*numbered(300))
-    wait_for(lambda: stats().delivered == 300)
+    wait_for(lambda: not stats().waiting)
     assert endpoint.names == numbered(300)
     assert max(len(request.spans) for request in endpoint.requests) <= 50
-    assert (stats().waiting, caplog.text) == (0, "")
+    assert (stats().delivered, caplog.text) == (300, "")
+
+
+def test_spans_are_still_waiting_while_they_are_encoded(http, emit, monkeypatch):
+    waiting, make_batches = [], worker.make_batches
+
+    def counting(spans, limits):
+        waiting.extend([stats().waiting] * len(spans))
+        return make_batches(spans, limits)
+
+    monkeypatch.setattr(worker, "make_batches", counting)
+    http.start()
+    emit("a")
+    assert flush(30)
+    assert waiting == [1]
 
 
 def test_an_outage_loses_nothing_and_keeps_the_order(endpoint, emit, caplog):
@@ -115,12 +129,12 @@ def test_a_retry_that_leaves_with_the_old_key_does_not_fail_a_later_flush(http, 
     configure(api_key="wrong-key")
     emit("a")
     assert not flush(100)
-    (worker,) = lifecycle.workers()
-    begin_flush, asked = worker.begin_flush, threading.Event()
+    (slow,) = lifecycle.workers()
+    begin_flush, asked = slow.begin_flush, threading.Event()
 
     def fall_behind_until_a_retry_is_due():
         asked.wait(100)
-        worker._backoff.hurry()
+        slow._backoff.hurry()
 
     def ask_and_let_it_catch_up(*arguments, **options):
         try:
@@ -128,8 +142,8 @@ def test_a_retry_that_leaves_with_the_old_key_does_not_fail_a_later_flush(http, 
         finally:
             asked.set()
 
-    monkeypatch.setattr(worker, "begin_flush", ask_and_let_it_catch_up)
-    worker._mailbox.put(fall_behind_until_a_retry_is_due)
+    monkeypatch.setattr(slow, "begin_flush", ask_and_let_it_catch_up)
+    slow._mailbox.put(fall_behind_until_a_retry_is_due)
     configure(api_key="right-key")
     assert flush(100)
 
