@@ -11,8 +11,8 @@ from itertools import islice
 from typing import Any, BinaryIO, Final, NamedTuple
 
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import harmless
+from obagent_otel._plural import counted
 from obagent_semconv import json_text
 from obagent_semconv.annotating import MAX_BATCH, Statement
 

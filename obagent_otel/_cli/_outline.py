@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any, Final
 
 from obagent_otel._cli._invariants import Row
-from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import harmless
+from obagent_otel._plural import counted
 from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY, with_last_messages
 
 _VALUE_CHARS: Final = 72

@@ -19,7 +19,3 @@ def progress(label: str, total: int, interrupted: str) -> Iterator[Callable[[int
             yield lambda done: bar.update(min(done, total) - bar.pos)
     except KeyboardInterrupt:
         raise CannotRun(f"Interrupted. {interrupted}") from None
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

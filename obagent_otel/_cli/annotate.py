@@ -10,9 +10,9 @@ import click
 from obagent_otel._cli import _arguments
 from obagent_otel._cli._annotation_files import read_annotations, read_score
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import harmless
 from obagent_otel._console_client import ConsoleClient, url_option
+from obagent_otel._plural import counted
 from obagent_semconv.annotating import MAX_BATCH_BYTES, SOURCES
 
 

@@ -1,6 +1,5 @@
 """`obagent check`."""
 
-import json
 import sys
 from typing import Final
 
@@ -9,9 +8,9 @@ import click
 from obagent_otel._cli import _arguments
 from obagent_otel._cli._invariants import INVARIANTS, Row, Violation, violations
 from obagent_otel._cli._outline import heading, outline
-from obagent_otel._cli._progress import counted
-from obagent_otel._cli._terminal import harmless, harmless_json
+from obagent_otel._cli._terminal import echo_json, harmless
 from obagent_otel._console_client import ConsoleClient, url_option
+from obagent_otel._plural import counted
 
 _MAX_LISTED: Final = 20
 
@@ -48,7 +47,7 @@ def command(
             "awaited": [_as_json(finding) for finding in awaited],
             "rounds": flat["rounds"],
         }
-        click.echo(harmless_json(json.dumps(report, ensure_ascii=False, indent=2)))
+        echo_json(report)
     else:
         click.echo(heading(run))
         if not quiet:

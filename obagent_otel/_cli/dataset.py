@@ -9,9 +9,9 @@ import click
 from obagent_otel._cli._choice import choice_options
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._files import writing
-from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import harmless_json
 from obagent_otel._console_client import ConsoleClient, url_option
+from obagent_otel._plural import counted
 from obagent_otel._trials.choosing import Choice
 
 

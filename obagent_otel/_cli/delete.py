@@ -8,8 +8,8 @@ import click
 from obagent_otel._cli import _arguments
 from obagent_otel._cli._consent import confirm_deletion
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._progress import counted
 from obagent_otel._console_client import ConsoleClient, url_option
+from obagent_otel._plural import counted
 
 
 @click.command("delete", short_help="Delete a run, all runs of one user, or old traces.")

@@ -8,9 +8,10 @@ import orjson
 from obagent_otel._cli import _arguments
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._files import writing
-from obagent_otel._cli._progress import counted, progress
+from obagent_otel._cli._progress import progress
 from obagent_otel._cli._terminal import harmless_json
 from obagent_otel._console_client import ConsoleClient, url_option
+from obagent_otel._plural import counted
 
 
 @click.command("export", short_help="Write stored spans as OTLP JSON lines; also the backup.")

@@ -13,9 +13,10 @@ import click
 
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._files import UNREADABLE, expanded
-from obagent_otel._cli._progress import counted, progress
+from obagent_otel._cli._progress import progress
 from obagent_otel._cli._terminal import harmless
 from obagent_otel._console_client import ConsoleClient, ConsoleError, url_option
+from obagent_otel._plural import counted
 
 _CHUNK_BYTES: Final = 4 << 20
 # The server's limit on a request. Past it there is no point in reading on.

@@ -10,8 +10,8 @@ import click
 
 from obagent_otel._cli._errors import CannotRun
 from obagent_otel._cli._files import UNREADABLE, expanded
-from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import echo_json, harmless
+from obagent_otel._plural import counted
 
 if TYPE_CHECKING:
     from obagent_otel._linting import Finding

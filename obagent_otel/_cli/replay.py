@@ -11,7 +11,7 @@ import click
 
 from obagent_otel._cli._consent import confirm_deletion
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._progress import counted, progress
+from obagent_otel._cli._progress import progress
 from obagent_otel._cli._terminal import harmless
 from obagent_otel._delivery.backlog import Backlog, Pile, Undeliverable, replay, survey
 from obagent_otel._delivery.batches import Limits
@@ -20,6 +20,7 @@ from obagent_otel._delivery.ledger import ledger
 from obagent_otel._delivery.segments import Segment
 from obagent_otel._delivery.target import Target
 from obagent_otel._delivery.wal import Wal
+from obagent_otel._plural import counted
 from obagent_otel._settings import readers
 from obagent_otel.config import SdkConfig, sdk_config
 

@@ -5,9 +5,10 @@ import json
 import click
 
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._progress import counted, progress
+from obagent_otel._cli._progress import progress
 from obagent_otel._cli._terminal import harmless
 from obagent_otel._console_client import ConsoleClient, url_option
+from obagent_otel._plural import counted
 
 _RESUME = "Run it again to go on from where it stopped."
 # The total is known only once the server has begun, so the bar counts thousandths.

@@ -8,9 +8,9 @@ from typing import Any, Final, TextIO
 import click
 
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import echo_json, harmless, width
 from obagent_otel._console_client import ConsoleClient, url_option
+from obagent_otel._plural import counted
 
 _CELL_CHARACTERS: Final = 60
 

@@ -16,10 +16,10 @@ from obagent_otel._delivery.answers import Answer, Verdict, open_transport
 from obagent_otel._delivery.backlog import Backlog, Pile, survey
 from obagent_otel._delivery.courier import PROBE
 from obagent_otel._delivery.encoding import encode_request, encode_span
-from obagent_otel._delivery.ledger import some_spans
 from obagent_otel._delivery.resources import resource
 from obagent_otel._delivery.target import Target
 from obagent_otel._delivery.wal import make_private_folder
+from obagent_otel._plural import counted
 from obagent_otel._settings.resolving import uses_otel_endpoint
 from obagent_otel._settings.table import LOCAL_SERVER, SdkConfig
 from obagent_otel._spans import SpanData
@@ -134,7 +134,7 @@ def _describe(backlog: Backlog, target: Target | None) -> Iterator[Finding]:
 
 
 def _amount(pile: Pile) -> str:
-    return f"{some_spans(pile.spans)}, {_size(pile.size_bytes)}"
+    return f"{counted(pile.spans, 'span')}, {_size(pile.size_bytes)}"
 
 
 def _size(size_bytes: int) -> str:

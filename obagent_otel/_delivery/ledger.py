@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from obagent_otel._guard import log
+from obagent_otel._plural import counted
 
 _QUIET_S = 60
 
@@ -61,7 +62,7 @@ class Ledger:
             due = [fate for fate in self._unsaid if everything or self._may_speak(fate)]
             lines = [(fate, *self._unsaid.pop(fate)) for fate in due]
         for fate, spans, why in lines:
-            log.warning("obagent: %s %s: %s", some_spans(spans), fate.replace("_", " "), why)
+            log.warning("obagent: %s %s: %s", counted(spans, "span"), fate.replace("_", " "), why)
 
     def warn(self, topic: str, message: str) -> None:
         """Logs at most one message a minute on a topic."""
@@ -74,10 +75,6 @@ class Ledger:
             return False
         self._quiet_until[topic] = now + _QUIET_S
         return True
-
-
-def some_spans(count: int) -> str:
-    return "1 span" if count == 1 else f"{count:,} spans"
 
 
 ledger = Ledger()

@@ -17,13 +17,14 @@ from queue import Empty, SimpleQueue
 from obagent_otel._delivery.answers import Answer, Verdict
 from obagent_otel._delivery.batches import Limits, make_batches
 from obagent_otel._delivery.courier import Courier, Report, Shipment
-from obagent_otel._delivery.ledger import ledger, some_spans
+from obagent_otel._delivery.ledger import ledger
 from obagent_otel._delivery.markers import Markers
 from obagent_otel._delivery.outbox import Outbox
 from obagent_otel._delivery.sender import Backoff, Sender
 from obagent_otel._delivery.target import Target
 from obagent_otel._delivery.wal import Wal
 from obagent_otel._guard import guard, log
+from obagent_otel._plural import counted
 from obagent_otel._settings.table import SdkConfig
 from obagent_otel._spans import OpenSpan, SpanData
 
@@ -317,7 +318,7 @@ class Worker:
             log.warning(
                 "obagent: %s did not reach %s (%s). The backlog is in %s; the next program that "
                 "uses this endpoint sends it, as does `obagent replay`.",
-                some_spans(on_disk),
+                counted(on_disk, "span"),
                 target.url,
                 self._failure.problem(target) if self._failure else "no answer yet",
                 outbox.wal.folder,

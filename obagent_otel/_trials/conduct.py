@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 
 import click
 
-from obagent_otel._cli._progress import counted
 from obagent_otel._cli._terminal import harmless
 from obagent_otel._delivery import flush
+from obagent_otel._plural import counted
 from obagent_otel._recording.endings import describe
 from obagent_otel._trials import attempts, workers
 from obagent_otel._trials.planning import Plan, as_trial_errors, skipping

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final, NamedTuple
 
-from obagent_otel._cli._progress import counted
 from obagent_otel._console_client import ConsoleClient, ConsoleError
 from obagent_otel._delivery import flush
 from obagent_otel._delivery.checkup import examine
+from obagent_otel._plural import counted
 from obagent_otel._recording.definitions import model_definition
 from obagent_otel._recording.endings import describe
 from obagent_otel._trials.arguments import Callee, Unfit

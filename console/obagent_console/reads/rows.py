@@ -79,6 +79,10 @@ class Run:
     def tokens(self) -> int | None:
         return total_tokens(self.input_tokens, self.output_tokens)
 
+    def local_name(self, module_key: str) -> str:
+        """The key without this run's project and agent."""
+        return module_key.removeprefix(f"{self.project}.{self.agent}.")
+
 
 def total_tokens(input_tokens: int | None, output_tokens: int | None) -> int | None:
     if input_tokens is None and output_tokens is None:

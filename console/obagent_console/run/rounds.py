@@ -62,7 +62,7 @@ class RoundCutter:
     def _find_rounds(self) -> None:
         run, anchor = self._tree.flat.run, self.found.anchor
         names = {
-            box: box.row.module_key.removeprefix(f"{run.project}.{run.agent}.")
+            box: run.local_name(box.row.module_key)
             for box in self._tree.order[1:]
             if isinstance(box.row, Instance) and not box.is_stand_in
         }

@@ -102,8 +102,7 @@ def sections_of(facts: RunFacts, box: Box, instance: Instance) -> Sections:
     is_whole_agent = bool(declared or instance.variant) or instance.kind == "agent"
     call = first_call(facts.tree, box, through_undeclared=is_whole_agent)
     observed = observed_structure(facts, call) if call and not declared else None
-    run = facts.tree.flat.run
-    local_name = instance.module_key.removeprefix(f"{run.project}.{run.agent}.")
+    local_name = facts.tree.flat.run.local_name(instance.module_key)
     can_declare = not (instance.declared or box.is_stand_in or box.parent is None)
     return Sections(
         local_name=local_name,

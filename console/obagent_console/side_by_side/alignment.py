@@ -41,16 +41,10 @@ def align(a: RunTree, b: RunTree) -> list[Pair]:
     return pairs
 
 
-def local_name(tree: RunTree, module: Instance) -> str:
-    """Without project and agent, so that the runs of two agents can be aligned too."""
-    run = tree.flat.run
-    return module.module_key.removeprefix(f"{run.project}.{run.agent}.")
-
-
 def _callees(tree: RunTree, caller: Box | None) -> dict[Box, tuple[str, str]]:
-    """Each with its local name and branch key."""
+    """Each with its local name, so that two agents' runs align too, and its branch key."""
     return {
-        box: (local_name(tree, box.row), box.row.branch_key)
+        box: (tree.flat.run.local_name(box.row.module_key), box.row.branch_key)
         for box in (caller.children() if caller else ())
         if isinstance(box.row, Instance)
     }

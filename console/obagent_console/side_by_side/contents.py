@@ -12,7 +12,6 @@ from obagent_console.run.facts import RunFacts
 from obagent_console.run.messages import Message, is_message_list, objects, text_at
 from obagent_console.run.structure import first_call, observed_structure
 from obagent_console.run.tree import Box
-from obagent_console.side_by_side.alignment import local_name
 from obagent_console.web.language import _
 
 SECTIONS: Final = ("input", "structure", "flow", "output")
@@ -104,7 +103,7 @@ class Contents:
     def _step(self, box: Box) -> str:
         row, failed = box.row, f" ({_('failed')})" if box.has_failed else ""
         if isinstance(row, Instance):
-            return local_name(self._facts.tree, row)
+            return self._facts.tree.flat.run.local_name(row.module_key)
         if isinstance(row, FlowNode) and box.type == "llm":
             return f"{_('Model call')}: {row.model}{failed}"
         if isinstance(row, FlowNode) and box.type == "tool":
