@@ -16,7 +16,7 @@ from obagent_otel._delivery.pools import open_pool
 from obagent_otel._settings import readers
 from obagent_otel.config import sdk_config
 
-# Deleting from a large store is one long wait.
+# A query may take long on a large store.
 _TIMEOUT: Final = urllib3.Timeout(connect=10, read=600)
 _SET_URL: Final = "set OBAGENT_CONSOLE_URL (or --url) to the console's address"
 _SET_PROXY: Final = "Check HTTP_PROXY and HTTPS_PROXY, or name the console's host in NO_PROXY."

@@ -14,7 +14,7 @@ from obagent_collector.log import warn_sparingly
 from obagent_collector.refusals import MIB, Refusal, StoreDown
 from obagent_collector.services import Services
 from obagent_collector.store import StoreUnavailable
-from obagent_console import management, routes, sign_in
+from obagent_console import routes, sign_in
 from obagent_console.user_sql import UserSql
 from obagent_console.user_sql.routes import router as sql_router
 from obagent_semconv.annotating import MAX_BATCH_BYTES
@@ -66,7 +66,7 @@ def _console(services: Services) -> FastAPI:
     app.state.user_sql = UserSql(services.store, services.settings.sql_timeout_s)
     app.add_exception_handler(Refusal, _refused)
     app.add_exception_handler(StoreUnavailable, _refused)
-    for router in (sign_in.router, sql_router, management.router):
+    for router in (sign_in.router, sql_router):
         app.include_router(router)
     routes.install(app)
     return app

@@ -5,7 +5,7 @@ from typing import Final
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
-from obagent_console.api import annotations, explain
+from obagent_console.api import annotations, care_of_data, explain
 from obagent_console.api import dataset as dataset_api
 from obagent_console.api import modules as modules_api
 from obagent_console.api import run as run_api
@@ -39,6 +39,7 @@ ROUTERS: Final = (
     alerts.router,
     sql.router,
     reference.router,
+    care_of_data.router,
     run_list_api.router,
     run_api.router,
     modules_api.router,

@@ -1,13 +1,13 @@
 """`obagent delete`."""
 
 import json
-import sys
 
 import click
 
 from obagent_otel._cli import _arguments
 from obagent_otel._cli._consent import confirm_deletion
 from obagent_otel._cli._errors import CannotRun
+from obagent_otel._cli._progress import follow
 from obagent_otel._console_client import ConsoleClient, url_option
 from obagent_otel._plural import counted
 
@@ -43,17 +43,13 @@ def command(
         subject = f"every trace before {before}" if before else f"every run of user {user_id!r}"
     if not yes:
         confirm_deletion(f"Delete {subject} from {client.url} for good?")
-    if sys.stderr.isatty():
-        click.echo("Deleting. On a large store this can take minutes.", err=True)
-    try:
-        answer = client.post_json(
-            "/api/delete", {"run_id": run_id, "user_id": user_id, "before": before}
-        )
-    except KeyboardInterrupt:
-        raise CannotRun(
-            "Interrupted. The server goes on deleting; repeat this to be sure."
-        ) from None
-    [(unit, deleted)] = answer.items()
+    deletion = json.dumps({"run_id": run_id, "user_id": user_id, "before": before}).encode()
+    request = client.request("POST", "/api/delete", {"progress": "true"}, deletion)
+    report = follow("Deleting", request, "The server may go on deleting; repeat this to be sure.")
+    unit = "traces" if before else "runs"
+    deleted = report[unit]
     if run_id and not deleted:
         raise CannotRun(f"There is no run {run_id}, so nothing was deleted.")
-    click.echo(json.dumps(answer) if as_json else f"Deleted {counted(deleted, unit[:-1])}.")
+    click.echo(
+        json.dumps({unit: deleted}) if as_json else f"Deleted {counted(deleted, unit[:-1])}."
+    )

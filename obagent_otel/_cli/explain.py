@@ -1,13 +1,12 @@
 """`obagent explain`."""
 
-import json
 from typing import Any
 
 import click
 
 from obagent_otel._cli import _arguments
 from obagent_otel._cli._errors import CannotRun
-from obagent_otel._cli._terminal import harmless, harmless_json
+from obagent_otel._cli._terminal import echo_json, harmless
 from obagent_otel._console_client import ConsoleClient, ConsoleError, url_option
 
 _MAX_LISTED = 30
@@ -60,7 +59,7 @@ def command(
         raise CannotRun(f"{error.message}\nThe model's answer was:\n\n{shown}") from None
     if as_json:
         annotation["annotation_id"] = answer["annotations"][0]["annotation_id"]
-        click.echo(harmless_json(json.dumps(annotation, ensure_ascii=False, indent=2)))
+        echo_json(annotation)
         return
     click.echo(harmless(f"{account.author}, {account.name}") + f"\n\n{shown}\n")
     click.echo("A model's account may be plausible and still wrong. It is stored with the call:")

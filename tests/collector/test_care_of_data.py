@@ -71,6 +71,14 @@ def test_export_chooses_whole_traces(empty_store):
         assert exported == [span.trace_id for span in spans_of(traces)]
 
 
+def test_a_deletion_counts_up_to_a_total_that_it_knows_from_the_start(store):
+    doomed, heard = declared_run(Trace()), []
+    deliver(store, doomed.decoded())
+    store.delete_run(doomed.id, heard.append)
+    assert len(heard) > len(removal.DERIVED_TABLES)
+    assert heard == [(done, len(heard)) for done in range(1, len(heard) + 1)]
+
+
 def test_deleting_a_run_reaches_every_table_and_spares_what_others_share(empty_store):
     doomed, kept = declared_run(Trace()), declared_run(Trace())
     doomed.module("a.own", doomed.spans[0], structure={"system_prompt": "only here"})

@@ -205,3 +205,17 @@ def test_deleting_a_run_or_a_user_leaves_only_the_others(server):
 )
 def test_a_deletion_that_is_not_exact_is_refused(server, deletion):
     assert server.request("POST", "/api/delete", json=deletion).status in (400, 422)
+
+
+def test_a_deletion_reports_its_progress_and_outlives_its_caller(server):
+    watched, abandoned = new_id(), new_id()
+    for run_id in (watched, abandoned):
+        server.send(run_bytes(run_id))
+    path = "/api/delete?progress=true"
+    answer = server.request("POST", path, json={"run_id": watched})
+    *steps, last = map(json.loads, answer.data.splitlines())
+    assert last == {"finished": True, "runs": 1}
+    assert all(step.keys() == {"done", "total"} for step in steps)
+
+    server.request("POST", path, json={"run_id": abandoned}, preload_content=False).close()
+    wait_for(lambda: not stored(server, abandoned))

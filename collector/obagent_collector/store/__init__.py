@@ -3,7 +3,7 @@
 from typing import Final
 
 from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
-from obagent_collector.store.rebuilding import Progress
+from obagent_collector.store.progress import Progress, Watcher
 from obagent_collector.store.store import Store
 
 # What users may query. Every other table and view can change from one version to the next.
@@ -25,4 +25,12 @@ PUBLIC_VIEWS: Final = (
     "otel_traces_trace_id_ts",
 )
 
-__all__ = ["PUBLIC_VIEWS", "Progress", "QueryError", "Store", "StoreError", "StoreUnavailable"]
+__all__ = [
+    "PUBLIC_VIEWS",
+    "Progress",
+    "QueryError",
+    "Store",
+    "StoreError",
+    "StoreUnavailable",
+    "Watcher",
+]

@@ -2,26 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from obagent_collector.prices import Prices
 from obagent_collector.store.database import Database
+from obagent_collector.store.progress import Progress
 from obagent_collector.store.removal import DERIVED_TABLES, Removal
 from obagent_collector.store.settler import rebuild_traces
 
 _TRACES_A_STEP: Final = 500
 
 
-class Progress(NamedTuple):
-    """In traces. `total` can grow while spans keep arriving."""
-
-    done: int
-    total: int
-
-
 def reproject(
     database: Database, prices: Prices, exclusive: AbstractContextManager[Any]
 ) -> Iterator[Progress]:
+    """Counts traces, whose total can grow while spans keep arriving."""
     generation, cursor = _begin_or_resume(database)
     counts = database.query(
         "SELECT uniqExactIf(trace_id, trace_id <= {cursor:String}) AS done, "

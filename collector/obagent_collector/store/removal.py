@@ -1,8 +1,9 @@
 """Deletes for good: every table's files are rewritten without the rows, not just masked."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Final
 
 from clickhouse_connect.driver.binding import format_query_value
@@ -12,6 +13,7 @@ from obagent_collector.projection.settling import SettledTrace
 from obagent_collector.projection.steps import Projector
 from obagent_collector.store.cluster import on_cluster
 from obagent_collector.store.database import Database
+from obagent_collector.store.progress import Progress, Watcher
 from obagent_collector.store.settler import rebuild_traces
 from obagent_collector.store.span_table import IN_TRACES, chunks, read_traces
 from obagent_collector.store.writing import announce
@@ -29,10 +31,16 @@ _TRACES_OF_USER: Final = """SELECT DISTINCT trace_id FROM spans WHERE arrayExist
 )"""
 
 
+_Task = Callable[[], None]
+
+
 class Removal:
-    def __init__(self, database: Database, prices: Prices) -> None:
+    """`watcher` hears of each task that is done. Most are the rewriting of one table."""
+
+    def __init__(self, database: Database, prices: Prices, watcher: Watcher | None = None) -> None:
         self._database = database
         self._prices = prices
+        self._watcher = watcher or (lambda _: None)
 
     def delete_run(self, run_id: str) -> int:
         return self._delete_runs(self._runs_with("run_id", run_id.lower()))
@@ -61,17 +69,27 @@ class Removal:
             "WHERE NOT ended_before AND (is_over OR began_before)"
         )
         spared = _sql_list(row["trace_id"] for row in astride if not row["is_over"])
-        for table, start in (
-            ("spans", f"started_at < {moment}"),
-            ("annotations", f"created_ns < {cutoff_ns}"),
-            *((table, f"started_at < {moment}") for table in ("instances", "runs", "steps")),
-            ("traces", f"first_start < {moment}"),
-        ):
-            self.mutate(table, f"DELETE WHERE {start} AND trace_id NOT IN {spared}")
-        # A clock that runs ahead does not keep a trace for ever.
-        self._delete_traces([row["trace_id"] for row in astride if row["is_over"]])
-        self._delete_unused_structures()
+        old_rows = {
+            "spans": f"started_at < {moment}",
+            "annotations": f"created_ns < {cutoff_ns}",
+            **dict.fromkeys(("instances", "runs", "steps"), f"started_at < {moment}"),
+            "traces": f"first_start < {moment}",
+        }
+        self._carry_out(
+            *(
+                partial(self.mutate, table, f"DELETE WHERE {is_old} AND trace_id NOT IN {spared}")
+                for table, is_old in old_rows.items()
+            ),
+            # A clock that runs ahead does not keep a trace for ever.
+            *self._deleting_traces([row["trace_id"] for row in astride if row["is_over"]]),
+            self._delete_unused_structures,
+        )
         return count
+
+    def _carry_out(self, *tasks: _Task) -> None:
+        for done, task in enumerate(tasks, 1):
+            task()
+            self._watcher(Progress(done, len(tasks)))
 
     def _delete_unused_structures(self) -> None:
         """A structure is shared between runs, and goes with the last of them that carried it."""
@@ -110,10 +128,14 @@ class Removal:
             _add_nested(doomed[trace_id], parents)
         count = sum(len(doomed[trace_id] & present[trace_id].keys()) for trace_id in present)
         shared = {trace_id for trace_id in present if present[trace_id].keys() - doomed[trace_id]}
-        self._delete_traces(sorted(doomed.keys() - shared))
-        for trace_id in shared:
-            self._delete_within(trace_id, doomed[trace_id], set(present[trace_id]), user_id)
-        self._delete_unused_structures()
+        self._carry_out(
+            *self._deleting_traces(sorted(doomed.keys() - shared)),
+            *(
+                partial(self._delete_within, each, doomed[each], set(present[each]), user_id)
+                for each in shared
+            ),
+            self._delete_unused_structures,
+        )
         return count
 
     def _runs_by_trace(self, trace_ids: list[str]) -> dict[str, dict[str, str]]:
@@ -128,16 +150,17 @@ class Removal:
                 runs[row["trace_id"]][row["run_id"]] = row["parent"]
         return dict(runs)
 
-    def _delete_traces(self, trace_ids: list[str]) -> None:
+    def _deleting_traces(self, trace_ids: list[str]) -> Iterator[_Task]:
         for some_ids in chunks(trace_ids, _IDS_A_STATEMENT):
             ids = _sql_list(some_ids)
-            self.mutate(
+            yield partial(
+                self.mutate,
                 "arrivals",
                 f"UPDATE trace_ids = arrayFilter(id -> NOT has({ids}, id), trace_ids), "
                 f"heard = arrayFilter(id -> NOT has({ids}, left(id, 32)), heard) WHERE true",
             )
             for table in ("spans", "traces", *DERIVED_TABLES):
-                self.mutate(table, f"DELETE WHERE trace_id IN {ids}")
+                yield partial(self.mutate, table, f"DELETE WHERE trace_id IN {ids}")
 
     def _delete_within(self, trace_id: str, doomed: set[str], runs: set[str], user_id: str) -> None:
         """Deletes some runs' spans from a trace, and builds the rows of the other runs anew."""

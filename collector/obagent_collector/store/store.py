@@ -15,6 +15,7 @@ from obagent_collector.store import exporting, rebuilding, schema
 from obagent_collector.store.database import Database
 from obagent_collector.store.engines import DataDirectory, database_in, server_connector
 from obagent_collector.store.errors import QueryError, StoreUnavailable
+from obagent_collector.store.progress import Progress, Watcher
 from obagent_collector.store.removal import Removal
 from obagent_collector.store.settler import settle_arrivals
 from obagent_collector.store.span_table import read_traces
@@ -33,7 +34,6 @@ class Store:
         self._database = database
         self._prices = prices or Prices()
         self._on_close = on_close
-        self._removal = Removal(database, self._prices)
         # Settling writes what it read a moment ago, which would undo a deletion in between.
         self._exclusive = threading.RLock()
 
@@ -150,27 +150,27 @@ class Store:
         selection = exporting.Selection(run_id, project, since, until)
         return exporting.count_spans(self._database, selection)
 
-    def delete_run(self, run_id: str) -> int:
+    def delete_run(self, run_id: str, watcher: Watcher | None = None) -> int:
         """Deletes a run and those nested in it, and returns how many.
 
         Its whole trace goes too, unless that holds another run.
         """
         with self._exclusive:
             self._settle_waiting()
-            return self._removal.delete_run(run_id)
+            return Removal(self._database, self._prices, watcher).delete_run(run_id)
 
-    def delete_user(self, user_id: str) -> int:
+    def delete_user(self, user_id: str, watcher: Watcher | None = None) -> int:
         """Deletes a user's runs, and spans outside any run that name them. Returns the runs."""
         with self._exclusive:
             self._settle_waiting()
-            return self._removal.delete_user(user_id)
+            return Removal(self._database, self._prices, watcher).delete_user(user_id)
 
-    def delete_before(self, cutoff: datetime) -> int:
+    def delete_before(self, cutoff: datetime, watcher: Watcher | None = None) -> int:
         """Deletes each trace that had ended, or last been heard of, by then. Returns how many."""
         with self._exclusive:
-            return self._removal.delete_before(cutoff)
+            return Removal(self._database, self._prices, watcher).delete_before(cutoff)
 
-    def reproject(self) -> Iterator[rebuilding.Progress]:
+    def reproject(self) -> Iterator[Progress]:
         """Rebuilds every derived row as it is iterated. Another call resumes an unfinished one."""
         return rebuilding.reproject(self._database, self._prices, self._exclusive)
 

@@ -2,8 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
+from functools import partial
+from itertools import chain
 from typing import Annotated, Final, Self
 
 from fastapi import APIRouter, Query, Request
@@ -15,11 +19,12 @@ from obagent_collector import otlp_lines
 from obagent_collector.ingest import Ingest
 from obagent_collector.log import logger
 from obagent_collector.receivers.body import read_body
-from obagent_collector.store import Store, StoreError
+from obagent_collector.store import Progress, Store, StoreError, Watcher
 from obagent_console.api.answers import JSON_LINES, streamed
 from obagent_semconv import json_text, otlp_json
 
 _SETTLE_WAIT_S: Final = 30
+_REPORT_EVERY_S: Final = 0.25
 
 RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{32}$", to_lower=True)]
 Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
@@ -90,20 +95,52 @@ class Deletion(BaseModel):
         return self
 
 
-@router.post("/delete")
-def delete(request: Request, deletion: Deletion) -> dict[str, int]:
-    """Deletes from every table. Gives the number of `runs`, or of `traces` for `before`."""
-    store: Store = request.app.state.store
+@router.post("/delete", response_model=dict[str, int])
+def delete(
+    request: Request, deletion: Deletion, progress: bool = False
+) -> dict[str, int] | StreamingResponse:
+    """Deletes from every table. Gives the number of `runs`, or of `traces` for `before`.
+
+    With `progress` it gives JSON lines: `{"done", "total"}`, then `{"finished": true}` with that
+    number, or `{"error"}`. The deletion goes on if the caller hangs up.
+    """
+    deleting = partial(_delete, request.app.state.store, deletion)
+    return _as_lines(_watched(deleting)) if progress else deleting(None)
+
+
+def _delete(store: Store, deletion: Deletion, watcher: Watcher | None) -> dict[str, int]:
     if deletion.before is not None:
-        unit, deleted = "traces", store.delete_before(deletion.before)
+        unit, deleted = "traces", store.delete_before(deletion.before, watcher)
     elif deletion.user_id is not None:
-        unit, deleted = "runs", store.delete_user(deletion.user_id)
+        unit, deleted = "runs", store.delete_user(deletion.user_id, watcher)
     else:
         assert deletion.run_id is not None
-        unit, deleted = "runs", store.delete_run(deletion.run_id)
+        unit, deleted = "runs", store.delete_run(deletion.run_id, watcher)
     # Which user it was stays out of the log, which no deletion reaches.
     logger.info("Deleted %d %s on request.", deleted, unit)
     return {unit: deleted}
+
+
+def _watched(job: Callable[[Watcher], dict[str, int]]) -> Iterator[Mapping[str, object]]:
+    """Starts the job at once. Its progress is repeated, so that no proxy takes it for dead."""
+    latest = deque([Progress(0, 1)], maxlen=1)
+    pool = ThreadPoolExecutor(1, "obagent-delete")
+    outcome = pool.submit(job, latest.append)
+    outcome.add_done_callback(_log_failure)
+    pool.shutdown(wait=False)
+
+    def reports() -> Iterator[Mapping[str, object]]:
+        while wait([outcome], _REPORT_EVERY_S).not_done:
+            yield latest[-1]._asdict()
+        yield {"finished": True, **outcome.result()}
+
+    return reports()
+
+
+def _log_failure(outcome: Future[dict[str, int]]) -> None:
+    """The caller may have hung up. ClickHouse's own words could name the user."""
+    if error := outcome.exception():
+        logger.warning("A deletion stopped at a %s, and must be repeated.", type(error).__name__)
 
 
 @router.post("/reproject", response_class=StreamingResponse)
@@ -113,14 +150,18 @@ def reproject(request: Request) -> StreamingResponse:
     Gives JSON lines: `{"done", "total"}` in traces, then `{"finished": true}` or `{"error"}`.
     """
     store: Store = request.app.state.store
+    steps = (progress._asdict() for progress in store.reproject())
+    return _as_lines(chain(steps, [{"finished": True}]))
 
-    def steps() -> Generator[dict[str, object]]:
+
+def _as_lines(reports: Iterator[Mapping[str, object]]) -> StreamingResponse:
+    """The status has left by the time that the store fails, so the last line says it."""
+
+    def lines() -> Generator[bytes]:
         try:
-            for progress in store.reproject():
-                yield {"done": progress.done, "total": progress.total}
+            for report in reports:
+                yield f"{json_text.dumps(report)}\n".encode()
         except StoreError as error:
-            yield {"error": str(error)}
-        else:
-            yield {"finished": True}
+            yield f"{json_text.dumps({'error': str(error)})}\n".encode()
 
-    return streamed((f"{json_text.dumps(step)}\n".encode() for step in steps()), {})
+    return streamed(lines(), {})
