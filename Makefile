@@ -32,7 +32,7 @@ demo: $(VENV)/.demo
 	$(BIN)/obagent demo $(ARGS)
 
 test: install node_modules/.installed
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 soak: install
 	OBAGENT_TEST_SOAK=1 $(BIN)/pytest -s tests/server/test_faults.py -k exactly_once

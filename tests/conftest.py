@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -27,9 +28,23 @@ def pytest_configure():
         if name.startswith(ours) and not name.startswith("OBAGENT_TEST_"):
             del os.environ[name]
     os.environ["OBAGENT_HOME"] = _home.name
+    # Its idle threads spin in every process that imports NumPy.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # A shell starts a background job with SIGINT ignored, which our subprocesses would inherit.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder stays with one worker, so its server starts once and its tests keep their order."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
+def pytest_collection_finish():
+    """Each collection of garbage would otherwise walk all that the test modules import."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
