@@ -3,11 +3,12 @@ VENV := .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 # The tests start many processes, and each would otherwise compile all its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test soak bench lint format generate screenshots constraints up down
+.PHONY: install demo test test-all soak bench lint format generate screenshots constraints up down
 
 install: $(VENV)/.installed
 
@@ -32,7 +33,11 @@ demo: $(VENV)/.demo
 	$(BIN)/obagent demo $(ARGS)
 
 test: install node_modules/.installed
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+	@echo "The slow tests were left out. make test-all runs them too."
+
+test-all: install node_modules/.installed
+	$(PYTEST) $(ARGS)
 
 soak: install
 	OBAGENT_TEST_SOAK=1 $(BIN)/pytest -s tests/server/test_faults.py -k exactly_once

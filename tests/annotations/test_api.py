@@ -94,6 +94,7 @@ def test_the_key_that_sends_spans_does_not_open_the_api(server, untouched):
     assert server.request("POST", "/api/annotations", key=server.api_key, json=body).status == 401
 
 
+@pytest.mark.slow
 def test_an_edit_keeps_id_and_time_and_what_it_was_can_be_said_again(server, stored_run):
     trace = stored_run()
     original = {"run_id": trace.id, "name": "corect", "score": 1, "text": "why"}
@@ -130,6 +131,7 @@ def test_an_edit_wins_over_a_producer_whose_clock_is_ahead(server):
     assert said(server, trace.id, "annotation_id", "score") == {("theirs/1", 1)}
 
 
+@pytest.mark.slow
 def test_runs_that_share_a_trace_keep_their_own_annotations(server):
     trace = Trace()
     outer, inner = os.urandom(16).hex(), os.urandom(16).hex()
@@ -173,6 +175,7 @@ def test_a_run_whose_root_comes_later_keeps_its_annotation(server):
     assert saved(server, annotation)[0]["outcome"] == "unchanged"
 
 
+@pytest.mark.slow
 def test_annotations_days_later_leave_the_run_alone_and_last_as_long_as_it(server):
     trace = Trace(start_ns=time.time_ns() - 5 * 86_400 * 10**9)
     inst = trace.module("acme.support.old", trace.root())
@@ -215,6 +218,7 @@ def test_a_batch_larger_than_other_requests_is_stored_and_listed_in_pages(server
     assert len({row["name"] for page in pages for row in page["annotations"]}) == 30
 
 
+@pytest.mark.slow
 def test_the_queue_holds_what_no_person_has_scored_newest_first(server, stored_run):
     key = "acme.support.queued"
     oldest, by_code, by_person, newest = (

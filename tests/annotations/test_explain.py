@@ -42,6 +42,7 @@ def record(model, context=CONTEXT):
     return run.run_id
 
 
+@pytest.mark.slow
 def test_openai_gets_the_same_context_and_a_result_for_each_call_that_is_not_run(server, models):
     function = {"name": "refund", "arguments": '{"order": 7}'}
     calls = [{"id": f"call_{n}", "type": "function", "function": function} for n in (1, 2)]
@@ -74,6 +75,7 @@ def test_openai_gets_the_same_context_and_a_result_for_each_call_that_is_not_run
     }
 
 
+@pytest.mark.slow
 def test_anthropic_gets_its_own_blocks_back_and_none_of_the_tools_that_it_would_run(server, models):
     blocks = [
         {"type": "thinking", "thinking": "It was lost.", "signature": "c2ln"},
@@ -101,6 +103,7 @@ def test_anthropic_gets_its_own_blocks_back_and_none_of_the_tools_that_it_would_
     assert said(server, run_id, "text") == {("It never came.",)}
 
 
+@pytest.mark.slow
 def test_a_call_of_openais_responses_api_goes_back_there_with_its_reasoning(models):
     reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2ln"}
     models.openai_response("Refunded.", reasoning)
@@ -124,6 +127,7 @@ def test_a_client_that_might_fetch_an_address_is_not_given_one(models, monkeypat
     assert other.received == []
 
 
+@pytest.mark.slow
 def test_no_address_or_key_is_taken_from_a_trace(server, models):
     with ModelServer() as elsewhere:
         parameters = {
@@ -223,6 +227,7 @@ def test_what_was_not_recorded_exactly_is_refused(server, models, settings, sett
     assert reason in refusal(server, models, run.run_id, last["node_id"])
 
 
+@pytest.mark.slow
 def test_what_is_missing_is_refused(server, models):
     trace = Trace()
     root, asked = trace.root(), [message("user", "Hi")]

@@ -110,6 +110,7 @@ def test_unrated_rows_and_other_columns_are_passed_over_aloud():
     ]
 
 
+@pytest.mark.slow
 def test_a_file_is_imported_whole_and_once(server, settings, stored_run):
     trace = stored_run()
     text = "Week 12\n" + SEMICOLONS.replace(RUN, trace.id)
@@ -131,6 +132,7 @@ def test_a_file_is_imported_whole_and_once(server, settings, stored_run):
     }
 
 
+@pytest.mark.slow
 def test_one_annotation_goes_to_what_a_pages_address_selects_and_can_be_deleted(
     server, settings, stored_run
 ):

@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 from tests.annotations.helpers import listed, said, saved
 from tests.support.browser import browser, opened_page, serious_findings  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>\"'</textarea>"
 
 

@@ -54,6 +54,7 @@ def test_ids_work_from_another_process_where_the_run_id_is_not_the_trace_id(serv
     assert said(server, run.run_id, "module_key", "score") == {("default.inner.step", 1)}
 
 
+@pytest.mark.slow
 def test_ids_of_a_run_that_has_not_left_this_process_are_found(server, settings):
     with observe.run("bot") as run:
         annotate(run.run_id, text="while open")

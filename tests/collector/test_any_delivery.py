@@ -15,6 +15,8 @@ from tests.support.scenarios import MIDNIGHT_NS, agent_span, everything
 from tests.support.spans import Trace
 from tests.support.stores import all_rows, deliver, new_store, settle
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def spans():

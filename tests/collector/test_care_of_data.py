@@ -43,6 +43,7 @@ def rows_if_only(spans):
         return all_rows(store)
 
 
+@pytest.mark.slow
 def test_export_then_import_gives_the_same_rows(empty_store, monkeypatch):
     monkeypatch.setattr(exporting, "_TRACES_A_PAGE", 8)
     monkeypatch.setattr(span_table, "_MAX_BATCH_BYTES", 40_000)
@@ -55,6 +56,7 @@ def test_export_then_import_gives_the_same_rows(empty_store, monkeypatch):
     assert rows_if_only(imported) == all_rows(empty_store)
 
 
+@pytest.mark.slow
 def test_export_chooses_whole_traces(empty_store):
     now = datetime.now(UTC)
     old = declared_run(Trace(start_ns=time.time_ns() - 3 * DAY_S * 10**9))
@@ -79,6 +81,7 @@ def test_a_deletion_counts_up_to_a_total_that_it_knows_from_the_start(store):
     assert heard == [(done, len(heard)) for done in range(1, len(heard) + 1)]
 
 
+@pytest.mark.slow
 def test_deleting_a_run_reaches_every_table_and_spares_what_others_share(empty_store):
     doomed, kept = declared_run(Trace()), declared_run(Trace())
     doomed.module("a.own", doomed.spans[0], structure={"system_prompt": "only here"})
@@ -93,6 +96,7 @@ def test_deleting_a_run_reaches_every_table_and_spares_what_others_share(empty_s
     assert empty_store.delete_run(doomed.id) == 0
 
 
+@pytest.mark.slow
 def test_deleting_a_user_spares_the_other_runs_of_a_shared_trace(empty_store):
     shared, unsettled, no_run = hosted_runs(Trace()), Trace(), Trace()
     shared.span("audit", shared.spans[0], {"user.id": "eve"})
@@ -126,6 +130,7 @@ def test_a_deletion_that_stops_half_way_does_not_cost_the_other_run(empty_store,
     assert pick(rows_of(empty_store, "oa_run", trace), "run_id", "instances") == [("bb" * 16, 2)]
 
 
+@pytest.mark.slow
 def test_retention_deletes_whole_traces_that_ended_before_the_cutoff(empty_store):
     now_ns = time.time_ns()
     old, astride, ahead = (Trace(start_ns=now_ns + d * DAY_S * 10**9) for d in (-40, -31, 900))
@@ -143,6 +148,7 @@ def test_retention_deletes_whole_traces_that_ended_before_the_cutoff(empty_store
     assert empty_store.delete_before(cutoff) == 0
 
 
+@pytest.mark.slow
 def test_retention_brings_back_nothing_that_settling_took_back(empty_store):
     with empty_store.client() as client:
         for table in ("steps", "runs"):
@@ -158,6 +164,7 @@ def test_retention_brings_back_nothing_that_settling_took_back(empty_store):
     assert len(rows_of(empty_store, "oa_run_index", rooted_late)) == 1
 
 
+@pytest.mark.slow
 def test_reproject_gives_the_same_rows_also_half_way_and_resumes(empty_store, monkeypatch):
     monkeypatch.setattr(rebuilding, "_TRACES_A_STEP", 6)
     deliver(empty_store, spans_of(everything()))
@@ -170,6 +177,7 @@ def test_reproject_gives_the_same_rows_also_half_way_and_resumes(empty_store, mo
     assert all_rows(empty_store) == before
 
 
+@pytest.mark.slow
 def test_reproject_applies_new_prices_and_a_new_reading(empty_store, tmp_path, monkeypatch):
     priced, reread, open_run = declared_run(Trace()), Trace(), Trace()
     reread.span("was a tool", attributes={"gen_ai.operation.name": "execute_tool"})

@@ -45,6 +45,7 @@ def serialized(request):
     return request.SerializeToString(deterministic=True)
 
 
+@pytest.mark.slow
 @settings(max_examples=4)
 @given(st.lists(st.dictionaries(st.text(max_size=4), values, max_size=3), min_size=25, max_size=25))
 def test_any_attributes_are_exported_as_they_were_received(store, many):
@@ -219,6 +220,7 @@ json_values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(
     st.sampled_from([None, "chat", "execute_tool", "invoke_agent"]),

@@ -27,6 +27,7 @@ def from_text(tmp_path, text, encoding="utf-8"):
     return Prices.from_file(tmp_path / "prices.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 400])
 def test_a_cost_is_the_librarys_own_for_every_listed_model(scale):
     usage, prices, compared = Usage(*(scale * n for n in (1000, 70, 900, 50, 30))), Prices(), 0

@@ -10,6 +10,8 @@ from tests.support.scenarios import everything
 from tests.support.spans import Trace, decoded
 from tests.support.stores import all_rows, deliver, pick, rows_of, settle
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def front(tmp_path_factory):

@@ -280,6 +280,7 @@ def test_a_cycle_is_cut_at_its_earliest_span_and_an_orphan_joins_the_root(store)
     assert pick(nodes, "inst_id") == [root, nodes[0]["node_id"], root, nodes[2]["node_id"]]
 
 
+@pytest.mark.slow
 def test_a_run_a_thousand_deep_and_ten_thousand_wide_settles(empty_store):
     trace = Trace()
     module = None

@@ -82,6 +82,7 @@ print(run["input_tokens"])
 """
 
 
+@pytest.mark.slow
 def test_a_write_survives_a_kill_and_a_deletion_removes_its_files(tmp_path, pytestconfig):
     directory = tmp_path / "数据 dir"
     with pytest.MonkeyPatch.context() as patch:
@@ -149,6 +150,7 @@ def test_a_newer_store_is_refused_untouched(empty_store, monkeypatch):
         empty_store.migrate()
 
 
+@pytest.mark.slow
 def test_threads_write_settle_and_read_at_once_and_parts_stay_few(empty_store):
     def send(_):
         trace = Trace()

@@ -321,6 +321,7 @@ def test_otel_traces_has_the_exporters_columns(store):
     assert store.query(narrowed) == [{"n": 1}]
 
 
+@pytest.mark.slow
 def test_a_look_up_by_run_or_module_reads_a_sliver_of_the_table(empty_store):
     with empty_store.client() as client:
         client.command("""

@@ -1,5 +1,6 @@
 """JSON attributes are only known to be JSON. Whatever their shape, the page is drawn."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -47,6 +48,7 @@ def drawn(module, structure=None, display=None, message=None, query=""):
     return templates.get_template("run/content.html").render(board=board)
 
 
+@pytest.mark.slow
 @given(
     st.fixed_dictionaries(
         {

@@ -4,12 +4,15 @@ import os
 import subprocess
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import needs
 from tests.support.browser import browser, opened_page, serious_findings  # noqa: F401
 from tests.support.server import Server
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.slow
 
 # ruff: noqa: F811
 

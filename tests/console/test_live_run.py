@@ -4,10 +4,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.spans import Trace, request_of
+
+pytestmark = pytest.mark.slow
 
 # ruff: noqa: F811
 

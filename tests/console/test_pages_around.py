@@ -10,6 +10,8 @@ from tests.console.test_run_safety import X, marked_up_run
 from tests.support.browser import browser, opened_page, page, serious_findings  # noqa: F401
 from tests.support.spans import Trace
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 

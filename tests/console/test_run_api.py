@@ -22,6 +22,7 @@ def planning(send):
     return trace
 
 
+@pytest.mark.slow
 def test_flat_has_definitions_instances_and_nodes(server, support):
     flat = server.get_json(f"/api/runs/{support.id}/flat")
     root = flat["run"]["root_inst_id"]

@@ -169,6 +169,7 @@ def test_a_run_that_arrives_does_not_shift_the_next_page(store, client):
     ]
 
 
+@pytest.mark.slow
 def test_a_search_that_runs_out_of_time_says_so_and_goes_on_without_a_gap(client, monkeypatch):
     whole = listed(client, project="bulk", q="needle")
     assert len(whole["runs"]) == 3 and whole["searched_to"] is None
@@ -199,6 +200,7 @@ def test_a_bar_leads_to_the_runs_that_it_counts(client):
     assert list(map(names, found)) == [["halted"], ["broken"], ["deployed"]]
 
 
+@pytest.mark.slow
 def test_every_address_on_these_pages_lies_under_the_prefix(client):
     a, b, *_ = (run["run_id"] for run in listed(client)["runs"])
     pages = ["/", "/run-charts", "/alerts", "/sessions", "/sessions/a%2Fb"]

@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.support.browser import browser, opened_page, page  # noqa: F401
 from tests.support.spans import Trace, request_of
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 

@@ -37,6 +37,7 @@ def addresses(page):
     return {html.unescape(address) for address in found}
 
 
+@pytest.mark.slow
 def test_every_address_on_a_run_page_lies_under_the_prefix_and_answers(store, client):
     trace = support_run()
     deliver(store, trace.decoded())
@@ -70,6 +71,7 @@ def test_a_nested_run_and_the_run_that_started_it_link_to_each_other(store, clie
     assert back in addresses(client.get(f"{PREFIX}/runs/{inner_id}").text)
 
 
+@pytest.mark.slow
 def test_an_observed_graph_is_drawn_only_for_the_run_that_sent_it(store, client):
     pages = []
     for display in ({"graph": GRAPH}, None):

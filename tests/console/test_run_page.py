@@ -105,6 +105,7 @@ def test_the_keyboard_finds_the_failure_and_walks_the_run(page, support):
     expect(page.locator("#keys")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_lineage_is_followed_both_ways_and_the_address_keeps_the_place(page, support):
     route, answer = support.named["route"], support.named["answer"]
     page.goto(support.url)
@@ -116,6 +117,7 @@ def test_lineage_is_followed_both_ways_and_the_address_keeps_the_place(page, sup
     expect_selected(page, answer)
 
 
+@pytest.mark.slow
 def test_the_timeline_shows_what_overlapped_and_leads_to_the_board(page, support):
     page.goto(support.url)
     page.keyboard.press("t")
@@ -128,6 +130,7 @@ def test_the_timeline_shows_what_overlapped_and_leads_to_the_board(page, support
     expect_selected(page, support.named["failed"])
 
 
+@pytest.mark.slow
 def test_two_chinese_characters_are_found_once_the_input_method_is_done(page, support):
     page.goto(support.url)
     searches = []
@@ -149,6 +152,7 @@ def test_two_chinese_characters_are_found_once_the_input_method_is_done(page, su
     expect_selected(page, support.named["route"])
 
 
+@pytest.mark.slow
 def test_a_hit_leads_to_a_match_far_down_a_long_card(page, send):
     trace = Trace()
     slots = {f"slot{n}": "line\n" * 10 for n in range(10)}
@@ -158,6 +162,7 @@ def test_a_hit_leads_to_a_match_far_down_a_long_card(page, send):
     expect(section(page, long, "output").get_by_text("a needle")).to_be_in_viewport()
 
 
+@pytest.mark.slow
 def test_rounds_are_chosen_and_only_offered_where_declared(page, send, support):
     page.goto(send(planning_run()))
     expect(page.locator(".rounds a")).to_have_text(["All", "1", "2", "3"])
@@ -178,6 +183,7 @@ def test_rounds_are_chosen_and_only_offered_where_declared(page, send, support):
     expect(page.locator(".rounds, #board .notice")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_what_is_missing_cut_masked_withheld_or_wrong_is_labelled(page, send):
     trace = Trace()
     root = trace.root(status="halted", structure={"system_prompt": "Be brief."})
@@ -214,6 +220,7 @@ def test_what_is_missing_cut_masked_withheld_or_wrong_is_labelled(page, send):
     expect(box(page, masked).locator(".code")).to_contain_text('observe.module("m", kind="llm")')
 
 
+@pytest.mark.slow
 def test_numbers_keep_every_digit_and_escaped_chinese_reads_as_typed(page, send):
     trace = Trace()
     deep = json.loads("[" * 100 + '"bottom"' + "]" * 100)
@@ -231,6 +238,7 @@ def test_numbers_keep_every_digit_and_escaped_chinese_reads_as_typed(page, send)
     expect(page.locator("#raw")).to_contain_text("9223372036854775807")
 
 
+@pytest.mark.slow
 def test_media_show_and_a_remote_image_waits_to_be_asked_for(page, send):
     trace = Trace()
     root = trace.root(images=["https://images.example/output.png"])
@@ -268,6 +276,7 @@ def test_media_show_and_a_remote_image_waits_to_be_asked_for(page, send):
     assert page.outside_requests[1:] == ["https://images.example/leak"]
 
 
+@pytest.mark.slow
 def test_a_plug_in_draws_and_one_that_is_missing_or_raises_falls_back_to_json(page, send):
     trace = Trace()
     fields = [
@@ -286,6 +295,7 @@ def test_a_plug_in_draws_and_one_that_is_missing_or_raises_falls_back_to_json(pa
         assert json.loads(fallback.locator(".code").inner_text()) == output["words"]
 
 
+@pytest.mark.slow
 def test_the_export_is_one_file_that_needs_no_server(page, support, tmp_path):
     page.goto(support.url)
     with page.expect_download() as download:
@@ -305,6 +315,7 @@ def test_the_export_is_one_file_that_needs_no_server(page, support, tmp_path):
     assert page.locator("a[href]:not([href^='#'])").count() == 0
 
 
+@pytest.mark.slow
 def test_theme_language_and_time_follow_the_reader(browser, send):
     trace = Trace(start_ns=1_767_225_600 * 10**9)
     trace.root(start=0)
@@ -319,6 +330,7 @@ def test_theme_language_and_time_follow_the_reader(browser, send):
         expect(page.locator("html")).to_have_css("color-scheme", "dark")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("theme", "query", "key"),
     [

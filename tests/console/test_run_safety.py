@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.samples import numbered
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.spans import Trace
+
+pytestmark = pytest.mark.slow
 
 # ruff: noqa: F811
 

@@ -9,6 +9,8 @@ from tests.console.samples import numbered
 from tests.support.browser import browser, element_count, page  # noqa: F401
 from tests.support.spans import Trace, message, request_of
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 

@@ -5,6 +5,8 @@ from obagent_console.side_by_side.comparison import ROWS_PER_PAGE
 from tests.support.browser import browser, element_count, page  # noqa: F401
 from tests.support.spans import Trace, message
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 

@@ -9,6 +9,8 @@ from obagent_collector.store import PUBLIC_VIEWS
 from tests.support.browser import browser, element_count, page  # noqa: F401
 from tests.support.spans import Trace
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 

@@ -26,6 +26,7 @@ def checks(result):
     return {each["check"]: each for each in json.loads(result.stdout)["checks"]}
 
 
+@pytest.mark.slow
 def test_the_root_has_help_a_version_completion_and_a_near_match():
     assert obagent("--version").stdout == f"obagent {metadata.version('obagent-otel')}\n"
     listed = obagent("--help").stdout
@@ -36,6 +37,7 @@ def test_the_root_has_help_a_version_completion_and_a_near_match():
     assert (slip.returncode, "Did you mean doctor?" in slip.stderr) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("absent", ["fastapi", "chdb"])
 def test_a_server_command_without_its_extra_names_the_extra(absent, tmp_path):
     without = (
@@ -141,6 +143,7 @@ def test_replay_changes_a_backlogs_endpoint_only_when_told(http, backlog):
     assert (other.names, wal_files()) == (numbered(30), [])
 
 
+@pytest.mark.slow
 def test_what_was_set_aside_keeps_its_reason_and_can_be_sent_later(http, backlog):
     def picky(request):
         return any(span.name == "7" for span in request.spans) and Reply(400, "unlucky")

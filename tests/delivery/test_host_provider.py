@@ -101,6 +101,7 @@ def test_the_exporter_keeps_what_a_stock_processor_would_drop(http):
     assert http.names == ["a"]
 
 
+@pytest.mark.slow
 def test_a_program_left_untouched_is_traced_by_the_standard_variables(http, tmp_path, monkeypatch):
     program = tmp_path / "untouched.py"
     program.write_text(

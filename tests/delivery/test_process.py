@@ -16,6 +16,7 @@ def test_a_program_that_just_ends_delivers_everything_in_silence(endpoint, run_p
     assert (endpoint.names, log, wal_files()) == (numbered(1000), "", [])
 
 
+@pytest.mark.slow
 def test_flush_delivers_the_whole_run_before_a_freeze(http, start_program):
     http.start()
     program = start_program("""
@@ -185,6 +186,7 @@ def test_the_sigterm_hook_flushes_and_chains(http, start_program, earlier, exit_
     assert (program.wait(120), http.names) == (exit_code, ["last words"])
 
 
+@pytest.mark.slow
 def test_threads_and_memory_stay_flat_over_thousands_of_runs(http, run_program):
     http.start()
     output, log = run_program("""

@@ -100,7 +100,7 @@ def test_a_retry_hint_is_honoured_even_by_a_flush(endpoint, emit):
 
     endpoint.start().reply = busy_once
     emit("a")
-    wait_for(on_disk)
+    wait_for(lambda: on_disk() or len(times) > 1)
     assert flush(30)
     assert times[1] - times[0] >= 1
 
@@ -179,8 +179,8 @@ def test_a_span_that_is_never_accepted_is_set_aside_and_blocks_nothing(
 def test_an_endpoint_that_takes_nothing_costs_no_span(http, emit, reply):
     http.start().reply = lambda request: reply
     emit(*numbered(4))
-    wait_for(lambda: len(http.requests) > 12)
-    assert (on_disk(), on_disk("set_aside"), stats().delivered) == (4, 0, 0)
+    wait_for(lambda: len(http.requests) > 12 and on_disk() == 4)
+    assert (on_disk("set_aside"), stats().delivered) == (0, 0)
     assert {request.path for request in http.requests} == {"/v1/traces"}
     http.recover()
     assert flush(30)

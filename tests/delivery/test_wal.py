@@ -6,6 +6,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -213,6 +214,7 @@ def test_spans_outlive_a_wal_that_was_deleted_under_the_program(http, emit, rest
     assert "later" in http.names
 
 
+@pytest.mark.slow
 def test_several_programs_share_a_wal_and_nothing_is_sent_twice(http, start_program):
     programs = 3
     source = """

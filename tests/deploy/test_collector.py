@@ -14,7 +14,7 @@ from tests.support.server import Server
 from tests.support.waiting import free_port, wait_for
 
 # Building the Collector on a machine with cold caches counts towards the first test.
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 # Records without a pause. Each line on its input makes it flush, and say how far it has come.
 STREAM = """

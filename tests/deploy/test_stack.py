@@ -13,7 +13,7 @@ from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.waiting import free_port, wait_for
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 PROGRAM = """
 from obagent_otel import flush, observe

@@ -97,6 +97,7 @@ def test_capture_gives_its_true_counts(name, runs):
     assert run.row["session_id"] == (expected["session_id"] or "")
 
 
+@pytest.mark.slow
 def test_shuffled_over_batches_and_sent_twice_they_give_the_same_rows(store, spans):
     twice = [span for name in NAMES for span in spans[name]] * 2
     random.Random(5).shuffle(twice)

@@ -17,6 +17,8 @@ from tests.support.programs import run_python
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = needs.ROOT / "examples" / "otel"
 VECTORS = json.loads((needs.ROOT / "semconv" / "fingerprint_vectors.json").read_bytes())
 

@@ -110,6 +110,7 @@ def test_chinese_comes_back_as_typed(sent):
     assert flow[-1]["input"] == '{"city":"北京"}'
 
 
+@pytest.mark.slow
 def test_the_run_passes_its_check_and_shows_on_each_page(sent):
     checked = sent.server.obagent("check", sent.run_id)
     assert checked.returncode == 0, checked.stderr

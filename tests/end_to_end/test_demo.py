@@ -9,6 +9,8 @@ import urllib3
 
 from tests.support.server import OBAGENT
 
+pytestmark = pytest.mark.slow
+
 NO_OTLP_PORTS = ["--otlp-http-port", "off", "--otlp-grpc-port", "off"]
 
 

@@ -8,6 +8,8 @@ from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.waiting import free_port
 
+pytestmark = pytest.mark.slow
+
 RUNNER = Path(__file__).parent / "programs" / "run_examples.py"
 # These two read from a server as well, and have tests of their own.
 NEED_A_SERVER = {"demo", "improve_a_prompt"}

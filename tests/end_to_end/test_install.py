@@ -14,6 +14,8 @@ from tests.support import needs
 from tests.support.programs import run_python
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = Path(__file__).parent / "programs" / "declared_agent.py"
 PACKAGES = {"obagent_semconv", "obagent_otel", "obagent_collector", "obagent_console"}
 

@@ -56,11 +56,13 @@ def errors(server, tmp_path_factory):
     return json.loads(run_python(runner, *paths, env=server.env, cwd=folder).stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program_runs(name, errors):
     assert errors[name] == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "prompt", ["Name the team, in one word.", "用一个词说出该由哪个团队处理。"]
 )

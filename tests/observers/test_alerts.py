@@ -135,6 +135,7 @@ def test_an_alerts_content_obeys_the_switch_and_the_mask(recorded, settings, mes
     assert "secret" not in str([(s.attributes, s.events, s.status_message) for s in recorded.spans])
 
 
+@pytest.mark.slow
 def test_alerts_and_halts_reach_the_sql_views():
     with Server() as server:
         obagent_otel.configure(endpoint=server.url)

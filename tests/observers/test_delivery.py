@@ -349,6 +349,7 @@ def test_finished_runs_leave_nothing_behind():
     assert len(hub.living) <= before
 
 
+@pytest.mark.slow
 def test_a_program_with_no_observer_never_loads_them():
     program = """
 import sys

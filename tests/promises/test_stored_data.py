@@ -8,6 +8,8 @@ import pytest
 from tests.promises.record import RELEASES, replay, settled_rows
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
 
 

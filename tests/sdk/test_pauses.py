@@ -94,6 +94,7 @@ print(json.dumps({
 """
 
 
+@pytest.mark.slow
 def test_a_resume_in_a_new_process_joins_the_session_with_its_answer_as_input(tmp_path):
     command = [sys.executable, "-c", ONE_LEG, tmp_path / "checkpoints"]
     paused, resumed = (json.loads(subprocess.check_output(command)) for _ in range(2))

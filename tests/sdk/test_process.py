@@ -92,6 +92,7 @@ print(json.dumps({"spans": spans, "headers": headers}))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before us", "after us"])
 def test_a_host_s_global_provider_works_as_it_does_without_us(tmp_path, when):
     def host_process(*arguments):
@@ -176,6 +177,7 @@ class CountingSink:
         self.open -= 1
 
 
+@pytest.mark.slow
 def test_memory_and_threads_stay_flat_over_many_runs_some_cancelled():
     model = ScriptedChatModel(lambda messages: model.received.clear() or "ok")
 

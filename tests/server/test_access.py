@@ -139,6 +139,7 @@ def test_health_is_open_and_metrics_take_either_key(keyed):
     assert statuses == [401, 200, 200]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewrites", [True, False], ids=["prefix-cut", "prefix-kept"])
 def test_a_reader_signs_in_behind_a_tls_proxy_under_a_prefix(proxy, keyed, browse, rewrites):
     proxy.rewrites = rewrites
@@ -170,6 +171,7 @@ def test_the_sign_in_page_has_its_styles_and_refuses_other_keys(browse):
     assert browse(stylesheet).status == 200
 
 
+@pytest.mark.slow
 def test_in_a_real_browser_the_session_serves_the_console_and_no_other_page(keyed, page):  # noqa: F811
     keyed.send(run_bytes(run_id := new_id()))
     page.goto(f"{keyed.url}/runs/{run_id}")
@@ -207,6 +209,7 @@ def test_signing_in_never_leads_to_another_site(browse, wanted):
     assert sign_in(browse, wanted=wanted).headers["Location"] == "/tools/obagent/"
 
 
+@pytest.mark.slow
 def test_commands_work_through_the_proxy_and_name_what_is_wrong(proxy, keyed):
     def sql(**changes):
         env = {"OBAGENT_ENDPOINT": proxy.url, "OBAGENT_CERTIFICATE": str(proxy.certificate)}

@@ -56,6 +56,7 @@ def foreign_trace():
     return trace
 
 
+@pytest.mark.slow
 def test_a_backup_restores_the_same_rows_and_so_does_rebuilding(tmp_path):
     backup = tmp_path / "backup.jsonl.gz"
     with Server() as original:
@@ -83,6 +84,7 @@ def test_a_backup_restores_the_same_rows_and_so_does_rebuilding(tmp_path):
         assert all_rows(restored) == before
 
 
+@pytest.mark.slow
 def test_export_can_be_narrowed_to_a_run_a_project_or_a_time(server):
     march = int(datetime(2019, 3, 15, tzinfo=UTC).timestamp()) * 10**9
     inside, outside = new_id(), new_id()
@@ -180,6 +182,7 @@ def test_importing_an_empty_file_is_no_success(server):
     assert result.exit_code == 1 and "holds no span" in result.stderr
 
 
+@pytest.mark.slow
 def test_deleting_a_run_or_a_user_leaves_only_the_others(server):
     user = f"o'brien {new_id()}"
     runs = [new_id() for _ in range(4)]
@@ -207,6 +210,7 @@ def test_a_deletion_that_is_not_exact_is_refused(server, deletion):
     assert server.request("POST", "/api/delete", json=deletion).status in (400, 422)
 
 
+@pytest.mark.slow
 def test_a_deletion_reports_its_progress_and_outlives_its_caller(server):
     watched, abandoned = new_id(), new_id()
     for run_id in (watched, abandoned):

@@ -14,6 +14,8 @@ import pytest
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 SOAK = bool(os.environ.get("OBAGENT_TEST_SOAK"))
 SEED = int(os.environ.get("OBAGENT_TEST_SEED", 1))
 FAULT_COUNT, SPAN_COUNT = (100, 100_000) if SOAK else (4, 2400)

@@ -11,6 +11,8 @@ from tests.support import needs
 from tests.support.server import OBAGENT, Server
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def small_disk(tmp_path):

@@ -8,6 +8,8 @@ from tests.support.server import Server
 from tests.support.spans import Trace, request_of
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def clickhouse(tmp_path_factory):

@@ -23,6 +23,7 @@ from tests.support.waiting import free_port, wait_for
 ANY_PORTS = ["--port=0", "--otlp-http-port=0", "--otlp-grpc-port=0"]
 
 
+@pytest.mark.slow
 def test_whatever_was_acknowledged_survives_any_way_of_stopping():
     acknowledged = []
 
@@ -56,6 +57,7 @@ def test_whatever_was_acknowledged_survives_any_way_of_stopping():
             assert stalled.recv(12) == b"HTTP/1.1 503" and "Traceback" not in server.log
 
 
+@pytest.mark.slow
 def test_a_second_server_on_one_folder_is_told_why_not(server):
     second = server.obagent("serve", *ANY_PORTS, "--data-dir", server.data_dir)
     assert second.returncode == 2 and "Traceback" not in second.stderr
@@ -106,6 +108,7 @@ def test_bad_settings_stop_the_start_and_name_the_fix(command, flags, env, messa
     assert "hunter2" not in result.output
 
 
+@pytest.mark.slow
 def test_an_unreachable_clickhouse_is_named_without_its_password():
     address = f"127.0.0.1:{free_port()}"
     command = [*OBAGENT, "serve", *ANY_PORTS, "--clickhouse", f"http://me:hunter2@{address}"]
@@ -114,6 +117,7 @@ def test_an_unreachable_clickhouse_is_named_without_its_password():
     assert "hunter2" not in result.stderr and "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_chdb_is_not_imported_until_a_store_is_opened():
     program = (
         "import sys, obagent_otel, obagent_collector.commands, obagent_console.commands\n"

@@ -172,6 +172,7 @@ def test_grpc_takes_more_than_its_default_of_4_mib(server):
     assert stored(server, trace_id) == 1
 
 
+@pytest.mark.slow
 def test_the_size_limit_holds_after_expansion(server):
     at_limit = b" " * (64 * MIB - 2) + b"{}"
     headers = JSON | {"Content-Encoding": "gzip"}
@@ -222,6 +223,7 @@ def test_a_full_queue_says_retry_and_empties_when_senders_hang_up(server):
     assert stored(server, trace_id) == 2
 
 
+@pytest.mark.slow
 def test_many_small_senders_share_writes_while_others_read(server):
     trace_ids = [new_id() for _ in range(400)]
     writes_before = server.metric("obagent_write_seconds_count")

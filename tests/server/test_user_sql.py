@@ -207,6 +207,7 @@ READS = [
 ]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(PLACES), max_size=3), st.sampled_from(READS))
 def test_what_is_forbidden_is_found_however_it_is_nested(server, secret, places, read):
     def nest(expression):

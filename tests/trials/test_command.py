@@ -18,6 +18,8 @@ from tests.support.programs import run_python
 from tests.support.server import OBAGENT
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 APP = """
 import os, pathlib, time
 

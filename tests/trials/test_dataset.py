@@ -16,6 +16,8 @@ from tests.support.browser import browser, opened_page, serious_findings  # noqa
 from tests.support.spans import Trace
 from tests.support.stores import deliver, new_store
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="throw 1">'
 
 

@@ -73,6 +73,7 @@ def test_a_fix_is_better_than_the_recording_and_leaves_production_figures_alone(
     assert {run["user_id"] for run in runs} == {"ada"}
 
 
+@pytest.mark.slow
 def test_retrying_failures_does_not_make_an_unchanged_flaky_module_better(shop):
     luck = random.Random(1)
 
@@ -98,6 +99,7 @@ def test_retrying_failures_does_not_make_an_unchanged_flaky_module_better(shop):
     assert finding(both, "success")["a"]["mean"]["value"] > 0.25
 
 
+@pytest.mark.slow
 def test_a_filter_that_reads_the_outcome_is_a_choice_by_outcome(shop):
     shop.serve(double, range(10, 26))
     key, fixed = shop.key("double"), lambda n: 2 * n
@@ -110,6 +112,7 @@ def test_a_filter_that_reads_the_outcome_is_a_choice_by_outcome(shop):
     assert (by_output.verdict, finding(by_output, "exact")["pairs"]) == (None, 3)
 
 
+@pytest.mark.slow
 def test_instances_of_one_run_stay_one_sample(shop):
     shop.serve(lambda start: [double(start + n) for n in range(10)], [10, 20])
 
@@ -130,6 +133,7 @@ class Customer:
     name: str
 
 
+@pytest.mark.slow
 def test_slots_come_back_as_the_values_that_they_were(shop):
     given, client = [], object()
 
@@ -180,6 +184,7 @@ def test_slots_come_back_as_the_values_that_they_were(shop):
     assert given == [given[0]] * 3
 
 
+@pytest.mark.slow
 def test_a_graph_node_is_tried_on_its_state(shop):
     class State(TypedDict):
         messages: list
@@ -199,6 +204,7 @@ def test_a_graph_node_is_tried_on_its_state(shop):
     assert finding(result, "counted")["improved"] == 1
 
 
+@pytest.mark.slow
 def test_a_with_block_is_judged_by_its_own_ok_and_output(shop):
     def check(n, is_fixed=False):
         with observe.module("check", kind="code") as module:
@@ -218,6 +224,7 @@ def test_a_with_block_is_judged_by_its_own_ok_and_output(shop):
     assert finding(result, "even")["b"]["mean"]["value"] == 0.5
 
 
+@pytest.mark.slow
 def test_a_function_around_a_decorated_one_is_scored_on_what_it_returns(shop):
     shop.serve(double, range(10, 18))
 
@@ -226,6 +233,7 @@ def test_a_function_around_a_decorated_one_is_scored_on_what_it_returns(shop):
     )
 
 
+@pytest.mark.slow
 def test_a_whole_agent_is_tried_through_the_run_that_it_opens(shop):
     def agent(objective, works=True):
         with observe.run(agent=shop.agent, objective=objective) as run:
@@ -238,6 +246,7 @@ def test_a_whole_agent_is_tried_through_the_run_that_it_opens(shop):
     assert trial(f"shop.{shop.agent}", functools.partial(agent, works=False)).verdict == "worse"
 
 
+@pytest.mark.slow
 def test_coroutines_share_one_loop_and_keep_to_the_concurrency(shop):
     shop.serve(double, range(10, 19))
     loops, at_work, peaks, barrier = set(), [], [], asyncio.Barrier(3)
@@ -263,6 +272,7 @@ def test_coroutines_share_one_loop_and_keep_to_the_concurrency(shop):
     assert result.comparison["changes"][0]["part"] == "source"
 
 
+@pytest.mark.slow
 def test_a_candidate_that_raises_gets_the_worst_score(shop):
     shop.serve(double, range(10, 26))
 
@@ -279,6 +289,7 @@ def test_a_candidate_that_raises_gets_the_worst_score(shop):
     assert "0 in A, 8 in B" in warnings(result)
 
 
+@pytest.mark.slow
 def test_a_scorer_that_raises_costs_only_its_own_pairs_and_a_judge_costs_the_module_nothing(shop):
     shop.serve(double, range(10, 20))
     model = testing.ScriptedChatModel(["1"], cycle=True)
@@ -307,6 +318,7 @@ def test_a_scorer_that_raises_costs_only_its_own_pairs_and_a_judge_costs_the_mod
         trial(shop.key("double"), double, scorers={"broken": lambda output: 1 / 0}, last=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sound", "verdict"), [(0, None), (4, None), (5, "unclear")])
 def test_a_candidate_that_breaks_the_deciding_scorer_on_most_inputs_gets_no_verdict(
     shop, sound, verdict
@@ -322,6 +334,7 @@ def test_a_candidate_that_breaks_the_deciding_scorer_on_most_inputs_gets_no_verd
     assert ("is_even raised on most pairs" in str(result)) == (verdict is None)
 
 
+@pytest.mark.slow
 def test_masked_cut_and_withheld_slots_are_skipped_and_counted(shop):
     tried = []
 
@@ -351,6 +364,7 @@ def test_masked_cut_and_withheld_slots_are_skipped_and_counted(shop):
     }
 
 
+@pytest.mark.slow
 def test_faults_are_found_before_any_call(shop):
     shop.serve(double, [1])
     key, called = shop.key("double"), threading.Event()

@@ -26,6 +26,7 @@ def models(monkeypatch):
         yield running
 
 
+@pytest.mark.slow
 def test_a_new_prompt_changes_nothing_else_in_the_request(shop, models):
     rendered = []
 
@@ -75,6 +76,7 @@ class Team(BaseModel):
     name: Literal["billing", "support"]
 
 
+@pytest.mark.slow
 def test_another_providers_model_gets_the_prompt_and_the_schema(shop, models):
     @observe.llm(system_prompt="Route it.", model=models.openai_model(temperature=0.5, seed=3))
     def route(ticket) -> Team:
@@ -111,6 +113,7 @@ def recorded_elsewhere(server, key, provider, parameters):
     server.send(request_of(trace.spans))
 
 
+@pytest.mark.slow
 def test_no_address_or_key_is_taken_from_a_trace(shop, server, models, monkeypatch):
     key = shop.key("route")
     with ModelServer() as named_in_the_trace:

@@ -139,6 +139,7 @@ def test_unknown_paused_and_running_instances_are_counted_apart(server):
     assert findings(found)["latency"]["b"]["instances"] == 21
 
 
+@pytest.mark.slow
 def test_each_metric_has_its_own_direction(server):
     verdicts = {name: one["verdict"] for name, one in findings(compared(server, **FIXED)).items()}
     assert verdicts == {
@@ -151,6 +152,7 @@ def test_each_metric_has_its_own_direction(server):
     assert compared(server, **FIXED, metric="tone", lower_is_better=True)["verdict"] == "worse"
 
 
+@pytest.mark.slow
 def test_prefixes_choose_the_sides(server):
     new, old = (v["id"] for v in server.get_json("/api/versions?key=shop.broken")["versions"])
     assert compared(server, key="shop.broken")["verdict"] == "worse"
@@ -184,6 +186,7 @@ def test_the_registry_leaves_out_trials_and_flags_churn(server):
     assert server.get_json("/api/versions?key=shop.dated")["churn"]["cause"] == "time"
 
 
+@pytest.mark.slow
 def test_the_command_gates_a_release(server):
     better = server.obagent("compare", FIXED["key"])
     assert better.returncode == 0
@@ -213,6 +216,7 @@ def test_a_comparison_that_cannot_be_made_exits_2_with_its_cause(server, argumen
     assert cause in done.stderr
 
 
+@pytest.mark.slow
 def test_a_reader_goes_from_the_list_to_a_flipped_input(server, page):  # noqa: F811
     page.goto(f"{server.url}/modules")
     expect(page.locator("tr", has_text="shop.dated")).to_contain_text("churn")
@@ -236,6 +240,7 @@ def test_a_reader_goes_from_the_list_to_a_flipped_input(server, page):  # noqa: 
     expect(page.locator("main")).to_contain_text("re: 工单 0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scheme", "locale"), [("light", "en-US"), ("dark", "zh-CN")])
 def test_the_pages_are_accessible_and_keep_markup_as_text(server, browser, scheme, locale):  # noqa: F811
     key = quote(f"a/../{MARKUP}", safe="")

@@ -81,12 +81,14 @@ IDENTICAL = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", IDENTICAL)
 def test_identical_versions_get_a_verdict_at_most_one_time_in_twenty(case):
     draw, *shape = IDENTICAL[case]
     assert share_called({"better", "worse"}, draw, draw, *shape) <= 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inputs", INPUTS)
 def test_a_drop_from_90_to_70_percent_is_found_nine_times_in_ten(inputs):
     assert share_called({"worse"}, successes(0.9), successes(0.7), 100, 100, inputs) >= 0.9
