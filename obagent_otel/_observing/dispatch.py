@@ -300,13 +300,15 @@ class Dispatch:
     async def _in_thread(self, place: Place, call: Callable[[], Any]) -> Any:
         """In a halted run it outlasts a cancellation, or the next event could overtake this one."""
         answer = asyncio.get_running_loop().run_in_executor(None, copy_context().run, call)
-        try:
-            return await asyncio.shield(answer)
-        except asyncio.CancelledError as cancellation:
-            if not place.is_halted:
-                raise
-            self._cancellation = cancellation
-            return await asyncio.shield(answer)
+        # LangGraph may cancel a node more than once.
+        while not answer.done():
+            try:
+                await asyncio.shield(answer)
+            except asyncio.CancelledError as cancellation:
+                if not place.is_halted:
+                    raise
+                self._cancellation = cancellation
+        return answer.result()
 
     async def _finish(
         self, place: Place, listener: Listener, payload: Any, answer: Awaitable[Any]

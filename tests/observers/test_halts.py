@@ -391,9 +391,9 @@ def test_a_forked_child_is_guarded_and_gets_an_ordinary_exception(recorded):
     assert results.get() == ("Halted", [SAFE])
 
 
-@pytest.mark.parametrize("is_cancelled", [False, True])
+@pytest.mark.parametrize("cancels", [0, 1, 3])
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, is_cancelled, is_async):
+def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, cancels, is_async):
     files, heard = Files(), []
 
     async def main():
@@ -415,12 +415,13 @@ def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, is_canc
             async with observe.run("a", observers=observers):
                 guarded = asyncio.create_task(files.tool.ainvoke({"path": FORBIDDEN}))
                 await is_latched.wait()
-                if is_cancelled:
+                for _ in range(cancels):
                     guarded.cancel()
+                    await asyncio.sleep(0)
                 await files.tool.ainvoke({"path": SAFE})
         assert names(heard) == ["ObserverAlert", "HaltEvent"]
         await asyncio.gather(guarded, return_exceptions=True)
-        assert guarded.cancelled() == is_cancelled
+        assert guarded.cancelled() == bool(cancels)
 
     asyncio.run(main())
     assert files.read == []
