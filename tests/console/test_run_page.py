@@ -261,6 +261,10 @@ def test_media_show_and_a_remote_image_waits_to_be_asked_for(page, send):
     expect(page.get_by_role("dialog").locator("img")).to_have_js_property("naturalWidth", 96)
     page.keyboard.press("Escape")
     expect(page.locator(".enlarged")).to_have_count(0)
+    page.get_by_role("button", name="Image", exact=True).press("Enter")
+    expect(page.locator(".enlarged")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("img.picture")).to_be_focused()
     expect(page.locator("audio")).to_have_js_property("duration", 0.5)
     with page.expect_download() as download:
         page.get_by_text("file.pdf").click()

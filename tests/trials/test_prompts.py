@@ -1,6 +1,7 @@
 """Trials of a prompt or a model, through real provider clients."""
 
 import functools
+import json
 from typing import Literal
 
 import pytest
@@ -105,10 +106,11 @@ def test_another_providers_model_gets_the_prompt_and_the_schema(shop, models):
     assert "B is only its model call" in str(result)
 
 
-def recorded_elsewhere(server, key, provider, parameters):
+def recorded_elsewhere(server, key, provider, parameters, tools=None):
     trace = Trace()
     module = trace.module(key, trace.root("shop.elsewhere"), kind="llm", slots={"ticket": "Hi"})
     stated = {"gen_ai.provider.name": provider, "obagent.request.parameters": parameters}
+    stated["gen_ai.tool.definitions"] = tools and json.dumps(tools)
     trace.llm(module, model="gpt-4o", messages=[message("user", "Hi")], attributes=stated)
     server.send(request_of(trace.spans))
 
@@ -139,3 +141,19 @@ def test_a_provider_that_loads_what_it_is_named_is_not_taken_from_a_trace(shop, 
 
     with pytest.raises(TrialError, match="cannot be set up from a trace"):
         trial(shop.key("route"), prompt="New.")
+
+
+def test_recorded_functions_are_bound_again_and_a_providers_own_tools_are_not(shop, server, models):
+    schema = {"type": "object", "properties": {}}
+    tools = [
+        {"type": "function", "name": "typed", "parameters": schema},
+        {"name": "untyped", "parameters": schema},
+        {"type": "web_search", "name": "hosted"},
+    ]
+    recorded_elsewhere(server, shop.key("route"), "openai", "{}", tools)
+    models.openai("a")
+
+    trial(shop.key("route"), prompt="New.", baseline="recorded")
+
+    [request] = models.requests
+    assert [tool["function"]["name"] for tool in request["tools"]] == ["typed", "untyped"]

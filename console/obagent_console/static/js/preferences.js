@@ -16,6 +16,8 @@ function remember(name, value) {
 function loadImage(button) {
   const image = new Image();
   image.className = "picture";
+  image.role = "button";
+  image.tabIndex = 0;
   image.referrerPolicy = "no-referrer";
   image.alt = button.dataset.alt ?? "";
   image.src = button.dataset.remoteImage ?? "";
