@@ -16,7 +16,8 @@ from obagent_otel._console_client import ConsoleClient, url_option
 from obagent_otel._recording.endings import describe
 from obagent_otel._trials.choosing import Choice
 from obagent_otel._trials.conduct import conduct, tell
-from obagent_otel._trials.planning import Plan, Wish, plan_trial
+from obagent_otel._trials.plan import Plan
+from obagent_otel._trials.planning import Wish, plan_trial
 from obagent_otel._trials.public import TrialError, TrialResult
 from obagent_otel.config import configure, sdk_config
 

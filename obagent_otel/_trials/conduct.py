@@ -15,7 +15,8 @@ from obagent_otel._delivery import flush
 from obagent_otel._plural import counted
 from obagent_otel._recording.endings import describe
 from obagent_otel._trials import attempts, workers
-from obagent_otel._trials.planning import Plan, as_trial_errors, skipping
+from obagent_otel._trials.plan import Plan, skipping
+from obagent_otel._trials.planning import as_trial_errors
 from obagent_otel._trials.public import TrialError, TrialResult
 
 # A Collector on the way may hold spans back for some seconds.

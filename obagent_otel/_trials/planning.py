@@ -5,19 +5,18 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final, NamedTuple
 
 from obagent_otel._console_client import ConsoleClient, ConsoleError
 from obagent_otel._delivery import flush
 from obagent_otel._delivery.checkup import examine
-from obagent_otel._plural import counted
 from obagent_otel._recording.definitions import model_definition
 from obagent_otel._recording.endings import describe
 from obagent_otel._trials.arguments import Callee, Unfit
 from obagent_otel._trials.attempts import Attempt, ModelCall
 from obagent_otel._trials.choosing import Choice, Example, read_examples
+from obagent_otel._trials.plan import Maker, Plan, skipping
 from obagent_otel._trials.public import Function, TrialError
 from obagent_otel._trials.replay import Replay
 from obagent_otel.config import sdk_config
@@ -39,65 +38,6 @@ class Wish(NamedTuple):
     metric: str
     lower_is_better: bool
     concurrency: int
-
-
-# What makes a side's output. None is the recording.
-Maker = Callee | Replay | None
-
-
-@dataclass
-class Plan:
-    """`attempts` are those still to make. `shared` is written on each, for the server."""
-
-    trial_id: str
-    client: ConsoleClient
-    old: Maker
-    new: Maker
-    scorers: list[Callee]
-    attempts: list[Attempt]
-    already_made: int
-    skipped: Counter[str]
-    shared: dict[str, Any]
-    concurrency: int
-
-    def description(self) -> list[str]:
-        shared = self.shared
-        calls = Counter(attempt.side for attempt in self.attempts if attempt.work)
-        lines = [
-            f"Trial {self.trial_id} of {shared['module_key']}, "
-            f"on {counted(shared['instances'], 'recorded instance')}.",
-            f"  A  {_told(self.old, 'the old prompt', calls['a'])}",
-            f"  B  {_told(self.new, 'the candidate', calls['b'])}",
-            f"{counted(calls.total(), 'call')} in all, at most {self.concurrency} at a time.",
-        ]
-        if self.already_made:
-            lines.append("What was finished before is not repeated.")
-        if self.scorers:
-            names = ", ".join(scorer.name for scorer in self.scorers)
-            lines.append(f"Scored by {names}, on {counted(len(self.attempts), 'output')}.")
-        lines += skipping(self.skipped)
-        if shared["by_outcome"] and self.old is None:
-            lines.append(
-                "There will be no verdict: the instances were chosen by how they went, and the old "
-                "version is not run again. Give it as the baseline to get one."
-            )
-        if isinstance(self.old, Callee) or isinstance(self.new, Callee):
-            lines.append("The code runs for real, with its tools and all that they change or cost.")
-        else:
-            lines.append("The model is called for real, and no tool is run.")
-        return lines
-
-
-def skipping(skipped: Counter[str]) -> list[str]:
-    return [f"Skipped {counted(n, 'instance')}: {why}" for why, n in skipped.most_common()]
-
-
-def _told(maker: Maker, role: str, calls: int) -> str:
-    if maker is None:
-        return "as recorded"
-    if isinstance(maker, Callee):
-        return f"the {maker.role} {maker.name}: {counted(calls, 'call')}"
-    return f"{role}, on {', '.join(sorted(maker.model_names))}: {counted(calls, 'model call')}"
 
 
 @contextmanager
