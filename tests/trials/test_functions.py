@@ -71,6 +71,8 @@ def test_a_fix_is_better_than_the_recording_and_leaves_production_figures_alone(
     runs = server.get_json(f"/api/runs?trial={result.trial_id}")["runs"]
     assert len(runs) == 12 * 3
     assert {run["user_id"] for run in runs} == {"ada"}
+    on_latency = server.request("GET", f"/trial?id={result.trial_id}&metric=latency").data.decode()
+    assert "timed where it was recorded" in on_latency and warnings(result) == ""
 
 
 @pytest.mark.slow

@@ -71,7 +71,7 @@ def judge_trial(store: Store, trial_id: str, metric: str = "") -> Trial:
     # The page is headed by B's title, and a trial's own instances do not have the module's.
     version_b.title = "" if is_rerun else version_a.title
     warnings = _cautions(
-        plan, before, after, versions_a, is_rerun=is_rerun, has_scores=bool(scores)
+        plan, before, after, versions_a, finding, is_rerun=is_rerun, has_scores=bool(scores)
     )
     comparison = Comparison(
         module_key=plan.module_key,
@@ -151,6 +151,7 @@ def _cautions(
     before: Sequence[_Half],
     after: Sequence[_Half],
     versions_a: int,
+    deciding: Finding,
     *,
     is_rerun: bool,
     has_scores: bool,
@@ -163,6 +164,11 @@ def _cautions(
         yield _("The inputs were chosen by how they went, so this says nothing about the others.")
     if plan.model_call_only and not is_rerun:
         yield _("A went through the module's own code, and B is only its model call.")
+    if deciding.metric == "latency" and not is_rerun:
+        yield _(
+            "A was timed where it was recorded, and B in the trial. To compare like with like, "
+            "give the old version as the baseline."
+        )
     a, b = (sum(half.outcome.status == "failed" for half in side) for side in (before, after))
     if has_scores and (a or b):
         yield _("Calls that raised count as the worst score: {a} in A, {b} in B.", a=a, b=b)
