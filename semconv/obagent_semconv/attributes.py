@@ -20,6 +20,7 @@ OUTPUT: Final = "obagent.output"
 IMAGES: Final = "obagent.images"
 VIEW: Final = "obagent.view"
 OK: Final = "obagent.ok"
+OK_STATED: Final = "obagent.ok_stated"
 STATUS: Final = "obagent.status"
 GRAPH_NODE: Final = "obagent.graph_node"
 
@@ -32,6 +33,7 @@ TASK_ID: Final = "obagent.task_id"
 NOTE: Final = "obagent.note"
 REQUEST_PARAMETERS: Final = "obagent.request.parameters"
 RESPONSE_CACHED: Final = "obagent.response.cached"
+ADOPTED: Final = "obagent.adopted"
 
 # Runs
 RUN_ID: Final = "obagent.run_id"
@@ -45,6 +47,8 @@ USAGE_INPUT_TOKENS: Final = "obagent.usage.input_tokens"
 USAGE_OUTPUT_TOKENS: Final = "obagent.usage.output_tokens"
 TRIAL_ID: Final = "obagent.trial_id"
 TRIAL_ATTEMPT: Final = "obagent.trial_attempt"
+METADATA: Final = "obagent.metadata"
+TAGS: Final = "obagent.tags"
 
 # Payloads that cross once
 PAYLOAD_SCOPE: Final = "obagent.payload.scope"
@@ -93,6 +97,7 @@ FORMATS: Final[dict[str, str]] = {
     IMAGES: "json_array",
     VIEW: "json_object",
     OK: "boolean",
+    OK_STATED: "boolean",
     STATUS: "enum",
     GRAPH_NODE: "string",
     CALLER: "span_id",
@@ -103,6 +108,7 @@ FORMATS: Final[dict[str, str]] = {
     NOTE: "string",
     REQUEST_PARAMETERS: "json_object",
     RESPONSE_CACHED: "boolean",
+    ADOPTED: "boolean",
     RUN_ID: "run_id",
     RUN_ROOT: "boolean",
     PARENT_RUN_ID: "run_id",
@@ -114,6 +120,8 @@ FORMATS: Final[dict[str, str]] = {
     USAGE_OUTPUT_TOKENS: "count",
     TRIAL_ID: "string",
     TRIAL_ATTEMPT: "json_object",
+    METADATA: "json_object",
+    TAGS: "string[]",
     PAYLOAD_SCOPE: "string",
     PAYLOAD_ITEMS: "json_object",
     PAYLOAD_INPUT: "ranges",
@@ -157,6 +165,8 @@ CONTENT: Final = {
     IMAGES,
     NOTE,
     REQUEST_PARAMETERS,
+    METADATA,
+    TAGS,
     PAYLOAD_ITEMS,
     ANNOTATION_TEXT,
     ALERT_MESSAGE,

@@ -62,3 +62,10 @@ attributes:
     annotations:
       obagent:
         when_absent: 'false'
+
+  - key: obagent.adopted
+    type: boolean
+    stability: stable
+    brief: >-
+      On another library's span: the SDK has recorded this call too. The server does not count
+      it again, and keeps none of its content, which no mask has seen.

@@ -160,6 +160,14 @@ attributes:
       obagent:
         when_absent: false if the span's status is ERROR, else unknown
 
+  - key: obagent.ok_stated
+    type: boolean
+    stability: stable
+    brief: True if the author gave `obagent.ok`, and false if it only says that the module returned or raised.
+    annotations:
+      obagent:
+        when_absent: true for an `obagent.ok` of false with no error, else unknown
+
   - key: obagent.status
     type:
       members:

@@ -95,3 +95,20 @@ attributes:
     annotations:
       obagent:
         format: json_object
+
+  - key: obagent.metadata
+    type: string
+    stability: stable
+    brief: 'On a run''s root: names and their texts, to find and group runs by.'
+    annotations:
+      obagent:
+        format: json_object
+        content: true
+
+  - key: obagent.tags
+    type: string[]
+    stability: stable
+    brief: 'On a run''s root: labels to find and group runs by.'
+    annotations:
+      obagent:
+        content: true
