@@ -1,4 +1,4 @@
-from obagent_otel._cli import main
-
 if __name__ == "__main__":
+    from obagent_cli.main import main
+
     main(prog_name="obagent")

@@ -127,7 +127,7 @@ def _next_revision() -> int:
 
 def _post(annotation: dict[str, Any], config: SdkConfig) -> str:
     # Imported late: it brings in click and urllib3.
-    from obagent_otel._console_client import ConsoleClient, ConsoleError
+    from obagent_evals.client import ConsoleClient, ConsoleError
 
     client, body = ConsoleClient(), {"annotations": [annotation]}
     try:

@@ -1,6 +1,6 @@
 from click.testing import CliRunner
 
-from obagent_otel._cli import main
+from obagent_cli.main import main
 
 
 def post(server, *annotations):

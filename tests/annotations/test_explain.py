@@ -5,7 +5,8 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_core.tools import tool
 
 import obagent_otel
-from obagent_otel import _explaining, observe
+from obagent_evals import explaining
+from obagent_otel import observe
 from obagent_otel.testing import ScriptedChatModel
 from tests.annotations.helpers import listed, obagent, run_itself, said
 from tests.support.model_server import ModelServer
@@ -122,7 +123,7 @@ def test_a_client_that_might_fetch_an_address_is_not_given_one(models, monkeypat
     linked = {"type": "image_url", "image_url": {"url": f"{models.url}/cat.png"}}
     run_id = record(models.openai_model(), [HumanMessage([linked])])
     other = ScriptedChatModel(["Its ears."])
-    monkeypatch.setattr(_explaining, "build_chat_model", lambda *_, **__: other)
+    monkeypatch.setattr(explaining, "build_chat_model", lambda *_, **__: other)
     assert "No address is taken from a trace" in obagent("explain", run_id).stderr
     assert other.received == []
 

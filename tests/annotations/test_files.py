@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from obagent_otel._cli._annotation_files import read_annotations
-from obagent_otel._cli._errors import CannotRun
+from obagent_cli.annotation_files import read_annotations
+from obagent_cli.errors import CannotRun
 from tests.annotations.helpers import listed, obagent, said
 
 RUN, INST = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"

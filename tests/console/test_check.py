@@ -4,9 +4,9 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from obagent_otel._cli import main
-from obagent_otel._cli._invariants import violations
-from obagent_otel._cli._outline import outline
+from obagent_cli.invariants import violations
+from obagent_cli.main import main
+from obagent_cli.outline import outline
 from tests.console.samples import planning_run, support_run
 from tests.support.spans import Trace, message
 

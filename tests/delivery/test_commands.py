@@ -41,7 +41,7 @@ def test_the_root_has_help_a_version_completion_and_a_near_match():
 @pytest.mark.parametrize("absent", ["fastapi", "chdb"])
 def test_a_server_command_without_its_extra_names_the_extra(absent, tmp_path):
     without = (
-        f"import sys; sys.modules[{absent!r}] = None; from obagent_otel._cli import main; main()"
+        f"import sys; sys.modules[{absent!r}] = None; from obagent_cli.main import main; main()"
     )
     ports = ["--port=0", "--otlp-http-port=off", "--otlp-grpc-port=off"]
     result = subprocess.run(

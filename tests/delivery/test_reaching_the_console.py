@@ -5,8 +5,8 @@ import ssl
 import pytest
 import trustme
 
+from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_otel import AnnotationError, annotate, configure
-from obagent_otel._console_client import ConsoleClient, ConsoleError
 from tests.support.otlp_endpoint import Reply
 from tests.support.waiting import wait_for
 

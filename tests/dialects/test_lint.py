@@ -4,7 +4,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from obagent_otel._cli import lint, main
+from obagent_cli.commands import lint
+from obagent_cli.main import main
 from obagent_semconv import otlp_json
 from tests.dialects.recordings import FOLDER, NAMES
 from tests.support.spans import Trace

@@ -17,7 +17,9 @@ from tests.support.server import Server
 pytestmark = pytest.mark.slow
 
 PROGRAM = Path(__file__).parent / "programs" / "declared_agent.py"
-PACKAGES = {"obagent_semconv", "obagent_otel", "obagent_collector", "obagent_console"}
+PACKAGES = {
+    f"obagent_{name}" for name in ("semconv", "otel", "collector", "evals", "console", "cli")
+}
 
 
 def call(*command, cwd=None):
@@ -70,8 +72,8 @@ def test_the_wheel_holds_our_packages_and_their_data_and_nothing_else(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == PACKAGES
     assert {f"{package}/py.typed" for package in PACKAGES} <= set(names)
-    assert "obagent_otel/_bundled/examples/demo.py" in names
-    assert "obagent_otel/_bundled/docs/attributes.md" in names
+    assert "obagent_cli/_bundled/examples/demo.py" in names
+    assert "obagent_cli/_bundled/docs/attributes.md" in names
     assert not [name for name in names if "node_modules" in name or name.endswith(".pyc")]
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from obagent_otel._cli import main
+from obagent_cli.main import main
 from tests.support.needs import ROOT
 
 PAGE = ROOT / "docs" / "commands.md"

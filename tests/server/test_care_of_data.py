@@ -10,8 +10,9 @@ from datetime import UTC, datetime
 import pytest
 from click.testing import CliRunner
 
+from obagent_cli.commands import import_
+from obagent_cli.main import main
 from obagent_collector.store import PUBLIC_VIEWS
-from obagent_otel._cli import import_, main
 from tests.server.traffic import new_id, run_bytes, run_document, spans_in, stored
 from tests.support.server import OBAGENT, Server
 from tests.support.spans import Trace, message

@@ -10,11 +10,11 @@ import pytest
 import urllib3
 from click.testing import CliRunner
 
+from obagent_cli.main import main
 from obagent_collector.commands import collector
 from obagent_collector.metrics import REGISTRY
 from obagent_collector.refusals import Refusal
 from obagent_console.commands import console, serve
-from obagent_otel._cli import main
 from tests.server.traffic import begin_upload, new_id, run_bytes, send_grpc, stored
 from tests.support import needs
 from tests.support.server import OBAGENT, Server

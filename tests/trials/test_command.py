@@ -11,8 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 import obagent_otel
+from obagent_cli.main import main
 from obagent_otel import observe, testing
-from obagent_otel._cli import main
 from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.server import OBAGENT

@@ -9,9 +9,9 @@ from langchain_core.messages import HumanMessage
 from playwright.sync_api import expect
 
 import obagent_otel
+from obagent_cli.main import main
 from obagent_console.reads import dataset
 from obagent_otel import observe
-from obagent_otel._cli import main
 from tests.support.browser import browser, opened_page, serious_findings  # noqa: F401
 from tests.support.spans import Trace
 from tests.support.stores import deliver, new_store

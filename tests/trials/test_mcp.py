@@ -13,8 +13,8 @@ from langchain_core.messages import HumanMessage
 from mcp import Client, StdioServerParameters, stdio_client
 
 import obagent_otel
+from obagent_cli.mcp import budget
 from obagent_otel import config, observe, testing
-from obagent_otel._mcp import budget
 from tests.support.server import OBAGENT
 from tests.trials.conftest import Production, use
 
@@ -156,7 +156,7 @@ def test_sections_never_pass_the_budget_and_are_cut_only_with_a_note(sizes, max_
 
 
 def test_the_missing_extra_is_named():
-    program = "import sys; sys.modules['mcp'] = None; from obagent_otel._cli import main; main()"
+    program = "import sys; sys.modules['mcp'] = None; from obagent_cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", program, "mcp"], capture_output=True, text=True)
 
     assert done.returncode == 2

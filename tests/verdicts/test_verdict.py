@@ -6,10 +6,10 @@ from dataclasses import astuple, replace
 import numpy as np
 import pytest
 
-from obagent_console.verdicts import estimates
-from obagent_console.verdicts.estimates import Estimate
-from obagent_console.verdicts.samples import Observation
-from obagent_console.verdicts.verdict import judge
+from obagent_evals.statistics import estimates
+from obagent_evals.statistics.estimates import Estimate
+from obagent_evals.statistics.samples import Observation
+from obagent_evals.statistics.verdict import judge
 
 TRIALS = int(os.environ.get("OBAGENT_TEST_SIMULATIONS", 400))
 

@@ -11,7 +11,7 @@ from obagent_console.dependencies import TheStore
 from obagent_console.reads.trials import read_attempts
 from obagent_console.verdicts import report
 from obagent_console.verdicts.trials import Trial, judge_trial
-from obagent_console.verdicts.verdict import Name
+from obagent_evals.statistics.verdict import Name
 
 router = APIRouter(prefix="/api/trial", tags=["Trials"])
 

@@ -11,16 +11,17 @@ from obagent_collector.store import Store
 from obagent_console.reads import instances
 from obagent_console.reads.instances import Outcome
 from obagent_console.reads.modules import Version
-from obagent_console.verdicts import estimates, metrics
+from obagent_console.verdicts import metrics
 from obagent_console.verdicts.cautions import Caution, cautions
 from obagent_console.verdicts.changes import Change
-from obagent_console.verdicts.estimates import Estimate
 from obagent_console.verdicts.history import History
 from obagent_console.verdicts.metrics import Metric
 from obagent_console.verdicts.neighbours import Neighbours, sample
-from obagent_console.verdicts.samples import Observation, Pair
-from obagent_console.verdicts.verdict import Name, judge
 from obagent_console.web.language import _
+from obagent_evals.statistics import estimates
+from obagent_evals.statistics.estimates import Estimate
+from obagent_evals.statistics.samples import Observation, Pair
+from obagent_evals.statistics.verdict import Name, judge
 
 MAX_FLIPS: Final = 50
 

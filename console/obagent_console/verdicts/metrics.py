@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Final, NamedTuple
 
 from obagent_console.reads.instances import Outcome
-from obagent_console.verdicts.samples import Observation
+from obagent_evals.statistics.samples import Observation
 
 SUCCESS: Final = "success"
 LATENCY: Final = "latency"

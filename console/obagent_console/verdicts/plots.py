@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from obagent_console.verdicts.estimates import Estimate
+from obagent_evals.statistics.estimates import Estimate
 
 _MARGIN: Final = 4
 

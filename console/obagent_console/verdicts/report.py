@@ -5,8 +5,8 @@ from typing import Final
 
 from obagent_console.verdicts import wording
 from obagent_console.verdicts.comparison import Comparison, Finding, Side
-from obagent_console.verdicts.estimates import Estimate
 from obagent_console.web.formats import clipped
+from obagent_evals.statistics.estimates import Estimate
 
 _MAX_DIFF_LINES: Final = 40
 _MAX_FLIPS: Final = 10

@@ -7,10 +7,10 @@ from obagent_console.run.messages import gist, objects, text_at
 from obagent_console.verdicts.changes import Change
 from obagent_console.verdicts.churn import Churn
 from obagent_console.verdicts.comparison import Finding
-from obagent_console.verdicts.estimates import Estimate
 from obagent_console.verdicts.metrics import SUCCESS
 from obagent_console.web import formats
 from obagent_console.web.language import N_, _, _n
+from obagent_evals.statistics.estimates import Estimate
 
 _NAMES: Final = {
     "success": N_("Success"),

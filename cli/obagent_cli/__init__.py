@@ -1,0 +1,1 @@
+"""The `obagent` command and the MCP server."""

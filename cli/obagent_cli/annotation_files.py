@@ -1,0 +1,235 @@
+"""Reads annotations from CSV or JSON Lines, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import Any, BinaryIO, Final, NamedTuple
+
+from obagent_cli.errors import CannotRun
+from obagent_evals.terminal import harmless
+from obagent_otel._plural import counted
+from obagent_semconv import json_text
+from obagent_semconv.annotating import MAX_BATCH, Statement
+
+# Other columns may be wide: the sheet that was rated often holds the inputs and outputs.
+_MAX_FILE_BYTES: Final = 64 * 2**20
+_FAULTS_NAMED: Final = 20
+_TITLE_ROWS: Final = 50
+_ID_DIGITS: Final = {"run_id": 32, "inst_id": 16, "node_id": 16}
+# By a heading's letters alone, so that `Run ID` and `runId` are `run_id`.
+_COLUMNS: Final = {
+    **{name.replace("_", ""): name for name in (*_ID_DIGITS, *Statement._fields)},
+    "instanceid": "inst_id",
+    "comment": "text",
+}
+_ON_ENCODINGS: Final = (
+    'Save it as "CSV UTF-8", or name its encoding: --encoding utf-16, cp1252 or gb18030, say.'
+)
+_TRUTHS: Final = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_NUMBER: Final = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
+_READS_TWO_WAYS: Final = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+
+# A row's place in the file, and its cells by column, or what is wrong with it.
+_Row = tuple[str, dict[str, Any] | str]
+
+
+class _Header(NamedTuple):
+    headings: list[str]
+    number: int
+    delimiter: str
+    lines_below: Iterator[str]
+
+
+def read_annotations(
+    file: BinaryIO, encoding: str, decimal: str | None, defaults: dict[str, str]
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The annotations, and notes on what was passed over. Raises `CannotRun` for any bad row."""
+    text = _text(file, encoding)
+    ignored: dict[str, None] = {}
+    rows, usual_mark = _rows(text, ignored)
+    annotations, faults, unrated = [], [], 0
+    for place, cells in rows:
+        try:
+            if isinstance(cells, str):
+                raise ValueError(cells)
+            score = read_score(cells.get("score"), decimal, usual_mark)
+            if score is None and not _cell(cells, "text"):
+                unrated += 1
+            else:
+                annotations.append(_annotation(cells, score, defaults) | {"place": place})
+        except ValueError as fault:
+            faults.append(harmless(f"{place}: {fault}."))
+        if len(annotations) + len(faults) > MAX_BATCH:
+            raise CannotRun(f"Nothing was stored. Split the file: it has over {MAX_BATCH:,} rows.")
+    if faults:
+        rest = len(faults) - _FAULTS_NAMED
+        more = [f"And {rest:,} more."] if rest > 0 else []
+        raise CannotRun("\n".join(["Nothing was stored.", *faults[:_FAULTS_NAMED], *more]))
+    notes = [f"Ignored columns: {', '.join(ignored)[:300]}."] if ignored else []
+    if not annotations:
+        nothing = "Nothing was stored: no row has a score or a text."
+        raise CannotRun(harmless(" ".join([nothing, *notes])))
+    if unrated:
+        notes.append(f"Passed over {counted(unrated, 'row')} with neither a score nor a text.")
+    return annotations, notes
+
+
+def read_score(value: Any, decimal: str | None, usual_mark: str | None = ".") -> float | None:
+    """Raises ValueError. In a number like 1.250, only `usual_mark` needs no `decimal`."""
+    if isinstance(value, int | float):
+        value = str(value)
+        decimal = "."
+    if value is None or not (typed := unicodedata.normalize("NFKC", str(value)).strip().lower()):
+        return None
+    if typed in _TRUTHS:
+        return _TRUTHS[typed]
+    number = _NUMBER.fullmatch(typed.replace("\N{MINUS SIGN}", "-"))
+    if number is None:
+        raise ValueError(f"the score {typed[:40]!r} is not a number, true or false")
+    digits, percent = number.groups()
+    if decimal and {".": ",", ",": "."}[decimal] in digits:
+        raise ValueError(f"the score {typed[:40]!r} does not fit --decimal {decimal}")
+    if not decimal and (unclear := _READS_TWO_WAYS.fullmatch(digits)) and unclear[1] != usual_mark:
+        raise ValueError(
+            f"the score {typed!r} may be a fraction or thousands. Write thousands with no mark, "
+            f"and for fractions pass --decimal {unclear[1]}"
+        )
+    return float(Decimal(digits.replace(",", ".")).scaleb(-2 if percent else 0))
+
+
+def _text(file: BinaryIO, encoding: str) -> str:
+    data = file.read(_MAX_FILE_BYTES + 1)
+    if len(data) > _MAX_FILE_BYTES:
+        raise CannotRun(f"The file is larger than {_MAX_FILE_BYTES >> 20} MiB. Split it.")
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise CannotRun(f"{encoding!r} is not an encoding.") from None
+    except UnicodeError:
+        raise CannotRun(f"The file is not {encoding} text. {_ON_ENCODINGS}") from None
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise CannotRun(f"Line {line} has a NUL character, which no text has. {_ON_ENCODINGS}")
+    return text.removeprefix("\ufeff")
+
+
+def _rows(text: str, ignored: dict[str, None]) -> tuple[Iterator[_Row], str | None]:
+    """Also the decimal mark that such a file is sure to have, if there is one."""
+    if not text.lstrip().startswith("{") and (header := _header(text)):
+        return _csv_rows(header, ignored), "." if header.delimiter == "," else None
+    if text.lstrip().startswith("["):
+        raise CannotRun("The file is a JSON array. JSON Lines has one object a line: jq -c '.[]'")
+    if text.lstrip().startswith("{") or "\n{" in text:
+        return _json_rows(text, ignored), "."
+    raise CannotRun(
+        "The file has no header row. It needs the column run_id, and score or text; it may have "
+        "inst_id, node_id, name, source and author."
+    )
+
+
+def _annotation(
+    cells: dict[str, Any], score: float | None, defaults: dict[str, str]
+) -> dict[str, Any]:
+    ids = {column: _id(column, cells.get(column)) for column in _ID_DIGITS}
+    name, text, source, author = (
+        _cell(cells, column) or defaults[column] for column in ("name", "text", "source", "author")
+    )
+    statement = Statement(name, score, text, source.lower(), author)
+    if fault := statement.fault():
+        raise ValueError(f"{fault}. Add a name column, or pass --name" if not name else fault)
+    return {key: value for key, value in (ids | statement._asdict()).items() if value != ""}
+
+
+def _cell(cells: dict[str, Any], column: str) -> str:
+    value = cells.get(column)
+    if isinstance(value, str):
+        return re.sub(r"\r\n?", "\n", value).strip()
+    return "" if value is None else json_text.dumps(value)
+
+
+def _id(column: str, value: Any) -> str:
+    # `="…"` and a leading apostrophe are how a spreadsheet is told to keep digits as text.
+    typed = "" if value is None else str(value).strip().lstrip("='").strip('"').lower()
+    digits = _ID_DIGITS[column]
+    if re.fullmatch(f"[0-9a-f]{{{digits}}}", typed) or not (typed or column == "run_id"):
+        return typed
+    if not typed:
+        raise ValueError("the run_id is empty")
+    if re.fullmatch(r"\d[\d.,]*(e[-+]\d+)?|inf|#num!", typed):
+        raise ValueError(
+            f"the {column} {str(value)[:40]} is a number, and must be {digits} hex digits. A "
+            "spreadsheet changes an id that looks like a number: import the column as text, from "
+            "the original file"
+        )
+    raise ValueError(f"the {column} is {typed[:40]!r}, and must be {digits} hex digits")
+
+
+def _column(heading: str) -> str | None:
+    return _COLUMNS.get(re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).lower()))
+
+
+def _columns(headings: list[str], ignored: dict[str, None]) -> list[str | None]:
+    """Raises ValueError."""
+    columns = [_column(heading) for heading in headings]
+    for heading, column in zip(headings, columns, strict=True):
+        if column is None and heading.strip():
+            ignored[heading.strip()] = None
+        elif column and columns.count(column) > 1:
+            raise ValueError(f"more than one column stands for {column}")
+    return columns
+
+
+def _json_rows(text: str, ignored: dict[str, None]) -> Iterator[_Row]:
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if not line.strip():
+            continue
+        try:
+            fields = json_text.loads(line)
+            if not isinstance(fields, dict):
+                raise ValueError("it is not a JSON object")
+            columns = _columns(list(fields), ignored)
+        except json.JSONDecodeError as error:
+            yield f"line {number}", f"it is not JSON ({error.msg}, at column {error.colno})"
+        except ValueError as error:
+            yield f"line {number}", str(error)
+        else:
+            yield (
+                f"line {number}",
+                {c: v for c, v in zip(columns, fields.values(), strict=True) if c},
+            )
+
+
+def _header(text: str) -> _Header | None:
+    """The first row that names columns, under whichever delimiter makes one of it."""
+    csv.field_size_limit(_MAX_FILE_BYTES)
+    for delimiter in ",;\t|":
+        lines = io.StringIO(text, newline="")
+        records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for number, record in enumerate(islice(records, _TITLE_ROWS), 1):
+            known = set(map(_column, record)) - {None}
+            if "run_id" in known and len(known) > 1:
+                return _Header(record, number, delimiter, lines)
+    return None
+
+
+def _csv_rows(header: _Header, ignored: dict[str, None]) -> Iterator[_Row]:
+    """Rows are numbered as a spreadsheet shows them."""
+    headings, number, delimiter, lines = header
+    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        columns = _columns(headings, ignored)
+        for number, record in enumerate(records, header.number + 1):
+            if "".join(record[len(headings) :]).strip():
+                why = f"it has more cells than the header. Quote a cell that holds {delimiter!r}"
+                yield f"row {number}", why
+            elif "".join(record).strip() and record != headings:
+                yield f"row {number}", {c: v for c, v in zip(columns, record, strict=False) if c}
+    except csv.Error as error:
+        yield f"row {number + 1}", f"a quotation mark is open or out of place ({error})"
+    except ValueError as error:
+        yield f"row {number}", str(error)

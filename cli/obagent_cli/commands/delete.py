@@ -1,0 +1,56 @@
+"""`obagent delete`."""
+
+import json
+
+import click
+
+from obagent_cli import arguments
+from obagent_cli.arguments import url_option
+from obagent_cli.consent import confirm_deletion
+from obagent_cli.errors import CannotRun
+from obagent_cli.progress import follow
+from obagent_evals.client import ConsoleClient
+from obagent_otel._plural import counted
+
+
+@click.command("delete", short_help="Delete a run, all runs of one user, or old traces.")
+@click.option("--run", "run_id", type=arguments.run_id, metavar="RUN_ID", help="This run.")
+@click.option("--user", "user_id", metavar="USER_ID", help="Every run with this user.id.")
+@click.option("--before", type=arguments.moment, metavar="TIME", help="Every trace before this.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--json", "as_json", is_flag=True, help="Print the count as JSON.")
+@url_option
+def command(
+    run_id: str | None,
+    user_id: str | None,
+    before: str | None,
+    yes: bool,
+    as_json: bool,
+    url: str | None,
+) -> None:
+    """Delete for good, from every table. Runs nested in a run go with it.
+
+    \b
+    Examples:
+      obagent delete --run 4bf92f3577b34da6a3ce929d0e0e4736
+      obagent delete --user customer-17 --yes
+    """
+    if [run_id, user_id, before].count(None) != 2 or user_id == "":
+        raise click.UsageError("Say what to delete with exactly one of --run, --user and --before.")
+    client = ConsoleClient(url)
+    if run_id:
+        subject = f"run {run_id}"
+    else:
+        subject = f"every trace before {before}" if before else f"every run of user {user_id!r}"
+    if not yes:
+        confirm_deletion(f"Delete {subject} from {client.url} for good?")
+    deletion = json.dumps({"run_id": run_id, "user_id": user_id, "before": before}).encode()
+    request = client.request("POST", "/api/delete", {"progress": "true"}, deletion)
+    report = follow("Deleting", request, "The server may go on deleting; repeat this to be sure.")
+    unit = "traces" if before else "runs"
+    deleted = report[unit]
+    if run_id and not deleted:
+        raise CannotRun(f"There is no run {run_id}, so nothing was deleted.")
+    click.echo(
+        json.dumps({unit: deleted}) if as_json else f"Deleted {counted(deleted, unit[:-1])}."
+    )

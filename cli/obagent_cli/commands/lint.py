@@ -1,0 +1,99 @@
+"""`obagent lint`."""
+
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+import click
+
+from obagent_cli.errors import CannotRun
+from obagent_cli.files import UNREADABLE, expanded
+from obagent_cli.terminal import echo_json
+from obagent_evals.terminal import harmless
+from obagent_otel._plural import counted
+
+if TYPE_CHECKING:
+    from obagent_cli.linting import Finding
+    from obagent_semconv.otlp_json import Decoded
+
+_MAX_BYTES: Final = 256 << 20
+_JSON_OBJECT: Final = re.compile(rb'\s*\{\s*["}]')
+
+
+@click.command("lint", short_help="Check the obagent.* attributes in a file of spans.")
+@click.argument(
+    "file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+)
+@click.option("--json", "as_json", is_flag=True, help="Print every problem, as JSON.")
+def command(file: Path, as_json: bool) -> None:
+    """Say what is wrong with the obagent.* attributes in FILE. It needs no server.
+
+    FILE holds whole traces as OTLP: protobuf, JSON or JSON lines. - is standard input, and a name
+    that ends in .gz is expanded. Exits 1 if there are problems or no spans.
+
+    \b
+    Example:
+      obagent lint traces.jsonl
+    """
+    from obagent_cli.linting import lint
+
+    report = lint(_decode(file, _content(file)))
+    if as_json:
+        problems = [finding._asdict() for finding in report.problems]
+        document = report._asdict() | {"problems": problems}
+        echo_json(document)
+    else:
+        _print_problems(report.problems)
+        found = counted(len(report.problems), "problem") if report.problems else "No problems"
+        spans, modules = counted(report.spans, "span"), counted(report.modules, "module")
+        click.echo(f"{found} in {spans}, with {modules} declared.")
+    if report.problems:
+        sys.exit(1)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with click.open_file(str(path), "rb") as file:
+            content = expanded(path, file).read(_MAX_BYTES + 1)
+    except UNREADABLE as error:
+        raise CannotRun(f"Cannot read {path}: {error}.") from None
+    if len(content) > _MAX_BYTES:
+        raise CannotRun(f"{path} is over {_MAX_BYTES >> 20} MiB. Lint a few traces of it.")
+    return content
+
+
+def _decode(path: Path, content: bytes) -> "Decoded":
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    from obagent_semconv.otlp_json import Decoded, LinesReader, NotOtlp
+
+    # A request in protobuf begins with the byte of a line feed, and so may JSON.
+    if content.startswith(b"\n"):
+        try:
+            return Decoded(ExportTraceServiceRequest.FromString(content), [])
+        except DecodeError:
+            if not _JSON_OBJECT.match(content):
+                raise CannotRun(
+                    f"{path} is neither JSON nor a whole OTLP trace request in protobuf. "
+                    "It may be cut short."
+                ) from None
+    try:
+        return LinesReader(content, first_line=1).read()
+    except NotOtlp as error:
+        raise CannotRun(f"{path}: {harmless(str(error))}") from None
+
+
+def _print_problems(problems: "list[Finding]") -> None:
+    """A producer makes the same mistake on every run, so each is printed once."""
+    alike = defaultdict(list)
+    for problem in problems:
+        alike[problem.attribute, problem.message].append(problem)
+    for first, *others in alike.values():
+        click.echo(harmless(f"{first.attribute[:200]} {first.message}".lstrip()))
+        place = f'in "{first.span_name[:100]}" (span {first.span_id} of trace {first.trace_id})'
+        more = f", and {len(others):,} more" if others else ""
+        if first.span_id or first.span_name:
+            click.echo(f"  {harmless(place)}{more}")

@@ -1,0 +1,1 @@
+"""Tells whether a change is better: verdict statistics, trials, and the console's HTTP client."""

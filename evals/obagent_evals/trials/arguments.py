@@ -1,0 +1,135 @@
+"""Calls the user's functions with recorded slots, by the names of their parameters."""
+
+import functools
+import inspect
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from obagent_evals.trials.choosing import Example, revived
+from obagent_evals.trials.public import Function, TrialError
+from obagent_otel._recording.sources import source_of
+from obagent_otel._recording.values import loaded_class
+from obagent_otel.observe._slots import Parameters
+
+# All that was recorded of an object with no fields, such as a connection.
+_ONLY_NAMED = re.compile(r"<.+ at 0x[0-9a-fA-F]+>")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Unfit(TrialError):
+    """One instance does not have what a function asks for."""
+
+
+class Callee:
+    """A candidate, a baseline, a scorer or a filter.
+
+    A parameter gets the slot of its name, as the type that it is annotated with. The names `slots`
+    and `recorded` get all the slots and the dataset's line, unless a slot has that name.
+    """
+
+    def __init__(self, function: Function, role: str, name: str = "") -> None:
+        if not callable(function):
+            raise TrialError(
+                f"The {role} is a {type(function).__name__}, and must be a function. For a graph "
+                "or a chain, write one that takes the slots and calls its invoke."
+            )
+        inner, fixed = function, set[str]()
+        while isinstance(inner, functools.partial):
+            fixed.update(inner.keywords)
+            inner = inner.func
+        self.function, self.role = function, role
+        self.name = name or getattr(inner, "__name__", type(inner).__name__).strip("<>")
+        self.source = source_of(function)
+        self._signature = inspect.signature(function)
+        self._own = Parameters(function, {})
+        self._parameters = [p for p in self._signature.parameters.values() if p.name not in fixed]
+
+    def reads_outcome(self, example: Example) -> bool:
+        return "recorded" not in example["slots"] and "recorded" in self._signature.parameters
+
+    def arguments(self, example: Example, *first: Any) -> inspect.BoundArguments:
+        """Fresh for each call, which may change them. `first` fills the leading parameters."""
+        slots = revived(example["slots"])
+        given: dict[str, Any] = {}
+        for position, parameter in enumerate(self._parameters):
+            slot = self._own.slots.get(parameter.name)
+            key = slot.key if slot and slot.key else parameter.name
+            is_image = bool(slot and slot.image)
+            if position < len(first):
+                value = first[position]
+            elif key in slots and not _is_only_named(slots[key]):
+                value = slots[key]
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                value = {k: v for k, v in slots.items() if k not in self._signature.parameters}
+            elif key == "slots":
+                value = slots
+            elif key == "recorded":
+                value = revived(example)
+            elif parameter.kind in _VARIADIC or parameter.default is not parameter.empty:
+                continue
+            elif position == 0 and key == "state" and key not in slots:
+                # A graph's node. Its slots are the fields of the state.
+                value = slots
+            else:
+                raise Unfit(self._lacks(key, slots))
+            annotation = None if parameter.kind in _VARIADIC else parameter.annotation
+            given[parameter.name] = _typed(value, self._own.resolved(annotation), is_image)
+        return inspect.BoundArguments(self._signature, given)
+
+    def _lacks(self, key: str, slots: Mapping[str, Any]) -> str:
+        fix = f"or supply it with functools.partial({self.name}, {key}=...)"
+        if key in slots:
+            return (
+                f"The {self.role} {self.name} needs `{key}`, an object of which only the name was "
+                f"recorded. Give it a default, {fix}."
+            )
+        return (
+            f"The {self.role} {self.name} needs `{key}`, and the recorded slots are "
+            f"{', '.join(slots) or 'none'}. Name the parameter as one of them or `slots`, {fix}."
+        )
+
+
+def _is_only_named(value: Any) -> bool:
+    return isinstance(value, str) and _ONLY_NAMED.fullmatch(value) is not None
+
+
+def _typed(value: Any, annotation: Any, is_image: bool) -> Any:
+    """The value as the annotated type, if that is more than JSON can say and the value fits it."""
+    try:
+        adapter = None if annotation in (None, Any) else _adapter(annotation)
+    except Exception:
+        adapter = None
+    if adapter is None:
+        return value
+    with suppress(Exception):
+        built = adapter.validate_python(value)
+        # Validation would turn 1 into 1.0 and drop a dict's other keys, and so change the input.
+        return value if _is_plain(built) else built
+    # One message, or one image, is recorded as a list of one.
+    if isinstance(value, list) and len(value) == 1 and (is_image or _is_message(value[0])):
+        with suppress(Exception):
+            adapter.validate_python(value[0])
+            return value[0]
+    return value
+
+
+@lru_cache(maxsize=256)
+def _adapter(annotation: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(annotation)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, loaded_class("langchain_core.messages.base", "BaseMessage"))
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (dict, list):
+        keys_are_text = type(value) is list or all(type(key) is str for key in value)
+        items = value.values() if type(value) is dict else value
+        return keys_are_text and all(map(_is_plain, items))
+    return value is None or type(value) in (str, int, float, bool) or _is_message(value)

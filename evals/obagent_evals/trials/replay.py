@@ -1,0 +1,138 @@
+"""Makes an `llm` module's recorded model call again, with another system prompt or model.
+
+The messages after the system prompt are sent as they were recorded, and are not rendered anew.
+"""
+
+from collections.abc import Callable
+from itertools import takewhile
+from typing import Any, Final
+
+from obagent_evals import recorded_calls
+from obagent_evals.trials.arguments import Unfit
+from obagent_evals.trials.choosing import Example
+from obagent_evals.trials.public import TrialError
+from obagent_otel._recording.definitions import model_definition
+from obagent_otel._recording.endings import describe
+from obagent_otel._recording.messages import text_of_message
+from obagent_otel.observe._runtime import build_chat_model, default_model, retrying
+from obagent_semconv import json_text
+
+# Every provider knows the first two. The others go only to the model that they were recorded with.
+_PORTABLE: Final = ("temperature", "max_tokens")
+_SAMPLING: Final = (
+    *_PORTABLE,
+    *("top_p", "top_k", "seed", "stop", "frequency_penalty", "presence_penalty"),
+    *("reasoning_effort", "reasoning", "thinking"),
+)
+
+
+class Replay:
+    """With neither a prompt nor a model it is the old version. `known` may stand for its model."""
+
+    def __init__(self, prompt: str | None = None, model: Any = None, known: Any = None) -> None:
+        self._prompt, self._model, self._known = prompt, model, known
+        self._chats: dict[str, Any] = {}
+        self.model_names: set[str] = set()
+
+    def prepared(self, example: Example) -> Callable[[], Any]:
+        """The call, which gives the reply's content, its structured answer or its tool calls."""
+        call = example["call"]
+        chat = self._chat(call)
+        messages = self._messages(call)
+        if recorded_calls.might_fetch(chat, call):
+            raise Unfit("A message holds a file's address, which this model's client might fetch.")
+        try:
+            bound, is_structured = _with_schemas(chat, example)
+        except Exception as error:
+            raise Unfit(f"The model does not take the call's schemas. {describe(error)}") from None
+
+        def ask() -> Any:
+            reply = retrying(lambda: bound.invoke(messages))
+            if is_structured:
+                return reply
+            calls = [{"name": one["name"], "args": one["args"]} for one in reply.tool_calls]
+            return calls or reply.content
+
+        return ask
+
+    def structure(self, example: Example, other: "Replay") -> dict[str, Any]:
+        """The recorded one. What either side changes is stated on both, for the diff."""
+        structure = dict(example["structure"] if isinstance(example["structure"], dict) else {})
+        call = example["call"]
+        if self._prompt is not None:
+            structure["system_prompt"] = self._prompt
+        elif other._prompt is not None:
+            structure["system_prompt"] = "\n\n".join(map(text_of_message, _system(call)))
+        if self._model is not None:
+            structure["model"] = model_definition(self._model)[0]
+        elif other._model is not None:
+            structure.setdefault("model", call["model"])
+        return structure
+
+    def _messages(self, call: Example) -> list[Any]:
+        recorded, system = call["messages"], []
+        try:
+            if self._prompt is not None:
+                recorded = recorded[len(_system(call)) :]
+                system = [("system", self._prompt)] if self._prompt else []
+            return [*system, *recorded_calls.langchain_messages(recorded)]
+        except Exception as error:
+            raise Unfit(f"A recorded message cannot be rebuilt. {describe(error)}") from None
+
+    def _chat(self, call: Example) -> Any:
+        """Made before any call is, so that a missing key or package costs nothing."""
+        model = self._recorded_model(call) if self._model is None else self._model
+        recorded = call["parameters"] if isinstance(call["parameters"], dict) else {}
+        recorded = {"max_tokens": recorded.get("max_completion_tokens")} | recorded
+        is_same = _is_named(model, call["model"])
+        names: tuple[str, ...] = _SAMPLING if is_same else _PORTABLE
+        if model is self._model and not isinstance(model, str):
+            names = ()
+        parameters = {name: recorded[name] for name in names if recorded.get(name) is not None}
+        name = model_definition(model)[0]
+        identity = json_text.dumps([name, parameters])
+        if identity not in self._chats:
+            try:
+                self._chats[identity] = build_chat_model(model, **parameters)
+            except Exception as error:
+                raise TrialError(
+                    f"Cannot set up {name} from this process's environment. {describe(error)}"
+                ) from None
+            self.model_names.add(name)
+        return self._chats[identity]
+
+    def _recorded_model(self, call: Example) -> Any:
+        for model in (self._known, default_model()):
+            if model and _is_named(model, call["model"]):
+                return model
+        if name := recorded_calls.model_name(call["provider"], call["model"]):
+            return name
+        raise TrialError(
+            f"The recorded model is {call['model'][:60]!r} of {call['provider'][:60]!r}, which "
+            "cannot be set up from a trace. Give it as OBAGENT_MODEL=PROVIDER:NAME or with "
+            "configure(model=...)."
+        )
+
+
+def _is_named(model: Any, recorded: str) -> bool:
+    name = model_definition(model)[0]
+    return recorded in (name, name.partition(":")[2] or name)
+
+
+def _system(call: Example) -> list[Example]:
+    return list(takewhile(lambda message: message.get("role") == "system", call["messages"]))
+
+
+def _with_schemas(chat: Any, example: Example) -> tuple[Any, bool]:
+    """The model bound as it was, and whether it then gives a structured answer."""
+    call, structure = example["call"], example["structure"]
+    parameters = call["parameters"] if isinstance(call["parameters"], dict) else {}
+    answer_format = parameters.get("response_format")
+    declared = structure.get("output_schema") if isinstance(structure, dict) else None
+    for schema in (declared, answer_format):
+        if isinstance(schema, dict) and "properties" in schema:
+            return chat.with_structured_output({"title": "Answer"} | schema), True
+    if tools := recorded_calls.function_tools(call):
+        chat = chat.bind_tools(tools, tool_choice=parameters.get("tool_choice"))
+    is_bare = not isinstance(answer_format, dict)
+    return (chat if is_bare else chat.bind(response_format=answer_format)), False
