@@ -70,6 +70,7 @@ class Recorder(BaseMiddleware):
                 run = await stack.enter_async_context(scope)
             handle = await stack.enter_async_context(_scopes.module(name, observers=observers))
             self._module = module = handle._frame
+            module.ok_on_success = True
             with guard:
                 block = InputBlock("Message", value=asked, key="message")
                 handle.declare(
@@ -81,7 +82,7 @@ class Recorder(BaseMiddleware):
             stack.callback(self._close, outer)
             response = await call_next(event, ag2_context)
             output = getattr(response, "content", None)
-            handle.set_output(output, ok=None if self._is_halted else True)
+            handle.set_output(output)
             if self._is_halted:
                 module.end(endings.Ending(endings.HALTED))
             if run is not None:

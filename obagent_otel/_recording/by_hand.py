@@ -151,6 +151,5 @@ def _tool_call(call: Any) -> dict[str, Any]:
 
 
 def _end(frame: Frame, ok: bool | None) -> None:
-    if ok is not None:
-        frame.ok = bool(ok)
+    frame.state_ok(ok)
     frame.end()

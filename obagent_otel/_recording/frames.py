@@ -41,6 +41,8 @@ class Frame:
     branch_key = ""
     remote_parent_id = ""
     ok: bool | None = None
+    # Whether `ok` is the author's word, and does not just follow from returning or raising.
+    ok_stated = False
     # Whether ending in success means that it worked. A `with` block and a note have to say so.
     ok_on_success = True
     ending: Ending | None = None
@@ -118,11 +120,17 @@ class Frame:
         if self.own_run is not None:
             self.own_run.end(ending)
 
+    def state_ok(self, ok: object) -> None:
+        """Takes an `ok=` argument. None says nothing."""
+        if ok is not None:
+            self.ok, self.ok_stated = bool(ok), True
+
     def conclude(self, ending: Ending) -> None:
         """Records how it ended."""
         if ending.status == endings.SUCCESS and self.ok is None and self.ok_on_success:
             self.ok = True
         if ending.status == endings.FAILED:
+            self.ok_stated &= self.ok is False
             self.ok = False
             if ending.error is not None:
                 self._record_error(ending.error)

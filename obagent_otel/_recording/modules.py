@@ -81,7 +81,9 @@ class ModuleFrame(Frame):
         if self.run.recording or self.run.captures:
             with guard:
                 structures.describe(self, declaration)
-                self.version = structures.version_of(self)
+                earlier, self.version = self.version, structures.version_of(self)
+                if earlier is not None and earlier.fingerprint != self.version.fingerprint:
+                    structures.note_extended(earlier)
                 self.touch()
 
     def set_slots(self, slots: Any) -> None:
@@ -167,6 +169,11 @@ class ModuleFrame(Frame):
         if self.pauses and (has_returned or isinstance(ending.error, GeneratorExit)):
             ending = Ending(endings.PAUSED, output=next(reversed(self.pauses.values())))
             self.ending = Ending(endings.PAUSED)
+        if self.version is not None and self.version.fingerprint:
+            if ending.status == endings.SUCCESS:
+                structures.note_completed(self.version)
+            elif self.caller and not structures.is_complete(self.version, self.structure):
+                self.version = None
         super().conclude(ending)
         if not self.has_output:
             if ending.output is not None:
@@ -221,6 +228,8 @@ class ModuleFrame(Frame):
         span = super().to_span(finished=finished)
         if (host := self._host) is not None and host.parent is not None:
             span.parent_id = host.parent.span_id
+        if self.ok is not None:
+            span.attributes[oa.OK_STATED] = self.ok_stated
         if self.version is not None:
             self.version.write(span.attributes, self.run, deliver=finished)
         return span

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 _DISPLAY_KEYS = ("note", "source_hint")
 _GRAPH_KEYS = ("nodes", "edges")
+_MAX_REMEMBERED = 10_000
+
+# By fingerprint: whether instances return with it, or go on to declare more.
+_is_complete: dict[str, bool] = {}
 
 
 class Version(NamedTuple):
@@ -94,6 +98,30 @@ def version_of(frame: "ModuleFrame") -> Version:
         put(oa.DISPLAY, frame.display)
         identity += f" {frame.module_key} {hash(sheet.attributes.get(oa.DISPLAY))}"
     return Version(version, sheet, identity)
+
+
+def is_complete(version: Version, structure: Mapping[str, Any]) -> bool:
+    """Whether an instance that was cut short had declared all that it was going to.
+
+    If it had not, its version would be one that nothing ever ran under. Earlier instances tell, and
+    without any, a structure that is still empty is taken to be unfinished.
+    """
+    return _is_complete.get(version.fingerprint, bool(structure))
+
+
+def note_extended(version: Version) -> None:
+    _remember(version.fingerprint, False)
+
+
+def note_completed(version: Version) -> None:
+    if version.fingerprint not in _is_complete:
+        _remember(version.fingerprint, True)
+
+
+def _remember(fingerprint: str, is_complete: bool) -> None:
+    if len(_is_complete) >= _MAX_REMEMBERED:
+        _is_complete.clear()
+    _is_complete[fingerprint] = is_complete
 
 
 @lru_cache(maxsize=256)

@@ -99,8 +99,7 @@ def declare(
 
 def set_output(frame: ModuleFrame, data: Any, ok: bool | None = None, images: Any = None) -> None:
     frame.set_output(data)
-    if ok is not None:
-        frame.ok = bool(ok)
+    frame.state_ok(ok)
     if not frame.run.recording:
         return
     with guard:

@@ -202,7 +202,7 @@ class ModuleHandle(Observable):
         frame.start(by_hand.alone())
         if output is not None:
             _declaring.set_output(frame, output, images="auto")
-        frame.ok = None if ok is None else bool(ok)
+        frame.state_ok(ok)
         frame.end()
 
     def record_llm(

@@ -81,8 +81,9 @@ class RunHandle(Observable):
             _declaring.set_output(root, final_output)
         elif error and not root.has_output:
             root.set_output({"error": text_of(error)})
-        if ok is not None or error:
-            root.ok = bool(ok)
+        if error and ok is None:
+            root.ok = root.ok_stated = False
+        root.state_ok(ok)
         if error and root.run.recording:
             with guard:
                 message = root.sheet.screen_text(otel.EXCEPTION_MESSAGE, text_of(error))

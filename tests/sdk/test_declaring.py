@@ -271,3 +271,64 @@ def test_a_wrong_use_gets_one_message_that_names_the_fix(seen, caplog, misuse, a
 def test_a_report_says_that_nothing_was_sent(seen):
     declare_once()
     assert seen.report().startswith("a\n  m\n\nNot sent anywhere.")
+
+
+def test_an_ok_that_the_author_gave_is_told_from_one_that_follows_from_the_ending(seen):
+    with observe.run("a") as run:
+        observe.code(key="returns")(lambda: 1)()
+        with observe.module("silent"):
+            pass
+        with observe.module("says") as module:
+            module.set_output(1, ok=False)
+            module.record_stage("stage", ok=True)
+        with pytest.raises(ValueError), observe.module("overruled") as module:
+            module.set_output(1, ok=True)
+            raise ValueError
+        run.finish(ok=True)
+    with observe.run("b") as run:
+        run.finish(error="no")
+
+    modules = [module for root in seen.runs for module in root.walk()]
+    assert [(m.title, m.ok, m.span.attributes.get("obagent.ok_stated")) for m in modules] == [
+        ("a", True, True),
+        ("returns", True, False),
+        ("silent", None, None),
+        ("says", False, True),
+        ("stage", True, True),
+        ("overruled", False, False),
+        ("b", False, False),
+    ]
+
+
+@pytest.mark.parametrize("error", [ValueError, asyncio.CancelledError])
+def test_a_block_that_ends_before_its_declare_counts_for_no_version(seen, error):
+    with observe.run("a"), pytest.raises(error), observe.module("early"):
+        raise error
+
+    early = seen.run.module("early")
+    assert (early.fingerprint, early.declared) == ("", True)
+    assert "obagent.structure" not in early.span.attributes
+
+
+def test_a_branch_that_fails_between_its_spec_and_its_declare_counts_for_no_version(seen):
+    def work(branch, item):
+        1 / item
+        branch.declare(system_prompt="Judge.")
+        1 / (item - 2)
+
+    with observe.run("a"), observe.module("m") as module:
+        module.map("partial", work, [1, 0, 2], spec={"model": "m"}, max_workers=1)
+
+    worked, early, late = seen.run.modules("partial")
+    assert (early.status, early.fingerprint) == ("failed", "")
+    assert (late.status, late.fingerprint) == ("failed", worked.fingerprint)
+
+
+def test_a_module_with_nothing_more_to_declare_fails_under_its_usual_version(seen):
+    with observe.run("a"), observe.module("m") as module:
+        module.map("bare", lambda _, item: 1 / item, [1, 0], max_workers=1)
+        module.map("whole", lambda _, item: 1 / item, [0, 1], spec={"model": "m"}, max_workers=1)
+
+    for key in ("bare", "whole"):
+        first, second = seen.run.modules(key)
+        assert first.fingerprint == second.fingerprint != ""
