@@ -26,6 +26,7 @@ x-health: &health
 x-store: &store
   OBAGENT_HOST: 0.0.0.0
   OBAGENT_CLICKHOUSE: http://obagent:${CLICKHOUSE_PASSWORD:?run make up}@clickhouse:8123
+  OBAGENT_METADATA: ${OBAGENT_METADATA:-}
 
 services:
   otelcol:
@@ -66,6 +67,8 @@ services:
       OBAGENT_OTLP_HTTP_PORT: "4318"
       OBAGENT_OTLP_GRPC_PORT: "off"
       OBAGENT_RETENTION_DAYS: ${OBAGENT_RETENTION_DAYS:-}
+    volumes:
+      - metadata:/var/lib/obagent
     tmpfs: [/tmp]
     stop_grace_period: 30s
     healthcheck:
@@ -85,6 +88,8 @@ services:
       OBAGENT_PUBLIC_URL: ${OBAGENT_PUBLIC_URL:-}
     ports:
       - 127.0.0.1:${CONSOLE_PORT:-8931}:8931
+    volumes:
+      - metadata:/var/lib/obagent
     tmpfs: [/tmp]
     healthcheck:
       <<: *health
@@ -118,4 +123,5 @@ services:
 
 volumes:
   clickhouse-data:
+  metadata:
   otelcol-queue:

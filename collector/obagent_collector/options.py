@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Final
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import click
 
@@ -68,6 +68,11 @@ DATA_DIR: Final = _option(
 STORE: Final = (
     _option("--clickhouse", type=_clickhouse_url, metavar="URL", help="A ClickHouse server."),
     _option("--cluster", metavar="NAME", help="Make replicated, sharded tables on this cluster."),
+    _option(
+        "--metadata",
+        metavar="URL",
+        help="The metadata database; SQLite in the data directory or OBAGENT_HOME if not given.",
+    ),
     _option(
         "--prices",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -134,12 +139,14 @@ def with_options(options: Iterable[_Decorator]) -> _Decorator:
 def settings_from(flags: dict[str, Any]) -> Settings:
     """Raises `CannotStart`. A command that has no `--data-dir` needs `--clickhouse`."""
     given = {name: value for name, value in flags.items() if value is not None}
+    home = Path(os.environ.get("OBAGENT_HOME") or "~/.obagent").expanduser()
     if "clickhouse" not in given:
         if "data_dir" not in flags:
             raise CannotStart(
                 "Running one half needs --clickhouse URL, since only one process can open the "
                 "embedded store. For everything in one process, run `obagent serve`."
             )
-        home = Path(os.environ.get("OBAGENT_HOME") or "~/.obagent")
         given["data_dir"] = given.get("data_dir", home / "data").expanduser()
+    folder = given.get("data_dir", home)
+    given.setdefault("metadata", f"sqlite:///{quote(str(folder))}/metadata.sqlite3")
     return Settings(**given)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from obagent_collector import upkeep
 from obagent_collector.ingest import Ingest
+from obagent_collector.metadata import Metadata, MetadataError
 from obagent_collector.prices import PriceFileError, Prices
 from obagent_collector.refusals import MIB
 from obagent_collector.settings import CannotStart, Settings
@@ -15,17 +16,20 @@ from obagent_collector.store import Store, StoreError
 class Services(NamedTuple):
     settings: Settings
     store: Store
+    metadata: Metadata
     ingest: Ingest
 
 
 @asynccontextmanager
 async def running_services(settings: Settings) -> AsyncIterator[Services]:
-    """Raises `CannotStart` when the store cannot be opened or brought up to date."""
+    """Raises `CannotStart` when a database cannot be opened or brought up to date."""
     async with AsyncExitStack() as stack:
         try:
             store = stack.enter_context(_open_store(settings))
+            metadata = stack.enter_context(Metadata(settings.metadata))
+            metadata.migrate()
             store.migrate()
-        except (StoreError, PriceFileError) as error:
+        except (StoreError, MetadataError, PriceFileError) as error:
             raise CannotStart(str(error)) from None
         settling = upkeep.settling(store)
         stack.callback(settling.stop)
@@ -33,7 +37,7 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
             stack.callback(upkeep.retention(store, settings.retention_days).stop)
         ingest = Ingest(store, settings.queue_mib * MIB, on_stored=settling.wake)
         stack.push_async_callback(ingest.close)
-        yield Services(settings, store, ingest)
+        yield Services(settings, store, metadata, ingest)
 
 
 def _open_store(settings: Settings) -> Store:

@@ -26,6 +26,7 @@ class Settings:
     data_dir: Path | None = None
     clickhouse: str | None = field(default=None, repr=False)
     cluster: str | None = None
+    metadata: str = field(default="", repr=False)
     prices: Path | None = None
     retention_days: int | None = None
     queue_mib: int = 128

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from obagent_collector import web
 from obagent_collector.log import warn_sparingly
+from obagent_collector.metadata import MetadataError
 from obagent_collector.refusals import MIB, Refusal, StoreDown
 from obagent_collector.services import Services
 from obagent_collector.store import StoreUnavailable
@@ -62,10 +63,12 @@ def _console(services: Services) -> FastAPI:
     )
     app.state.settings = services.settings
     app.state.store = services.store
+    app.state.metadata = services.metadata
     app.state.ingest = services.ingest
     app.state.user_sql = UserSql(services.store, services.settings.sql_timeout_s)
     app.add_exception_handler(Refusal, _refused)
     app.add_exception_handler(StoreUnavailable, _refused)
+    app.add_exception_handler(MetadataError, _refused)
     for router in (sign_in.router, sql_router):
         app.include_router(router)
     routes.install(app)
@@ -74,6 +77,7 @@ def _console(services: Services) -> FastAPI:
 
 async def _refused(_: Request, error: Exception) -> Response:
     if not isinstance(error, Refusal):
-        warn_sparingly("read", f"The store did not answer the console. {error}")
-        error = StoreDown("The store is down or its disk is full. See the server's log.")
+        what = "metadata database" if isinstance(error, MetadataError) else "store"
+        warn_sparingly("read", f"The {what} did not answer the console. {error}")
+        error = StoreDown(f"The {what} is down or its disk is full. See the server's log.")
     return web.refusal_response(error)
