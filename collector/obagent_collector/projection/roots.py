@@ -56,7 +56,7 @@ def undeclared_root(members: list[Step], outermost: list[Step], tree: Tree) -> S
         failure = endings["failed"]
         row.update(ok=False, error=failure["error"], error_type=failure["error_type"])
     elif len(outermost) == 1 and last.type == "module":
-        row["ok"] = last.row.get("ok")
+        row.update(ok=last.row.get("ok"), ok_stated=last.row.get("ok_stated", False))
         if isinstance(last.reading, Module) and "output" in last.row:
             row["output"] = last.row["output"]
     return Step(row, Reading())

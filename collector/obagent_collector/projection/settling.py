@@ -130,7 +130,7 @@ class SettledTrace:
     def _share_labels(self, root: Step | None, members: list[Step]) -> None:
         shared: Row = {"project": "default", "agent": (root or members[0]).service}
         if root is not None:
-            for column in _RUN_LABELS:
+            for column in (*_RUN_LABELS, "metadata", "tags"):
                 if label := next((s.row[column] for s in members if column in s.row), None):
                     root.row.setdefault(column, label)
             labels = (*_RUN_LABELS, "project", "agent")

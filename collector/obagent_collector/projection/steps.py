@@ -10,7 +10,7 @@ from obagent_collector.dialects.endings import raised
 from obagent_collector.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
 from obagent_collector.dialects.values import text
 from obagent_collector.prices import Prices
-from obagent_collector.projection import calls, context, modules
+from obagent_collector.projection import calls, context, modules, run_labels
 from obagent_collector.projection.rows import MAX_TIME_NS, Row, Step, hash_of, json_of
 from obagent_collector.spans import STATUS_ERROR, Span
 from obagent_semconv import Problem, otel, read_attributes
@@ -104,11 +104,15 @@ class Projector:
             values = {}
             reading = Reading()
             problems.append(Problem(oa.PENDING, "needs the open span as this span's parent"))
+        elif values.get(oa.ADOPTED):
+            values, reading = {}, Plumbing()
         else:
             reading = dialects.read(span)
         row = self._row(span, values, reading)
         if problems or reading.problems:
             row["problems"] = [*map(str, problems), *reading.problems]
+        if oa.METADATA in values or oa.TAGS in values:
+            run_labels.fill(row, values.get(oa.METADATA, {}), values.get(oa.TAGS, ()))
         service = text(span.origin.resource, otel.SERVICE_NAME)
         step = Step(row, reading, span.origin.scope_name, service)
         steps = [step]
@@ -198,6 +202,10 @@ def _says_where_it_belongs(row: Row, values: dict[str, Any]) -> bool:
 def _fill_outcome(row: Row, span: Span, values: dict[str, Any], reading: Reading) -> None:
     failed = (span.status_code == STATUS_ERROR or reading.failed) and not reading.ending
     row["status"] = values.get(oa.STATUS) or reading.ending or ("failed" if failed else "success")
+    if oa.OK in values:
+        # Older SDKs wrote `ok` for every module that returned or raised, and did not say which.
+        is_by_hand = not span.origin.scope_name.startswith(_SDK_SCOPE)
+        row["ok_stated"] = values.get(oa.OK_STATED, is_by_hand or not (values[oa.OK] or failed))
     if not failed:
         return
     row.setdefault("ok", False)

@@ -36,7 +36,7 @@ def on_cluster(statement: str, cluster: str) -> list[str]:
             ]
         case "CREATE MATERIALIZED VIEW IF NOT EXISTS":
             return [f"{verb} {whole} {clause}" + re.sub(_NAME, r"\g<0>_local", rest)]
-        case "CREATE OR REPLACE VIEW":
+        case "CREATE OR REPLACE VIEW" | "DROP VIEW IF EXISTS":
             return [f"{verb} {whole} {clause}{rest}"]
         case "ALTER TABLE":
             # A distributed table has its own list of columns, and no rows or indexes.

@@ -128,6 +128,8 @@ def _storable_row(row: Row) -> Row:
 def _storable(value: Any, is_json: bool) -> Any:
     if isinstance(value, list):
         return [_storable(item, is_json) for item in value]
+    if isinstance(value, dict):
+        return {storable(key): storable(item) for key, item in value.items()}
     if not isinstance(value, str):
         return value
     return storable(

@@ -26,7 +26,7 @@ _INSTANCE_COLUMNS: Final = (
     *("stated_key", "trace_id", "span_id", "run_id", "start_ns", "end_ns", "module_key"),
     *("fingerprint", "structure_id", "variant", "kind", "name", "declared", "status", "ok"),
     *("slots_hash", "task_id", "project", "agent", "environment", "release", "trial_id"),
-    *("is_root", "generation"),
+    *("is_root", "generation", "session_id", "ok_stated"),
 )
 
 

@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any, Final, TypeVar
@@ -12,6 +13,8 @@ from obagent_collector.projection.rows import DAY_NS, MAX_TIME_NS, Row
 from obagent_collector.projection.steps import Projected, digest_of
 from obagent_collector.spans import Event, Link, Origin, Span
 from obagent_collector.store.database import Database
+from obagent_semconv import attributes as oa
+from obagent_semconv import read_attributes
 
 T = TypeVar("T")
 
@@ -27,6 +30,22 @@ _PLAIN_COLUMNS: Final = (
     "trace_id, span_id, parent_id, name, kind, start_ns, end_ns, status_code, status_message, "
     "trace_state, flags"
 )
+
+
+def as_kept(span: Span) -> Span:
+    """The host's copy of a span that our SDK adopted keeps only its place: no mask has seen it."""
+    if oa.ADOPTED not in span.attributes or not read_attributes(span.attributes)[0].get(oa.ADOPTED):
+        return span
+    attributes = {oa.ADOPTED: True}
+    return replace(
+        span,
+        attributes=attributes,
+        attributes_json=orjson.dumps(attributes),
+        status_message="",
+        events=[],
+        links=[link._replace(attributes={}) for link in span.links],
+        original=b"",
+    )
 
 
 def span_row(span: Span, projected: Projected, received_ms: int) -> Row:

@@ -9,7 +9,7 @@ from obagent_collector.projection.rows import Rows
 from obagent_collector.projection.steps import Projector
 from obagent_collector.spans import Span
 from obagent_collector.store.database import Database
-from obagent_collector.store.span_table import chunks, span_row
+from obagent_collector.store.span_table import as_kept, chunks, span_row
 
 
 def write_spans(
@@ -22,7 +22,7 @@ def write_spans(
     received_ms = now_ms() if received_ms is None else received_ms
     projector = Projector(prices)
     span_rows, rows, heard = [], Rows(), set()
-    for span in spans:
+    for span in map(as_kept, spans):
         projected = projector.project(span)
         span_rows.append(span_row(span, projected, received_ms))
         if projected.annotation:
