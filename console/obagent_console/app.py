@@ -17,7 +17,7 @@ from obagent_collector.services import Services
 from obagent_collector.store import StoreUnavailable
 from obagent_console import routes, sign_in
 from obagent_console.user_sql import UserSql
-from obagent_console.user_sql.routes import router as sql_router
+from obagent_console.user_sql.api import router as sql_router
 from obagent_semconv.annotating import MAX_BATCH_BYTES
 
 # Forms and JSON are read into memory whole. Spans are not held to this: they go through the queue.
@@ -65,7 +65,7 @@ def _console(services: Services) -> FastAPI:
     app.state.store = services.store
     app.state.metadata = services.metadata
     app.state.ingest = services.ingest
-    app.state.user_sql = UserSql(services.store, services.settings.sql_timeout_s)
+    app.state.user_sql = UserSql(services.settings.sql_timeout_s)
     app.add_exception_handler(Refusal, _refused)
     app.add_exception_handler(StoreUnavailable, _refused)
     app.add_exception_handler(MetadataError, _refused)

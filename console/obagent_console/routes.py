@@ -5,25 +5,25 @@ from typing import Final
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
-from obagent_console.api import annotations, care_of_data, explain
-from obagent_console.api import dataset as dataset_api
-from obagent_console.api import modules as modules_api
-from obagent_console.api import run as run_api
-from obagent_console.api import run_list as run_list_api
-from obagent_console.api import trials as trials_api
-from obagent_console.pages import (
-    alerts,
-    modules,
-    rating,
-    reference,
-    run,
-    run_list,
-    sessions,
-    side_by_side,
-    sql,
-    trials,
-)
-from obagent_console.run.loading import RunLoader
+from obagent_collector.store.reader import Reader
+from obagent_console.alerts import page as alerts
+from obagent_console.annotations import api as annotations
+from obagent_console.annotations import explain, rating
+from obagent_console.data import api as care_of_data
+from obagent_console.datasets import api as dataset_api
+from obagent_console.modules import api as modules_api
+from obagent_console.modules import page as modules
+from obagent_console.reference import page as reference
+from obagent_console.run import api as run_api
+from obagent_console.run import page as run
+from obagent_console.run.loading import KeptRuns
+from obagent_console.run_list import api as run_list_api
+from obagent_console.run_list import page as run_list
+from obagent_console.sessions import page as sessions
+from obagent_console.side_by_side import page as side_by_side
+from obagent_console.trials import api as trials_api
+from obagent_console.trials import page as trials
+from obagent_console.user_sql import page as sql
 from obagent_console.web import errors
 from obagent_console.web.middleware import PageMiddleware
 from obagent_console.web.templating import STATIC, static_path
@@ -51,7 +51,8 @@ ROUTERS: Final = (
 
 
 def install(app: FastAPI) -> None:
-    app.state.runs = RunLoader(app.state.store)
+    app.state.reader = Reader(app.state.store)
+    app.state.kept_runs = KeptRuns()
     for router in ROUTERS:
         app.include_router(router)
     app.mount(static_path(), StaticFiles(directory=STATIC))

@@ -1,11 +1,11 @@
-"""The store by URL, through clickhouse-connect's HTTP path, and its statements for a cluster."""
+"""The store by URL, on a ClickHouse node, and its statements for a cluster."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from obagent_collector.store import QueryError, Store, StoreError, StoreUnavailable, schema
-from tests.support.clickhouse_front import PASSWORD, ClickHouseFront
+from tests.support.clickhouse import PASSWORD, Node
 from tests.support.scenarios import everything
 from tests.support.spans import Trace, decoded
 from tests.support.stores import all_rows, deliver, pick, rows_of, settle
@@ -14,22 +14,22 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def front(tmp_path_factory):
-    with ClickHouseFront(tmp_path_factory.mktemp("clickhouse")) as running:
+def node(tmp_path_factory):
+    with Node(tmp_path_factory.mktemp("clickhouse")) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def remote(front):
-    with Store.connect(front.url) as store:
+def remote(node):
+    with Store.connect(node.url) as store:
         store.migrate()
         yield store
 
 
-def test_a_server_gives_the_rows_that_the_embedded_store_gives(front, empty_store):
+def test_a_server_gives_the_rows_that_the_embedded_store_gives(node, empty_store):
     traces = everything()
     spans = [span for trace in traces for span in trace.decoded()]
-    with Store.connect(f"{front.url}/compared") as store:
+    with Store.connect(f"{node.url}/compared") as store:
         store.migrate()
         assert store.database == "compared"
         for each in (store, empty_store):
@@ -39,11 +39,11 @@ def test_a_server_gives_the_rows_that_the_embedded_store_gives(front, empty_stor
         assert all_rows(store) == all_rows(empty_store)
 
 
-def test_two_collectors_share_a_trace_and_either_settles_it(front, remote):
+def test_two_collectors_share_a_trace_and_either_settles_it(node, remote):
     trace = Trace()
     outer = trace.span("outer", module_key="shared.outer")
     inner = trace.span("inner", outer, module_key="shared.inner")
-    with Store.connect(front.url) as second:
+    with Store.connect(node.url) as second:
         second.migrate()
         second.write(decoded([inner]))
         settle(remote)
@@ -71,18 +71,18 @@ def test_more_traces_than_fit_one_http_field_are_settled(remote):
     assert remote.query(sql) == [{"n": 4000}]
 
 
-def test_an_outage_is_unavailable_and_passes(front, remote):
+def test_an_outage_is_unavailable_and_passes(node, remote):
     before, during = Trace(), Trace()
     before.root()
     during.root()
     remote.write(before.decoded())
-    front.stop()
+    node.stop()
     try:
         for call in (remote.ping, remote.settle_once, lambda: remote.write(during.decoded())):
             with pytest.raises(StoreUnavailable):
                 call()
     finally:
-        front.start()
+        node.start()
     remote.write(during.decoded())
     assert [len(rows_of(remote, "oa_run", trace)) for trace in (before, during)] == [1, 1]
 
@@ -93,9 +93,9 @@ def test_bad_sql_is_not_an_outage(remote):
     assert raised.value.code == 60
 
 
-def test_a_refused_password_is_named_and_not_repeated(front):
+def test_a_refused_password_is_named_and_not_repeated(node):
     with pytest.raises(StoreError, match="Authentication failed") as raised:
-        Store.connect(front.url.replace("word@", "wrong@")).migrate()
+        Store.connect(node.url.replace("word@", "wrong@")).migrate()
     assert "wrong" not in str(raised.value)
     assert PASSWORD[:4] not in str(raised.value)
 
@@ -107,9 +107,9 @@ def test_a_url_that_is_not_http_is_refused_without_its_password(url):
     assert "secret" not in str(raised.value)
 
 
-def test_a_store_made_without_a_cluster_is_not_opened_with_one(front, remote):
+def test_a_store_made_without_a_cluster_is_not_opened_with_one(node, remote):
     refused = pytest.raises(StoreError, match="created without --cluster")
-    with Store.connect(front.url, cluster="main") as store, refused:
+    with Store.connect(node.url, cluster="main") as store, refused:
         store.migrate()
 
 
@@ -138,24 +138,3 @@ def test_a_cluster_replicates_each_table_and_keeps_a_trace_on_one_shard():
             assert distributed.endswith("cityHash64(trace_id))")
     for view in (sql for sql in statements if sql.startswith("CREATE MATERIALIZED VIEW")):
         assert view.count("_local") == 2
-
-
-def test_the_views_run_on_distributed_tables(front, empty_store):
-    """With no Keeper here, the local tables are plain ones and the cluster is this one node."""
-    spans = [span for trace in everything() for span in trace.decoded()]
-    deliver(empty_store, spans)
-    expected = all_rows(empty_store)
-    with Store.connect(front.url, database="default") as admin, admin.client() as client:
-        client.command("CREATE DATABASE spread")
-        for statement in (s for each in schema.migrations().values() for s in each):
-            for sql in schema.adapted(statement, "spread", "alone"):
-                client.command(without_keeper(sql))
-    with Store.connect(front.url, database="spread") as spread:
-        deliver(spread, spans)
-        assert all_rows(spread) == expected
-
-
-def without_keeper(sql):
-    sql = sql.replace(" ON CLUSTER 'alone'", "").replace("ENGINE = Replicated", "ENGINE = ")
-    replica = "'/clickhouse/tables/{shard}/{database}/{table}', '{replica}'"
-    return sql.replace(f"{replica}, ", "").replace(replica, "")

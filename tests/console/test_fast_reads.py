@@ -5,9 +5,10 @@ import time
 
 import pytest
 
-from obagent_console.reads import rows, run_list
-from obagent_console.reads.run import find_run, read_run
-from obagent_console.reads.run_filter import RunFilter
+from obagent_console.reads import rows
+from obagent_console.run.queries import find_run, read_run
+from obagent_console.run_list import queries as run_list
+from obagent_console.run_list.run_filter import RunFilter
 from tests.support.scenarios import MIDNIGHT_NS, everything
 from tests.support.spans import Trace, decoded, message
 from tests.support.stores import deliver, new_store

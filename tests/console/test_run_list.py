@@ -10,9 +10,9 @@ from fastapi import FastAPI
 from starlette.testclient import TestClient
 
 from obagent_console import routes
-from obagent_console.reads import run_list
-from obagent_console.reads.run_figures import read_history
-from obagent_console.reads.run_filter import RunFilter
+from obagent_console.run_list import queries as run_list
+from obagent_console.run_list.figures import read_history
+from obagent_console.run_list.run_filter import RunFilter
 from tests.support.spans import Trace, decoded, message
 from tests.support.stores import deliver, new_store
 

@@ -4,7 +4,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from obagent_console.session.turns import TURNS_PER_PAGE
+from obagent_console.sessions.turns import TURNS_PER_PAGE
 from tests.console.samples import numbered
 from tests.support.browser import browser, element_count, page  # noqa: F401
 from tests.support.spans import Trace, message, request_of

@@ -8,7 +8,7 @@ import sys
 import pytest
 import urllib3
 
-from tests.support.clickhouse_front import ClickHouseFront
+from tests.support.clickhouse import Node
 from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.waiting import free_port, wait_for
@@ -33,11 +33,11 @@ def test_the_services_work_together_with_their_own_commands_and_environments(
     ports = {inside: free_port() for inside in ("4318", "8931")}
     entrance = free_port()
 
-    with ClickHouseFront(tmp_path / "clickhouse") as front:
+    with Node(tmp_path / "clickhouse") as node:
 
         def local(text):
             """What a container's network would do: only names and ports change."""
-            text = text.replace(f"http://{login}@clickhouse:8123", front.url)
+            text = text.replace(f"http://{login}@clickhouse:8123", node.url)
             text = re.sub(r"^0\.0\.0\.0$|(?<=//)collector(?=:)", "127.0.0.1", text)
             return re.sub(r"\b(4318|8931)\b", lambda port: str(ports[port[0]]), text)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.server.traffic import PROTOBUF, new_id, run_bytes, send_grpc, stored
-from tests.support.clickhouse_front import ClickHouseFront
+from tests.support.clickhouse import Node
 from tests.support.server import Server
 from tests.support.spans import Trace, request_of
 from tests.support.waiting import wait_for
@@ -13,8 +13,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def clickhouse(tmp_path_factory):
-    with ClickHouseFront(tmp_path_factory.mktemp("clickhouse")) as front:
-        yield front
+    with Node(tmp_path_factory.mktemp("clickhouse")) as node:
+        yield node
 
 
 @pytest.fixture(scope="module")

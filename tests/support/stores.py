@@ -1,4 +1,8 @@
-"""Stores for tests, each a new database. With OBAGENT_TEST_CLICKHOUSE_URL they are on that server.
+"""Stores for tests, each a new database. They are embedded, unless a variable says otherwise.
+
+OBAGENT_TEST_CLICKHOUSE_URL   on that server
+OBAGENT_TEST_SHARDS=1         on a ClickHouse node that the tests start
+OBAGENT_TEST_SHARDS=2         on a cluster of so many nodes
 
 chDB opens one directory a process, so the embedded ones share a temporary directory.
 """
@@ -13,8 +17,10 @@ import uuid
 from contextlib import contextmanager
 
 from obagent_collector.store import PUBLIC_VIEWS, Store
+from tests.support.clickhouse import Cluster
 
 SERVER_URL = os.environ.get("OBAGENT_TEST_CLICKHOUSE_URL")
+SHARDS = int(os.environ.get("OBAGENT_TEST_SHARDS", 0))
 
 
 @functools.cache
@@ -28,17 +34,31 @@ def engine_directory():
     return directory
 
 
+@functools.cache
+def own_cluster():
+    """The nodes of this process, which are kept running until exit."""
+    directory = tempfile.mkdtemp(prefix="obagent-test-nodes-")
+    atexit.register(shutil.rmtree, directory, ignore_errors=True)
+    cluster = Cluster(directory, SHARDS).__enter__()
+    atexit.register(cluster.__exit__)
+    return cluster
+
+
 def open_store(database=None, prices=None):
     """A store that is not migrated. The same `database` again is a second collector on it."""
     database = database or f"test_{uuid.uuid4().hex}"
-    if SERVER_URL:
-        return Store.connect(SERVER_URL, prices=prices, database=database)
+    if SHARDS > 1:
+        return own_cluster().store(database, prices)
+    if SERVER_URL or SHARDS:
+        url = SERVER_URL or own_cluster().nodes[0].url
+        return Store.connect(url, prices=prices, database=database)
     return Store.embedded(engine_directory(), prices=prices, database=database)
 
 
 def drop(store):
+    everywhere = f" ON CLUSTER '{Cluster.NAME}'" if SHARDS > 1 else ""
     with store.client() as client:
-        client.command(f"DROP DATABASE IF EXISTS {store.database} SYNC")
+        client.command(f"DROP DATABASE IF EXISTS {store.database}{everywhere} SYNC")
     store.close()
 
 

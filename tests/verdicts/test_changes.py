@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from obagent_console.verdicts.changes import changes_between
-from obagent_console.verdicts.churn import churn_of
+from obagent_console.modules.verdicts.changes import changes_between
+from obagent_console.modules.verdicts.churn import churn_of
 
 
 def listed(before, after):

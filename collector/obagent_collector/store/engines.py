@@ -14,15 +14,20 @@ from clickhouse_connect.driver.client import Client
 
 from obagent_collector.store.errors import StoreError
 
+# The oldest release on which the store's tests have been run.
+OLDEST_CLICKHOUSE: Final = "26.3"
+
 _SETTINGS: Final[dict[str, Any]] = {
     # Writes are coalesced before they get here, and must be on disk when the insert returns.
     "async_insert": 0,
     # A replicated table would drop a block equal to an earlier one, even after a deletion.
-    "insert_deduplicate": 0,
+    "deduplicate_insert": "disable",
     "distributed_foreground_insert": 1,
     # The parallel parser limits the size of one row, and costs more CPU than it saves time.
     "input_format_parallel_parsing": 0,
     "input_format_skip_unknown_fields": 0,
+    # The log has each query's values, so it would keep a user's id after the user is deleted.
+    "log_queries": 0,
 }
 # Settling must read what was just written, so reads and writes go to the same replica of a shard.
 _CLUSTER_SETTINGS: Final = {"load_balancing": "in_order", "prefer_localhost_replica": 0}
@@ -77,9 +82,10 @@ class DataDirectory:
 
     def connect(self) -> Client:
         # This is what imports chDB, whose threads would not survive a fork.
-        return clickhouse_connect.get_client(
-            interface="chdb", path=str(self._path), settings=_SETTINGS, tz_mode="aware"
+        client = clickhouse_connect.get_client(
+            interface="chdb", path=str(self._path), tz_mode="aware"
         )
+        return _set_up(client, _SETTINGS, "Upgrade the package chdb-core.")
 
     def release(self) -> None:
         with self._guard:
@@ -101,15 +107,36 @@ def server_connector(url: str, is_cluster: bool) -> Callable[[], Client]:
             "The ClickHouse URL must be that of its HTTP interface, as in "
             "http://user:password@host:8123, with any special character of the password %-encoded."
         )
-    return lambda: clickhouse_connect.get_client(
-        dsn=parts._replace(path="").geturl(),
-        interface=parts.scheme,
-        secure=parts.scheme == "https",
-        settings=_SETTINGS | _CLUSTER_SETTINGS if is_cluster else _SETTINGS,
-        autogenerate_session_id=False,
-        connect_timeout=5,
-        tz_mode="aware",
-    )
+
+    def connect() -> Client:
+        client = clickhouse_connect.get_client(
+            dsn=parts._replace(path="").geturl(),
+            interface=parts.scheme,
+            secure=parts.scheme == "https",
+            autogenerate_session_id=False,
+            connect_timeout=5,
+            tz_mode="aware",
+        )
+        settings = _SETTINGS | _CLUSTER_SETTINGS if is_cluster else _SETTINGS
+        return _set_up(client, settings, "Upgrade the server.")
+
+    return connect
+
+
+def _set_up(client: Client, settings: dict[str, Any], how_to_upgrade: str) -> Client:
+    """The version comes first, since an older release would only name a setting that it lacks."""
+    try:
+        if not client.min_version(OLDEST_CLICKHOUSE):
+            raise StoreError(
+                f"This is ClickHouse {client.server_version}, and obagent-otel needs "
+                f"{OLDEST_CLICKHOUSE} or later. Nothing was changed. {how_to_upgrade}"
+            )
+        for name, value in settings.items():
+            client.set_client_setting(name, value)
+    except BaseException:
+        client.close()
+        raise
+    return client
 
 
 def database_in(url: str) -> str:

@@ -22,10 +22,6 @@ T = TypeVar("T")
 MAX_IDS: Final = 1000
 _MAX_BATCH_BYTES: Final = 16 * 2**20
 
-# Reads only the days on which these traces have rows. It suits `spans` and `steps`.
-IN_TRACES: Final = """trace_id IN {trace_ids:Array(String)} AND toDate(started_at) GLOBAL IN (
-    SELECT arrayJoin(days) FROM traces WHERE trace_id IN {trace_ids:Array(String)}
-)"""
 _PLAIN_COLUMNS: Final = (
     "trace_id, span_id, parent_id, name, kind, start_ns, end_ns, status_code, status_message, "
     "trace_state, flags"
@@ -46,6 +42,19 @@ def as_kept(span: Span) -> Span:
         links=[link._replace(attributes={}) for link in span.links],
         original=b"",
     )
+
+
+def of_traces(trace_ids: str) -> str:
+    """A condition on spans, steps or a view of them, which reads only those traces' days.
+
+    `trace_ids` is SQL: an array, or a subquery in brackets.
+    """
+    return f"""(toDate(started_at), trace_id) GLOBAL IN (
+        SELECT arrayJoin(days), trace_id FROM traces WHERE trace_id GLOBAL IN {trace_ids}
+    )"""
+
+
+IN_TRACES: Final = of_traces("{trace_ids:Array(String)}")
 
 
 def span_row(span: Span, projected: Projected, received_ms: int) -> Row:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final, Literal
 from fastapi import HTTPException
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from obagent_collector.store import Store
+from obagent_collector.store.reader import Reader
 from obagent_console.annotations.targets import Ids, Target, find_targets
 from obagent_console.annotations.writing import Ledger, Revision, Saved, identity
 from obagent_semconv.annotating import Statement
@@ -45,10 +45,10 @@ class NewAnnotation(BaseModel):
         return Statement(self.name, self.score, self.text, self.source, self.author)
 
 
-def plan(store: Store, items: Sequence[Any]) -> tuple[list[Saved], list[Revision]]:
+def plan(reader: Reader, items: Sequence[Any]) -> tuple[list[Saved], list[Revision]]:
     """What becomes of each, and the revisions to write. Raises `HTTPException`."""
     batch = _checked(items)
-    found = _targets(store, {new.ids for new in batch})
+    found = _targets(reader, {new.ids for new in batch})
     unknown = [(new.place, why) for new in batch if isinstance(why := found[new.ids], str)]
     _refuse(404, unknown)
     pairs = [(new, target) for new in batch if isinstance(target := found[new.ids], Target)]
@@ -60,7 +60,7 @@ def plan(store: Store, items: Sequence[Any]) -> tuple[list[Saved], list[Revision
             why = f"it would replace {other.place}, which has the same target, name and author"
             clashes.append((new.place, why))
     _refuse(422, clashes)
-    ledger = Ledger(store, {target for _, target in pairs})
+    ledger = Ledger(reader, {target for _, target in pairs})
     return [ledger.say(target, new.statement) for new, target in pairs], ledger.added
 
 
@@ -89,14 +89,14 @@ def _without_nulls(item: Any) -> Any:
     return {name: value for name, value in item.items() if value is not None}
 
 
-def _targets(store: Store, wanted: set[Ids]) -> dict[Ids, Target | str]:
+def _targets(reader: Reader, wanted: set[Ids]) -> dict[Ids, Target | str]:
     """Another producer's run shows only once it is settled, a moment after it was stored."""
-    found = find_targets(store, wanted)
+    found = find_targets(reader, wanted)
     if unknown := [ids for ids, target in found.items() if isinstance(target, str)]:
         deadline = time.monotonic() + _SETTLE_WAIT_S
-        while time.monotonic() < deadline and store.unsettled():
+        while time.monotonic() < deadline and reader.unsettled():
             time.sleep(0.1)
-        found |= find_targets(store, unknown)
+        found |= find_targets(reader, unknown)
     return found
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Final
 
-from obagent_collector.store import Store
-from obagent_console.reads.modules import OF_MODULE, OF_VERSION
+from obagent_collector.store.reader import Reader
+from obagent_console.modules.queries import OF_MODULE, OF_VERSION
 from obagent_console.reads.rows import Annotation, as_rows, columns
 
 DEFAULT_NAME: Final = "correct"
@@ -12,11 +12,11 @@ _BY_PERSON: Final = "source = 'person' AND score IS NOT NULL"
 
 
 def list_annotations(
-    store: Store, equal_to: dict[str, str], limit: int, offset: int = 0
+    reader: Reader, equal_to: dict[str, str], limit: int, offset: int = 0
 ) -> list[Annotation]:
     """Oldest first. The keys of `equal_to` are columns, and never come from a request."""
     tests = " AND ".join(f"{column} = {{{column}:String}}" for column in equal_to) or "true"
-    found = store.query(
+    found = reader.query(
         f"SELECT {columns(Annotation)} FROM oa_annotation WHERE {tests} "
         "ORDER BY created_at, trace_id, annotation_id LIMIT {limit:UInt32} OFFSET {offset:UInt32}",
         equal_to | {"limit": limit, "offset": offset},
@@ -34,14 +34,14 @@ class Queue:
     inst_id: str
 
 
-def read_queue(store: Store, module_key: str, version: str, name: str, after: str = "") -> Queue:
+def read_queue(reader: Reader, module_key: str, version: str, name: str, after: str = "") -> Queue:
     """Finished production instances, newest first, from the one after the instance `after`."""
     wanted = f"{OF_MODULE} AND {OF_VERSION if version else 'true'}"
     parameters: dict[str, Any] = {"key": module_key, "id": version, "name": name, "after": after}
     place = "(toUnixTimestamp64Nano(started_at), inst_id)"
     is_next = "NOT is_rated"
     if after:
-        cursor = store.query(
+        cursor = reader.query(
             "SELECT toUnixTimestamp64Nano(started_at) AS start_ns FROM oa_module_outcome "
             f"WHERE {OF_MODULE} AND inst_id = {{after:String}} LIMIT 1",
             parameters,
@@ -49,7 +49,7 @@ def read_queue(store: Store, module_key: str, version: str, name: str, after: st
         parameters |= cursor[0] if cursor else {"start_ns": 2**63 - 1}
         is_next += f" AND {place} < ({{start_ns:Int64}}, {{after:String}})"
     # By the annotated span, which is known at once, where its module is known only after settling.
-    [row] = store.query(
+    [row] = reader.query(
         f"""
         WITH (trace_id, inst_id) GLOBAL IN (
             SELECT trace_id, span_id FROM oa_annotation
@@ -65,9 +65,9 @@ def read_queue(store: Store, module_key: str, version: str, name: str, after: st
     return Queue(row["instances"], row["rated"], row["next_run_id"], row["next_inst_id"])
 
 
-def usual_name(store: Store, module_key: str) -> str:
+def usual_name(reader: Reader, module_key: str) -> str:
     """The name under which a person last rated this module."""
-    found = store.query(
+    found = reader.query(
         f"SELECT name, created_at FROM oa_annotation WHERE {OF_MODULE} AND {_BY_PERSON} "
         "AND name != '' ORDER BY created_at DESC LIMIT 1",
         {"key": module_key},

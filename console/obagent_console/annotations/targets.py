@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any, Final, NamedTuple
 
-from obagent_collector.store import Store
-from obagent_collector.store.span_table import IN_TRACES, chunks
+from obagent_collector.store.reader import IN_TRACES, Reader
+from obagent_collector.store.span_table import chunks
 
 _DIGITS: Final = {"run_id": 32, "inst_id": 16, "node_id": 16}
 
@@ -34,17 +34,17 @@ class Target(NamedTuple):
     root_id: str
 
 
-def find_targets(store: Store, wanted: Collection[Ids]) -> dict[Ids, Target | str]:
+def find_targets(reader: Reader, wanted: Collection[Ids]) -> dict[Ids, Target | str]:
     """For each, the target or the reason why there is none."""
     found: dict[Ids, Target | str] = {}
     for some in chunks(sorted(wanted)):
-        runs = store.query(
+        runs = reader.query(
             "SELECT run_id, trace_id FROM oa_run_index WHERE run_id IN {run_ids:Array(String)} "
             "ORDER BY started_at, trace_id LIMIT 1 BY run_id",
             {"run_ids": list({ids.run_id for ids in some})},
         )
         traces = {run["run_id"]: run["trace_id"] for run in runs}
-        rows = store.query(
+        rows = reader.query(
             "SELECT trace_id, run_id, span_id, type, caller, is_root FROM steps FINAL "
             f"WHERE {IN_TRACES} AND NOT deleted AND (is_root OR span_id IN {{ids:Array(String)}}) "
             "ORDER BY start_ns DESC, span_id DESC",

@@ -15,7 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from obagent_collector.encoding import key_values
 from obagent_collector.ingest import Ingest
 from obagent_collector.refusals import Unstorable
-from obagent_collector.store import Store
+from obagent_collector.store.reader import Reader
 from obagent_collector.store.span_table import chunks
 from obagent_console.annotations.targets import Target
 from obagent_semconv import attributes as oa
@@ -58,13 +58,13 @@ def identity(target: Target, statement: Statement) -> str:
 class Ledger:
     """The annotations that some runs have, deleted ones too, and the revisions to add to them."""
 
-    def __init__(self, store: Store, targets: Collection[Target]) -> None:
+    def __init__(self, reader: Reader, targets: Collection[Target]) -> None:
         self.added: list[Revision] = []
         self._by_id: dict[tuple[str, str], Revision] = {}
         self._by_identity: dict[str, Revision] = {}
         runs = {target.run_id: target for target in targets}
         for trace_ids in chunks(list({target.trace_id for target in targets})):
-            for row in store.query(
+            for row in reader.query(
                 "SELECT annotation_id, run_id, trace_id, span_id, revision, created_ns, deleted, "
                 "name, score, text, source, author "
                 "FROM annotations FINAL WHERE trace_id IN {trace_ids:Array(String)}",
@@ -113,7 +113,7 @@ async def submit(ingest: Ingest, revisions: Sequence[Revision]) -> None:
             raise Unstorable(f"The server failed on these annotations: {receipt.explanation()}")
 
 
-async def until_placed(store: Store, revisions: Sequence[Revision]) -> None:
+async def until_placed(reader: Reader, revisions: Sequence[Revision]) -> None:
     """Waits, for a while, until they count for their modules. Traces settle in order of id."""
     placeable = [revision for revision in revisions if revision.span_id]
     if not placeable:
@@ -126,7 +126,7 @@ async def until_placed(store: Store, revisions: Sequence[Revision]) -> None:
     parameters = {"trace_id": last.trace_id, "id": last.annotation_id}
     deadline = time.monotonic() + _SETTLE_WAIT_S
     while time.monotonic() < deadline:
-        if not await run_in_threadpool(store.query, sql, parameters):
+        if not await run_in_threadpool(reader.query, sql, parameters):
             break
         await asyncio.sleep(0.05)
 

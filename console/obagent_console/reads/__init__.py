@@ -1,1 +1,1 @@
-"""The queries behind the pages and the API. They return rows, and know nothing of markup."""
+"""What the queries of every feature share: rows as objects, and filters."""

@@ -1,1 +1,1 @@
-"""Shapes one run for reading: its tree, rounds, sections, graph, timeline and search."""
+"""One run: its queries, its shaping into a tree, rounds and sections, its page and API."""

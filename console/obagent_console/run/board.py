@@ -10,8 +10,8 @@ from typing import Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
-from obagent_console.annotations.on_boxes import BoxAnnotations
 from obagent_console.reads.rows import FlowNode, Instance
+from obagent_console.run.annotations import BoxAnnotations
 from obagent_console.run.disclosure import Disclosure, Window
 from obagent_console.run.loading import LoadedRun
 from obagent_console.run.outline import outline

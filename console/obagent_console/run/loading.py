@@ -2,17 +2,19 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Hashable
 from functools import cached_property
-from typing import Final
+from typing import Annotated, Final
 
-from fastapi import HTTPException
+from fastapi import Depends, HTTPException, Request
 
-from obagent_collector.store import Store
+from obagent_collector.store.reader import Reader
 from obagent_console.reads.rows import FlatRun
-from obagent_console.reads.run import RunKey, find_run, read_revision, read_run
 from obagent_console.run.facts import RunFacts
+from obagent_console.run.queries import RunKey, find_run, read_revision, read_run
 from obagent_console.run.rounds import RoundCutter
 from obagent_console.run.tree import RunTree
+from obagent_console.web.dependencies import TheReader
 from obagent_console.web.formats import clipped
 from obagent_console.web.language import _, _n
 
@@ -59,31 +61,51 @@ class LoadedRun:
         raise HTTPException(404, f"{_('There is no round {n}.', n=round_number)} {reason}")
 
 
-class RunLoader:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+class KeptRuns:
+    """Shared by all readers. What one scope has read is never given to another."""
+
+    def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._kept: OrderedDict[RunKey, LoadedRun] = OrderedDict()
+        self._kept: OrderedDict[Hashable, LoadedRun] = OrderedDict()
+
+    def get(self, reader: Reader, key: RunKey) -> LoadedRun | None:
+        with self._lock:
+            return self._kept.get((reader.projects, key))
+
+    def keep(self, reader: Reader, key: RunKey, loaded: LoadedRun) -> None:
+        with self._lock:
+            self._kept[reader.projects, key] = loaded
+            self._kept.move_to_end((reader.projects, key))
+            if len(self._kept) > _KEPT_RUNS:
+                self._kept.popitem(last=False)
+
+
+class RunLoader:
+    def __init__(self, reader: Reader, kept: KeptRuns) -> None:
+        self._reader = reader
+        self._kept = kept
 
     def find(self, run_id: str) -> RunKey:
-        if key := find_run(self._store, run_id):
+        if key := find_run(self._reader, run_id):
             return key
         raise RunNotFound(run_id)
 
     def load(self, run_id: str) -> LoadedRun:
         """Always as the store has it now: a kept run is used only while its revision stands."""
         key = self.find(run_id)
-        revision = read_revision(self._store, key)
-        with self._lock:
-            loaded = self._kept.get(key)
+        revision = read_revision(self._reader, key)
+        loaded = self._kept.get(self._reader, key)
         if loaded is None or loaded.revision != revision:
-            flat = read_run(self._store, key)
+            flat = read_run(self._reader, key)
             if flat is None:
                 raise RunNotFound(run_id)
             loaded = LoadedRun(flat, revision)
-        with self._lock:
-            self._kept[key] = loaded
-            self._kept.move_to_end(key)
-            if len(self._kept) > _KEPT_RUNS:
-                self._kept.popitem(last=False)
+        self._kept.keep(self._reader, key, loaded)
         return loaded
+
+
+async def _runs(request: Request, reader: TheReader) -> RunLoader:
+    return RunLoader(reader, request.app.state.kept_runs)
+
+
+TheRuns = Annotated[RunLoader, Depends(_runs)]

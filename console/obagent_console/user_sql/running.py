@@ -7,7 +7,8 @@ from decimal import Decimal
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.refusals import MIB, Overloaded
-from obagent_collector.store import QueryError, Store
+from obagent_collector.store import QueryError
+from obagent_collector.store.reader import Reader
 from obagent_console.user_sql.functions import Functions
 from obagent_console.user_sql.guard import Guard, SqlRefused
 
@@ -53,32 +54,29 @@ class Answer(NamedTuple):
 
 
 class UserSql:
-    def __init__(self, store: Store, timeout_s: int) -> None:
-        self._store = store
+    def __init__(self, timeout_s: int) -> None:
         self._timeout_s = timeout_s
         self._turns = threading.BoundedSemaphore(MAX_CONCURRENT)
         self._functions: Functions | None = None
 
-    def run(self, sql: str) -> Answer:
+    def run(self, reader: Reader, sql: str) -> Answer:
         """Blocks. Raises `SqlRefused`, or `Overloaded` or `StoreUnavailable`, which may pass."""
         if not self._turns.acquire(timeout=_WAIT_FOR_TURN_S):
             raise Overloaded(f"{MAX_CONCURRENT} other queries are running. Try again soon.")
         try:
-            return _read_answer(self._execute(sql))
+            return _read_answer(self._execute(reader, sql))
         except QueryError as error:
             limit = _LIMITS.get(error.code or 0, "").format(timeout_s=self._timeout_s)
             raise SqlRefused(limit or _NOISE.sub("", str(error))[:2000]) from None
         finally:
             self._turns.release()
 
-    def _execute(self, sql: str) -> bytes:
-        settings = {"max_execution_time": self._timeout_s} | _SETTINGS
-        # In the text, since the driver would SET them, and `readonly` cannot be set back.
-        clause = ", ".join(f"{name} = {value}" for name, value in settings.items())
-        with self._store.client() as client:
+    def _execute(self, reader: Reader, sql: str) -> bytes:
+        with reader.parser() as client:
             self._functions = self._functions or Functions(client)
             query = Guard(client, self._functions).approve(sql)
-            return client.raw_query(f"{query} SETTINGS {clause}", fmt="JSONCompact")
+        settings = {"max_execution_time": self._timeout_s} | _SETTINGS
+        return reader.run_checked(query, settings, "JSONCompact")
 
 
 def _read_answer(content: bytes) -> Answer:

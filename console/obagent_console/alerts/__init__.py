@@ -1,0 +1,1 @@
+"""The alerts of all runs."""

@@ -1,0 +1,28 @@
+"""The way from one unrated instance of a module to the next."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from obagent_console.annotations.reading import read_queue, usual_name
+from obagent_console.web.dependencies import TheReader
+from obagent_console.web.templating import page
+from obagent_console.web.urls import run_url
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/rate")
+def rate(
+    request: Request,
+    reader: TheReader,
+    key: str,
+    version: str = "",
+    name: str = "",
+    after: str = "",
+) -> Response:
+    name = name.strip() or usual_name(reader, key)
+    queue = read_queue(reader, key, version, name, after)
+    if queue.run_id:
+        address = run_url(queue.run_id, at=queue.inst_id, rate=name, version=version)
+        return RedirectResponse(address, 303)
+    return page(request, "annotations/done.html", key=key, version=version, name=name, queue=queue)

@@ -1,1 +1,0 @@
-"""The JSON API. Each module has a `router`, listed in `routes.py`."""

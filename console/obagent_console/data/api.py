@@ -1,0 +1,167 @@
+"""The API for the care of data: export, import, deletion and rebuilding."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from datetime import UTC, datetime
+from functools import partial
+from itertools import chain
+from typing import Annotated, Final, Self
+
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, model_validator
+
+from obagent_collector import otlp_lines
+from obagent_collector.ingest import Ingest
+from obagent_collector.log import logger
+from obagent_collector.receivers.body import read_body
+from obagent_collector.store import Progress, Store, StoreError, Watcher
+from obagent_console.web.answers import JSON_LINES, streamed
+from obagent_semconv import json_text, otlp_json
+
+_SETTLE_WAIT_S: Final = 30
+_REPORT_EVERY_S: Final = 0.25
+
+RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{32}$", to_lower=True)]
+Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
+
+router = APIRouter(prefix="/api", tags=["Care of data"])
+
+
+@router.get("/export", response_class=StreamingResponse)
+def export(
+    request: Request,
+    run_id: RunId | None = None,
+    project: str | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+) -> StreamingResponse:
+    """Whole traces as OTLP JSON lines. `Obagent-Spans` says about how many will come."""
+    store: Store = request.app.state.store
+    total = store.count_spans(run_id=run_id, project=project, since=since, until=until)
+    batches = store.export(run_id=run_id, project=project, since=since, until=until)
+    return streamed((otlp_lines.write(spans) for spans in batches), {"Obagent-Spans": str(total)})
+
+
+class Imported(BaseModel):
+    stored: int
+    rejected: int
+    reasons: str
+    skipped: int
+
+
+@router.post("/import", openapi_extra={"requestBody": {"content": {JSON_LINES: {"schema": {}}}}})
+async def import_(
+    request: Request, first_line: Annotated[int, Query(ge=1)] = 1, settle: bool = False
+) -> Imported:
+    """Stores OTLP JSON lines, all or none. `skipped` counts lines of logs and metrics.
+
+    `first_line` numbers the lines in messages. `settle` also waits, for a while, until every view
+    shows what is stored.
+    """
+    ingest: Ingest = request.app.state.ingest
+    with ingest.reserve() as reservation:
+        reader = otlp_json.LinesReader(await read_body(request, reservation), first_line)
+        receipt = await ingest.accept(reader.read, reservation)
+    deadline = time.monotonic() + (_SETTLE_WAIT_S if settle else 0)
+    while time.monotonic() < deadline:
+        if not await run_in_threadpool(request.app.state.store.unsettled):
+            break
+        await asyncio.sleep(0.2)
+    return Imported(
+        stored=receipt.stored,
+        rejected=len(receipt.rejections),
+        reasons=receipt.explanation(),
+        skipped=reader.skipped,
+    )
+
+
+class Deletion(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    run_id: RunId | None = None
+    # An empty one would match every run that has no user.
+    user_id: Annotated[str, StringConstraints(min_length=1)] | None = None
+    before: Moment | None = None
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of run_id, user_id and before")
+        return self
+
+
+@router.post("/delete", response_model=dict[str, int])
+def delete(
+    request: Request, deletion: Deletion, progress: bool = False
+) -> dict[str, int] | StreamingResponse:
+    """Deletes from every table. Gives the number of `runs`, or of `traces` for `before`.
+
+    With `progress` it gives JSON lines: `{"done", "total"}`, then `{"finished": true}` with that
+    number, or `{"error"}`. The deletion goes on if the caller hangs up.
+    """
+    deleting = partial(_delete, request.app.state.store, deletion)
+    return _as_lines(_watched(deleting)) if progress else deleting(None)
+
+
+def _delete(store: Store, deletion: Deletion, watcher: Watcher | None) -> dict[str, int]:
+    if deletion.before is not None:
+        unit, deleted = "traces", store.delete_before(deletion.before, watcher)
+    elif deletion.user_id is not None:
+        unit, deleted = "runs", store.delete_user(deletion.user_id, watcher)
+    else:
+        assert deletion.run_id is not None
+        unit, deleted = "runs", store.delete_run(deletion.run_id, watcher)
+    # Which user it was stays out of the log, which no deletion reaches.
+    logger.info("Deleted %d %s on request.", deleted, unit)
+    return {unit: deleted}
+
+
+def _watched(job: Callable[[Watcher], dict[str, int]]) -> Iterator[Mapping[str, object]]:
+    """Starts the job at once. Its progress is repeated, so that no proxy takes it for dead."""
+    latest = deque([Progress(0, 1)], maxlen=1)
+    pool = ThreadPoolExecutor(1, "obagent-delete")
+    outcome = pool.submit(job, latest.append)
+    outcome.add_done_callback(_log_failure)
+    pool.shutdown(wait=False)
+
+    def reports() -> Iterator[Mapping[str, object]]:
+        while wait([outcome], _REPORT_EVERY_S).not_done:
+            yield latest[-1]._asdict()
+        yield {"finished": True, **outcome.result()}
+
+    return reports()
+
+
+def _log_failure(outcome: Future[dict[str, int]]) -> None:
+    """The caller may have hung up. ClickHouse's own words could name the user."""
+    if error := outcome.exception():
+        logger.warning("A deletion stopped at a %s, and must be repeated.", type(error).__name__)
+
+
+@router.post("/reproject", response_class=StreamingResponse)
+def reproject(request: Request) -> StreamingResponse:
+    """Rebuilds all rows from the spans, for as long as the caller listens; a later call resumes.
+
+    Gives JSON lines: `{"done", "total"}` in traces, then `{"finished": true}` or `{"error"}`.
+    """
+    store: Store = request.app.state.store
+    steps = (progress._asdict() for progress in store.reproject())
+    return _as_lines(chain(steps, [{"finished": True}]))
+
+
+def _as_lines(reports: Iterator[Mapping[str, object]]) -> StreamingResponse:
+    """The status has left by the time that the store fails, so the last line says it."""
+
+    def lines() -> Generator[bytes]:
+        try:
+            for report in reports:
+                yield f"{json_text.dumps(report)}\n".encode()
+        except StoreError as error:
+            yield f"{json_text.dumps({'error': str(error)})}\n".encode()
+
+    return streamed(lines(), {})

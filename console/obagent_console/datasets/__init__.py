@@ -1,0 +1,1 @@
+"""A module's instances as examples."""

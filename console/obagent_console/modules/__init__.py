@@ -1,0 +1,1 @@
+"""Modules, their versions and instances, and whether one version is better."""

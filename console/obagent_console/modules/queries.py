@@ -1,0 +1,155 @@
+"""Reads modules and their versions, over finished production instances."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Final, Literal
+
+from obagent_collector.store.reader import Reader
+from obagent_console.reads.rows import Definition, as_rows, columns
+from obagent_console.rendering.charts import Buckets
+
+PAGE_SIZE: Final = 100
+MAX_VERSIONS: Final = 200
+Order = Literal["key", "instances", "success", "latency", "tokens", "cost", "recent"]
+
+# An undeclared module has no fingerprint, so its variants stand for its versions.
+VERSION: Final = "if(fingerprint != '', fingerprint, variant)"
+OF_MODULE: Final = "module_key = {key:String} AND trial_id = ''"
+# `oa_module_outcome`, reading only where that module lies.
+OUTCOMES_OF_MODULE: Final = "module_outcomes(module_key = {key:String})"
+# Takes a fingerprint or a variant.
+OF_VERSION: Final = f"({VERSION} = {{id:String}} OR (variant != '' AND variant = {{id:String}}))"
+
+# Titles that differ from instance to instance, as a fan-out's do, name no module.
+FIGURES: Final = """
+    if(uniq(o.title) > uniq(fingerprint), '', argMax(o.title, started_at)) AS title,
+    argMax(o.kind, started_at) AS kind,
+    max(o.declared) AS declared, count() AS instances, uniq(run_id) AS runs,
+    avgIf(o.ok, status != 'paused') AS ok_share, countIf(o.ok = false) AS failures,
+    quantileTDigest(0.5)(duration_ms) AS p50_ms,
+    avgIf(o.input_tokens + o.output_tokens, uncounted_calls = 0) AS mean_tokens,
+    sum(o.cost_usd) AS cost_usd, sum(o.unpriced_calls) AS unpriced_calls,
+    min(started_at) AS first_seen, max(started_at) AS last_seen
+"""
+_ORDERS: Final[dict[Order, str]] = {
+    "key": "module_key",
+    "instances": "instances DESC",
+    "success": "ok_share",
+    "latency": "p50_ms DESC",
+    "tokens": "mean_tokens DESC",
+    "cost": "cost_usd DESC",
+    "recent": "last_seen DESC",
+}
+
+
+@dataclass(slots=True, kw_only=True)
+class Figures:
+    """`ok_share` leaves out unknown outcomes, and `unpriced_calls` are missing from the cost."""
+
+    title: str
+    kind: str
+    declared: bool
+    instances: int
+    runs: int
+    ok_share: float | None
+    failures: int
+    p50_ms: float
+    mean_tokens: float | None
+    cost_usd: float | None
+    unpriced_calls: int
+    first_seen: datetime
+    last_seen: datetime
+
+
+@dataclass(slots=True, kw_only=True)
+class Module(Figures):
+    module_key: str
+    versions: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Version(Figures):
+    """`id` is a fingerprint, or a variant where `is_variant`. The last two name one instance."""
+
+    id: str
+    is_variant: bool
+    variants: int
+    last_run_id: str
+    last_inst_id: str
+
+
+def read_modules(
+    reader: Reader, *, text: str = "", since: datetime | None = None, order: Order, offset: int = 0
+) -> list[Module]:
+    """One more than a page, if there is more. `text` is looked for in keys and titles."""
+    found = reader.query(
+        f"""
+        SELECT module_key, uniq({VERSION}) AS versions, {FIGURES} FROM oa_module_outcome AS o
+        WHERE trial_id = '' AND started_at >= toDateTime({{since_s:UInt32}}) GROUP BY module_key
+        HAVING positionCaseInsensitiveUTF8(concat(module_key, '\\n', title), {{text:String}}) > 0
+        ORDER BY {_ORDERS[order]}, module_key LIMIT {PAGE_SIZE + 1} OFFSET {{offset:UInt32}}
+        """,
+        {"text": text, "since_s": int(since.timestamp()) if since else 0, "offset": offset},
+    )
+    return as_rows(Module, found)
+
+
+def read_trends(reader: Reader, module_keys: list[str], buckets: Buckets) -> dict[str, list[int]]:
+    """How many instances each module had in each bucket."""
+    trends = {key: [0] * buckets.size for key in module_keys}
+    found = reader.query(
+        """
+        SELECT module_key, count() AS instances,
+            intDiv(toInt64(toUnixTimestamp(started_at)) - {start_s:Int64}, {step_s:Int64}) AS bucket
+        FROM oa_module_outcome WHERE module_key IN {keys:Array(String)} AND trial_id = ''
+        GROUP BY module_key, bucket HAVING bucket >= 0 AND bucket < {size:Int64}
+        """,
+        {"keys": module_keys, **buckets._asdict()},
+    )
+    for row in found:
+        trends[row["module_key"]][row["bucket"]] = row["instances"]
+    return trends
+
+
+def read_versions(reader: Reader, module_key: str, prefix: str = "") -> list[Version]:
+    """Those that begin with `prefix`, the newest first."""
+    return _read_versions(reader, module_key, prefix, VERSION, "1")
+
+
+def read_variants(reader: Reader, module_key: str, prefix: str = "") -> list[Version]:
+    """What a declared module's model calls were seen to use, across its versions."""
+    return _read_versions(reader, module_key, prefix, "variant", "fingerprint != '' AND id != ''")
+
+
+def _read_versions(
+    reader: Reader, module_key: str, prefix: str, identity: str, condition: str
+) -> list[Version]:
+    found = reader.query(
+        f"""
+        SELECT toString({identity}) AS id, toBool(max(id != fingerprint)) AS is_variant,
+            argMax(run_id, started_at) AS last_run_id,
+            argMax(inst_id, started_at) AS last_inst_id,
+            uniqIf(variant, variant != '') AS variants, {FIGURES}
+        FROM {OUTCOMES_OF_MODULE} AS o
+        WHERE {OF_MODULE} AND {condition} AND startsWith(id, {{prefix:String}})
+        GROUP BY id ORDER BY first_seen DESC, id LIMIT {MAX_VERSIONS}
+        """,
+        {"key": module_key, "prefix": prefix},
+    )
+    return as_rows(Version, found)
+
+
+def read_definitions(
+    reader: Reader, module_key: str, fingerprints: list[str]
+) -> dict[str, Definition]:
+    """Of the versions whose structure has arrived."""
+    found = reader.query(
+        f"""
+        SELECT '' AS kind, '' AS title, {columns(Definition)} FROM structures
+        WHERE module_key = {{key:String}} AND fingerprint IN {{fingerprints:Array(String)}}
+            AND structure != ''
+        ORDER BY structure_id LIMIT 1 BY fingerprint
+        """,
+        {"key": module_key, "fingerprints": fingerprints},
+    )
+    return {definition.fingerprint: definition for definition in as_rows(Definition, found)}

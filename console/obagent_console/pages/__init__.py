@@ -1,1 +1,0 @@
-"""The pages. Each module has a `router`, listed in `routes.py`."""

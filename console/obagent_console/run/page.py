@@ -1,0 +1,72 @@
+"""The page of a run, its raw spans, and its export."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
+
+from obagent_console.run.board import Address, Board
+from obagent_console.run.disclosure import Disclosure
+from obagent_console.run.export import RUN_STYLESHEETS, inlined_assets
+from obagent_console.run.loading import RunNotFound, TheRuns
+from obagent_console.run.painting import Painter
+from obagent_console.run.queries import read_span
+from obagent_console.web.dependencies import TheReader
+from obagent_console.web.errors import wants_page
+from obagent_console.web.language import _
+from obagent_console.web.templating import page
+
+router = APIRouter(prefix="/runs/{run_id}", include_in_schema=False)
+
+
+@router.get("")
+def run(
+    request: Request, runs: TheRuns, run_id: str, address: Annotated[Address, Query()]
+) -> Response:
+    try:
+        board = Board(runs.load(run_id), address, Disclosure())
+    except RunNotFound as error:
+        if not wants_page(request):
+            raise
+        # A program prints this address before its first spans have arrived.
+        return page(request, "run/awaited.html", status_code=404, run_id=run_id, error=error)
+    may_explain = request.app.state.settings.allow_explain
+    return page(
+        request, "run/page.html", board=board, stylesheets=RUN_STYLESHEETS, may_explain=may_explain
+    )
+
+
+@router.post("")
+def redraw(
+    request: Request,
+    runs: TheRuns,
+    run_id: str,
+    address: Annotated[Address, Query()],
+    shown: Annotated[list[str], Body()],
+    asked: Annotated[list[str], Body()],
+) -> Response:
+    """The page's content again, with what it showed and what the reader asks for. It only reads."""
+    board = Board(runs.load(run_id), address, Disclosure(shown, asked))
+    return page(request, "run/content.html", board=board)
+
+
+@router.get("/export")
+def export(request: Request, runs: TheRuns, run_id: str) -> Response:
+    board = Board(runs.load(run_id), Address(), Disclosure(everything=True))
+    board.paint.shelf = {}
+    assets = inlined_assets()
+    headers = {
+        "Content-Disposition": f'attachment; filename="run-{board.run.run_id}.html"',
+        "Content-Security-Policy": assets.policy,
+    }
+    return page(
+        request, "run/file.html", headers=headers, board=board, assets=assets, exported=True
+    )
+
+
+@router.get("/spans/{span_id}")
+def span(request: Request, runs: TheRuns, reader: TheReader, run_id: str, span_id: str) -> Response:
+    key = runs.find(run_id)
+    found = read_span(reader, key, span_id)
+    if found is None:
+        raise HTTPException(404, _("The run's trace has no span with this id."))
+    return page(request, "run/span.html", run_id=key.run_id, span=found, paint=Painter())

@@ -1,0 +1,165 @@
+"""Reads one run. Every query names the trace, since that is how the tables are ordered."""
+
+import re
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from typing import Any, Final, NamedTuple
+
+from obagent_collector.store.reader import Reader
+from obagent_collector.store.span_table import chunks
+from obagent_console.reads.rows import (
+    Annotation,
+    Definition,
+    FlatRun,
+    Run,
+    as_rows,
+    columns,
+    parsed,
+)
+from obagent_console.run.steps import STEP_COLUMNS, RunSteps, Step
+
+_OF_RUN: Final = "trace_id = {trace_id:String} AND run_id = {run_id:String}"
+_IN_TRACE: Final = "trace_id = {trace_id:String} AND toDate(started_at) IN {days:Array(Date)}"
+# `identity` hides the run from its index, after which FINAL would read every overlapping part.
+_STEPS_OF_RUN: Final = f"current_steps WHERE {_IN_TRACE} AND identity(run_id) = {{run_id:String}}"
+# Keys are the producer's, and a server takes only so much in one parameter.
+_VERSIONS_A_QUERY: Final = 200
+_RUN_ID: Final = re.compile("[0-9a-f]{8,32}")
+# A query of one run spends its time in planning, which several can do at once.
+_READERS: Final = ThreadPoolExecutor(max_workers=4, thread_name_prefix="obagent-read-run")
+
+
+class RunKey(NamedTuple):
+    run_id: str
+    trace_id: str
+    # Those on which the trace has rows.
+    days: tuple[date, ...]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self._asdict() | {"days": list(self.days)}
+
+
+def find_run(reader: Reader, run_id: str) -> RunKey | None:
+    """The run with this id, or the only one whose id begins with these 8 or more digits."""
+    run_id = run_id.strip().lower()
+    if not _RUN_ID.fullmatch(run_id):
+        return None
+    matches = "run_id = {id:String}" if len(run_id) == 32 else "startsWith(run_id, {id:String})"
+    found = reader.query(
+        f"SELECT run_id, trace_id FROM oa_run_index WHERE {matches} "
+        "ORDER BY started_at, trace_id LIMIT 1 BY run_id LIMIT 2",
+        {"id": run_id},
+    )
+    if len(found) != 1:
+        return None
+    days = reader.query(
+        "SELECT DISTINCT arrayJoin(days) AS day FROM traces WHERE trace_id = {trace_id:String}",
+        found[0],
+    )
+    return RunKey(**found[0], days=tuple(sorted(row["day"] for row in days)))
+
+
+def read_revision(reader: Reader, key: RunKey) -> str:
+    """A token that changes whenever a row of the run does, also when it only turns lost."""
+    [row] = reader.query(
+        "SELECT hex(sum(cityHash64("
+        "span_id, toString(status), generation, finished, spans_read, revision, digest"
+        ")) + ifNull((SELECT sum(cityHash64(annotation_id, toString(version))) "
+        f"FROM annotations FINAL WHERE {_OF_RUN}), 0)) AS token FROM {_STEPS_OF_RUN}",
+        key.parameters,
+    )
+    return str(row["token"])
+
+
+def read_run(reader: Reader, key: RunKey) -> FlatRun | None:
+    """The queries see no one snapshot, so the header of a live run may not add up to its rows."""
+    header = _READERS.submit(
+        reader.query,
+        f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
+        "WHERE {run_id:String} IN (run_id, parent_run_id) "
+        "ORDER BY run_id != {run_id:String}, started_at",
+        {"trace_ids": [key.trace_id], "run_id": key.run_id},
+    )
+    annotations = _READERS.submit(
+        reader.query,
+        f"SELECT {columns(Annotation)} FROM oa_annotation WHERE {_OF_RUN} "
+        "ORDER BY created_at, annotation_id",
+        key.parameters,
+    )
+    steps = RunSteps(reader.query(f"SELECT {STEP_COLUMNS} FROM {_STEPS_OF_RUN}", key.parameters))
+    definitions = _READERS.submit(_read_definitions, reader, steps.of_type("module"))
+    family = header.result()
+    if not family or family[0]["run_id"] != key.run_id:
+        return None
+    run, *nested_runs = as_rows(Run, family)
+    return FlatRun(
+        run=run,
+        nested_runs=nested_runs,
+        instances=steps.instances(),
+        flow_nodes=steps.flow_nodes(),
+        alerts=steps.alerts(),
+        context_spans=steps.context_spans(),
+        payloads=steps.payloads(),
+        definitions=definitions.result(),
+        annotations=as_rows(Annotation, annotations.result()),
+    )
+
+
+def _read_definitions(reader: Reader, modules: list[Step]) -> list[Definition]:
+    """One fingerprint may have come with several displays. This run's own is preferred.
+
+    With no fingerprint, another run's display says nothing about this one.
+    """
+    used: dict[tuple[str, str], list[Step]] = defaultdict(list)
+    for module in modules:
+        used[module["module_key"], module["fingerprint"]].append(module)
+    own_ids = {version: max(step["structure_id"] for step in used[version]) for version in used}
+    known: dict[tuple[str, str], Step] = {}
+    for versions in chunks(list(used), _VERSIONS_A_QUERY):
+        found = reader.query(
+            """
+            SELECT module_key, fingerprint, structure_id, structure, display FROM structures
+            WHERE (module_key, fingerprint) IN {versions:Array(Tuple(String, String))}
+            ORDER BY structure_id IN {own:Array(String)} DESC, structure_id
+            LIMIT 1 BY module_key, fingerprint
+            """,
+            {"versions": versions, "own": [own_ids[version] for version in versions]},
+        )
+        known |= {(row["module_key"], row["fingerprint"]): row for row in found}
+    definitions = []
+    for version, (first, *_) in sorted(used.items()):
+        row = first | {"title": first["name"], "structure": "", "display": ""}
+        row |= known.get(version, {})
+        if not row["fingerprint"] and row["structure_id"] != own_ids[version]:
+            row["display"] = ""
+        definitions.append(row)
+    return as_rows(Definition, definitions)
+
+
+def read_span(reader: Reader, key: RunKey, span_id: str) -> dict[str, Any] | None:
+    """A span as it was received. For one that is still open, its latest marker."""
+    found = reader.query(
+        f"""
+        SELECT
+            trace_id, span_id, parent_id, name, kind, start_ns, end_ns, status_code,
+            status_message, is_marker, attributes, events, links, toString(origin) AS origin
+        FROM spans
+        WHERE {_IN_TRACE} AND if(is_marker, parent_id, span_id) = {{span_id:String}}
+        ORDER BY is_marker, end_ns DESC, digest DESC
+        LIMIT 1
+        """,
+        key.parameters | {"span_id": span_id.lower()},
+    )
+    if not found:
+        return None
+    span = found[0]
+    origin = parsed(span.pop("origin"))
+    return {
+        **span,
+        "attributes": parsed(span["attributes"]) or {},
+        "events": parsed(span["events"]) or [],
+        "links": parsed(span["links"]) or [],
+        **(origin if isinstance(origin, dict) else {}),
+    }

@@ -1,1 +1,0 @@
-"""Shapes the runs of one session as a conversation."""

@@ -1,0 +1,1 @@
+"""The list of sessions, and the runs of one as a conversation."""
