@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 import obagent_otel
-from obagent_otel import TrialError, observe
+from obagent_otel import TrialError, observe, testing
 from obagent_otel.observe import InputBlock, OutRef
 from tests.support.model_server import ModelServer
 from tests.support.spans import Trace, message, request_of
@@ -157,3 +157,35 @@ def test_recorded_functions_are_bound_again_and_a_providers_own_tools_are_not(sh
 
     [request] = models.requests
     assert [tool["function"]["name"] for tool in request["tools"]] == ["typed", "untyped"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "sent", "expected", "told"),
+    [
+        ("Old.", ["Old.", "30 days."], ["New.", "30 days."], ""),
+        ("Old.", ["30 days.", "Old."], ["30 days.", "New."], ""),
+        ("Old.", ["Old.\n\n30 days."], ["New.\n\n30 days."], ""),
+        (None, ["Old.", "30 days."], ["New.", "30 days."], "the others are kept: 1 call"),
+        ("Old {n}.", ["Old 30."], ["New."], "the whole system message is replaced"),
+        ("Old {n}.", ["Old 30.", "30 days."], None, "cannot be told which text to replace"),
+    ],
+)
+def test_a_new_prompt_replaces_only_the_old_one(shop, capsys, declared, sent, expected, told):
+    model = testing.ScriptedChatModel(["ok"], cycle=True)
+
+    @observe.llm(system_prompt=declared, model=model)
+    def route(question):
+        return model.invoke([*(("system", text) for text in sent), ("user", question)]).text
+
+    shop.serve(route, ["How long?"])
+    tried = functools.partial(trial, shop.key("route"), prompt="New.", model=model, quiet=False)
+
+    if expected is None:
+        with pytest.raises(TrialError, match=told):
+            tried()
+        assert len(model.received) == 1
+    else:
+        tried()
+        _original, old, new = ([one.content for one in call] for call in model.received)
+        assert (old, new) == ([*sent, "How long?"], [*expected, "How long?"])
+        assert told in capsys.readouterr().err

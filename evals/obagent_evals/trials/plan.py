@@ -7,11 +7,11 @@ from typing import Any
 from obagent_evals.client import ConsoleClient
 from obagent_evals.trials.arguments import Callee
 from obagent_evals.trials.attempts import Attempt
-from obagent_evals.trials.replay import Replay
+from obagent_evals.trials.resending import Resender
 from obagent_otel._plural import counted
 
 # What makes a side's output. None is the recording.
-Maker = Callee | Replay | None
+Maker = Callee | Resender | None
 
 
 @dataclass
@@ -45,6 +45,8 @@ class Plan:
             names = ", ".join(scorer.name for scorer in self.scorers)
             lines.append(f"Scored by {names}, on {counted(len(self.attempts), 'output')}.")
         lines += skipping(self.skipped)
+        if isinstance(self.new, Resender):
+            lines += [f"{why}: {counted(n, 'call')}." for why, n in self.new.doubts.items()]
         if shared["by_outcome"] and self.old is None:
             lines.append(
                 "There will be no verdict: the instances were chosen by how they went, and the old "

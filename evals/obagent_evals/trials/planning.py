@@ -14,7 +14,7 @@ from obagent_evals.trials.attempts import Attempt, ModelCall
 from obagent_evals.trials.choosing import Choice, Example, read_examples
 from obagent_evals.trials.plan import Maker, Plan, skipping
 from obagent_evals.trials.public import Function, TrialError
-from obagent_evals.trials.replay import Replay
+from obagent_evals.trials.resending import Resender
 from obagent_otel._delivery import flush
 from obagent_otel._delivery.checkup import examine
 from obagent_otel._recording.definitions import model_definition
@@ -65,7 +65,7 @@ def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None 
     where = Callee(choice.where, "filter") if choice.where else None
     by_outcome = choice.failures or choice.score_below is not None
     attempts, skipped, examples = [], Counter[str](), []
-    for example in read_examples(client, choice, calls=isinstance(new, Replay)):
+    for example in read_examples(client, choice, calls=isinstance(new, Resender)):
         try:
             _check_whole(example, old, new, scorers)
             if where is not None:
@@ -92,7 +92,7 @@ def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None 
         "metric": metric,
         "lower_is_better": wish.lower_is_better,
         "by_outcome": by_outcome,
-        "model_call_only": isinstance(new, Replay),
+        "model_call_only": isinstance(new, Resender),
         "signature": signature,
         # Resuming makes the same choice, though more has been recorded since.
         "until": (newest + timedelta(microseconds=1)).isoformat(),
@@ -105,8 +105,8 @@ def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None 
 
 
 def _makers(wish: Wish) -> tuple[Maker, Maker]:
-    is_replay = wish.prompt is not None or wish.model is not None
-    if is_replay == (wish.candidate is not None):
+    is_resent = wish.prompt is not None or wish.model is not None
+    if is_resent == (wish.candidate is not None):
         raise TrialError("Give either a candidate function, or a new prompt or model.")
     if wish.prompt is not None and not isinstance(wish.prompt, str):
         raise TrialError(f"The prompt is a {type(wish.prompt).__name__}, and must be text.")
@@ -115,12 +115,12 @@ def _makers(wish: Wish) -> tuple[Maker, Maker]:
         old = Callee(wish.baseline, "baseline")
     elif wish.baseline not in (None, "recorded"):
         raise TrialError('The baseline must be the old version as a function, or "recorded".')
-    elif is_replay and wish.baseline is None:
+    elif is_resent and wish.baseline is None:
         # The recorded output went through the module's own code too, and would be no fair match.
-        old = Replay(known=wish.model)
+        old = Resender(known=wish.model)
     if wish.candidate is not None:
         return old, Callee(wish.candidate, "candidate")
-    return old, Replay(wish.prompt, wish.model)
+    return old, Resender(wish.prompt, wish.model)
 
 
 def _scorers(given: Iterable[Function] | Mapping[str, Function]) -> list[Callee]:
@@ -187,7 +187,7 @@ def _resumed(
 
 def _check_whole(example: Example, old: Maker, new: Maker, scorers: list[Callee]) -> None:
     needed = {"slots": "The slots are"}
-    if isinstance(new, Replay):
+    if isinstance(new, Resender):
         if example["kind"] != "llm":
             raise TrialError(
                 f"A prompt or a model alone can be tried on an llm module, and this one's kind is "
@@ -199,7 +199,7 @@ def _check_whole(example: Example, old: Maker, new: Maker, scorers: list[Callee]
     for part, subject in needed.items():
         if flaw := example["flaws"].get(part):
             raise Unfit(f"{subject} {flaw}.")
-    if isinstance(new, Replay):
+    if isinstance(new, Resender):
         if not (example["call"] and isinstance(example["call"]["messages"], list)):
             raise Unfit("No model call was recorded with its messages.")
     elif not example["slots"]:
@@ -220,8 +220,8 @@ def _attempts(example: Example, old: Maker, new: Maker, scorers: list[Callee]) -
     """Side by side, so that a provider's slow minute, or an interrupt, hits both alike."""
 
     def work(maker: Maker, other: Maker) -> Callee | ModelCall | None:
-        if isinstance(maker, Replay):
-            rival = other if isinstance(other, Replay) else Replay()
+        if isinstance(maker, Resender):
+            rival = other if isinstance(other, Resender) else Resender()
             return ModelCall(maker.prepared(example), maker.structure(example, rival))
         if maker is not None:
             maker.arguments(example)

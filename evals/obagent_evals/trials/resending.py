@@ -1,19 +1,19 @@
 """Makes an `llm` module's recorded model call again, with another system prompt or model.
 
-The messages after the system prompt are sent as they were recorded, and are not rendered anew.
+All but the system prompt is sent as it was recorded, and is not rendered anew.
 """
 
+from collections import Counter
 from collections.abc import Callable
-from itertools import takewhile
 from typing import Any, Final
 
 from obagent_evals import recorded_calls
 from obagent_evals.trials.arguments import Unfit
 from obagent_evals.trials.choosing import Example
 from obagent_evals.trials.public import TrialError
+from obagent_evals.trials.system_prompts import Found, find_prompt, with_prompt
 from obagent_otel._recording.definitions import model_definition
 from obagent_otel._recording.endings import describe
-from obagent_otel._recording.messages import text_of_message
 from obagent_otel.observe._runtime import build_chat_model, default_model, retrying
 from obagent_semconv import json_text
 
@@ -26,19 +26,21 @@ _SAMPLING: Final = (
 )
 
 
-class Replay:
+class Resender:
     """With neither a prompt nor a model it is the old version. `known` may stand for its model."""
 
     def __init__(self, prompt: str | None = None, model: Any = None, known: Any = None) -> None:
         self._prompt, self._model, self._known = prompt, model, known
         self._chats: dict[str, Any] = {}
         self.model_names: set[str] = set()
+        # What the user should know of how the prompt was placed, and in how many calls.
+        self.doubts = Counter[str]()
 
     def prepared(self, example: Example) -> Callable[[], Any]:
         """The call, which gives the reply's content, its structured answer or its tool calls."""
         call = example["call"]
         chat = self._chat(call)
-        messages = self._messages(call)
+        messages = self._messages(example)
         if recorded_calls.might_fetch(chat, call):
             raise Unfit("A message holds a file's address, which this model's client might fetch.")
         try:
@@ -55,27 +57,31 @@ class Replay:
 
         return ask
 
-    def structure(self, example: Example, other: "Replay") -> dict[str, Any]:
+    def structure(self, example: Example, other: "Resender") -> dict[str, Any]:
         """The recorded one. What either side changes is stated on both, for the diff."""
         structure = dict(example["structure"] if isinstance(example["structure"], dict) else {})
         call = example["call"]
         if self._prompt is not None:
             structure["system_prompt"] = self._prompt
         elif other._prompt is not None:
-            structure["system_prompt"] = "\n\n".join(map(text_of_message, _system(call)))
+            structure["system_prompt"] = _old_prompt(example).text
         if self._model is not None:
             structure["model"] = model_definition(self._model)[0]
         elif other._model is not None:
             structure.setdefault("model", call["model"])
         return structure
 
-    def _messages(self, call: Example) -> list[Any]:
-        recorded, system = call["messages"], []
+    def _messages(self, example: Example) -> list[Any]:
+        recorded = example["call"]["messages"]
         try:
             if self._prompt is not None:
-                recorded = recorded[len(_system(call)) :]
-                system = [("system", self._prompt)] if self._prompt else []
-            return [*system, *recorded_calls.langchain_messages(recorded)]
+                old = _old_prompt(example)
+                recorded = with_prompt(recorded, old, self._prompt)
+                if old.doubt:
+                    self.doubts[old.doubt] += 1
+            return recorded_calls.langchain_messages(recorded)
+        except Unfit:
+            raise
         except Exception as error:
             raise Unfit(f"A recorded message cannot be rebuilt. {describe(error)}") from None
 
@@ -119,8 +125,10 @@ def _is_named(model: Any, recorded: str) -> bool:
     return recorded in (name, name.partition(":")[2] or name)
 
 
-def _system(call: Example) -> list[Example]:
-    return list(takewhile(lambda message: message.get("role") == "system", call["messages"]))
+def _old_prompt(example: Example) -> Found:
+    structure = example["structure"]
+    declared = structure.get("system_prompt") if isinstance(structure, dict) else None
+    return find_prompt(example["call"]["messages"], declared)
 
 
 def _with_schemas(chat: Any, example: Example) -> tuple[Any, bool]:
