@@ -3,14 +3,14 @@
 import time
 from typing import Any, Literal
 
-from obagent_otel._delivery import flush
-from obagent_otel._delivery.ledger import ledger
+from obagent_otel._core import process
+from obagent_otel._core.content import screen
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.values import cut_label, text_of
+from obagent_otel._export import flush
+from obagent_otel._export.ledger import ledger
 from obagent_otel._guard import guard, warn_once
-from obagent_otel._recording import process
-from obagent_otel._recording.content import screen
-from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.modules import ModuleFrame
-from obagent_otel._recording.values import cut_label, text_of
 from obagent_otel.config import SdkConfig, sdk_config
 from obagent_otel.observe._handles import ModuleHandle
 from obagent_otel.observe._runs import RunHandle
@@ -102,17 +102,17 @@ def _record(target: ModuleFrame, statement: Statement) -> str:
     run = target.run
     if not run.is_real:
         _warn(f"the module {target.module_key} is outside any run")
-    if run.outlet is None:
+    if run.writer is None:
         return ""
     annotation_id = statement.id_on(run.run_id, "" if target is run.root else target.span_id)
     # It is never started: it has no place in the flow, and observers hear nothing of it.
     frame = Frame(run, target, SPAN_NAME)
     frame.caller = None
     frame.end_ns = frame.start_ns
-    frame.sheet.attributes |= statement.attributes()
-    frame.sheet.attributes[oa.ANNOTATION_ID] = annotation_id
-    frame.sheet.attributes[oa.ANNOTATION_REVISION] = _next_revision()
-    frame.ticket = run.outlet.issue(frame)
+    frame.attrs.values |= statement.attributes()
+    frame.attrs.values[oa.ANNOTATION_ID] = annotation_id
+    frame.attrs.values[oa.ANNOTATION_REVISION] = _next_revision()
+    frame.span_handle = run.writer.issue(frame)
     frame.dispatch()
     return annotation_id
 

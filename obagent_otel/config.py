@@ -27,12 +27,12 @@ def configure(**settings: Unpack[Settings]) -> SdkConfig:
     for problem in problems:
         warn_once(f"obagent: {problem}")
     if _config.flush_on_sigterm:
-        from obagent_otel._delivery.lifecycle import hook_sigterm
+        from obagent_otel._export.lifecycle import hook_sigterm
 
         hook_sigterm()
     if _config.observers:
         # They also guard calls that are made outside any run.
-        from obagent_otel._observing.handler import install
+        from obagent_otel._observers.handler import install
 
         install()
     return _config

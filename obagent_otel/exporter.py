@@ -9,12 +9,12 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from obagent_otel._delivery import host_spans as _host_spans
-from obagent_otel._delivery import lifecycle as _lifecycle
-from obagent_otel._delivery import sinks as _sinks
-from obagent_otel._delivery.ledger import DeliveryStats
-from obagent_otel._delivery.lifecycle import stats
+from obagent_otel._export import lifecycle as _lifecycle
+from obagent_otel._export import sinks as _sinks
+from obagent_otel._export.ledger import DeliveryStats
+from obagent_otel._export.lifecycle import stats
 from obagent_otel._guard import guard
+from obagent_otel._integrations.otel import host_spans as _host_spans
 
 __all__ = ["DeliveryStats", "ObagentSpanExporter", "ObagentSpanProcessor", "stats"]
 

@@ -2,14 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from obagent_otel._observing.context import Context
-from obagent_otel._observing.halts import Halted
-from obagent_otel._observing.injection import Depends, Inject, Variable
-from obagent_otel._observing.monitors import LoopDetector, TokenMonitor
-from obagent_otel._observing.observers import BaseObserver, CompositeObserver, Observer, observer
+from obagent_otel._observers.context import Context
+from obagent_otel._observers.halts import Halted
+from obagent_otel._observers.injection import Depends, Inject, Variable
+from obagent_otel._observers.monitors import LoopDetector, TokenMonitor
+from obagent_otel._observers.observers import BaseObserver, CompositeObserver, Observer, observer
 
 if TYPE_CHECKING:
-    from obagent_otel._observing.middleware import ObserverMiddleware as ObserverMiddleware
+    from obagent_otel._integrations.langchain.middleware import (
+        ObserverMiddleware as ObserverMiddleware,
+    )
 
 # Without ObserverMiddleware, so that `import *` works where only langchain-core is installed.
 __all__ = [
@@ -21,6 +23,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name != "ObserverMiddleware":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from obagent_otel._observing.middleware import ObserverMiddleware
+    from obagent_otel._integrations.langchain.middleware import ObserverMiddleware
 
     return ObserverMiddleware

@@ -1,6 +1,6 @@
 """Watches say when a `BaseObserver` is called: on events, on time, or on both."""
 
-from obagent_otel._observing.watches import (
+from obagent_otel._observers.watches import (
     AllOf,
     AnyOf,
     CadenceWatch,

@@ -11,7 +11,7 @@ import click
 import urllib3
 
 from obagent_evals.terminal import harmless
-from obagent_otel._delivery.pools import open_pool
+from obagent_otel._export.pools import open_pool
 from obagent_otel.config import sdk_config
 
 # A query may take long on a large store.

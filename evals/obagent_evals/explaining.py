@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from obagent_evals import recorded_calls
-from obagent_otel._recording.endings import describe
-from obagent_otel._recording.messages import EXTRAS
-from obagent_otel.observe._runtime import build_chat_model
+from obagent_otel._core.endings import describe
+from obagent_otel._core.messages import EXTRAS
+from obagent_otel.observe._calling import build_chat_model
 from obagent_semconv.annotating import (
     MAX_NAME_CHARS,
     MAX_TEXT_CHARS,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final
 
-from obagent_otel._recording.messages import EXTRAS
+from obagent_otel._core.messages import EXTRAS
 from obagent_otel.config import sdk_config
 from obagent_otel.integrations.langchain import rebuild_messages, rebuild_tools
 from obagent_semconv import json_text

@@ -138,7 +138,7 @@ def function(value: Any) -> Any:
 
 
 def observers(value: Any) -> tuple[Any, ...]:
-    from obagent_otel._observing.observers import checked
+    from obagent_otel._observers.observers import checked
 
     try:
         return checked(value)

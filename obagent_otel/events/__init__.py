@@ -1,7 +1,7 @@
 """The events of a run. Each class is also a filter: `A | B`, `~A`, `ToolCallEvent.name == "x"`."""
 
-from obagent_otel._observing.conditions import Condition
-from obagent_otel._observing.events import (
+from obagent_otel._observers.conditions import Condition
+from obagent_otel._observers.events import (
     BaseEvent,
     HaltEvent,
     ModelRequest,

@@ -9,8 +9,8 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("This needs AG2. Install it with: pip install ag2") from error
 
-from obagent_otel._ag2.namesakes import hide_from_ag2
-from obagent_otel._ag2.recorder import Recorder
+from obagent_otel._compat.ag2 import hide_from_ag2
+from obagent_otel._integrations.ag2.recorder import Recorder
 from obagent_otel.observe import run
 
 __all__ = ["plugin"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from obagent_otel._recording.messages import from_genai
+from obagent_otel._core.messages import from_genai
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage

@@ -8,11 +8,17 @@ from typing import Any, TypeVar
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.prompts import BasePromptTemplate
 
-from obagent_otel._capture.topology import END_KEY, START_KEY, function_of, runnable_of, topology_of
-from obagent_otel._recording import context
-from obagent_otel._recording.definitions import model_definition, tool_definition
-from obagent_otel._recording.modules import ModuleFrame
-from obagent_otel._recording.sources import code_of, source_of
+from obagent_otel._core import context
+from obagent_otel._core.definitions import model_definition, tool_definition
+from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.sources import code_of, source_of
+from obagent_otel._integrations.langchain.topology import (
+    END_KEY,
+    START_KEY,
+    function_of,
+    runnable_of,
+    topology_of,
+)
 from obagent_otel.observe import _runs, _scopes
 from obagent_otel.observe._wrapping import Arguments, as_module
 

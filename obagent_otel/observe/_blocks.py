@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from obagent_otel._core.values import text_of
 from obagent_otel._guard import warn_once
-from obagent_otel._recording.values import text_of
 from obagent_otel.config import sdk_config
 from obagent_otel.observe._lineage import Ref, bare, origins_of
 from obagent_otel.observe._plain import is_image_url, prompt_text

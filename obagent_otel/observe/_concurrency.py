@@ -6,9 +6,9 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
-from obagent_otel._recording import context
-from obagent_otel._recording.endings import is_directive
-from obagent_otel._recording.flow import Wave
+from obagent_otel._core import context
+from obagent_otel._core.endings import is_directive
+from obagent_otel._core.fanout import FanoutGroup
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -39,10 +39,10 @@ def run_parallel(
     parent = context.current_frame()
     if parent is None:
         return call_in_threads(list(fns), max_workers)
-    wave = Wave(known=True)
+    fanout = FanoutGroup(known=True)
 
     def run_branch(position: int, fn: Callable[[], Result]) -> Result:
-        activation = context.Activation(parent, (wave, str(position)))
+        activation = context.Activation(parent, (fanout, str(position)))
         activation.enter()
         try:
             return fn()

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.modules import KINDS, ModuleFrame
+from obagent_otel._core.values import Copier, dumps, fields_of, text_of
 from obagent_otel._guard import guard, warn_once
-from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.modules import KINDS, ModuleFrame
-from obagent_otel._recording.values import Copier, dumps, fields_of, text_of
 from obagent_otel.observe._blocks import InputBlock, slot_schema, slot_value
 from obagent_otel.observe._plain import collect_images
 from obagent_otel.observe._views import view_json
@@ -52,7 +52,7 @@ def label(frame: ModuleFrame, title: Any = "", summary: Any = "", view: Any = No
         with guard:
             shown = Copier().copy(view_json(view))
             if isinstance(shown, dict):
-                frame.sheet.attributes[oa.VIEW] = dumps(shown).decode()
+                frame.attrs.values[oa.VIEW] = dumps(shown).decode()
             else:
                 warn_once("obagent: a view was ignored. Pass view=ViewSpec(...).")
 
@@ -106,12 +106,12 @@ def set_output(frame: ModuleFrame, data: Any, ok: bool | None = None, images: An
         if isinstance(images, str):
             images = _found_images(frame, data) if images == "auto" else [images]
         if images:
-            frame.sheet.put(oa.IMAGES, list(images) if isinstance(images, Iterable) else [images])
+            frame.attrs.put(oa.IMAGES, list(images) if isinstance(images, Iterable) else [images])
         else:
-            frame.sheet.drop(oa.IMAGES)
+            frame.attrs.drop(oa.IMAGES)
 
 
 def _found_images(frame: ModuleFrame, data: Any) -> list[str]:
     """A URL that the mask took out of the output must not come back as an image."""
-    recorded = frame.sheet.attributes.get(oa.OUTPUT, "")
+    recorded = frame.attrs.values.get(oa.OUTPUT, "")
     return [url for url in collect_images(data) if url in recorded] if "://" in recorded else []

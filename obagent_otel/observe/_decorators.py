@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from obagent_otel._recording.modules import KEY_ATTRIBUTE, ModuleFrame
+from obagent_otel._core.modules import KEY_ATTRIBUTE, ModuleFrame
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._handles import handle_of

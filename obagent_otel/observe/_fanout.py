@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from obagent_otel._core import endings
+from obagent_otel._core.context import Activation
+from obagent_otel._core.fanout import FanoutGroup
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.values import text_of
 from obagent_otel._guard import warn_once
-from obagent_otel._recording import endings
-from obagent_otel._recording.context import Activation
-from obagent_otel._recording.flow import Wave
-from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.modules import ModuleFrame
-from obagent_otel._recording.values import text_of
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._concurrency import call_in_threads
 
@@ -76,14 +76,14 @@ async def in_tasks(
 def _branches(parent: Frame, plan: Plan, count: int) -> Iterator[list[ModuleFrame]]:
     keys = _one_each("keys", plan.branch_keys, count)
     titles = _one_each("titles", plan.titles, count)
-    wave = Wave(known=True)
+    fanout = FanoutGroup(known=True)
     frames = []
     for position in range(count):
         frame = _declaring.new_module(parent, plan.key, plan.kind, module_key=plan.module_key)
         frame.branch_key = keys[position] or str(position)
         _declaring.label(frame, titles[position], view=plan.view)
         _declaring.declare(frame, _declaring.from_spec(plan.spec))
-        frame.start(wave)
+        frame.start(fanout)
         frames.append(frame)
     try:
         yield frames

@@ -3,19 +3,20 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from obagent_otel._core import context
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.usage import Usage, token_count
+from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
-from obagent_otel._recording import by_hand, context
-from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.modules import ModuleFrame
-from obagent_otel._recording.usage import Usage, token_count
-from obagent_otel._recording.values import text_of
+from obagent_otel._integrations import by_hand
 from obagent_otel.observe import _declaring, _fanout
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._lineage import OutRef, Ref
 
 if TYPE_CHECKING:
-    from obagent_otel._observing.conditions import Filter
-    from obagent_otel._observing.observers import Observer
+    from obagent_otel._observers.conditions import Filter
+    from obagent_otel._observers.observers import Observer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,7 +34,7 @@ class Observable:
         **options: Any,
     ) -> Any:
         """`observers.observer`, attached here from now on. It returns the observer."""
-        from obagent_otel._observing.observers import observer
+        from obagent_otel._observers.observers import observer
 
         make = observer(condition, **options)
 
@@ -46,7 +47,7 @@ class Observable:
 
 def attach(frame: ModuleFrame, observers: "Iterable[Observer]") -> None:
     # Imported late: a program with no observer never loads them.
-    from obagent_otel._observing.hub import hub_for
+    from obagent_otel._observers.hub import hub_for
 
     hub_for(frame).attach(frame, observers)
 
@@ -224,7 +225,7 @@ class ModuleHandle(Observable):
             with guard:
                 by_hand.model_call(self._parent(), payload, reply, usage, label, ok)
         if self._frame.run.hub is not None:
-            from obagent_otel._observing import reported
+            from obagent_otel._observers import reported
 
             reported.model_call(self._parent(), reply, usage)
 
@@ -241,7 +242,7 @@ class ModuleHandle(Observable):
             with guard:
                 by_hand.tool_call(self._parent(), name, args, result, ok, tool_call_id)
         if self._frame.run.hub is not None:
-            from obagent_otel._observing import reported
+            from obagent_otel._observers import reported
 
             reported.tool_call(self._parent(), name, args, result, ok, tool_call_id)
 
@@ -259,7 +260,7 @@ class ModuleHandle(Observable):
             with guard:
                 by_hand.conversation(self._parent(), messages)
         if self._frame.run.hub is not None:
-            from obagent_otel._observing import reported
+            from obagent_otel._observers import reported
 
             reported.conversation(self._parent(), messages)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
-from obagent_otel._recording.values import Wrapper, fields_of
+from obagent_otel._core.values import Wrapper, fields_of
 from obagent_otel.observe._plain import prompt_text
 
 REF_INVOCATION: Final = "invocation"

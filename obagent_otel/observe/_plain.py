@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from obagent_otel._recording.values import (
+from obagent_otel._core.values import (
     MAX_DEPTH,
     Copier,
     Wrapper,

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from obagent_otel._core import context, endings, process
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.roots import RootFrame
+from obagent_otel._core.runs import page_url
+from obagent_otel._core.usage import token_count
+from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
-from obagent_otel._recording import context, endings, process
-from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.modules import ModuleFrame
-from obagent_otel._recording.roots import RootFrame
-from obagent_otel._recording.runs import page_url
-from obagent_otel._recording.usage import token_count
-from obagent_otel._recording.values import text_of
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._handles import Observable
 from obagent_otel.observe._scopes import Scope
@@ -18,9 +18,9 @@ from obagent_semconv import attributes as oa
 from obagent_semconv import otel, read_attributes
 
 if TYPE_CHECKING:
-    from obagent_otel._observing.observers import Observer
-    from obagent_otel._observing.policies import AlertPolicy
-    from obagent_otel._observing.streams import MemoryStream
+    from obagent_otel._observers.observers import Observer
+    from obagent_otel._observers.policies import AlertPolicy
+    from obagent_otel._observers.streams import MemoryStream
 
 
 class RunHandle(Observable):
@@ -44,7 +44,7 @@ class RunHandle(Observable):
 
     def account(self, din: int, dout: int) -> None:
         """Adds input and output tokens that were spent outside any recorded model call."""
-        attributes = self._root.sheet.attributes
+        attributes = self._root.attrs.values
         with process.lock:
             for name, count in ((oa.USAGE_INPUT_TOKENS, din), (oa.USAGE_OUTPUT_TOKENS, dout)):
                 if (tokens := token_count(count)) is not None:
@@ -76,7 +76,7 @@ class RunHandle(Observable):
                 f"Use one of {', '.join(endings.STATUSES)}."
             )
             status = endings.FAILED
-        root.verdict = status or root.verdict
+        root.stated_status = status or root.stated_status
         if final_output is not None:
             _declaring.set_output(root, final_output)
         elif error and not root.has_output:
@@ -86,7 +86,7 @@ class RunHandle(Observable):
         root.state_ok(ok)
         if error and root.run.recording:
             with guard:
-                message = root.sheet.screen_text(otel.EXCEPTION_MESSAGE, text_of(error))
+                message = root.attrs.screen_text(otel.EXCEPTION_MESSAGE, text_of(error))
                 root.status_message = message or ""
         if close:
             root.end()
@@ -123,7 +123,7 @@ def run(
     options = None
     if observers or assembly or dependencies or variables or stream is not None:
         # Imported late: a program with no observer never loads them.
-        from obagent_otel._observing.hub import Options
+        from obagent_otel._observers.hub import Options
 
         options = Options.of(observers, assembly, stream, dependencies, variables)
     if not (isinstance(agent, str) and agent.strip()):
@@ -158,12 +158,12 @@ def run(
         if state.captures:
             with guard:
                 # Imported late: it brings in LangChain.
-                from obagent_otel._capture import install
+                from obagent_otel._integrations.langchain import install
 
                 install()
         root.start()
         if is_observed:
-            from obagent_otel._observing.hub import NO_OPTIONS, hub_for
+            from obagent_otel._observers.hub import NO_OPTIONS, hub_for
 
             hub_for(root, options or NO_OPTIONS, text_of(objective or "")).started(root)
         return root
@@ -178,7 +178,7 @@ def join_open_run(around: Frame, run_arguments: Mapping[str, Any]) -> "Iterable[
     """
     given = [run_arguments.get(name) for name in ("assembly", "dependencies", "variables")]
     if any(given):
-        from obagent_otel._observing.hub import Options, hub_for
+        from obagent_otel._observers.hub import Options, hub_for
 
         hub_for(around.module).adopt(Options.of(None, given[0], None, given[1], given[2]))
     return run_arguments.get("observers")
@@ -187,7 +187,7 @@ def join_open_run(around: Frame, run_arguments: Mapping[str, Any]) -> "Iterable[
 def _link(root: RootFrame, round_anchor: object, run_id: object, inst_id: object) -> None:
     given = {oa.ROUND_ANCHOR: round_anchor, oa.PARENT_RUN_ID: run_id, oa.PARENT_INST_ID: inst_id}
     values, problems = read_attributes({name: text_of(v) for name, v in given.items() if v})
-    root.sheet.attributes.update(values)
+    root.attrs.values.update(values)
     for problem in problems:
         warn_once(
             f"obagent: {problem.attribute.removeprefix('obagent.')} {problem.message}, so it was "

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from obagent_otel._core import context, roots
+from obagent_otel._core.endings import ending_of
+from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.runs import Run
+from obagent_otel._core.values import text_of
 from obagent_otel._guard import warn_once
-from obagent_otel._recording import context, roots
-from obagent_otel._recording.endings import ending_of
-from obagent_otel._recording.modules import ModuleFrame
-from obagent_otel._recording.runs import Run
-from obagent_otel._recording.values import text_of
 from obagent_otel.config import sdk_config
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._handles import ModuleHandle, attach, handle_of
 from obagent_otel.observe._wrapping import as_module, close
 
 if TYPE_CHECKING:
-    from obagent_otel._observing.observers import Observer
+    from obagent_otel._observers.observers import Observer
     from obagent_otel.observe._blocks import InputBlock
 
 Handle = TypeVar("Handle")
@@ -109,7 +109,7 @@ def module(
     `observers` hear this module and all beneath it.
     """
     if observers is not None:
-        from obagent_otel._observing.observers import checked
+        from obagent_otel._observers.observers import checked
 
         observers = checked(observers)
 

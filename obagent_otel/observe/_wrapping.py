@@ -7,9 +7,9 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from obagent_otel._recording import context, process
-from obagent_otel._recording.endings import ending_of
-from obagent_otel._recording.modules import ModuleFrame
+from obagent_otel._core import context, process
+from obagent_otel._core.endings import ending_of
+from obagent_otel._core.modules import ModuleFrame
 
 # A stream that never ends must not be kept for ever.
 _MAX_KEPT_ITEMS = 100_000

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from obagent_otel import _delivery
-from obagent_otel._recording.runs import page_url
+from obagent_otel import _export
+from obagent_otel._core.runs import page_url
 from obagent_otel._spans import OpenSpan, Sink, SpanData
 from obagent_otel.config import sdk_config
 from obagent_otel.testing._tree import Module, assemble
@@ -80,6 +80,6 @@ def capture(*, forward: bool = False) -> Iterator[Capture]:
 
     With `forward=True` they also go to the configured endpoint, if there is one.
     """
-    sink = _MemorySink(_delivery.active_sink() if forward else None)
-    with _delivery.use_sink(sink):
+    sink = _MemorySink(_export.active_sink() if forward else None)
+    with _export.use_sink(sink):
         yield Capture(sink)

@@ -16,7 +16,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, Field, PrivateAttr
 
-from obagent_otel._recording.process import new_id
+from obagent_otel._core.process import new_id
 
 _CHARS_PER_TOKEN = 4
 

@@ -6,8 +6,8 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from obagent_otel import config
-from obagent_otel._delivery import lifecycle, sinks
-from obagent_otel._delivery.ledger import ledger
+from obagent_otel._export import lifecycle, sinks
+from obagent_otel._export.ledger import ledger
 from obagent_otel.exporter import ObagentSpanProcessor
 from tests.delivery.helpers import program_text
 from tests.support.otlp_endpoint import GrpcEndpoint, HttpEndpoint

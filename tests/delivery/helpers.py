@@ -3,7 +3,7 @@ import subprocess
 import sys
 import textwrap
 
-from obagent_otel._delivery.backlog import survey
+from obagent_otel._export.backlog import survey
 from obagent_otel.config import sdk_config
 
 # What each program below starts with: a provider of its own, with our processor.

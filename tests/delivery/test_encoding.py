@@ -11,8 +11,8 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from obagent_otel import flush
-from obagent_otel._delivery.batches import Limits, halve, join, make_batches
-from obagent_otel._delivery.host_spans import span_data
+from obagent_otel._export.batches import Limits, halve, join, make_batches
+from obagent_otel._integrations.otel.host_spans import span_data
 from obagent_otel._spans import SpanData
 from obagent_otel.exporter import stats
 from tests.support.otlp_endpoint import Request, attributes

@@ -1,7 +1,7 @@
 import gc
 
 from obagent_otel import configure, flush
-from obagent_otel._delivery import lifecycle, markers
+from obagent_otel._export import lifecycle, markers
 from tests.delivery.helpers import on_disk
 from tests.support.otlp_endpoint import attributes
 from tests.support.waiting import wait_for

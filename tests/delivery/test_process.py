@@ -79,7 +79,7 @@ def test_spans_that_end_after_our_exit_handler_are_not_lost(http, run_program):
     http.start()
     run_program("""
         import atexit
-        from obagent_otel._delivery import lifecycle
+        from obagent_otel._export import lifecycle
         atexit.unregister(lifecycle._at_exit)
         atexit.register(emit, "in a later exit handler")
         atexit.register(lifecycle._at_exit)
@@ -233,7 +233,7 @@ def test_many_threads_outrunning_the_encoder_lose_nothing(http, run_program):
     http.start()
     run_program("""
         from concurrent.futures import ThreadPoolExecutor
-        from obagent_otel._delivery import pipeline
+        from obagent_otel._export import pipeline
         pipeline._MAX_QUEUED_SPANS, pipeline._QUEUE_WAIT_S = 20, 60
         with ThreadPoolExecutor(8) as threads:
             threads.map(emit, range(2000))

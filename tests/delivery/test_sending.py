@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from obagent_otel import configure, flush
-from obagent_otel._delivery import lifecycle, sender, worker
+from obagent_otel._export import lifecycle, sender, worker
 from obagent_otel.exporter import stats
 from tests.delivery.helpers import numbered, on_disk, once_each, wal_files
 from tests.support.otlp_endpoint import GrpcEndpoint, Reply, attributes

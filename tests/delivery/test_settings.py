@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from obagent_otel import configure, flush
-from obagent_otel._delivery import active_sink, resource
-from obagent_otel._delivery.target import Target
+from obagent_otel._export import active_sink, resource
+from obagent_otel._export.target import Target
 from obagent_otel._settings.table import RULES, VARIABLES, Settings
 from obagent_otel.config import sdk_config
 from tests.support.needs import ROOT

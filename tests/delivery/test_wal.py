@@ -11,9 +11,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from obagent_otel import configure, flush
-from obagent_otel._delivery import outbox
-from obagent_otel._delivery.batches import Batch
-from obagent_otel._delivery.segments import NewerFormat, Record, Segment
+from obagent_otel._export import outbox
+from obagent_otel._export.batches import Batch
+from obagent_otel._export.segments import NewerFormat, Record, Segment
 from obagent_otel.exporter import stats
 from tests.delivery.helpers import numbered, on_disk, wal_files
 from tests.support.otlp_endpoint import HttpEndpoint

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from obagent_otel import config, testing
-from obagent_otel._capture import links
-from obagent_otel._observing import clock
+from obagent_otel._integrations.langchain import links
+from obagent_otel._observers import clock
 from obagent_semconv import validate
 
 

@@ -14,7 +14,7 @@ from langchain_core.tools import tool
 
 import obagent_otel
 from obagent_otel import observe, testing
-from obagent_otel._observing import hub, loops
+from obagent_otel._observers import hub, loops
 from obagent_otel.events import (
     BaseEvent,
     ModelRequest,
@@ -356,7 +356,7 @@ import sys
 from obagent_otel import observe, testing
 with testing.capture(), observe.run("a"), observe.module("m"):
     observe.call(model=testing.ScriptedChatModel("a"), user="hi")
-assert not [name for name in sys.modules if "_observing" in name]
+assert not [name for name in sys.modules if "_observers" in name]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -18,7 +18,7 @@ from langgraph.types import Command, RetryPolicy, interrupt
 
 import obagent_otel
 from obagent_otel import observe
-from obagent_otel._recording.values import MAX_ITEMS
+from obagent_otel._core.values import MAX_ITEMS
 from obagent_otel.events import (
     HaltEvent,
     ModelRequest,

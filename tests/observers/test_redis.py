@@ -10,7 +10,7 @@ import pytest
 
 import obagent_otel
 from obagent_otel import observe
-from obagent_otel._observing import redis_log
+from obagent_otel._observers import redis_log
 from obagent_otel.events import BaseEvent, HaltEvent, ModelRequest, ObserverAlert, ToolCallEvent
 from obagent_otel.observers import Halted
 from obagent_otel.streams import RedisStream

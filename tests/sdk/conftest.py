@@ -3,8 +3,8 @@ from collections import defaultdict
 import pytest
 
 from obagent_otel import config, testing
-from obagent_otel._capture import links
-from obagent_otel._recording import context
+from obagent_otel._core import context
+from obagent_otel._integrations.langchain import links
 from obagent_semconv import read_attributes
 
 

@@ -9,7 +9,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 
 from obagent_otel import configure, observe
-from obagent_otel._recording import values
+from obagent_otel._core import values
 from obagent_otel.observe import InputBlock
 from obagent_otel.testing import ScriptedChatModel, capture
 from tests.support.graphs import line

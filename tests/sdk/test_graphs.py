@@ -16,7 +16,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import RetryPolicy, Send
 
 from obagent_otel import configure, observe
-from obagent_otel._capture import pregel
+from obagent_otel._compat import pregel
 from obagent_otel.integrations.langgraph import graph_spec, wrap
 from obagent_otel.testing import ScriptedChatModel, tool_call
 from tests.support.graphs import QUESTION, State, add, adding_agent, calling, line, outline, says

@@ -10,9 +10,9 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from obagent_otel import configure, observe, testing
-from obagent_otel._recording import context
-from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.numbering import join_ranges
+from obagent_otel._core import context
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.numbering import join_ranges
 from obagent_otel.testing import ScriptedChatModel, tool_call
 from obagent_semconv.payloads import format_ranges
 from tests.support.graphs import QUESTION, add, adding_agent, line, says
@@ -117,7 +117,7 @@ def test_a_late_turn_of_a_loop_runs_no_more_of_our_python_than_an_early_one(seen
         return tool_call("add", a=len(messages), b=1) if len(messages) < 80 else "done"
 
     def count(python_frame, event, arg):
-        if "_recording" not in python_frame.f_code.co_filename:
+        if "obagent_otel/_core" not in python_frame.f_code.co_filename:
             return None
         lines_by_turn[-1] += 1
         return count

@@ -8,8 +8,8 @@ import click
 
 from obagent_cli.terminal import echo_json
 from obagent_evals.terminal import harmless
-from obagent_otel._delivery.checkup import Finding, examine
-from obagent_otel._delivery.target import Target
+from obagent_otel._export.checkup import Finding, examine
+from obagent_otel._export.target import Target
 from obagent_otel._settings.resolving import resolve
 from obagent_otel._settings.table import RULES, VARIABLES, SdkConfig
 

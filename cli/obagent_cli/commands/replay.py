@@ -13,13 +13,13 @@ from obagent_cli.consent import confirm_deletion
 from obagent_cli.errors import CannotRun
 from obagent_cli.progress import progress
 from obagent_evals.terminal import harmless
-from obagent_otel._delivery.backlog import Backlog, Pile, Undeliverable, replay, survey
-from obagent_otel._delivery.batches import Limits
-from obagent_otel._delivery.courier import Courier
-from obagent_otel._delivery.ledger import ledger
-from obagent_otel._delivery.segments import Segment
-from obagent_otel._delivery.target import Target
-from obagent_otel._delivery.wal import Wal
+from obagent_otel._export.backlog import Backlog, Pile, Undeliverable, replay, survey
+from obagent_otel._export.batches import Limits
+from obagent_otel._export.ledger import ledger
+from obagent_otel._export.retry_policy import RetryPolicy
+from obagent_otel._export.segments import Segment
+from obagent_otel._export.target import Target
+from obagent_otel._export.wal import Wal
 from obagent_otel._plural import counted
 from obagent_otel._settings import readers
 from obagent_otel.config import SdkConfig, sdk_config
@@ -112,13 +112,13 @@ def _send(paths: list[Path], config: SdkConfig, show: Callable[[int], None]) -> 
     target = Target.of(config)
     wal = Wal(config.wal_dir / target.name, target.url, config.wal_max_bytes)
     done = in_use = 0
-    with contextlib.closing(Courier(target)) as courier:
+    with contextlib.closing(RetryPolicy(target)) as retry_policy:
         for path in paths:
             if (segment := Segment.claim(path)) is None:
                 in_use += path.exists()
                 continue
             try:
-                for spans in replay(segment, courier, wal, Limits.of(config)):
+                for spans in replay(segment, retry_policy, wal, Limits.of(config)):
                     done += spans
                     show(done)
             except Undeliverable as error:

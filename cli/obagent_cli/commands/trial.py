@@ -20,7 +20,7 @@ from obagent_evals.trials.conduct import conduct, tell
 from obagent_evals.trials.plan import Plan
 from obagent_evals.trials.planning import Wish, plan_trial
 from obagent_evals.trials.public import TrialError, TrialResult
-from obagent_otel._recording.endings import describe
+from obagent_otel._core.endings import describe
 from obagent_otel.config import configure, sdk_config
 
 _FUNCTION = "MODULE:NAME"

@@ -8,7 +8,7 @@ from typing import Any, Final
 from obagent_cli.invariants import Row
 from obagent_cli.outline import heading, module_line, node_line, outline, own_flow
 from obagent_evals.terminal import harmless
-from obagent_otel._recording.messages import EXTRAS
+from obagent_otel._core.messages import EXTRAS
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 
 # A heading, and the four sections by name.

@@ -10,8 +10,8 @@ from typing import Any
 
 from obagent_evals.trials.choosing import Example, revived
 from obagent_evals.trials.public import Function, TrialError
-from obagent_otel._recording.sources import source_of
-from obagent_otel._recording.values import loaded_class
+from obagent_otel._core.sources import source_of
+from obagent_otel._core.values import loaded_class
 from obagent_otel.observe._slots import Parameters
 
 # All that was recorded of an object with no fields, such as a connection.

@@ -11,11 +11,11 @@ from obagent_evals.trials.choosing import Example, revived
 from obagent_evals.trials.workers import Caller
 from obagent_otel import observe
 from obagent_otel._annotating import annotate
-from obagent_otel._recording import endings
-from obagent_otel._recording.flow import Wave
-from obagent_otel._recording.frames import Frame
-from obagent_otel._recording.modules import KEY_ATTRIBUTE, ModuleFrame
-from obagent_otel._recording.values import Copier
+from obagent_otel._core import endings
+from obagent_otel._core.fanout import FanoutGroup
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.modules import KEY_ATTRIBUTE, ModuleFrame
+from obagent_otel._core.values import Copier
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, render
 from obagent_otel.observe._handles import handle_of
@@ -57,7 +57,7 @@ class _Holder(ModuleFrame):
         super().__init__(root.run, root, name, kind)
         self.steps: list[Frame] = []
 
-    def admit(self, child: Frame, wave: Wave | None) -> bool:
+    def admit(self, child: Frame, fanout: FanoutGroup | None) -> bool:
         self.steps.append(child)
         return False
 
@@ -67,7 +67,7 @@ class _Holder(ModuleFrame):
 
 def make(attempt: Attempt, setting: Setting) -> None:
     """What the user's code raises is the attempt's outcome, and does not pass on."""
-    from obagent_otel._observing.halts import Halted
+    from obagent_otel._observers.halts import Halted
 
     example, origin = attempt.example, {n: attempt.example[n] for n in ("run_id", "inst_id")}
     what = "as recorded" if attempt.work is None else "candidate" if attempt.side == "b" else "old"
@@ -97,7 +97,7 @@ def make(attempt: Attempt, setting: Setting) -> None:
             for scorer in (setting.scorers if has_output else ())
             if not _score(scorer, output, example, scored, setting)
         ]
-        root.sheet.attributes[oa.TRIAL_ATTEMPT] = json_text.dumps(
+        root.attrs.values[oa.TRIAL_ATTEMPT] = json_text.dumps(
             {
                 "side": attempt.side,
                 "origin": origin,

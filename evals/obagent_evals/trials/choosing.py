@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from obagent_evals.client import ConsoleClient
 from obagent_evals.trials.public import Function
-from obagent_otel._recording.messages import EXTRAS
+from obagent_otel._core.messages import EXTRAS
 from obagent_otel.integrations.langchain import rebuild_messages
 
 # A line of the dataset.

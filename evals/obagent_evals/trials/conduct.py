@@ -15,9 +15,9 @@ from obagent_evals.trials import attempts, workers
 from obagent_evals.trials.plan import Plan, skipping
 from obagent_evals.trials.planning import as_trial_errors
 from obagent_evals.trials.public import TrialError, TrialResult
-from obagent_otel._delivery import flush
+from obagent_otel._core.endings import describe
+from obagent_otel._export import flush
 from obagent_otel._plural import counted
-from obagent_otel._recording.endings import describe
 
 # A Collector on the way may hold spans back for some seconds.
 ARRIVAL_WAIT_S = 60

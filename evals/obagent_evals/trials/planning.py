@@ -15,10 +15,10 @@ from obagent_evals.trials.choosing import Choice, Example, read_examples
 from obagent_evals.trials.plan import Maker, Plan, skipping
 from obagent_evals.trials.public import Function, TrialError
 from obagent_evals.trials.resending import Resender
-from obagent_otel._delivery import flush
-from obagent_otel._delivery.checkup import examine
-from obagent_otel._recording.definitions import model_definition
-from obagent_otel._recording.endings import describe
+from obagent_otel._core.definitions import model_definition
+from obagent_otel._core.endings import describe
+from obagent_otel._export import flush
+from obagent_otel._export.checkup import examine
 from obagent_otel.config import sdk_config
 from obagent_semconv import json_text
 

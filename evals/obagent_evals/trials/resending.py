@@ -12,9 +12,9 @@ from obagent_evals.trials.arguments import Unfit
 from obagent_evals.trials.choosing import Example
 from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.system_prompts import Found, find_prompt, with_prompt
-from obagent_otel._recording.definitions import model_definition
-from obagent_otel._recording.endings import describe
-from obagent_otel.observe._runtime import build_chat_model, default_model, retrying
+from obagent_otel._core.definitions import model_definition
+from obagent_otel._core.endings import describe
+from obagent_otel.observe._calling import build_chat_model, default_model, retrying
 from obagent_semconv import json_text
 
 # Every provider knows the first two. The others go only to the model that they were recorded with.

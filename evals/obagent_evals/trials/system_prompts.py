@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import Any, Final, NamedTuple
 
 from obagent_evals.trials.arguments import Unfit
-from obagent_otel._recording.messages import text_of_message
+from obagent_otel._core.messages import text_of_message
 
 Message = dict[str, Any]
 

@@ -1,0 +1,74 @@
+"""Numbers a run's messages and tool definitions, so that each crosses the wire once."""
+
+import hashlib
+from typing import NamedTuple
+
+from obagent_otel._core import process
+from obagent_otel._core.payloads import Payload
+from obagent_semconv.payloads import format_ranges
+
+
+class Numbered(NamedTuple):
+    """A list of payloads as a span refers to it. That of a longer list is made from it."""
+
+    length: int
+    ranges: str
+    # Those of its numbers that no finished span had carried when it was made.
+    owed: list[int]
+    # Copied before it is added to, as `repeats` is.
+    hasher: hashlib.blake2b
+    repeats: dict[Payload, int]
+
+
+NOTHING = Numbered(0, "", [], hashlib.blake2b(digest_size=8), {})
+
+
+class Numbering:
+    """One sequence of numbers. Safe on any thread."""
+
+    def __init__(self) -> None:
+        self.scope = process.new_id(16)
+        self._count = 0
+        self._undelivered: dict[int, Payload] = {}
+
+    def number(self, payloads: list[Payload], beginning: Numbered = NOTHING) -> Numbered:
+        """`beginning` is what the first of these payloads came to before, and is not done again."""
+        length, ranges, owed, hasher, repeats = beginning
+        if length == len(payloads):
+            return beginning
+        numbers, hasher, repeats = [], hasher.copy(), repeats.copy()
+        undelivered = self._undelivered
+        with process.lock:
+            for payload in payloads[length:]:
+                repeat = repeats[payload] = repeats.get(payload, -1) + 1
+                if repeat == len(payload.numbers):
+                    number, self._count = self._count, self._count + 1
+                    payload.numbers.append(number)
+                    undelivered[number] = payload
+                numbers.append(payload.numbers[repeat])
+                hasher.update(payload.digest)
+        ranges = join_ranges(ranges, format_ranges(numbers))
+        owed = list(filter(undelivered.__contains__, owed + numbers))
+        return Numbered(len(payloads), ranges, owed, hasher, repeats)
+
+    def number_one(self, payload: Payload) -> int:
+        if not payload.numbers:
+            self.number([payload])
+        return payload.numbers[0]
+
+    def owed(self, numbers: list[int], *, deliver: bool) -> dict[int, Payload]:
+        """Those of the numbers that no finished span has carried yet."""
+        with process.lock:
+            take = self._undelivered.pop if deliver else self._undelivered.__getitem__
+            return {n: take(n) for n in sorted(self._undelivered.keys() & numbers)}
+
+
+def join_ranges(before: str, after: str) -> str:
+    """What `format_ranges` makes of two lists in a row, given what it made of each."""
+    if not (before and after):
+        return before or after
+    earlier, comma, left = before.rpartition(",")
+    right, next_comma, later = after.partition(",")
+    if int(left.rpartition("-")[2]) + 1 != int(right.partition("-")[0]):
+        return f"{before},{after}"
+    return f"{earlier}{comma}{left.partition('-')[0]}-{right.rpartition('-')[2]}{next_comma}{later}"

@@ -1,0 +1,150 @@
+"""Turns messages and tool definitions into what may be sent, once for each."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from obagent_otel._core.content import Screened, fit_json, screen
+from obagent_otel._core.messages import text_of_message, to_genai
+from obagent_otel._core.values import Copier, cut_label, dumps
+from obagent_otel.config import SdkConfig
+from obagent_semconv import otel
+
+# A run that never ends must not remember for ever. What it forgets is simply sent again.
+_MAX_REMEMBERED = 20_000
+_MAX_LAST_CHARS = 4000
+_LEAVES = frozenset({str, int, float, bool, type(None), bytes})
+# In place of the snapshot of a message in which a change could go unnoticed.
+NOT_PLAIN: Any = object()
+
+
+class Payload:
+    """A message, or an array of tool definitions, as it may be sent."""
+
+    __slots__ = ("cut", "digest", "json", "masked", "numbers", "text", "withheld")
+
+    def __init__(self, screened: Screened, limit_bytes: int, *, cut: bool = False) -> None:
+        self.json, self.cut = fit_json(screened.value, limit_bytes)
+        self.cut |= cut
+        self.masked, self.withheld = screened.masked, screened.withheld
+        self.digest = b""
+        self.text = ""
+        # One for each time that it appears within a single list, which keeps ranges unbroken.
+        self.numbers: list[int] = []
+
+
+class Payloads:
+    """Safe on any thread. `on_change` is told the old payload of a message that has changed."""
+
+    def __init__(self, config: SdkConfig, on_change: Callable[[Payload], None]) -> None:
+        self._config = config
+        self._on_change = on_change
+        self._by_json: dict[bytes, Payload] = {}
+        self._seen: dict[Any, tuple[dict[str, Any], Payload]] = {}
+        self._tools: dict[bytes, Payload] = {}
+
+    def of_message(self, fields: dict[str, Any], name: str) -> tuple[dict[str, Any], Payload]:
+        """A snapshot of a LangChain message's fields as they are now, and its payload."""
+        key = key_of(fields)
+        if (known := self._seen.get(key)) is not None:
+            if is_unchanged(known[0], fields):
+                return known
+            if fields.get("id"):
+                self._on_change(known[1])
+        # LangChain gives these an id whenever it pleases, and it is not part of their payload.
+        by_content = fields["type"] in ("system", "human", "tool")
+        content_key = _key_without_id(fields) if by_content else key
+        twin = self._seen.get(content_key) if by_content else None
+        if twin is not None and is_unchanged(snapshot := twin[0] | {"id": fields["id"]}, fields):
+            payload = twin[1]
+        else:
+            copier = Copier()
+            copied = copier.copy(fields)
+            # The mask may change what it is given, so then the snapshot needs a copy of its own.
+            is_shared = self._config.mask is None and is_unchanged(copied, fields)
+            snapshot = copied if is_shared else _plain_copy(fields, 0)
+            payload = self.of_genai(to_genai(copied), name, cut=copier.cut)
+        if len(self._seen) >= _MAX_REMEMBERED:
+            self._seen.clear()
+        if snapshot is not NOT_PLAIN:
+            self._seen[key] = self._seen[content_key] = snapshot, payload
+        return snapshot, payload
+
+    def forget(self) -> None:
+        self._seen.clear()
+        self._by_json.clear()
+
+    def of_genai(self, message: dict[str, Any], name: str, *, cut: bool = False) -> Payload:
+        role = message["role"]
+        value, masked, withheld = screen(self._config, name, [message])
+        if masked or withheld:
+            message = value[0] if _is_one_message(value) else {"role": role, "parts": []}
+        payload = Payload(
+            Screened(message, masked, withheld), self._config.max_value_bytes, cut=cut
+        )
+        payload.digest = _content_digest(message)
+        payload.text = text_of_message(message)
+        if len(payload.text) > _MAX_LAST_CHARS:
+            payload.text = payload.text[:_MAX_LAST_CHARS] + cut_label("the message has the rest")
+        if len(self._by_json) >= _MAX_REMEMBERED:
+            self._by_json.clear()
+        return self._by_json.setdefault(payload.json, payload)
+
+    def of_tools(self, definitions_json: bytes) -> Payload:
+        if (payload := self._tools.get(definitions_json)) is None:
+            screened = screen(self._config, otel.TOOL_DEFINITIONS, orjson.loads(definitions_json))
+            screened = screened._replace(value=screened.value or [])
+            payload = Payload(screened, self._config.max_value_bytes)
+            payload = self._tools.setdefault(definitions_json, payload)
+        return payload
+
+
+def _content_digest(message: dict[str, Any]) -> bytes:
+    parts = [{**part, "id": None} for part in message["parts"]]
+    # Python's own hash function, since it takes OpenSSL longer to begin one than this to finish.
+    content = dumps([message["role"], message.get("name"), parts])
+    return hashlib.blake2b(content, digest_size=12).digest()
+
+
+def _is_one_message(value: Any) -> bool:
+    message = value[0] if value and len(value) == 1 else None
+    return (
+        isinstance(message, dict)
+        and isinstance(message.get("role"), str)
+        and isinstance(message.get("parts"), list)
+        and all(isinstance(part, dict) for part in message["parts"])
+    )
+
+
+def key_of(fields: dict[str, Any]) -> Any:
+    """Where to look for a message. Different messages may share a key."""
+    return fields.get("id") or _key_without_id(fields)
+
+
+def _key_without_id(fields: dict[str, Any]) -> Any:
+    content = fields.get("content")
+    return (content if type(content) is str else id(content), fields.get("tool_call_id"))
+
+
+def is_unchanged(snapshot: object, now: object) -> bool:
+    try:
+        return snapshot == now
+    except Exception:
+        # A field now holds an object that cannot be compared, so it has changed.
+        return False
+
+
+def _plain_copy(value: Any, depth: int) -> Any:
+    """A copy that shares its texts, or `NOT_PLAIN` if a change inside could go unnoticed."""
+    kind = type(value)
+    if depth > 16 or (kind is not dict and kind is not list):
+        return NOT_PLAIN
+    copied = value.copy()
+    for key, item in copied.items() if kind is dict else enumerate(copied):
+        if type(item) not in _LEAVES:
+            copied[key] = item = _plain_copy(item, depth + 1)
+            if item is NOT_PLAIN:
+                return item
+    return copied

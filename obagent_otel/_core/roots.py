@@ -1,0 +1,113 @@
+"""Opens and closes runs, and decides what becomes of work that is in none."""
+
+import weakref
+from typing import Any
+
+from opentelemetry import trace
+
+from obagent_otel._core import endings, process
+from obagent_otel._core.endings import Ending
+from obagent_otel._core.frames import Frame
+from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.runs import Run
+from obagent_otel._core.span_writers import writer_for
+from obagent_otel._core.values import Copier
+from obagent_otel._guard import warn_once
+from obagent_otel.config import sdk_config
+from obagent_semconv import attributes as oa
+
+ORPHANS_AGENT = "orphans"
+
+# Those that are recorded. Work that finds no run while there are some has probably lost its way.
+open_runs: weakref.WeakSet[Run] = weakref.WeakSet()
+
+
+class RootFrame(ModuleFrame):
+    """The module that a run is. `outer` is the frame of another run that this one is nested in."""
+
+    # An undeclared graph that has finished and is all that the run has done so far.
+    sole_graph: ModuleFrame | None = None
+    # How the program says that the run went, which stands unless an exception ends it.
+    stated_status = endings.SUCCESS
+    run_handle: Any = None
+    # Whether the program opened it, and so has a place at which a halt can be raised.
+    has_boundary = False
+
+    def __init__(
+        self, agent: str, project: str, outer: Frame | None, *, is_recorded: bool = True
+    ) -> None:
+        config = sdk_config()
+        run = Run(config, writer_for(config) if is_recorded else None, project, agent)
+        outer = outer if outer is not None and outer.run.is_real else None
+        super().__init__(run, outer, "", "workflow")
+        run.root = self
+        self.name = run.agent
+        self.slots: list[dict[str, Any]] = []
+        self.attrs.values[oa.RUN_ROOT] = True
+        self._begins_trace = False
+        if outer is not None:
+            run.trace_id = outer.run.trace_id
+            self.attrs.values[oa.PARENT_RUN_ID] = outer.run.run_id
+            self.attrs.values[oa.PARENT_INST_ID] = outer.module.span_id
+            if trial_id := outer.run.attributes.get(oa.TRIAL_ID):
+                run.attributes[oa.TRIAL_ID] = trial_id
+            outer.module.nest(self)
+        elif (host := trace.get_current_span().get_span_context()).is_valid:
+            run.trace_id = trace.format_trace_id(host.trace_id)
+            self.remote_parent_id = trace.format_span_id(host.span_id)
+        else:
+            run.trace_id = process.new_id(32)
+            self._begins_trace = True
+        self._name_run(run.trace_id if self._begins_trace else process.new_id(32))
+
+    def _name_run(self, run_id: str) -> None:
+        self.run.run_id = self.run.attributes[oa.RUN_ID] = run_id
+
+    def open_span(self) -> None:
+        assert self.run.writer is not None
+        self.span_handle = self.run.writer.issue(self)
+        if self._begins_trace:
+            # A host's provider chooses the trace id.
+            self._name_run(self.run.trace_id)
+        self.touch()
+        self.run.writer.announce(self.span_handle)
+        open_runs.add(self.run)
+
+    def set_slots(self, slots: Any) -> None:
+        """Keeps the run's own slots, such as its objective, beside any that are declared later."""
+        keys = {slot["key"] for slot in slots}
+        earlier = [slot for slot in self.slots if slot["key"] not in keys]
+        super().set_slots(earlier + slots)
+        self.slots = earlier + Copier(lambda messages: messages).copy(slots)
+
+    def conclude(self, ending: Ending) -> None:
+        open_runs.discard(self.run)
+        # Innermost first, so that each module still sees its children end.
+        for awaited in reversed(list(self.run.awaited)):
+            awaited.reap()
+        if ending is endings.RETURNED:
+            self.ending = ending = Ending(self.stated_status)
+        graph = self.sole_graph
+        is_alone = graph and graph.fanout and graph.fanout.size == self.next_seq == 1
+        if graph and is_alone and ending.status == endings.SUCCESS and not self.has_output:
+            self.attrs.take(graph.attrs, oa.OUTPUT)
+            self.has_output = True
+        self.sole_graph = None
+        super().conclude(ending)
+        # A run and its root refer to each other, so they wait for the garbage collector.
+        self.run.histories.forget()
+
+
+def adopt_orphan() -> RootFrame | None:
+    """A run of its own for work that lost its context, if the settings ask for one."""
+    if not sdk_config().record_orphans:
+        warn_once(
+            "obagent: a module or LangChain call ran outside any run while a run was open, and was "
+            "not recorded. A plain thread does not inherit the run: start it with observe.spawn or "
+            "observe.run_parallel. To record such calls in runs of their own, set record_orphans."
+        )
+        return None
+    root = RootFrame(ORPHANS_AGENT, "", None)
+    root.declared = False
+    root.start()
+    return root

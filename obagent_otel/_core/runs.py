@@ -1,0 +1,93 @@
+"""What all the frames of one run share."""
+
+from collections import deque
+from typing import TYPE_CHECKING, Any, Protocol
+
+from obagent_otel._core import process
+from obagent_otel._core.histories import Histories
+from obagent_otel._core.span_writers import SpanWriter
+from obagent_otel.config import SdkConfig
+from obagent_semconv import attributes as oa
+from obagent_semconv import otel
+from obagent_semconv.text import storable
+
+if TYPE_CHECKING:
+    from obagent_otel._core.fanout import FanoutGroup
+    from obagent_otel._core.modules import ModuleFrame
+    from obagent_otel._observers.hub import Hub
+
+
+class Awaited(Protocol):
+    """Captured work whose end has not been reported yet."""
+
+    def reap(self) -> None:
+        """Ends it if no report can come any more."""
+
+
+def page_url(config: SdkConfig, run_id: str) -> str:
+    return f"{config.console_url.rstrip('/')}/runs/{run_id}"
+
+
+def qualify(run_key: str, local: str) -> str:
+    """The full module key of a local name. One that already has the prefix stays as it is."""
+    if not run_key or local.startswith(f"{run_key}."):
+        return local
+    return f"{run_key}.{local}"
+
+
+class Run:
+    """Without a writer its frames still open and end, and nothing is copied or sent."""
+
+    root: "ModuleFrame"
+    # There only if something observes the run, or a run around it.
+    hub: "Hub | None" = None
+    # False if the program has asked that LangChain's calls be left out of the record.
+    collects = True
+
+    def __init__(
+        self, config: SdkConfig, writer: SpanWriter | None, project: str = "", agent: str = ""
+    ) -> None:
+        self.config = config
+        self.writer = writer
+        self.recording = writer is not None
+        # Whether LangChain's callbacks are listened to.
+        self.captures = self.recording
+        # False for the stand-in that holds a module opened outside any run.
+        self.is_real = bool(agent)
+        self.project = storable(project or config.project or "default")
+        self.agent = storable(agent)
+        self.key = f"{self.project}.{self.agent}" if agent else ""
+        self.trace_id = ""
+        self.run_id = ""
+        self.model_name = ""
+        self.self_contained = (
+            config.tracer_provider is not None
+            if config.self_contained is None
+            else config.self_contained
+        )
+        # Written on every span.
+        self.attributes: dict[str, Any] = {oa.PROJECT: self.project, oa.AGENT: self.agent}
+        self.sent_structures: set[str] = set()
+        self.awaited: dict[Awaited, None] = {}
+        # The fan-out that a tool call joins, by its id, when one message asked for several.
+        self.tool_fanouts: dict[str, FanoutGroup] = {}
+        # The latest replies and tool calls in its flows, which `record_messages` must not repeat.
+        self.recorded_ids: deque[str] = deque(maxlen=10_000)
+        self.generation = process.generation
+        self._histories = Histories(config) if self.recording else None
+
+    @property
+    def histories(self) -> Histories:
+        """A forked child numbers for itself, since its parent goes on using the same numbers."""
+        if self._histories is None or self.generation != process.generation:
+            self.generation = process.generation
+            self._histories = Histories(self.config)
+        return self._histories
+
+    def qualify(self, local: str) -> str:
+        return qualify(self.key, local)
+
+    def join_session(self, session_id: object) -> None:
+        """The first session that a run is given stands."""
+        if session_id not in (None, "") and otel.SESSION_ID not in self.attributes:
+            self.attributes[otel.SESSION_ID] = str(session_id)

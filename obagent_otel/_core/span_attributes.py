@@ -1,0 +1,180 @@
+"""The attributes of one span, with the account of what in them was cut, masked or withheld."""
+
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from obagent_otel._core.content import fit_json, fit_text, screen
+from obagent_otel._core.histories import History
+from obagent_otel._core.numbering import Numbered
+from obagent_otel._core.payloads import Payload
+from obagent_otel._core.values import Copier
+from obagent_semconv import attributes as oa
+from obagent_semconv import json_text
+from obagent_semconv.payloads import DIGEST_KEY, LAST_KEY, MESSAGES_KEY
+
+if TYPE_CHECKING:
+    from obagent_otel._core.runs import Run
+
+
+class SpanAttributes:
+    """Content enters through `put` and its kin, as it is at that moment, and by no other way."""
+
+    __slots__ = ("cut", "masked", "numbers", "run", "values", "withheld")
+
+    def __init__(self, run: "Run") -> None:
+        self.run = run
+        self.values: dict[str, Any] = {}
+        self.cut: set[str] = set()
+        self.masked: set[str] = set()
+        self.withheld = False
+        # For each attribute that refers to payloads, those that the span may have to carry.
+        self.numbers: dict[str, list[int]] = {}
+
+    def put(
+        self, name: str, value: Any, *, with_last: bool = False, at_a_glance: bool = False
+    ) -> None:
+        """Records any value as JSON. Slots and outputs refer to their messages by number."""
+        if not self.run.recording:
+            return
+        config = self.run.config
+        if name in self.values or name in self.masked:
+            self.drop(name)
+        if not config.capture_content:
+            self.withheld = True
+            return
+        lists: list[History] = []
+
+        def stand_in(messages: list[Any]) -> Any:
+            history = self.run.histories.of(messages, at_a_glance=at_a_glance)
+            if not config.mask:
+                return self._refer(name, history, with_last)
+            # A number, which a mask that rewrites text leaves alone.
+            lists.append(history)
+            return {MESSAGES_KEY: len(lists) - 1}
+
+        copier = Copier(stand_in)
+        value = copier.copy(value)
+        if config.mask:
+            any_shape = name not in _FIXED_SHAPES
+            screened = screen(config, name, value, any_shape=any_shape)
+            self._account(name, screened.masked, screened.withheld)
+            if screened.value is None and (screened.masked or screened.withheld):
+                return
+            value = self._fill(name, screened.value, lists, with_last) if lists else screened.value
+        encoded, cut = fit_json(value, config.max_value_bytes)
+        self.values[name] = encoded.decode()
+        if cut or copier.cut:
+            self.cut.add(name)
+
+    def put_json(self, name: str, encoded: bytes) -> None:
+        """`put`, for a first value that is already what a `Copier` made, as JSON."""
+        config = self.run.config
+        if config.mask or not config.capture_content or len(encoded) > config.max_value_bytes:
+            self.put(name, json_text.loads(encoded.decode()))
+        elif self.run.recording:
+            self.values[name] = encoded.decode()
+
+    def put_text(self, name: str, text: str) -> None:
+        if (screened := self.screen_text(name, text)) is not None:
+            self.values[name] = screened
+
+    def screen_text(self, name: str, text: str) -> str | None:
+        screened = screen(self.run.config, name, text)
+        self._account(name, screened.masked, screened.withheld)
+        if screened.value is None:
+            return None
+        text, cut = fit_text(screened.value, self.run.config.max_value_bytes)
+        if cut:
+            self.cut.add(name)
+        return text
+
+    def put_whole(self, name: str, payloads: list[Payload], encoded: bytes) -> None:
+        """Writes payloads out in an attribute of their own."""
+        self.values[name] = encoded.decode()
+        self._account_for(name, payloads)
+
+    def number(self, name: str, history: History) -> Numbered:
+        """Makes the span owe these messages, unless another has delivered them by its end."""
+        numbering = self.run.histories.numbering
+        numbered = history.numbered = numbering.number(history.payloads, history.numbered)
+        self.numbers[name] = self.numbers.get(name, []) + numbered.owed
+        return numbered
+
+    def drop(self, name: str) -> None:
+        self.values.pop(name, None)
+        self.numbers.pop(name, None)
+        self.cut.discard(name)
+        self.masked.discard(name)
+
+    def take(self, other: "SpanAttributes", name: str) -> None:
+        """Copies one attribute from another span, with all that is known about it."""
+        self.withheld |= other.withheld
+        if name in other.values:
+            self.values[name] = other.values[name]
+        if name in other.numbers:
+            self.numbers[name] = other.numbers[name]
+        self.cut |= other.cut & {name}
+        self.masked |= other.masked & {name}
+
+    def read(self, *, deliver: bool) -> dict[str, Any]:
+        """The attributes to send. Only a finished span may `deliver` its payloads for good."""
+        attributes = self.values.copy()
+        cut, masked, withheld = list(self.cut), list(self.masked), self.withheld
+        if self.numbers:
+            numbering = self.run.histories.numbering
+            attributes[oa.PAYLOAD_SCOPE] = numbering.scope
+            numbers = [*chain(*self.numbers.values())]
+            owed = numbering.owed(numbers, deliver=deliver) if numbers else {}
+            if owed:
+                items = b",".join([b'"%d":%b' % (n, payload.json) for n, payload in owed.items()])
+                attributes[oa.PAYLOAD_ITEMS] = f"{{{items.decode()}}}"
+            for number, payload in owed.items():
+                withheld |= payload.withheld
+                if payload.cut:
+                    cut.append(f"{oa.PAYLOAD_ITEMS}.{number}")
+                if payload.masked:
+                    masked.append(f"{oa.PAYLOAD_ITEMS}.{number}")
+        if cut:
+            attributes[oa.CUT] = sorted(cut)
+        if masked:
+            attributes[oa.MASKED] = sorted(masked)
+        if withheld:
+            attributes[oa.WITHHELD] = True
+        return attributes
+
+    def _refer(self, name: str, history: History, with_last: bool) -> Any:
+        payloads = history.payloads
+        if self.run.self_contained or name not in (oa.SLOTS, oa.OUTPUT):
+            self._account_for(name, payloads)
+            return [json_text.loads(payload.json.decode()) for payload in payloads]
+        numbered = self.number(name, history)
+        reference = {MESSAGES_KEY: numbered.ranges, DIGEST_KEY: numbered.hasher.hexdigest()}
+        if with_last and payloads[-1].text:
+            reference[LAST_KEY] = payloads[-1].text
+        return reference
+
+    def _fill(self, name: str, value: Any, lists: list[History], with_last: bool) -> Any:
+        if isinstance(value, list):
+            return [self._fill(name, item, lists, with_last) for item in value]
+        if not isinstance(value, dict):
+            return value
+        place = value.get(MESSAGES_KEY)
+        if type(place) is int and 0 <= place < len(lists):
+            return self._refer(name, lists[place], with_last)
+        return {key: self._fill(name, item, lists, with_last) for key, item in value.items()}
+
+    def _account(self, name: str, masked: bool, withheld: bool) -> None:
+        self.withheld |= withheld
+        if masked:
+            self.masked.add(name)
+
+    def _account_for(self, name: str, payloads: list[Payload]) -> None:
+        for payload in payloads:
+            self._account(name, payload.masked, payload.withheld)
+            if payload.cut:
+                self.cut.add(name)
+
+
+_FIXED_SHAPES = frozenset(
+    name for name, kind in oa.FORMATS.items() if kind in ("json_object", "json_array", "slots")
+)

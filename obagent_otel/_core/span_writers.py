@@ -1,0 +1,128 @@
+"""Where frames go: to our own delivery, or through the host's tracer provider."""
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+from opentelemetry import trace
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from obagent_otel import _export
+from obagent_otel._core import process
+from obagent_otel._spans import Sink, SpanData
+from obagent_otel.config import SdkConfig
+from obagent_semconv.text import storable
+
+if TYPE_CHECKING:
+    from obagent_otel._core.frames import Frame
+
+SCOPE = InstrumentationScope("obagent_otel")
+
+
+class SpanHandle:
+    """A span id that has been given out, and the frame that it stands for at present.
+
+    The two are apart because a declared module takes over the span of the graph node whose whole
+    body it is. To delivery this is the `OpenSpan`.
+    """
+
+    __slots__ = ("frame", "host_span", "span_id")
+
+    def __init__(self, frame: "Frame", span_id: str, host_span: trace.Span | None = None) -> None:
+        # None once the span is sent, so that the frame need not wait for the garbage collector.
+        self.frame: Frame | None = frame
+        self.span_id = span_id
+        self.host_span = host_span
+
+    @property
+    def revision(self) -> int:
+        return -1 if (frame := self.frame) is None else frame.revision
+
+    def snapshot(self) -> SpanData:
+        if (frame := self.frame) is None:
+            raise ReferenceError("the span has just ended")
+        span = frame.to_span(finished=False)
+        span.span_id = self.span_id
+        return span
+
+
+class SpanWriter(Protocol):
+    resource: Any
+
+    def issue(self, frame: "Frame") -> SpanHandle:
+        """Gives the frame its span id."""
+
+    def announce(self, span_handle: SpanHandle) -> None:
+        """Says that the span is open, or has changed."""
+
+    def send(self, span_handle: SpanHandle, span: SpanData) -> None: ...
+
+
+class SinkWriter:
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self.resource = _export.resource()
+
+    def issue(self, frame: "Frame") -> SpanHandle:
+        return SpanHandle(frame, process.new_id(16))
+
+    def announce(self, span_handle: SpanHandle) -> None:
+        self._sink.opened(span_handle)
+
+    def send(self, span_handle: SpanHandle, span: SpanData) -> None:
+        self._sink.ended(span)
+
+
+class HostWriter:
+    """Makes real spans, so that the host's sampler, processors and exporters apply."""
+
+    def __init__(self, provider: trace.TracerProvider) -> None:
+        self._tracer = provider.get_tracer(SCOPE.name)
+        self.resource = _export.resource()
+
+    def issue(self, frame: "Frame") -> SpanHandle:
+        context = None
+        parent = (
+            frame.parent.span_handle.host_span
+            if frame.parent and frame.parent.span_handle
+            else None
+        )
+        if parent is not None:
+            context = trace.set_span_in_context(parent)
+        span = self._tracer.start_span(
+            storable(frame.name), context, frame.span_kind, start_time=frame.start_ns
+        )
+        ids = span.get_span_context()
+        if not ids.is_valid:
+            return SpanHandle(frame, process.new_id(16))
+        if frame is frame.run.root:
+            frame.run.trace_id = trace.format_trace_id(ids.trace_id)
+        return SpanHandle(frame, trace.format_span_id(ids.span_id), span)
+
+    def announce(self, span_handle: SpanHandle) -> None:
+        if span_handle.frame and span_handle.host_span and span_handle.host_span.is_recording():
+            span_handle.host_span.set_attributes(_storable(span_handle.frame.identity()))
+
+    def send(self, span_handle: SpanHandle, span: SpanData) -> None:
+        if (host_span := span_handle.host_span) is None:
+            return
+        host_span.update_name(storable(span.name))
+        host_span.set_attributes(_storable(span.attributes))
+        for event in span.events:
+            host_span.add_event(event.name, _storable(event.attributes), event.time_ns)
+        if span.status is trace.StatusCode.ERROR:
+            host_span.set_status(span.status, span.status_message)
+        host_span.end(span.end_ns)
+
+
+def writer_for(config: SdkConfig) -> SpanWriter | None:
+    if config.enabled and config.tracer_provider is not None:
+        return HostWriter(config.tracer_provider)
+    sink = _export.active_sink()
+    return None if sink is None else SinkWriter(sink)
+
+
+def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
+    """The stock exporters drop an attribute, or a whole batch, for one lone surrogate."""
+    return {
+        name: storable(value) if isinstance(value, str) else value
+        for name, value in attributes.items()
+    }

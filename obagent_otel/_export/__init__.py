@@ -1,0 +1,12 @@
+"""Gets spans from the program to an OTLP endpoint, by way of the disk when it must.
+
+    Pipeline ── Worker (encodes, makes markers) ── Outbox (memory, then the WAL)
+                   └── RetryPolicy, on a second thread ── an HTTP or gRPC transport
+
+The network has a thread of its own so that spans still reach the disk while a request hangs.
+"""
+
+from obagent_otel._export.resources import resource
+from obagent_otel._export.sinks import active_sink, flush, use_sink
+
+__all__ = ["active_sink", "flush", "resource", "use_sink"]

@@ -1,0 +1,79 @@
+"""What came of one request, in terms that HTTP and gRPC share."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+from obagent_otel._export.target import Target
+
+_MAX_DETAIL_CHARACTERS = 300
+
+
+class AnswerKind(Enum):
+    ACCEPTED = auto()
+    TOO_LARGE = auto()
+    INVALID = auto()
+    # An error that the endpoint does not explain, or a connection that broke.
+    BROKEN = auto()
+    BUSY = auto()
+    UNREACHABLE = auto()
+    UNTRUSTED = auto()
+    UNAUTHENTICATED = auto()
+    FORBIDDEN = auto()
+    # Something answered, but it does not take OTLP traces there.
+    MISDIRECTED = auto()
+
+
+_KEY_ADVICE = "Set {key_setting} to an ingest key of that server."
+_ADVICE = {
+    AnswerKind.TOO_LARGE: "Raise its limit on the size of a request.",
+    AnswerKind.INVALID: "See that server's log, and check the endpoint's scheme and port.",
+    AnswerKind.BROKEN: "See that server's log, and check the endpoint's scheme, port and protocol.",
+    AnswerKind.BUSY: "It is overloaded, or its store is down: see its log.",
+    AnswerKind.UNREACHABLE: "Start the server (`obagent serve`), or correct the endpoint.",
+    AnswerKind.UNTRUSTED: (
+        "Check the scheme, and the settings `certificate` and `client_certificate`."
+    ),
+    AnswerKind.UNAUTHENTICATED: _KEY_ADVICE,
+    AnswerKind.FORBIDDEN: _KEY_ADVICE,
+    AnswerKind.MISDIRECTED: "Set the endpoint to an address that takes OTLP traces.",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    kind: AnswerKind
+    detail: str = ""
+    rejected_spans: int = 0
+    retry_after_s: float = 0
+
+    def problem(self, target: Target) -> str:
+        """The detail as one short line, without any credential that the endpoint echoed."""
+        detail = self.detail
+        secrets = [value.rpartition(" ")[2] for value in target.headers.values()]
+        for secret in (*secrets, target.query):
+            if len(secret) >= 4:
+                detail = detail.replace(secret, "***")
+        line = " ".join(detail.split())[:_MAX_DETAIL_CHARACTERS]
+        return "".join(filter(str.isprintable, line)).rstrip(".: ")
+
+    def advice(self, target: Target) -> str:
+        return _ADVICE[self.kind].format(key_setting=target.key_setting)
+
+
+class Transport(Protocol):
+    def send(self, body: bytes) -> Answer:
+        """Makes one attempt. A failure of the network or the endpoint is an answer too."""
+
+    def close(self) -> None: ...
+
+
+def open_transport(target: Target) -> Transport:
+    """Imports what the protocol needs. It connects only when it first sends."""
+    if target.is_grpc:
+        from obagent_otel._export.over_grpc import GrpcTransport
+
+        return GrpcTransport(target)
+    from obagent_otel._export.over_http import HttpTransport
+
+    return HttpTransport(target)

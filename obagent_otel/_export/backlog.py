@@ -1,0 +1,108 @@
+"""The WAL as `doctor` and `replay` see it: what lies in it, and sending that by hand."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from obagent_otel._export.answers import Answer, AnswerKind
+from obagent_otel._export.batches import Limits
+from obagent_otel._export.retry_policy import RetryPolicy, Shipment
+from obagent_otel._export.segments import NewerFormat, Record, Segment
+from obagent_otel._export.sender import Backoff
+from obagent_otel._export.wal import SET_ASIDE, WAITING, Wal, leases
+
+_MAX_REASONS = 5
+# Enough for the retry policy to tell a bad span from a bad moment.
+_MAX_FAILURES = 6
+
+
+@dataclass
+class Pile:
+    """Segments of one kind. `spans` and `size_bytes` leave out what was already sent."""
+
+    paths: list[Path] = field(default_factory=list)
+    spans: int = 0
+    size_bytes: int = 0
+    reasons: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Backlog:
+    """What the WAL holds for one endpoint."""
+
+    folder: Path
+    endpoint: str = ""
+    waiting: Pile = field(default_factory=Pile)
+    set_aside: Pile = field(default_factory=Pile)
+    # A sentence for each segment that this program cannot read.
+    unreadable: list[str] = field(default_factory=list)
+
+
+class Undeliverable(Exception):
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
+def survey(wal_dir: Path) -> list[Backlog]:
+    """Reads only the records' heads, and takes no lock."""
+    backlogs: dict[Path, Backlog] = {}
+    for path in sorted([*wal_dir.glob(f"*/*{WAITING}"), *wal_dir.glob(f"*/*{SET_ASIDE}")]):
+        backlog = backlogs.setdefault(path.parent, Backlog(path.parent))
+        try:
+            with contextlib.closing(Segment.view(path)) as segment:
+                backlog.endpoint = backlog.endpoint or segment.endpoint
+                if segment.size:
+                    _add(segment, backlog.waiting if path.suffix == WAITING else backlog.set_aside)
+        except FileNotFoundError:
+            continue
+        except (OSError, NewerFormat) as error:
+            backlog.unreadable.append(str(error))
+    return list(backlogs.values())
+
+
+def _add(segment: Segment, pile: Pile) -> None:
+    pile.paths.append(segment.path)
+    for record in segment.unsent():
+        if isinstance(record, Record):
+            pile.spans += record.spans
+            pile.size_bytes += record.end - record.offset
+            if record.reason_bytes and len(pile.reasons) < _MAX_REASONS:
+                _, reason = segment.read(record) or (None, "")
+                if reason and reason not in pile.reasons:
+                    pile.reasons.append(reason)
+
+
+def replay(segment: Segment, retry_policy: RetryPolicy, wal: Wal, limits: Limits) -> Iterator[int]:
+    """Sends a claimed segment, and yields the number of spans dealt with at each step.
+
+    Progress is on disk after each step. Raises `Undeliverable`, and OSError.
+    """
+    again = segment.path.suffix == SET_ASIDE
+    keep = False
+    for lease in leases(segment, 0, limits._replace(batch_spans=1) if again else limits):
+        shipment, backoff = Shipment([lease.batch]), Backoff()
+        refused_again = False
+        while shipment.parts:
+            time.sleep(max(backoff.retry_at - time.monotonic(), 0))
+            report = retry_policy.deliver(shipment)
+            for batch, reason in report.refused:
+                if again:
+                    keep = refused_again = True
+                else:
+                    wal.set_aside(batch, reason)
+            if report.failure:
+                backoff.failed(report.failure)
+                passing = report.failure.kind in (
+                    AnswerKind.BUSY,
+                    AnswerKind.BROKEN,
+                    AnswerKind.FORBIDDEN,
+                )
+                if not passing or backoff.failures >= _MAX_FAILURES:
+                    raise Undeliverable(report.failure)
+        if not refused_again:
+            lease.mark_sent()
+        yield lease.batch.spans
+    if not keep:
+        segment.delete()

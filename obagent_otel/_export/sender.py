@@ -1,0 +1,67 @@
+"""The thread that waits on the network, and when it may try again."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from opentelemetry import context
+
+from obagent_otel._export.answers import Answer, AnswerKind
+from obagent_otel._export.retry_policy import Report, RetryPolicy, Shipment
+
+_FIRST_PAUSE_S = 0.2
+_LONGEST_PAUSE_S = 5
+_LONGEST_RETRY_AFTER_S = 60
+
+
+class Backoff:
+    def __init__(self) -> None:
+        self.failures = 0
+        self.retry_at = 0.0
+        self._asked_to_wait_until = 0.0
+
+    def failed(self, answer: Answer) -> None:
+        now = time.monotonic()
+        pause_s = min(_FIRST_PAUSE_S * 2 ** min(self.failures, 10), _LONGEST_PAUSE_S)
+        self.failures += 1
+        self._asked_to_wait_until = now + min(answer.retry_after_s, _LONGEST_RETRY_AFTER_S)
+        jitter = random.SystemRandom().uniform(0.7, 1)
+        self.retry_at = max(now + pause_s * jitter, self._asked_to_wait_until)
+
+    def hurry(self) -> None:
+        """Skips our own pause, but not one that the endpoint asked for."""
+        self.retry_at = self._asked_to_wait_until
+
+
+class Sender:
+    """Takes one shipment at a time, and calls `on_report` from its own thread."""
+
+    def __init__(self, on_report: Callable[[Report], None]) -> None:
+        self._on_report = on_report
+        self._jobs: SimpleQueue[tuple[RetryPolicy, Shipment] | None] = SimpleQueue()
+        self.thread = threading.Thread(target=self._run, name="obagent-sender", daemon=True)
+
+    def send(self, retry_policy: RetryPolicy, shipment: Shipment) -> None:
+        self._jobs.put((retry_policy, shipment))
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+
+    def _run(self) -> None:
+        # A host that traces its HTTP or gRPC calls would otherwise trace ours, without end.
+        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        latest = None
+        while job := self._jobs.get():
+            retry_policy, shipment = job
+            if latest and latest is not retry_policy:
+                latest.close()
+            latest = retry_policy
+            try:
+                report = retry_policy.deliver(shipment)
+            except Exception as error:
+                report = Report(failure=Answer(AnswerKind.UNREACHABLE, repr(error)))
+            self._on_report(report)
+        if latest:
+            latest.close()

@@ -1,0 +1,327 @@
+"""The thread that moves spans along: it encodes, makes markers, spills and answers flushes.
+
+It alone touches its state. Other threads append to `ended`, edit `open_spans` and post to a
+mailbox, none of which takes a lock, so they may do it from a finalizer or a signal handler.
+"""
+
+import math
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from obagent_otel._export.answers import Answer, AnswerKind
+from obagent_otel._export.batches import Limits, make_batches
+from obagent_otel._export.ledger import ledger
+from obagent_otel._export.markers import Markers
+from obagent_otel._export.outbox import Outbox
+from obagent_otel._export.retry_policy import Report, RetryPolicy, Shipment
+from obagent_otel._export.sender import Backoff, Sender
+from obagent_otel._export.target import Target
+from obagent_otel._export.wal import Wal
+from obagent_otel._guard import guard, log
+from obagent_otel._plural import counted
+from obagent_otel._settings.table import SdkConfig
+from obagent_otel._spans import OpenSpan, SpanData
+
+_LONGEST_WINDOW_S = 0.5
+# From a span's end to its write, which leaves a margin on the second that we promise.
+_SPILL_AFTER_S = 0.7
+_DISK_RETRY_S = 0.5
+_LOOK_FOR_BACKLOG_S = 5
+# How long an exit waits for an answer. We promise 2 s in all, also on a busy machine.
+_PATIENCE_S = 1.25
+# A flush ends at its deadline and then writes to disk, which its caller allows for.
+_SPILL_GRACE_S = 0.3
+# For a flush that asks for nothing but that write.
+_SPILL_ONLY_GRACE_S = 2
+_KEY_REFUSALS = (AnswerKind.UNAUTHENTICATED, AnswerKind.FORBIDDEN)
+
+
+@dataclass(eq=False)
+class Flush:
+    """A caller's wait for the spans that have ended so far. At its end they are sent or on disk."""
+
+    asked_at: float
+    deadline: float
+    # The process is on its way out, so it waits only while the endpoint is taking spans.
+    leaving: bool
+    # No flush will follow, so the log must say what is left.
+    last: bool
+    up_to: int = 0
+    # A request has left since, with every setting that was made before the flush was asked for.
+    was_tried: bool = False
+    delivered: bool = False
+    over: threading.Event = field(default_factory=threading.Event)
+
+
+class Worker:
+    def __init__(self, config: SdkConfig, target: Target) -> None:
+        self.ended: deque[SpanData] = deque()
+        self.open_spans: dict[str, OpenSpan] = {}
+        # Whether a window is running, so that a new span need not wake the thread.
+        self.awake = False
+        self.running = self.retired = False
+        self.collections = 0
+        self.config = config
+        self.outbox = Outbox(
+            Wal(config.wal_dir / target.name, target.url, config.wal_max_bytes), Limits.of(config)
+        )
+        self._retry_policy = RetryPolicy(target)
+        self._mailbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._markers = Markers()
+        self._sender = Sender(lambda report: self._mailbox.put(partial(self._take_report, report)))
+        self._backoff = Backoff()
+        self._shipment: Shipment | None = None
+        self._sending = False
+        self._failure: Answer | None = None
+        self._flushes: list[Flush] = []
+        self._retiring = False
+        self._window_start: float | None = None
+        self._being_encoded = 0
+        self._look_at = self._disk_retry_at = self._progress_at = 0.0
+        self._gave_up_at = -_PATIENCE_S
+
+    @property
+    def waiting(self) -> int:
+        """Read in the order that spans move, so that none is missed while it changes hands."""
+        return len(self.ended) + self._being_encoded + self.outbox.admitted - self.outbox.settled
+
+    def start(self) -> None:
+        """Leaves `running` false where no thread may start, as in Python 3.12's exit handlers."""
+        try:
+            self._sender.thread.start()
+            self.running = True
+            threading.Thread(target=self._run, name="obagent-delivery", daemon=True).start()
+        except RuntimeError:
+            self.running = False
+
+    def wake(self) -> None:
+        self.awake = True
+        self._mailbox.put(partial(self._open_window, time.monotonic()))
+
+    def collect_now(self) -> None:
+        self._mailbox.put(partial(self._collect, markers=False))
+
+    def begin_flush(self, timeout_s: float, *, leaving: bool, last: bool) -> Flush:
+        """With no time at all, it only puts what is waiting on disk."""
+        now = time.monotonic()
+        flush = Flush(now, now + timeout_s, leaving, last)
+        self._mailbox.put(partial(self._take_flush, flush))
+        return flush
+
+    def finish_flush(self, flush: Flush) -> bool:
+        grace_s = _SPILL_GRACE_S if flush.deadline > flush.asked_at else _SPILL_ONLY_GRACE_S
+        while self.running and not sys.is_finalizing():
+            left_s = flush.deadline + grace_s - time.monotonic()
+            if flush.over.wait(min(left_s, 0.05)) or left_s <= 0:
+                return flush.delivered
+        if not self.retired:
+            # Our thread cannot run, so the caller's may touch its state.
+            self._collect(markers=False)
+            self.outbox.spill()
+        return not self.waiting
+
+    def retune(self, config: SdkConfig, target: Target) -> None:
+        self.config = config
+        retry_policy = (
+            self._retry_policy if target == self._retry_policy.target else RetryPolicy(target)
+        )
+        self._mailbox.put(partial(self._retune, retry_policy))
+
+    def retire(self) -> None:
+        """Delivers what it can and stops, leaving the rest on disk."""
+        self.begin_flush(self.config.timeout, leaving=True, last=True)
+        self._mailbox.put(partial(setattr, self, "_retiring", True))
+
+    def _run(self) -> None:
+        try:
+            with guard:
+                self._advance()
+            while not self._retiring or self._flushes:
+                self._step()
+        finally:
+            self._sender.stop()
+            self.outbox.close()
+            self.retired, self.running = True, False
+
+    def _step(self) -> None:
+        try:
+            errand = self._mailbox.get(timeout=max(min(self._alarms()) - time.monotonic(), 0.002))
+        except Empty:
+            errand = None
+        with guard:
+            if errand:
+                errand()
+            self._advance()
+
+    def _alarms(self) -> Iterator[float]:
+        yield self._look_at
+        yield self._window_end
+        if (spill_at := self.outbox.spill_at) is not None:
+            yield max(spill_at, self._disk_retry_at)
+        if self._shipment and not self._sending:
+            yield self._backoff.retry_at
+        yield from map(self._deadline, self._flushes)
+
+    def _advance(self) -> None:
+        now = time.monotonic()
+        if now >= self._look_at:
+            self._look_at = now + _LOOK_FOR_BACKLOG_S
+            self.outbox.look_for_inherited()
+            ledger.report()
+        if now >= self._window_end:
+            self._close_window(now)
+        self._dispatch()
+        spill_at = self.outbox.spill_at
+        if spill_at and now >= self._disk_retry_at and (self._failure or now >= spill_at):
+            self._spill()
+        for flush in list(self._flushes):
+            done = self.outbox.settled >= flush.up_to and not self.outbox.has_inherited
+            if done or time.monotonic() >= self._deadline(flush):
+                self._end_flush(flush, done)
+
+    @property
+    def _window_end(self) -> float:
+        if self._window_start is None:
+            return math.inf
+        return self._window_start + min(self.config.flush_interval, _LONGEST_WINDOW_S)
+
+    def _open_window(self, at: float) -> None:
+        if self._window_start is None:
+            self._window_start = at
+
+    def _close_window(self, now: float) -> None:
+        # Cleared first: a span that comes after the check below then wakes us itself.
+        self.awake = False
+        try:
+            self._collect(markers=True)
+        finally:
+            self._window_start = None
+            if self.ended or self.open_spans:
+                self.awake, self._window_start = True, now
+
+    def _collect(self, *, markers: bool) -> None:
+        spill_at = (self._window_start or time.monotonic()) + _SPILL_AFTER_S
+        self._being_encoded = len(self.ended)
+        try:
+            spans = [self.ended.popleft() for _ in range(self._being_encoded)]
+            self.collections += 1
+            if markers and self.config.markers:
+                # A heartbeat says "alive now", which is worth nothing once it has waited on disk.
+                open_spans = self.open_spans.copy().values()
+                spans += self._markers.due(open_spans, heartbeats=self._failure is None)
+            for batch in make_batches(spans, self.outbox.limits):
+                self.outbox.add(batch, spill_at)
+        finally:
+            self._being_encoded = 0
+
+    def _spill(self) -> None:
+        self.outbox.spill()
+        if self.outbox.disk_problem:
+            self._disk_retry_at = time.monotonic() + _DISK_RETRY_S
+            ledger.warn(
+                "disk",
+                f"{self.outbox.disk_problem}. Spans that cannot be sent are held in memory, up to "
+                "32 MiB, and lost at exit. Free some space, or set OBAGENT_WAL_DIR.",
+            )
+
+    def _dispatch(self) -> None:
+        if self._sending or time.monotonic() < self._backoff.retry_at:
+            return
+        if self._shipment is None and (lease := self.outbox.take()):
+            self._shipment = Shipment([lease.batch])
+        if self._shipment:
+            self._sending = True
+            for flush in self._flushes:
+                flush.was_tried = True
+            self._sender.send(self._retry_policy, self._shipment)
+
+    def _take_report(self, report: Report) -> None:
+        self._sending = False
+        for batch, reason in report.refused:
+            self.outbox.wal.set_aside(batch, reason)
+        if report.failure:
+            self._take_failure(report.failure)
+            return
+        if self._backoff.failures > 1:
+            log.info("obagent: %s is taking spans again.", self._retry_policy.target.url)
+        self._shipment, self._failure, self._backoff = None, None, Backoff()
+        self._progress_at = time.monotonic()
+        self.outbox.settle()
+
+    def _take_failure(self, answer: Answer) -> None:
+        self._failure = answer
+        self._backoff.failed(answer)
+        # One failure is often just a connection that had gone stale.
+        if self._backoff.failures > 1 or answer.kind in _KEY_REFUSALS:
+            target = self._retry_policy.target
+            ledger.warn(
+                f"{target.url} {answer.kind}",
+                f"{target.url} is not taking spans ({answer.problem(target)}). They are kept, and "
+                f"sent when it does. {answer.advice(target)}",
+            )
+        for flush in list(self._flushes):
+            if not flush.was_tried:
+                # The endpoint or the key may have been put right since that request left.
+                self._backoff.hurry()
+            elif answer.kind in _KEY_REFUSALS or (
+                flush.leaving and answer.kind is not AnswerKind.BUSY
+            ):
+                self._end_flush(flush, done=False)
+
+    def _retune(self, retry_policy: RetryPolicy) -> None:
+        self.outbox.limits = Limits.of(self.config)
+        self.outbox.wal.max_bytes = self.config.wal_max_bytes
+        if retry_policy is not self._retry_policy:
+            self._retry_policy = retry_policy
+            self._backoff.hurry()
+
+    def _take_flush(self, flush: Flush) -> None:
+        self._flushes.append(flush)
+        self._collect(markers=flush.deadline > flush.asked_at)
+        flush.up_to = self.outbox.admitted
+        if flush.deadline > flush.asked_at:
+            self.outbox.look_for_inherited()
+            self._backoff.hurry()
+        if flush.leaving and flush.asked_at < self._gave_up_at + _PATIENCE_S:
+            # A provider's shutdown and our exit handler come one after the other.
+            flush.deadline = flush.asked_at
+
+    def _deadline(self, flush: Flush) -> float:
+        if not flush.leaving:
+            return flush.deadline
+        return min(flush.deadline, max(flush.asked_at, self._progress_at) + _PATIENCE_S)
+
+    def _end_flush(self, flush: Flush, done: bool) -> None:
+        self._flushes.remove(flush)
+        try:
+            if not done:
+                self._spill()
+                if flush.leaving:
+                    self._gave_up_at = time.monotonic()
+            if flush.last:
+                self._report_leftovers()
+            flush.delivered = done
+        finally:
+            flush.over.set()
+
+    def _report_leftovers(self) -> None:
+        outbox, target = self.outbox, self._retry_policy.target
+        outbox.spill()
+        in_memory = outbox.spans_in_memory
+        if in_memory:
+            ledger.count("dropped", in_memory, f"they were not sent, and {outbox.disk_problem}.")
+        if on_disk := outbox.admitted - outbox.settled - in_memory:
+            log.warning(
+                "obagent: %s did not reach %s (%s). The backlog is in %s; the next program that "
+                "uses this endpoint sends it, as does `obagent replay`.",
+                counted(on_disk, "span"),
+                target.url,
+                self._failure.problem(target) if self._failure else "no answer yet",
+                outbox.wal.folder,
+            )

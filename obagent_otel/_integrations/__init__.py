@@ -1,0 +1,1 @@
+"""Each adapter turns one framework's calls into the call records of `_core/calls.py`."""

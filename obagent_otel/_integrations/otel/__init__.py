@@ -1,0 +1,1 @@
+"""Spans that other OpenTelemetry instrumentation makes."""

@@ -1,0 +1,146 @@
+"""Announces a call before it starts and its result after, and decides whether the run goes on."""
+
+from contextvars import ContextVar
+from typing import Any, NamedTuple, NoReturn
+
+from obagent_otel._core import context
+from obagent_otel._core.frames import Frame
+from obagent_otel._guard import warn_once
+from obagent_otel._observers.dispatch import CallMode, in_callback
+from obagent_otel._observers.events import (
+    BaseEvent,
+    ModelRequest,
+    ModelResponse,
+    ObserverAlert,
+    Severity,
+    ToolCallEvent,
+    ToolErrorEvent,
+    ToolResultEvent,
+)
+from obagent_otel._observers.scopes import ObserverScope
+
+_THE_FIX = (
+    "Put ObserverMiddleware() from obagent_otel.observers last in create_agent's middleware, or "
+    "make the call with observe.call or observe.react, inside a run. If you meant no change, "
+    "return the event."
+)
+
+
+class Decision(NamedTuple):
+    """`event` is None if it was suppressed. `sent` is what the observers sent in answer."""
+
+    event: BaseEvent | None
+    is_changed: bool
+    sent: list[BaseEvent]
+
+
+class Claim:
+    """A call that code of ours has announced, and whose result it is able to change."""
+
+    def __init__(self, event: ModelRequest | ToolCallEvent) -> None:
+        self.event = event
+        self.decision: Decision | None = None
+        # Whether the call that was really made differed, and so was announced afresh.
+        self.was_superseded = False
+
+    def covers(self, event: BaseEvent) -> bool:
+        """False for another call, and for this one if something has changed it on the way."""
+        mine = self.event
+        if isinstance(mine, ModelRequest):
+            return isinstance(event, ModelRequest) and _gist(mine) == _gist(event)
+        if not isinstance(event, ToolCallEvent) or mine.id != event.id:
+            return False
+        if mine.name != event.name:
+            self.was_superseded = True
+            return False
+        if mine.arguments == event.arguments:
+            return True
+        # LangChain leaves out the arguments that it injects itself.
+        announced, real = mine.serialized_arguments, event.serialized_arguments
+        self.was_superseded = not (isinstance(real, dict) and real.items() <= announced.items())
+        return not self.was_superseded
+
+
+claimed: ContextVar[Claim | None] = ContextVar("obagent_otel.claim", default=None)
+
+
+def scope_of(frame: Frame | None) -> ObserverScope | None:
+    """None where nothing observes, which includes the inside of an observer's callback."""
+    hub = frame.run.hub if frame is not None else None
+    if frame is None or hub is None or in_callback.get() is not None:
+        return None
+    return ObserverScope(hub, frame)
+
+
+def current_scope() -> ObserverScope | None:
+    return scope_of(context.current_frame())
+
+
+async def announce(scope: ObserverScope, event: BaseEvent, mode: CallMode) -> Decision:
+    if mode is CallMode.AWAIT:
+        await scope.hub.settle()
+    # An interrupter may change the event in place.
+    before = _effect(event)
+    after, sent = await scope.emit(event, mode)
+    return Decision(after, _effect(after) != before, sent)
+
+
+async def announce_call(scope: ObserverScope, event: BaseEvent, mode: CallMode) -> Decision:
+    """Raises instead of returning if the call must not start."""
+    await check(scope, mode)
+    decision = await announce(scope, event, mode)
+    await check(scope, mode)
+    return decision
+
+
+async def check(scope: ObserverScope, mode: CallMode) -> None:
+    if mode is CallMode.AWAIT:
+        await scope.hub.settle()
+    scope.hub.check(scope.frame)
+
+
+async def demand_unchanged(
+    scope: ObserverScope, event: BaseEvent, decision: Decision, mode: CallMode
+) -> None:
+    """For a call that we only hear of: passing it on unchanged would defeat the interrupter."""
+    if not decision.is_changed:
+        return
+    if isinstance(event, ModelResponse):
+        warn_once(
+            "obagent: an interrupter changed or suppressed a ModelResponse. Other observers see "
+            f"that, but the program still gets the model's own reply. {_THE_FIX}"
+        )
+        return
+    action = "suppressed" if decision.event is None else "changed"
+    subject = "a model call"
+    if isinstance(event, ToolCallEvent | ToolResultEvent):
+        subject = f"the {'call' if isinstance(event, ToolCallEvent) else 'result'} of {event.name}"
+    await refuse(scope, f"{action} {subject}, which cannot be done here. {_THE_FIX}", mode)
+
+
+async def refuse(scope: ObserverScope, what_it_did: str, mode: CallMode) -> NoReturn:
+    alert = ObserverAlert("obagent", Severity.FATAL, f"An interrupter {what_it_did}")
+    scope.stamp(alert)
+    # Before the interrupters, since the one that drops every event would drop this too.
+    scope.latch(alert)
+    await scope.emit(alert, mode)
+    scope.hub.check(scope.frame)
+    raise AssertionError("The run is latched.")
+
+
+def _effect(event: BaseEvent | None) -> Any:
+    """All of an event that a real call or result would follow."""
+    if isinstance(event, ModelRequest):
+        return [getattr(part, "content", part) for part in event.parts], list(event.messages)
+    if isinstance(event, ModelResponse):
+        return event.content, [_effect(call) for call in event.tool_calls]
+    if isinstance(event, ToolCallEvent):
+        return event.name, event.arguments
+    if isinstance(event, ToolResultEvent):
+        return isinstance(event, ToolErrorEvent), event.content
+    return None
+
+
+def _gist(request: ModelRequest) -> list[tuple[str, str]]:
+    """LangChain rewrites images and files for its callbacks, so only the text is compared."""
+    return [(message.type, message.text) for message in request.messages]

@@ -1,0 +1,157 @@
+"""Runs async callbacks for code that cannot await them."""
+
+import asyncio
+import os
+import sys
+import threading
+import time
+from collections.abc import Coroutine, Generator
+from concurrent import futures
+from typing import Any, TypeVar, cast
+
+Result = TypeVar("Result")
+
+_POLL_S = 0.05
+# How long the program's loop may take to pick up a callback before it counts as blocked.
+_PATIENCE_S = 5.0
+# While a loop is blocked, a callback that waits for anything on that loop would wait for ever.
+BLOCKED_LIMIT_S = 60.0
+
+_side_loop: asyncio.AbstractEventLoop | None = None
+_side_lock = threading.Lock()
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    return asyncio._get_running_loop()
+
+
+def run_unsuspended(work: Coroutine[Any, Any, Result]) -> Result:
+    """Runs a coroutine that never suspends, so that one body of code serves sync and async."""
+    try:
+        work.send(None)
+    except StopIteration as stop:
+        result: Result = stop.value
+        return result
+    work.close()
+    raise RuntimeError("A coroutine suspended where nothing can resume it.")
+
+
+class Pending:
+    """Work that has begun by itself. Awaiting it waits for its end, and is optional."""
+
+    def __init__(self, task: "asyncio.Future[Any] | None" = None) -> None:
+        self.task = task
+
+    def __await__(self) -> Generator[Any, None, None]:
+        if self.task is not None:
+            yield from self.task.__await__()
+
+
+class LoopBridge:
+    """The loop on which a run's async callbacks belong: the program's own, if it has one."""
+
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread_id = self._pid = 0
+        # True from an offer that it did not take, until it turns again.
+        self._is_blocked = False
+
+    def notice(self) -> None:
+        loop = running_loop()
+        if loop is not None and loop is not _side_loop and self._usable_loop() is None:
+            self._loop, self._thread_id, self._is_blocked = loop, threading.get_ident(), False
+            self._pid = os.getpid()
+
+    def _usable_loop(self) -> asyncio.AbstractEventLoop | None:
+        loop = self._loop
+        return loop if loop is not None and loop.is_running() and self._pid == os.getpid() else None
+
+    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Blocks until the work is done, on the program's loop if that is free, or else on ours."""
+
+        async def carried() -> tuple[Any, BaseException | None]:
+            try:
+                return await work, None
+            except (SystemExit, KeyboardInterrupt) as error:
+                # These would stop the loop, and leave this thread waiting.
+                return None, error
+
+        result, error = self._run(carried())
+        if error is not None:
+            raise error
+        return cast(Result, result)
+
+    def _run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        loop = self._usable_loop()
+        is_free = loop is not None and loop is not running_loop() and not self._is_blocked
+        if loop is not None and is_free and (outcome := self._offer(loop, work)):
+            while not futures.wait([outcome], _POLL_S).done:
+                if _is_finished(loop) and not outcome.done():
+                    if loop.is_running():
+                        outcome.cancel()
+                    raise futures.CancelledError("Its event loop stopped.")
+            return outcome.result()
+        holds_up_a_loop = loop is not None or running_loop() is not None
+        outcome = asyncio.run_coroutine_threadsafe(work, _our_loop())
+        try:
+            return outcome.result(BLOCKED_LIMIT_S if holds_up_a_loop else None)
+        except TimeoutError:
+            raise TimeoutError(
+                f"It did not finish in {BLOCKED_LIMIT_S:g} s, while a sync call blocked the event "
+                "loop that it may be waiting for. Use ainvoke there, or make the callback sync."
+            ) from None
+        finally:
+            outcome.cancel()
+
+    def _offer(
+        self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Result]
+    ) -> "futures.Future[Result] | None":
+        """None if the loop did not take it, as when its thread is waiting for this one."""
+        taken: futures.Future[futures.Future[Result]] = futures.Future()
+
+        def take() -> None:
+            self._is_blocked = False
+            if taken.set_running_or_notify_cancel():
+                taken.set_result(asyncio.run_coroutine_threadsafe(work, loop))
+
+        try:
+            loop.call_soon_threadsafe(take)
+        except RuntimeError:
+            return None
+        deadline, seen = time.monotonic() + _PATIENCE_S, None
+        while not futures.wait([taken], _POLL_S).done:
+            before, seen = seen, sys._current_frames().get(self._thread_id)
+            is_waiting = seen is not None and seen.f_globals.get("__name__") == "threading"
+            is_late = time.monotonic() > deadline or not loop.is_running()
+            if (is_waiting and seen is before) or is_late:
+                self._is_blocked = True
+                if taken.cancel():
+                    return None
+                self._is_blocked = False
+        return taken.result()
+
+
+def _is_finished(loop: asyncio.AbstractEventLoop) -> bool:
+    """Also while `asyncio.run` waits for its threads: it will cancel no task any more."""
+    return not loop.is_running() or getattr(loop, "_executor_shutdown_called", False)
+
+
+def _our_loop() -> asyncio.AbstractEventLoop:
+    """One for the process, so that a client which a callback keeps stays usable between runs."""
+    global _side_loop
+    with _side_lock:
+        if _side_loop is None:
+            _side_loop = asyncio.new_event_loop()
+            threading.Thread(
+                target=_side_loop.run_forever, name="obagent-callbacks", daemon=True
+            ).start()
+        return _side_loop
+
+
+def _after_fork() -> None:
+    global _side_loop, _side_lock
+    _side_loop, _side_lock = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

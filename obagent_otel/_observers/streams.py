@@ -1,0 +1,195 @@
+"""Streams carry events to subscribers that outlive a run."""
+
+import asyncio
+import uuid
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from obagent_otel._observers.conditions import Condition, Filter, as_condition
+from obagent_otel._observers.dispatch import Listener, ListenerScope
+from obagent_otel._observers.events import BaseEvent
+from obagent_otel._observers.injection import Callback
+from obagent_otel._observers.loops import LoopBridge, Pending
+from obagent_otel._observers.windows import Armed, Window
+
+MAX_EVENTS = 10_000
+
+Function = Callable[..., Any]
+
+
+class History:
+    """The newest events of a stream, oldest first. Iterate over it, or await `get_events()`."""
+
+    def __init__(self, read: Callable[[], list[BaseEvent]]) -> None:
+        self._read = read
+
+    def __iter__(self) -> Iterator[BaseEvent]:
+        return iter(self._read())
+
+    async def get_events(self) -> list[BaseEvent]:
+        return await asyncio.to_thread(self._read)
+
+
+class Stream(ABC):
+    id: uuid.UUID | str
+    history: History
+    _scope: ListenerScope
+
+    @abstractmethod
+    def _add(self, listener: Listener) -> None: ...
+
+    @abstractmethod
+    def unsubscribe(self, sub_id: uuid.UUID) -> None: ...
+
+    @abstractmethod
+    def send(self, event: BaseEvent, context: object = None) -> Pending:
+        """Emits an event. Awaiting the result is optional, and `context` is not needed."""
+
+    def subscribe(
+        self,
+        func: Function | None = None,
+        *,
+        interrupt: bool = False,
+        sync_to_thread: bool = True,
+        condition: Filter | None = None,
+        fail_closed: bool = False,
+    ) -> Any:
+        """Calls `func` for each event, and gives an id for `unsubscribe`. Also a decorator."""
+        test = as_condition(condition)
+
+        def add(function: Function) -> uuid.UUID:
+            call = Callback(function)
+            listener = Listener(call, call.name, test, interrupt, sync_to_thread, fail_closed)
+            self._add(listener)
+            return listener.id
+
+        return add if func is None else add(func)
+
+    def where(self, condition: Filter) -> "Stream":
+        """The same stream, for subscribers that want only these events."""
+        return _Filtered(self, as_condition(condition))
+
+    @contextmanager
+    def sub_scope(self, func: Function, **options: Any) -> Iterator[None]:
+        sub_id = self.subscribe(func, **options)
+        try:
+            yield
+        finally:
+            self.unsubscribe(sub_id)
+
+    @contextmanager
+    def join(self, *, max_events: int | None = None) -> Iterator[AsyncIterator[BaseEvent]]:
+        """`with stream.join() as events:` gives those that come from now on, for `async for`."""
+        loop = asyncio.get_running_loop()
+        arrived: asyncio.Queue[BaseEvent] = asyncio.Queue()
+
+        def hand_over(event: BaseEvent) -> None:
+            # The loop may have closed while another thread was delivering.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(arrived.put_nowait, event)
+
+        async def events() -> AsyncIterator[BaseEvent]:
+            count = 0
+            while max_events is None or count < max_events:
+                count += 1
+                yield await arrived.get()
+
+        with self.sub_scope(hand_over, sync_to_thread=False):
+            yield events()
+
+    @asynccontextmanager
+    async def get(self, condition: Filter) -> AsyncIterator["asyncio.Future[BaseEvent]"]:
+        """`async with stream.get(HaltEvent) as halt:` gives a future of the next such event."""
+        with self.where(condition).join(max_events=1) as events:
+            first = asyncio.ensure_future(anext(events))
+            try:
+                yield first
+            finally:
+                first.cancel()
+
+    def _watch(
+        self, window: Window, listener: Listener, stack: ExitStack | AsyncExitStack
+    ) -> uuid.UUID:
+        """Calls the listener with a watch's batches. Its timer stops when the stack closes."""
+        self._scope.bridge.notice()
+        armed = Armed(window, partial(self._scope.fire, listener))
+        listener.name = listener.name or listener.callback.name
+        listener.feed = armed.feed
+        self._add(listener)
+        stack.callback(armed.stop)
+        armed.set_timer()
+        return listener.id
+
+
+class _Filtered(Stream):
+    def __init__(self, whole: Stream, condition: Condition) -> None:
+        self._whole = whole
+        self._condition = condition
+        self._scope = whole._scope
+        self.id = whole.id
+        self.history = History(lambda: list(filter(condition, whole.history)))
+
+    def _add(self, listener: Listener) -> None:
+        listener.condition = self._condition & listener.condition
+        self._whole._add(listener)
+
+    def unsubscribe(self, sub_id: uuid.UUID) -> None:
+        self._whole.unsubscribe(sub_id)
+
+    def send(self, event: BaseEvent, context: object = None) -> Pending:
+        return self._whole.send(event)
+
+
+class MemoryStream(Stream):
+    """Give it to any number of runs as `stream=`. It keeps the newest `max_events`.
+
+    `storage` and `persist_all` are AG2's. No event here is transient, so all are kept either way.
+    """
+
+    def __init__(
+        self,
+        storage: None = None,
+        *,
+        id: uuid.UUID | str | None = None,
+        persist_all: bool = False,
+        max_events: int = MAX_EVENTS,
+    ) -> None:
+        if storage is not None:
+            raise TypeError("MemoryStream takes no storage. Use a RedisStream, or a subscriber.")
+        self.id = id or uuid.uuid4()
+        self._events: deque[BaseEvent] = deque(maxlen=max_events)
+        self.history = History(partial(list, self._events))
+        self._listeners: dict[uuid.UUID, Listener] = {}
+        # The root of each open run.
+        self._runs: dict[ListenerScope, None] = {}
+        self._scope = ListenerScope(self, LoopBridge())
+
+    def _add(self, listener: Listener) -> None:
+        self._scope.bridge.notice()
+        self._listeners[listener.id] = listener
+
+    def unsubscribe(self, sub_id: uuid.UUID) -> None:
+        self._listeners.pop(sub_id, None)
+
+    def send(self, event: BaseEvent, context: object = None) -> Pending:
+        """Emits the event in the open run that its `run_id` names, or else in every open run."""
+        return self._send_to(list(self._runs), event)
+
+    def _send_to(self, runs: list[ListenerScope], event: BaseEvent) -> Pending:
+        named = getattr(event, "run_id", "")
+        scopes = [run for run in runs if named in ("", run.run_id)] or [self._scope]
+        tasks = [task for scope in scopes if (task := scope.send(event).task)]
+        return Pending(asyncio.gather(*tasks) if tasks else None)
+
+    def _opened(self, run: ListenerScope) -> None:
+        self._runs[run] = None
+
+    def _closed(self, run: ListenerScope) -> None:
+        self._runs.pop(run, None)
+
+    def _keep(self, event: BaseEvent) -> None:
+        self._events.append(event)

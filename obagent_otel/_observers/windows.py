@@ -1,0 +1,73 @@
+"""An armed watch: its progress, safe for threads, and the timer that drives it in one place."""
+
+import threading
+from collections.abc import Callable
+
+from obagent_otel._core import process
+from obagent_otel._guard import guard
+from obagent_otel._observers import clock
+from obagent_otel._observers.events import BaseEvent
+from obagent_otel._observers.progress import Batch, Progress
+
+
+class Window:
+    """A watch's progress in one run, or in all the runs that share it."""
+
+    def __init__(self, begin: Callable[[float], Progress]) -> None:
+        self.progress = begin(clock.current.now())
+        self._lock = threading.RLock()
+        self._generation = process.generation
+
+    @property
+    def lock(self) -> threading.RLock:
+        """A forked child gets its own, since the thread that held the parent's is not there."""
+        if self._generation != process.generation:
+            self._lock, self._generation = threading.RLock(), process.generation
+        return self._lock
+
+
+class Armed:
+    """Feeds a window, and calls `fire` with the batches that time alone brings about."""
+
+    def __init__(self, window: Window, fire: Callable[[Batch], None]) -> None:
+        self._window = window
+        self._fire = fire
+        self._clock = clock.current
+        self._generation = process.generation
+        self._is_stopped = False
+        self._is_firing = False
+        self._due_at: float | None = None
+
+    def feed(self, event: BaseEvent) -> list[Batch]:
+        with self._window.lock:
+            batches = self._window.progress.advance(self._clock.now(), event)
+            self.set_timer()
+        return batches
+
+    def set_timer(self) -> None:
+        with self._window.lock:
+            is_idle = self._is_stopped or self._is_firing or self._generation != process.generation
+            due_at = None if is_idle else self._window.progress.due_at()
+            if due_at != self._due_at:
+                self._due_at = due_at
+                self._clock.set(self._ring, due_at)
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self.set_timer()
+
+    def _ring(self) -> None:
+        with self._window.lock:
+            if self._is_stopped or self._is_firing:
+                return
+            self._is_firing, self._due_at = True, None
+            batches = self._window.progress.advance(self._clock.now(), None)
+        try:
+            with guard:
+                for batch in batches:
+                    self._fire(batch)
+        finally:
+            with self._window.lock:
+                self._is_firing = False
+                self._window.progress.resume(self._clock.now())
+                self.set_timer()
