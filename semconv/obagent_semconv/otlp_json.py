@@ -8,8 +8,7 @@ import base64
 import binascii
 import json
 import math
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import Any, Final, NamedTuple
@@ -36,9 +35,11 @@ _INTEGER_RANGES: Final = {
 # A time written as 1.7e18 keeps its digits only as a Decimal.
 DECODER: Final = json.JSONDecoder(parse_float=Decimal)
 TOO_DEEP: Final = f"it nests deeper than {MAX_MESSAGE_DEPTH} levels"
-_OTHER_SIGNALS: Final = frozenset({"resourceLogs", "resourceMetrics", "resourceProfiles"})
-# Files that were joined have a byte-order mark where each began.
-_CONTENT: Final = re.compile(r"[^\s\ufeff]")
+# What OTLP called these before its version 0.15, and Grafana's downloads still do.
+_FORMER_NAMES: Final = {
+    "scope_spans": ("instrumentationLibrarySpans", "instrumentation_library_spans"),
+    "scope": ("instrumentationLibrary", "instrumentation_library"),
+}
 
 
 class NotOtlp(ValueError):
@@ -53,13 +54,17 @@ class Decoded(NamedTuple):
 
 def loads(body: bytes | bytearray) -> Decoded:
     """Raises `NotOtlp`, unless the fault lies within a span: that costs the span alone."""
+    return from_document(parse(body))
+
+
+def parse(body: bytes | bytearray) -> Any:
+    """One JSON document, with every digit of its numbers. Raises `NotOtlp`."""
     try:
-        document = DECODER.decode(body.decode("utf-8-sig"))
+        return DECODER.decode(body.decode("utf-8-sig"))
     except RecursionError:
         raise NotOtlp(f"The body is not OTLP/JSON: {TOO_DEEP}.") from None
     except (ValueError, InvalidOperation) as error:
         raise NotOtlp(f"The body is not JSON in UTF-8: {error}.") from None
-    return from_document(document)
 
 
 def from_document(document: Any) -> Decoded:
@@ -75,63 +80,6 @@ def from_document(document: Any) -> Decoded:
 def dumps(message: Message) -> bytes:
     """One line, as the OpenTelemetry Collector's file exporter writes it."""
     return orjson.dumps(_write_message(message))
-
-
-class LinesReader:
-    """Reads whole documents, one on a line or indented over many. Messages name the line."""
-
-    def __init__(self, content: bytes | bytearray, first_line: int) -> None:
-        self._content = content
-        self._first_line = first_line
-        # Documents of logs or metrics, which the file exporter mixes in.
-        self.skipped = 0
-
-    def read(self) -> Decoded:
-        """Every span as one request. Raises `NotOtlp` for a line that is not OTLP."""
-        merged = Decoded(ExportTraceServiceRequest(), [])
-        for line, document in self._documents():
-            keys = document.keys() if isinstance(document, dict) else {"not an object"}
-            if not {"resourceSpans", "resource_spans"}.isdisjoint(keys):
-                try:
-                    request, rejections = from_document(document)
-                except NotOtlp as error:
-                    raise NotOtlp(f"Line {line}: {error}") from None
-                merged.request.MergeFrom(request)
-                merged.rejections.extend(f"line {line}: {reason}" for reason in rejections)
-            elif not _OTHER_SIGNALS.isdisjoint(keys):
-                self.skipped += 1
-            elif keys:
-                raise NotOtlp(f'Line {line} is JSON, but not OTLP\'s {{"resourceSpans": [...]}}.')
-        return merged
-
-    def _documents(self) -> Iterator[tuple[int, Any]]:
-        try:
-            text = self._content.decode()
-        except UnicodeDecodeError as error:
-            line = self._first_line + self._content.count(b"\n", 0, error.start)
-            raise NotOtlp(
-                f"Line {line} is not UTF-8 text. OTLP JSON lines are UTF-8, not UTF-16 or protobuf."
-            ) from None
-        line, counted, end = self._first_line, 0, 0
-        while content := _CONTENT.search(text, end):
-            line += text.count("\n", counted, content.start())
-            counted = content.start()
-            try:
-                document, end = DECODER.raw_decode(text, content.start())
-            except json.JSONDecodeError as error:
-                cut = not text[error.pos :].strip() or error.msg.startswith("Unterminated")
-                raise NotOtlp(
-                    f"Line {line} is cut short, as when its writer was stopped."
-                    if cut
-                    else f"Line {self._first_line + error.lineno - 1} is not JSON: "
-                    f"{error.msg.removesuffix(' at')} at column {error.colno}, "
-                    f"before {text[error.pos : error.pos + 20]!r}."
-                ) from None
-            except (RecursionError, ValueError, InvalidOperation):
-                raise NotOtlp(f"Line {line} nests too deep or holds a huge number.") from None
-            # `jq --slurp` leaves them in an array.
-            for each in document if isinstance(document, list) else [document]:
-                yield line, each
 
 
 class _BadField(Exception):
@@ -153,7 +101,7 @@ def _fields_of(descriptor: Descriptor) -> dict[str, _Field]:
     return {
         key: _Field(field.name, _is_repeated(field), field.message_type, _scalar_reader(field))
         for field in descriptor.fields
-        for key in (field.json_name, field.name)
+        for key in (field.json_name, field.name, *_FORMER_NAMES.get(field.name, ()))
     }
 
 
@@ -232,10 +180,12 @@ def _read_boolean(value: Any) -> bool:
 
 
 def _read_id(value: Any) -> bytes:
+    """OTLP wants hex. Tempo and protobuf's own JSON write base64, which pads every id."""
+    text = _read_string(value)
     try:
-        return binascii.unhexlify(_read_string(value))
+        return _read_bytes(text) if text.endswith("=") else binascii.unhexlify(text)
     except ValueError:
-        raise _BadField("must be hex digits (OTLP/JSON does not use base64 for ids)") from None
+        raise _BadField("must be hex digits, or base64 with its padding") from None
 
 
 def _read_bytes(value: Any) -> bytes:

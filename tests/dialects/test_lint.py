@@ -130,8 +130,8 @@ def test_a_run_id_may_not_be_in_two_traces(problems):
     ]
 
 
-def test_ids_in_base64_and_a_file_with_no_spans_are_problems(run):
-    span = {"traceId": "W1TgN8MHv61f9Lk9v5RC+w==", "spanId": "xFgAvd1LBjQ="}
+def test_ids_that_are_not_hex_and_a_file_with_no_spans_are_problems(run):
+    span = {"traceId": "trace-1", "spanId": "span-1"}
     done = run(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).encode())
     assert (done.exit_code, "must be hex digits" in done.output) == (1, True)
     done = run(b"")

@@ -14,6 +14,7 @@ from obagent_cli.commands import import_
 from obagent_cli.main import main
 from obagent_collector.store import PUBLIC_VIEWS
 from tests.server.traffic import new_id, run_bytes, run_document, spans_in, stored
+from tests.support.downloads import DOWNLOADS
 from tests.support.server import OBAGENT, Server
 from tests.support.spans import Trace, message
 from tests.support.waiting import wait_for
@@ -224,3 +225,18 @@ def test_a_deletion_reports_its_progress_and_outlives_its_caller(server):
 
     server.request("POST", path, json={"run_id": abandoned}, preload_content=False).close()
     wait_for(lambda: not stored(server, abandoned))
+
+
+@pytest.mark.parametrize("form", ["jaeger", "tempo"])
+def test_a_download_is_stored_whether_imported_or_posted(server, form):
+    imported, posted = new_id(), new_id()
+    content = json.dumps(DOWNLOADS[form](imported), indent=2)
+    assert obagent(server, "import", "-", input=content).stdout == "Imported 2 spans.\n"
+    assert server.send(DOWNLOADS[form](posted)) == {}
+    query = f"SELECT agent, input_tokens FROM oa_run WHERE run_id IN {imported, posted}"
+    wait_for(lambda: server.sql(query) == [{"agent": "shop", "input_tokens": 120}] * 2)
+
+
+def test_the_sender_of_another_format_is_told_its_name(server):
+    answer = server.request("POST", "/v1/traces", json=[{"traceId": new_id(), "id": "a1" * 8}])
+    assert (answer.status, "Zipkin's JSON" in answer.json()["message"]) == (400, True)

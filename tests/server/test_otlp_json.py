@@ -162,7 +162,7 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        ({"traceId": "W47/95gDgQPSabYzgT/GDA=="}, "span.traceId must be hex digits"),
+        ({"traceId": "not hex"}, "span.traceId must be hex digits"),
         ({"name": 7}, "span.name must be a string"),
         ({"endTimeUnixNano": "-1"}, "span.endTimeUnixNano must be a whole number from 0"),
         ({"endTimeUnixNano": "1e999999999"}, "must be a whole number from 0"),

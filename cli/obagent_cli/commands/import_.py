@@ -26,7 +26,7 @@ _RETRY_PAUSES_S: Final = (1, 2, 4, 8, 15, 30)
 _REPEAT: Final = "Importing the file again is safe, since spans are never stored twice."
 
 
-@click.command("import", short_help="Store spans from files of OTLP JSON lines.")
+@click.command("import", short_help="Store traces from OTLP, Tempo or Jaeger JSON files.")
 @click.argument(
     "files",
     nargs=-1,
@@ -36,11 +36,11 @@ _REPEAT: Final = "Importing the file again is safe, since spans are never stored
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @url_option
 def command(files: tuple[Path, ...], as_json: bool, url: str | None) -> None:
-    """Store the spans in FILES, which hold OTLP JSON lines. - is standard input.
+    """Store the spans in FILES: OTLP JSON lines, or Tempo's or Jaeger's JSON.
 
-    `obagent export` and the OpenTelemetry Collector's file exporter write them. A name that ends
-    in .gz is expanded. It is safe to interrupt and to repeat. Exits 1 if spans were rejected
-    or a file holds none.
+    `obagent export` and the OpenTelemetry Collector's file exporter write the first. - is standard
+    input, and a name that ends in .gz is expanded. It is safe to interrupt and to repeat. Exits 1
+    if spans were rejected or a file holds none.
 
     \b
     Example:
@@ -111,7 +111,7 @@ def _documents(file: IO[bytes] | io.BufferedIOBase) -> Iterator[tuple[int, bytea
         if len(document) > _MAX_DOCUMENT_BYTES:
             raise _Unreadable(
                 f"What begins on line {first_line} is over {_MAX_DOCUMENT_BYTES >> 20} MiB. "
-                "Each line should be one OTLP request in JSON."
+                "Split it into requests of fewer spans, one on each line."
             )
     yield first_line, document
 

@@ -30,8 +30,9 @@ _JSON_OBJECT: Final = re.compile(rb'\s*\{\s*["}]')
 def command(file: Path, as_json: bool) -> None:
     """Say what is wrong with the obagent.* attributes in FILE. It needs no server.
 
-    FILE holds whole traces as OTLP: protobuf, JSON or JSON lines. - is standard input, and a name
-    that ends in .gz is expanded. Exits 1 if there are problems or no spans.
+    FILE holds whole traces: OTLP as protobuf, JSON or JSON lines, or Tempo's or Jaeger's JSON.
+    - is standard input, and a name that ends in .gz is expanded. Exits 1 if there are problems or
+    no spans.
 
     \b
     Example:
@@ -68,7 +69,8 @@ def _decode(path: Path, content: bytes) -> "Decoded":
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-    from obagent_semconv.otlp_json import Decoded, LinesReader, NotOtlp
+    from obagent_semconv.otlp_json import Decoded, NotOtlp
+    from obagent_semconv.trace_files import LinesReader
 
     # A request in protobuf begins with the byte of a line feed, and so may JSON.
     if content.startswith(b"\n"):

@@ -15,14 +15,14 @@ from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import NotCollector, NotTraces, Refusal, UnsupportedEncoding
 from obagent_collector.settings import Settings
-from obagent_semconv import otlp_json
+from obagent_semconv import trace_files
 
 _PROTOBUF: Final = "application/x-protobuf"
 _JSON: Final = "application/json"
 _READERS: Final = {
     _PROTOBUF: protobuf.loads,
     "application/protobuf": protobuf.loads,
-    _JSON: otlp_json.loads,
+    _JSON: trace_files.loads,
 }
 # OTLP's own, then what Langfuse's and LangSmith's exporters add to the address they are given.
 _PREFIXES: Final = ("", "/api/public/otel", "/otel", "/api/v1/otel")

@@ -21,7 +21,7 @@ from obagent_collector.log import logger
 from obagent_collector.receivers.body import read_body
 from obagent_collector.store import Progress, Store, StoreError, Watcher
 from obagent_console.web.answers import JSON_LINES, streamed
-from obagent_semconv import json_text, otlp_json
+from obagent_semconv import json_text, trace_files
 
 _SETTLE_WAIT_S: Final = 30
 _REPORT_EVERY_S: Final = 0.25
@@ -58,14 +58,14 @@ class Imported(BaseModel):
 async def import_(
     request: Request, first_line: Annotated[int, Query(ge=1)] = 1, settle: bool = False
 ) -> Imported:
-    """Stores OTLP JSON lines, all or none. `skipped` counts lines of logs and metrics.
+    """Stores OTLP JSON lines, or Tempo's or Jaeger's JSON, all or none.
 
-    `first_line` numbers the lines in messages. `settle` also waits, for a while, until every view
-    shows what is stored.
+    `skipped` counts lines of logs and metrics. `first_line` numbers the lines in messages.
+    `settle` also waits, for a while, until every view shows what is stored.
     """
     ingest: Ingest = request.app.state.ingest
     with ingest.reserve() as reservation:
-        reader = otlp_json.LinesReader(await read_body(request, reservation), first_line)
+        reader = trace_files.LinesReader(await read_body(request, reservation), first_line)
         receipt = await ingest.accept(reader.read, reservation)
     deadline = time.monotonic() + (_SETTLE_WAIT_S if settle else 0)
     while time.monotonic() < deadline:
