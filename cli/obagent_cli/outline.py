@@ -9,6 +9,7 @@ from typing import Any, Final
 from obagent_cli.invariants import Row
 from obagent_evals.terminal import harmless
 from obagent_otel._plural import counted
+from obagent_semconv.messages import is_message
 from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY, with_last_messages
 
 _VALUE_CHARS: Final = 72
@@ -157,8 +158,8 @@ def _reply(output: Any) -> str:
 
 
 def _parts_of(message: Any) -> list[Any]:
-    parts = message.get("parts") if isinstance(message, dict) and "role" in message else None
-    return parts if isinstance(parts, list) else []
+    parts: list[Any] = message["parts"] if is_message(message) else []
+    return parts
 
 
 def _short(value: Any) -> str:

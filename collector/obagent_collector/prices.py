@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from obagent_collector.usage import Usage
+from obagent_semconv.usage import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

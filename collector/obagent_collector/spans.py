@@ -1,30 +1,14 @@
 """A span as the collector holds it: plain Python values, and nothing lost."""
 
 from dataclasses import dataclass
-from typing import Any, Final, NamedTuple
+from typing import NamedTuple
 
 import orjson
+from opentelemetry.proto.trace.v1 import trace_pb2
 
-STATUS_ERROR: Final = 2
+from obagent_semconv.spans import STATUS_ERROR, Attributes, Event, Origin
 
-# Values are those of JSON. Bytes are base64, and a non-finite number is its name.
-Attributes = dict[str, Any]
-
-
-class Origin(NamedTuple):
-    """The resource and the scope, shared by the spans that arrived under them."""
-
-    resource: Attributes
-    scope_name: str
-    scope_version: str
-    # The three above as JSON, and under `otlp` their exact protobuf in base64.
-    json: str
-
-
-class Event(NamedTuple):
-    name: str
-    time_ns: int
-    attributes: Attributes
+__all__ = ["STATUS_ERROR", "Attributes", "Event", "Link", "Origin", "Span"]
 
 
 class Link(NamedTuple):
@@ -57,6 +41,13 @@ class Span:
     origin: Origin
     # The span's protobuf, kept only when the fields above cannot give it back.
     original: bytes = b""
+
+    @property
+    def dropped_attributes(self) -> int:
+        """How many attributes its producer left out, for being over a limit."""
+        if not self.original:
+            return 0
+        return trace_pb2.Span.FromString(self.original).dropped_attributes_count
 
     @property
     def size_bytes(self) -> int:

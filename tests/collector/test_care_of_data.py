@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from obagent_collector import dialects
 from obagent_collector.decoding import decode_request
-from obagent_collector.dialects.readings import Reading
 from obagent_collector.encoding import encode_request
 from obagent_collector.prices import Prices
 from obagent_collector.store import StoreUnavailable, exporting, rebuilding, removal, span_table
+from obagent_semconv import dialects
+from obagent_semconv.dialects.readings import Reading
 from tests.support.scenarios import MIDNIGHT_NS, declared_run, everything, foreign_run, hosted_runs
 from tests.support.spans import Trace, decoded
 from tests.support.stores import all_rows, deliver, new_store, open_store, pick, rows_of, settle

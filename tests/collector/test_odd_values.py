@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from obagent_collector import dialects
 from obagent_collector.decoding import MAX_NESTING, MAX_VALUE_BYTES, decode_request
 from obagent_collector.encoding import encode_request, key_values
 from obagent_collector.prices import Prices
 from obagent_collector.projection.settling import SettledTrace
 from obagent_collector.projection.steps import Projector
 from obagent_semconv import attributes as oa
-from obagent_semconv import otel
+from obagent_semconv import dialects, otel
 from tests.support.spans import Trace, message
 from tests.support.stores import deliver, pick, rows_of
 

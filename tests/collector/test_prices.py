@@ -7,7 +7,7 @@ import pytest
 from genai_prices.data import providers
 
 from obagent_collector.prices import PriceFileError, Prices
-from obagent_collector.usage import Usage
+from obagent_semconv.usage import Usage
 from tests.support.spans import Trace
 from tests.support.stores import pick, rows_of
 

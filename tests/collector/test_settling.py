@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from obagent_collector import dialects
-from obagent_collector.dialects.readings import Module, Plumbing
-from obagent_semconv import fingerprint, variant
+from obagent_semconv import dialects, fingerprint, variant
+from obagent_semconv.dialects.readings import Module, Plumbing
 from tests.support.scenarios import (
     MIDNIGHT_NS,
     agent_span,

@@ -7,15 +7,15 @@ from dataclasses import fields
 
 import pytest
 
-from obagent_collector import dialects
-from obagent_collector.dialects.messages import messages_of
-from obagent_collector.dialects.readings import ModelCall, Module, Plumbing, Reading
-from obagent_collector.dialects.state import output_of, slots_of
 from obagent_collector.encoding import key_values
 from obagent_collector.prices import Prices
 from obagent_collector.projection.settling import SettledTrace
 from obagent_collector.projection.steps import Projector
-from obagent_collector.usage import Usage
+from obagent_semconv import dialects
+from obagent_semconv.dialects.messages import messages_of
+from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, Reading
+from obagent_semconv.dialects.state import output_of, slots_of
+from obagent_semconv.usage import Usage
 from tests.dialects.recordings import NAMES, spans_of
 from tests.support.spans import SDK_SCOPE, Trace, message
 

@@ -8,7 +8,7 @@ from typing import Any, Final
 from obagent_cli.invariants import Row
 from obagent_cli.outline import heading, module_line, node_line, outline, own_flow
 from obagent_evals.terminal import harmless
-from obagent_otel._core.messages import EXTRAS
+from obagent_semconv.messages import EXTRAS, is_message
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 
 # A heading, and the four sections by name.
@@ -141,13 +141,9 @@ def _pairs(pairs: Iterable[tuple[str, Any]]) -> str:
 def _whole(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    if isinstance(value, list) and any(map(_is_message, value)):
-        return "\n".join(_message(item) if _is_message(item) else _whole(item) for item in value)
+    if isinstance(value, list) and any(map(is_message, value)):
+        return "\n".join(_message(item) if is_message(item) else _whole(item) for item in value)
     return json.dumps(value, ensure_ascii=False)
-
-
-def _is_message(value: Any) -> bool:
-    return isinstance(value, dict) and "role" in value and isinstance(value.get("parts"), list)
 
 
 def _message(message: Row) -> str:

@@ -3,11 +3,11 @@
 from itertools import chain, islice, repeat
 from typing import Any, Final
 
-from obagent_collector.dialects.readings import ModelCall, ToolCall
 from obagent_collector.prices import Prices
 from obagent_collector.projection.rows import Row, Step, json_of
-from obagent_collector.usage import Usage
 from obagent_semconv import attributes as oa
+from obagent_semconv.dialects.readings import ModelCall, ToolCall
+from obagent_semconv.usage import Usage
 
 # In the order of `Usage`.
 USAGE_COLUMNS: Final = (

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import Final
 
-from obagent_collector.dialects.readings import Module
 from obagent_collector.projection.calls import USAGE_COLUMNS
 from obagent_collector.projection.rows import FLOW_TYPES, Step
 from obagent_collector.projection.tree import Tree
+from obagent_semconv.dialects.readings import Module
 
 # Two instrumentations read different clocks, some only to the millisecond.
 _CLOCK_SLACK_NS: Final = 5_000_000

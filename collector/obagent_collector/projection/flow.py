@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
-from obagent_collector.dialects.readings import Message, ModelCall
 from obagent_collector.projection.rows import Step
 from obagent_semconv import variant
+from obagent_semconv.dialects.readings import ModelCall
+from obagent_semconv.messages import parts_in, system_prompt_of
 
 
 def number_flow(flow: list[Step]) -> None:
@@ -15,7 +15,7 @@ def number_flow(flow: list[Step]) -> None:
     groups: dict[Step, str] = {}
     for step in flow:
         if isinstance(step.reading, ModelCall):
-            for part in _parts(step.reading.replies, "tool_call"):
+            for part in parts_in(step.reading.replies, "tool_call"):
                 if part.get("id") and isinstance(part["id"], str):
                     asked_by[part["id"]] = step
         if "seq" not in step.row:
@@ -45,24 +45,9 @@ def variant_of(flow: list[Step]) -> str:
         return ""
     if step.row["input_ranges"] and not call.messages:
         return ""
-    prompt = text_of(m for m in call.messages if m.get("role") in ("system", "developer"))
+    prompt = system_prompt_of(call.messages)
     return variant(prompt, call.tools, call.request_model or call.response_model)
 
 
 def first_model_call(steps: Iterable[Step]) -> Step | None:
     return next((step for step in steps if step.type == "llm"), None)
-
-
-def text_of(messages: Iterable[Message]) -> str:
-    contents = (part.get("content") for part in _parts(messages, "text"))
-    return "\n".join(content for content in contents if isinstance(content, str))
-
-
-def _parts(messages: Iterable[Message], part_type: str) -> list[dict[str, Any]]:
-    return [
-        part
-        for message in messages
-        if isinstance(message.get("parts"), list)
-        for part in message["parts"]
-        if isinstance(part, dict) and part.get("type") == part_type
-    ]

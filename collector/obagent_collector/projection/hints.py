@@ -1,9 +1,9 @@
 """Acts on what a dialect read in one span and could not decide without the others."""
 
-from obagent_collector.dialects.readings import ModelCall, Module, ToolCall
 from obagent_collector.projection.modules import fill_input
 from obagent_collector.projection.rows import Step, json_of
 from obagent_collector.projection.tree import Tree
+from obagent_semconv.dialects.readings import ModelCall, Module, ToolCall
 
 
 def follow_hints(tree: Tree) -> None:

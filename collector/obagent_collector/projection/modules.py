@@ -5,10 +5,10 @@ from typing import Any, Final
 
 import orjson
 
-from obagent_collector.dialects.readings import Module
 from obagent_collector.projection.rows import Row, Step, hash_of, json_of
 from obagent_semconv import attributes as oa
 from obagent_semconv import fingerprint
+from obagent_semconv.dialects.readings import Module
 from obagent_semconv.payloads import DIGEST_KEY, MESSAGES_KEY
 
 # A run's objective is shown in lists. The whole of it stays in its slot.

@@ -2,12 +2,13 @@
 
 from typing import Final
 
-from obagent_collector.dialects.readings import ModelCall, Module, Reading
-from obagent_collector.projection.flow import first_model_call, text_of
+from obagent_collector.projection.flow import first_model_call
 from obagent_collector.projection.modules import MAX_OBJECTIVE_CHARS, objective_of
 from obagent_collector.projection.rows import FLOW_TYPES, Row, Step, hash_of
 from obagent_collector.projection.tree import Tree
 from obagent_semconv import json_text
+from obagent_semconv.dialects.readings import ModelCall, Module, Reading
+from obagent_semconv.messages import text_of
 
 _ENDINGS: Final = ("running", "halted", "failed", "interrupted", "paused")
 

@@ -6,8 +6,8 @@ from typing import Any, Final
 
 import orjson
 
-from obagent_collector.dialects.readings import Reading
 from obagent_semconv import json_text
+from obagent_semconv.dialects.readings import Reading
 
 # Column to value. A column that is left out takes its empty value.
 Row = dict[str, Any]

@@ -5,16 +5,15 @@ import zlib
 from dataclasses import dataclass
 from typing import Any, Final
 
-from obagent_collector import dialects
-from obagent_collector.dialects.endings import raised
-from obagent_collector.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
-from obagent_collector.dialects.values import text
 from obagent_collector.prices import Prices
 from obagent_collector.projection import calls, context, modules, run_labels
 from obagent_collector.projection.rows import MAX_TIME_NS, Row, Step, hash_of, json_of
 from obagent_collector.spans import STATUS_ERROR, Span
-from obagent_semconv import Problem, otel, read_attributes
+from obagent_semconv import Problem, dialects, otel, read_attributes
 from obagent_semconv import attributes as oa
+from obagent_semconv.dialects.endings import raised
+from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
+from obagent_semconv.dialects.values import text
 
 _log = logging.getLogger(__name__)
 

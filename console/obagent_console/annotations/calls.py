@@ -7,9 +7,10 @@ from fastapi import HTTPException
 
 from obagent_console.reads.rows import FlowNode
 from obagent_console.run.loading import LoadedRun
-from obagent_console.run.messages import Message, is_message_list, replies
+from obagent_console.run.messages import Message, replies
 from obagent_console.web.language import _
 from obagent_semconv import otel
+from obagent_semconv.messages import is_message_list
 
 
 @dataclass(slots=True, kw_only=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from obagent_console.rendering.code import as_text
+from obagent_semconv.messages import is_message_list
 from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY
 
 
@@ -58,17 +59,8 @@ def objects(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def is_message_list(value: Any) -> bool:
-    """True for messages that are written out in place, as other producers do."""
-    return bool(value) and isinstance(value, list) and all(map(_is_message, value))
-
-
 def stands_for_messages(value: Any) -> bool:
     return is_message_list(value) or (isinstance(value, dict) and MESSAGES_KEY in value)
-
-
-def _is_message(value: Any) -> bool:
-    return isinstance(value, dict) and "role" in value and isinstance(value.get("parts"), list)
 
 
 def replies(output: Any) -> list[Message]:

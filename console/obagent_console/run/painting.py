@@ -16,9 +16,10 @@ from obagent_console.rendering.shortening import Limits, shortened
 from obagent_console.rendering.tree import tree
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import Message, is_message_list, stands_for_messages, text_at
+from obagent_console.run.messages import Message, stands_for_messages, text_at
 from obagent_console.web.templating import macros
 from obagent_semconv import json_text
+from obagent_semconv.messages import is_message_list
 from obagent_semconv.payloads import MESSAGES_KEY, format_ranges
 
 _AT_FIRST: Final = Limits(chars=1_000, lines=14, elements=10, values=120)

@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
 from obagent_console.reads.rows import Instance, Run
-from obagent_console.run.messages import Message, is_message_list, objects, text_at
+from obagent_console.run.messages import Message, objects, text_at
 from obagent_console.run.rounds import Round, RoundCutter
 from obagent_console.run.sections import apply_view
 from obagent_console.run.tree import Box, RunTree
@@ -17,6 +17,7 @@ from obagent_console.sessions.queries import (
     read_payloads,
     read_skeletons,
 )
+from obagent_semconv.messages import is_message_list
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 
 TURNS_PER_PAGE: Final = 20

@@ -9,10 +9,11 @@ from obagent_console.reads.rows import FlowNode, Instance
 from obagent_console.rendering.code import as_text
 from obagent_console.rendering.media import is_data
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import Message, is_message_list, objects, text_at
+from obagent_console.run.messages import Message, objects, text_at
 from obagent_console.run.structure import first_call, observed_structure
 from obagent_console.run.tree import Box
 from obagent_console.web.language import _
+from obagent_semconv.messages import is_message_list
 
 SECTIONS: Final = ("input", "structure", "flow", "output")
 

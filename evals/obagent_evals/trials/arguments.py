@@ -109,7 +109,11 @@ def _typed(value: Any, annotation: Any, is_image: bool) -> Any:
         # Validation would turn 1 into 1.0 and drop a dict's other keys, and so change the input.
         return value if _is_plain(built) else built
     # One message, or one image, is recorded as a list of one.
-    if isinstance(value, list) and len(value) == 1 and (is_image or _is_message(value[0])):
+    if (
+        isinstance(value, list)
+        and len(value) == 1
+        and (is_image or _is_langchain_message(value[0]))
+    ):
         with suppress(Exception):
             adapter.validate_python(value[0])
             return value[0]
@@ -123,7 +127,7 @@ def _adapter(annotation: Any) -> Any:
     return TypeAdapter(annotation)
 
 
-def _is_message(value: Any) -> bool:
+def _is_langchain_message(value: Any) -> bool:
     return isinstance(value, loaded_class("langchain_core.messages.base", "BaseMessage"))
 
 
@@ -132,4 +136,4 @@ def _is_plain(value: Any) -> bool:
         keys_are_text = type(value) is list or all(type(key) is str for key in value)
         items = value.values() if type(value) is dict else value
         return keys_are_text and all(map(_is_plain, items))
-    return value is None or type(value) in (str, int, float, bool) or _is_message(value)
+    return value is None or type(value) in (str, int, float, bool) or _is_langchain_message(value)

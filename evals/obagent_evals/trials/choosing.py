@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 from obagent_evals.client import ConsoleClient
 from obagent_evals.trials.public import Function
-from obagent_otel._core.messages import EXTRAS
 from obagent_otel.integrations.langchain import rebuild_messages
+from obagent_semconv.messages import is_exact_message
 
 # A line of the dataset.
 Example = dict[str, Any]
-
-_MESSAGE_FIELDS = frozenset({"role", "parts", "name", "finish_reason", EXTRAS})
 
 
 class Choice(NamedTuple):
@@ -62,16 +60,6 @@ def revived(value: Any) -> Any:
         return {key: revived(item) for key, item in value.items()}
     if not isinstance(value, list):
         return value
-    if value and all(map(_is_message, value)):
+    if value and all(map(is_exact_message, value)):
         return rebuild_messages(value)
     return [revived(item) for item in value]
-
-
-def _is_message(value: Any) -> bool:
-    return (
-        isinstance(value, dict)
-        and value.keys() <= _MESSAGE_FIELDS
-        and isinstance(value.get("role"), str)
-        and isinstance(parts := value.get("parts"), list)
-        and all(isinstance(part, dict) and "type" in part for part in parts)
-    )

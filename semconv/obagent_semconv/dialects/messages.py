@@ -2,9 +2,9 @@
 
 from typing import Any, Final
 
-from obagent_collector.dialects.parts import parts_of, tool_call, tool_response
-from obagent_collector.dialects.readings import Message
-from obagent_collector.dialects.values import first, mapping, objects, parsed, text
+from obagent_semconv.dialects.parts import parts_of, tool_call, tool_response
+from obagent_semconv.dialects.values import first, mapping, objects, parsed, text
+from obagent_semconv.messages import Message
 
 _LANGCHAIN_ROLES: Final = {
     **dict.fromkeys(("human", "HumanMessageChunk"), "user"),
@@ -67,7 +67,7 @@ def fields_of(value: Any) -> dict[str, Any]:
     return value
 
 
-def is_message(value: Any) -> bool:
+def is_vendor_message(value: Any) -> bool:
     """Strict, since it is asked of users' own data, which must not be rewritten."""
     fields = fields_of(value)
     if text(fields, "type") in _LANGCHAIN_ROLES:

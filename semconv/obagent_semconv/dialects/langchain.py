@@ -3,10 +3,10 @@
 import re
 from typing import Any, Final
 
-from obagent_collector.dialects.readings import Module, Plumbing, Reading
-from obagent_collector.dialects.state import output_of, slots_of
-from obagent_collector.dialects.values import parsed, text
-from obagent_collector.spans import Attributes, Span
+from obagent_semconv.dialects.readings import Module, Plumbing, Reading
+from obagent_semconv.dialects.state import output_of, slots_of
+from obagent_semconv.dialects.values import parsed, text
+from obagent_semconv.spans import Attributes, Span
 
 # Names that the libraries give, which say nothing of the user's program.
 _INTERNAL: Final = re.compile(

@@ -8,12 +8,13 @@ import re
 from collections.abc import Iterable
 from typing import Any, Final
 
-from obagent_collector.dialects import bodies
-from obagent_collector.dialects.messages import message_of, messages_of, with_system
-from obagent_collector.dialects.readings import Message, ModelCall
-from obagent_collector.dialects.values import first, indexed, mapping, objects, parsed, text
-from obagent_collector.spans import Attributes, Span
 from obagent_semconv import otel
+from obagent_semconv.dialects import bodies
+from obagent_semconv.dialects.messages import message_of, messages_of, with_system
+from obagent_semconv.dialects.readings import ModelCall
+from obagent_semconv.dialects.values import first, indexed, mapping, objects, parsed, text
+from obagent_semconv.messages import Message
+from obagent_semconv.spans import Attributes, Span
 
 SYSTEM: Final = "gen_ai.system"
 PROMPT: Final = "gen_ai.prompt"

@@ -6,10 +6,11 @@ Each function gives as much of a `ModelCall` as it can, and `combined` puts thos
 from dataclasses import fields
 from typing import Any, Final
 
-from obagent_collector.dialects.messages import fields_of, message_of, messages_of, with_system
-from obagent_collector.dialects.readings import Message, ModelCall
-from obagent_collector.dialects.values import count, first, mapping, objects, parsed, text
-from obagent_collector.usage import Usage
+from obagent_semconv.dialects.messages import fields_of, message_of, messages_of, with_system
+from obagent_semconv.dialects.readings import ModelCall
+from obagent_semconv.dialects.values import count, first, mapping, objects, parsed, text
+from obagent_semconv.messages import Message
+from obagent_semconv.usage import Usage
 
 _CONTEXT_KEYS: Final = ("messages", "input", "contents", "prompts", "prompt")
 _SYSTEM_KEYS: Final = ("system", "instructions", "system_instruction")

@@ -3,9 +3,8 @@
 import re
 from typing import Any, Final
 
-from obagent_collector.dialects.values import first, mapping, objects, parsed, text
-
-Part = dict[str, Any]
+from obagent_semconv.dialects.values import first, mapping, objects, parsed, text
+from obagent_semconv.messages import Part
 
 _MODALITIES: Final = ("image", "audio", "video")
 _MEDIA_TYPES: Final = frozenset(

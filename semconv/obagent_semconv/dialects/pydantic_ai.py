@@ -2,12 +2,13 @@
 
 from typing import Any, Final
 
-from obagent_collector.dialects import bodies, genai, genai_older
-from obagent_collector.dialects.messages import messages_of
-from obagent_collector.dialects.readings import Message, ModelCall, Module, Plumbing, Reading
-from obagent_collector.dialects.values import count, first, mapping, objects, parsed, text
-from obagent_collector.spans import STATUS_ERROR, Attributes, Span
 from obagent_semconv import otel
+from obagent_semconv.dialects import bodies, genai, genai_older
+from obagent_semconv.dialects.messages import messages_of
+from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, Reading
+from obagent_semconv.dialects.values import count, first, mapping, objects, parsed, text
+from obagent_semconv.messages import Message
+from obagent_semconv.spans import STATUS_ERROR, Attributes, Span
 
 _SCOPE: Final = "pydantic-ai"
 

@@ -2,13 +2,13 @@
 
 from typing import Any, Final
 
-from obagent_collector.dialects import genai, langchain
-from obagent_collector.dialects.messages import fields_of
-from obagent_collector.dialects.readings import ModelCall, Plumbing, Reading, ToolCall
-from obagent_collector.dialects.state import arguments_of, tool_result_of
-from obagent_collector.dialects.values import first, mapping, parsed, text, under
-from obagent_collector.spans import Attributes, Span
 from obagent_semconv import otel
+from obagent_semconv.dialects import genai, langchain
+from obagent_semconv.dialects.messages import fields_of
+from obagent_semconv.dialects.readings import ModelCall, Plumbing, Reading, ToolCall
+from obagent_semconv.dialects.state import arguments_of, tool_result_of
+from obagent_semconv.dialects.values import first, mapping, parsed, text, under
+from obagent_semconv.spans import Attributes, Span
 
 _KIND: Final = "traceloop.span.kind"
 _SCOPE: Final = "opentelemetry.instrumentation.langchain"

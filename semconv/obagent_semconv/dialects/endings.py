@@ -3,11 +3,11 @@
 import re
 from typing import Final
 
-from obagent_collector.dialects.readings import Module, Reading
-from obagent_collector.dialects.state import python_literal
-from obagent_collector.dialects.values import text
-from obagent_collector.spans import STATUS_ERROR, Attributes, Span
 from obagent_semconv import otel
+from obagent_semconv.dialects.readings import Module, Reading
+from obagent_semconv.dialects.state import python_literal
+from obagent_semconv.dialects.values import text
+from obagent_semconv.spans import STATUS_ERROR, Attributes, Span
 
 _ENDINGS: Final = {
     **dict.fromkeys(("GraphInterrupt", "NodeInterrupt"), "paused"),

@@ -2,21 +2,21 @@
 
 from typing import Any, Final
 
-from obagent_collector.dialects import bodies, genai_older
-from obagent_collector.dialects.messages import messages_of, with_system
-from obagent_collector.dialects.readings import (
-    Message,
+from obagent_semconv import attributes as oa
+from obagent_semconv import otel
+from obagent_semconv.dialects import bodies, genai_older
+from obagent_semconv.dialects.messages import messages_of, with_system
+from obagent_semconv.dialects.readings import (
     ModelCall,
     Module,
     Plumbing,
     Reading,
     ToolCall,
 )
-from obagent_collector.dialects.values import count, number, objects, parsed, text, under
-from obagent_collector.spans import Attributes, Span
-from obagent_collector.usage import Usage
-from obagent_semconv import attributes as oa
-from obagent_semconv import otel
+from obagent_semconv.dialects.values import count, number, objects, parsed, text, under
+from obagent_semconv.messages import Message
+from obagent_semconv.spans import Attributes, Span
+from obagent_semconv.usage import Usage
 
 _SDK_SCOPE: Final = "obagent"
 _USAGE: Final = "gen_ai.usage."

@@ -1,15 +1,13 @@
 """One module for each producer's vocabulary. Its `read(span)` gives a reading, or `None`.
 
 `read` sees one span and must be a pure function of it. What takes several spans to see, such as
-the caller, the order or a call reported twice, is left to `projection.settling`.
+the caller, the order or a call reported twice, is left to the server's settling.
 """
 
 from collections.abc import Callable
 from typing import Final
 
-from opentelemetry.proto.trace.v1 import trace_pb2
-
-from obagent_collector.dialects import (
+from obagent_semconv.dialects import (
     ag2,
     genai,
     langfuse,
@@ -19,9 +17,9 @@ from obagent_collector.dialects import (
     pydantic_ai,
     vercel_ai,
 )
-from obagent_collector.dialects.endings import read_ending
-from obagent_collector.dialects.readings import Reading
-from obagent_collector.spans import Span
+from obagent_semconv.dialects.endings import read_ending
+from obagent_semconv.dialects.readings import Reading
+from obagent_semconv.spans import Span
 
 # The first to know a span reads it, so those that add to the GenAI conventions come before them.
 _DIALECTS: Final[tuple[Callable[[Span], Reading | None], ...]] = (
@@ -51,7 +49,7 @@ def read(span: Span) -> Reading:
 
 def _losses(span: Span) -> tuple[str, ...]:
     """Producers that write an attribute for each message soon pass OpenTelemetry's limit of 128."""
-    dropped = span.original and trace_pb2.Span.FromString(span.original).dropped_attributes_count
+    dropped = span.dropped_attributes
     if not dropped:
         return ()
     return (

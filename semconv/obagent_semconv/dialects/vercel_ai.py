@@ -2,20 +2,20 @@
 
 from typing import Any, Final
 
-from obagent_collector.dialects import bodies, genai
-from obagent_collector.dialects.messages import message_of, messages_of
-from obagent_collector.dialects.readings import (
-    Message,
+from obagent_semconv import otel
+from obagent_semconv.dialects import bodies, genai
+from obagent_semconv.dialects.messages import message_of, messages_of
+from obagent_semconv.dialects.readings import (
     ModelCall,
     Module,
     Plumbing,
     Reading,
     ToolCall,
 )
-from obagent_collector.dialects.values import count, first, mapping, number, parsed, text, under
-from obagent_collector.spans import Attributes, Span
-from obagent_collector.usage import Usage
-from obagent_semconv import otel
+from obagent_semconv.dialects.values import count, first, mapping, number, parsed, text, under
+from obagent_semconv.messages import Message
+from obagent_semconv.spans import Attributes, Span
+from obagent_semconv.usage import Usage
 
 _OPERATION: Final = "ai.operationId"
 _GENAI_SCOPE: Final = "gen_ai"

@@ -7,9 +7,8 @@ JSON, already parsed. `None` and the empty string mean that the span does not sa
 from dataclasses import dataclass, field
 from typing import Any
 
-from obagent_collector.usage import Usage
-
-Message = dict[str, Any]
+from obagent_semconv.messages import Message
+from obagent_semconv.usage import Usage
 
 
 @dataclass(slots=True, kw_only=True)

@@ -3,13 +3,14 @@
 import re
 from typing import Any, Final
 
-from obagent_collector.dialects import bodies, langchain
-from obagent_collector.dialects.messages import fields_of, message_of, with_calls_joined
-from obagent_collector.dialects.readings import Message, ModelCall, Plumbing, Reading, ToolCall
-from obagent_collector.dialects.state import arguments_of, python_literal, tool_result_of
-from obagent_collector.dialects.values import count, indexed, mapping, parsed, text, under
-from obagent_collector.spans import Attributes, Span
-from obagent_collector.usage import Usage
+from obagent_semconv.dialects import bodies, langchain
+from obagent_semconv.dialects.messages import fields_of, message_of, with_calls_joined
+from obagent_semconv.dialects.readings import ModelCall, Plumbing, Reading, ToolCall
+from obagent_semconv.dialects.state import arguments_of, python_literal, tool_result_of
+from obagent_semconv.dialects.values import count, indexed, mapping, parsed, text, under
+from obagent_semconv.messages import Message
+from obagent_semconv.spans import Attributes, Span
+from obagent_semconv.usage import Usage
 
 _KIND: Final = "openinference.span.kind"
 # What a producer that was told to hide content writes in its place.

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from obagent_collector.spans import Attributes
 from obagent_semconv import json_text
+from obagent_semconv.spans import Attributes
 
 # Far above any real call, and low enough that sums of counts cannot overflow.
 _MAX_TOKENS = 10**12

@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Any, Final
 
-from obagent_collector.dialects import bodies, genai, langchain
-from obagent_collector.dialects.messages import fields_of
-from obagent_collector.dialects.readings import ModelCall, Reading, ToolCall
-from obagent_collector.dialects.state import arguments_of, tool_result_of
-from obagent_collector.dialects.values import count, mapping, objects, parsed, text, under
-from obagent_collector.spans import Attributes, Span
-from obagent_collector.usage import Usage
+from obagent_semconv.dialects import bodies, genai, langchain
+from obagent_semconv.dialects.messages import fields_of
+from obagent_semconv.dialects.readings import ModelCall, Reading, ToolCall
+from obagent_semconv.dialects.state import arguments_of, tool_result_of
+from obagent_semconv.dialects.values import count, mapping, objects, parsed, text, under
+from obagent_semconv.spans import Attributes, Span
+from obagent_semconv.usage import Usage
 
 _OBSERVATION: Final = "langfuse.observation."
 _TYPE: Final = "langfuse.observation.type"

@@ -5,15 +5,15 @@ Its `gen_ai.operation.name` misleads: a prompt template is `chat`, and a retriev
 
 from typing import Any, Final
 
-from obagent_collector.dialects import bodies, genai, langchain
-from obagent_collector.dialects.endings import raised, read_langchain_error
-from obagent_collector.dialects.genai_older import COMPLETION, PROMPT
-from obagent_collector.dialects.messages import fields_of
-from obagent_collector.dialects.readings import ModelCall, Plumbing, Reading, ToolCall
-from obagent_collector.dialects.state import tool_result_of
-from obagent_collector.dialects.values import parsed, text, under
-from obagent_collector.spans import Attributes, Span
 from obagent_semconv import otel
+from obagent_semconv.dialects import bodies, genai, langchain
+from obagent_semconv.dialects.endings import raised, read_langchain_error
+from obagent_semconv.dialects.genai_older import COMPLETION, PROMPT
+from obagent_semconv.dialects.messages import fields_of
+from obagent_semconv.dialects.readings import ModelCall, Plumbing, Reading, ToolCall
+from obagent_semconv.dialects.state import tool_result_of
+from obagent_semconv.dialects.values import parsed, text, under
+from obagent_semconv.spans import Attributes, Span
 
 _KIND: Final = "langsmith.span.kind"
 

@@ -2,12 +2,12 @@
 
 from typing import Final
 
-from obagent_collector.dialects import bodies, genai
-from obagent_collector.dialects.readings import Module, Plumbing, Reading, ToolCall
-from obagent_collector.dialects.values import text
-from obagent_collector.spans import Attributes, Span
-from obagent_collector.usage import Usage
 from obagent_semconv import otel
+from obagent_semconv.dialects import bodies, genai
+from obagent_semconv.dialects.readings import Module, Plumbing, Reading, ToolCall
+from obagent_semconv.dialects.values import text
+from obagent_semconv.spans import Attributes, Span
+from obagent_semconv.usage import Usage
 
 _TYPE: Final = "ag2.span.type"
 

@@ -3,8 +3,8 @@
 import ast
 from typing import Any, Final
 
-from obagent_collector.dialects.messages import fields_of, is_message, message_of
 from obagent_semconv import json_text
+from obagent_semconv.dialects.messages import fields_of, is_vendor_message, message_of
 
 _COMMAND_KEYS: Final = frozenset({"graph", "update", "resume", "goto"})
 # Python's parser takes about a hundred times the memory of its text.
@@ -14,7 +14,7 @@ _MAX_LITERAL_CHARS: Final = 100_000
 def slots_of(value: Any) -> dict[str, Any]:
     """A slot for each key of an object. Any other value is the one slot `input`."""
     found = readable(arguments_of(value))
-    if isinstance(found, dict) and not is_message(value):
+    if isinstance(found, dict) and not is_vendor_message(value):
         return found
     return {} if found in (None, "", []) else {"input": found}
 
@@ -55,7 +55,7 @@ def python_literal(printed: str) -> Any:
 def tool_result_of(value: Any) -> Any:
     """What the tool returned, where LangChain has wrapped it in a message."""
     fields = fields_of(value)
-    if fields.get("type") == "tool" and is_message(value):
+    if fields.get("type") == "tool" and is_vendor_message(value):
         if fields.get("artifact") is None:
             return fields["content"]
         return {"content": fields["content"], "artifact": fields["artifact"]}
@@ -65,12 +65,14 @@ def tool_result_of(value: Any) -> Any:
 def readable(value: Any) -> Any:
     """Rewrites the messages within a value, which drops their ids and repeated usage."""
     if isinstance(value, list):
-        if value and all(_is_pair_of_role_and_text(item) or is_message(item) for item in value):
+        if value and all(
+            _is_pair_of_role_and_text(item) or is_vendor_message(item) for item in value
+        ):
             return [message_of(item, "user") for item in value]
         return [readable(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if is_message(value):
+    if is_vendor_message(value):
         return message_of(value, "user")
     return {key: readable(item) for key, item in value.items()}
 
