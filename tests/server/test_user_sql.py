@@ -166,6 +166,12 @@ def test_every_public_view_and_recipe_can_be_queried(server):
         ("SELECT * APPLY (x -> (x AS `a, identifier: b`)) FROM numbers(1)", "Rename"),
         ("SELECT 1 AS `a\nb`", "Rename"),
         ("SELECT * FROM spans", "The views are oa_"),
+        ("WITH spans AS (SELECT * FROM spans) SELECT count() FROM spans", "no view spans"),
+        (
+            "SELECT (WITH steps AS (SELECT 1) SELECT 1), (SELECT count() FROM steps)",
+            "no view steps",
+        ),
+        ("SELECT (1, now()) IN migrations", "no view migrations"),
         ("SELECT HOSTNAME()", "not"),
         ("SELECT getSetting('readonly')", "not allowed"),
         ("SELECT sleep(3)", "not allowed"),

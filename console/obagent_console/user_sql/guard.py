@@ -6,6 +6,7 @@ that is not known to be harmless is refused.
 """
 
 import re
+from collections.abc import Callable
 from typing import Final
 
 from clickhouse_connect.driver import Client
@@ -66,7 +67,10 @@ class SqlRefused(Exception):
 
 
 class Guard:
-    def __init__(self, client: Client, functions: Functions) -> None:
+    """`run` answers a statement as the query itself would be run: in its scope and limits."""
+
+    def __init__(self, client: Client, functions: Functions, run: Callable[[str], bytes]) -> None:
+        self._run = run
         self._client = client
         self._functions = functions
 
@@ -93,6 +97,7 @@ class Guard:
             if (node.kind, node.name) != ("Identifier", "system.one"):
                 self._check_name(node, foreign)
         self._check_tables(syntax, {node.name for node in computation if node.kind == "With"})
+        self._check_what_names_mean(query, syntax)
         return query
 
     def _one_select(self, sql: str) -> str:
@@ -141,8 +146,19 @@ class Guard:
             name = node.name.removeprefix(f"{self._client.database}.")
             known = name in PUBLIC_VIEWS or (node.name in own_names and "." not in node.name)
             if node.kind == "TableIdentifier" and not known:
-                views = ", ".join(sorted(PUBLIC_VIEWS))
-                raise SqlRefused(f"There is no view {node.name}. The views are {views}.")
+                raise _no_view(node.name)
+
+    def _check_what_names_mean(self, query: str, syntax: list[trees.Node]) -> None:
+        """`runs` can be the user's own name in one place, and our table in another."""
+        prefix = f"{self._client.database}."
+        private = set(self._client.query("SHOW TABLES").result_columns[0]) - set(PUBLIC_VIEWS)
+        if private.isdisjoint(node.name.removeprefix(prefix) for node in syntax):
+            return
+        # Resolving the names runs scalar subqueries, so it is not done for every query.
+        resolved = self._run(f"EXPLAIN QUERY TREE passes = 1 {query}").decode(errors="replace")
+        for name in trees.tables_in(resolved):
+            if name.removeprefix(prefix) in private:
+                raise _no_view(name.removeprefix(prefix))
 
     def _could_be_called(self, node: trees.Node) -> bool:
         """A bare name is a function in `arrayMap(file, paths)`, maybe by way of an alias."""
@@ -163,3 +179,7 @@ class Guard:
         tree = self._client.raw_query(f"EXPLAIN {what} {query}", fmt="TSVRaw")
         # The last line of a syntax tree is the format that this very call asked for.
         return tree.decode(errors="replace").removesuffix(" Identifier TSVRaw\n")
+
+
+def _no_view(name: str) -> SqlRefused:
+    return SqlRefused(f"There is no view {name}. The views are {', '.join(sorted(PUBLIC_VIEWS))}.")

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from decimal import Decimal
+from functools import partial
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.refusals import MIB, Overloaded
@@ -72,10 +73,11 @@ class UserSql:
             self._turns.release()
 
     def _execute(self, reader: Reader, sql: str) -> bytes:
+        settings = {"max_execution_time": self._timeout_s} | _SETTINGS
+        explain = partial(reader.run_checked, settings=settings, output_format="TSVRaw")
         with reader.parser() as client:
             self._functions = self._functions or Functions(client)
-            query = Guard(client, self._functions).approve(sql)
-        settings = {"max_execution_time": self._timeout_s} | _SETTINGS
+            query = Guard(client, self._functions, explain).approve(sql)
         return reader.run_checked(query, settings, "JSONCompact")
 
 

@@ -66,6 +66,11 @@ def query_tree(text: str) -> list[Node]:
     return nodes
 
 
+def tables_in(text: str) -> list[str]:
+    """The tables that `EXPLAIN QUERY TREE` shows once names are resolved, with their database."""
+    return re.findall(r"(?m)^ *TABLE id: .*, table_name: ([^,\n]+)", text)
+
+
 def _outline(text: str) -> Iterator[tuple[Node, str]]:
     open_nodes: list[tuple[int, Node]] = []
     for line in text.split("\n"):
