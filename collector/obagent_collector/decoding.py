@@ -2,7 +2,7 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 import orjson
@@ -17,6 +17,18 @@ MAX_VALUE_BYTES: Final = 32 * 2**20
 # Protobuf parsers stop at 100 messages deep, and one level of a map is three of them. Anything
 # deeper could be stored but never exported and read back.
 MAX_NESTING: Final = 30
+# Attributes, events, links and the items of arrays and maps, at any depth.
+MAX_SPAN_VALUES: Final = 500_000
+# JSON takes six bytes for a control character, and the store holds JSON.
+MAX_SPAN_JSON_BYTES: Final = 64 * 2**20
+MAX_ORIGIN_BYTES: Final = 256 * 2**10
+
+TOO_MANY_VALUES: Final = f"it has over {MAX_SPAN_VALUES:,} attributes, events, links and items"
+ORIGIN_TOO_LARGE: Final = f"its resource and scope are larger than {MAX_ORIGIN_BYTES // 2**10} KiB"
+_SPAN_TOO_LARGE: Final = f"it is larger than {MAX_SPAN_JSON_BYTES // 2**20} MiB as JSON"
+# What a span and a value hold in memory however little they say.
+_LEAST_SPAN_BYTES: Final = 640
+_LEAST_VALUE_BYTES: Final = 32
 
 
 class Decoded(NamedTuple):
@@ -29,29 +41,56 @@ class _RefusedError(Exception):
     pass
 
 
+class _TooManyValuesError(Exception):
+    pass
+
+
 def decode_request(request: ExportTraceServiceRequest) -> Decoded:
-    decoded = Decoded([], [])
+    rejections: list[str] = []
+    return Decoded([span for span, _ in decode_spans(request, rejections)], rejections)
+
+
+def decode_spans(
+    request: ExportTraceServiceRequest, rejections: list[str]
+) -> Iterator[tuple[Span, int]]:
+    """Each span with about the bytes that it adds to a write. It also extends `rejections`."""
     for resource_spans in request.resource_spans:
-        for scope_spans in resource_spans.scope_spans:
+        resource = None
+        for scope_spans, size_bytes in scopes_of(resource_spans):
+            if size_bytes > MAX_ORIGIN_BYTES:
+                rejections.extend([ORIGIN_TOO_LARGE] * len(scope_spans.spans))
+                continue
             try:
-                origin = _origin(resource_spans, scope_spans)
+                if resource is None:
+                    resource = _Values().attributes(resource_spans.resource.attributes)
+                origin = _origin(resource, resource_spans, scope_spans)
             except _RefusedError as reason:
-                why = f"in its resource or scope, {reason}"
-                decoded.rejections.extend([why] * len(scope_spans.spans))
+                rejections.extend([f"in its resource or scope, {reason}"] * len(scope_spans.spans))
                 continue
             for message in scope_spans.spans:
                 try:
-                    decoded.spans.append(_span(message, origin))
+                    yield _weighed_span(message, origin)
                 except _RefusedError as reason:
-                    decoded.rejections.append(str(reason))
-    return decoded
+                    rejections.append(str(reason))
+                except _TooManyValuesError:
+                    rejections.append(TOO_MANY_VALUES)
 
 
-def _origin(resource_spans: trace_pb2.ResourceSpans, scope_spans: trace_pb2.ScopeSpans) -> Origin:
+def scopes_of(
+    resource_spans: trace_pb2.ResourceSpans,
+) -> Iterator[tuple[trace_pb2.ScopeSpans, int]]:
+    """Those that have spans, each with the bytes that its spans share."""
+    shared = resource_spans.resource.ByteSize() + len(resource_spans.schema_url)
+    for scope_spans in resource_spans.scope_spans:
+        if scope_spans.spans:
+            yield scope_spans, shared + scope_spans.scope.ByteSize() + len(scope_spans.schema_url)
+
+
+def _origin(
+    resource: Attributes, resource_spans: trace_pb2.ResourceSpans, scope_spans: trace_pb2.ScopeSpans
+) -> Origin:
     scope = scope_spans.scope
-    values = _Values()
-    resource = values.attributes(resource_spans.resource.attributes)
-    values.attributes(scope.attributes)
+    _Values().attributes(scope.attributes)
     header = trace_pb2.ResourceSpans(
         resource=resource_spans.resource,
         schema_url=resource_spans.schema_url,
@@ -66,8 +105,22 @@ def _origin(resource_spans: trace_pb2.ResourceSpans, scope_spans: trace_pb2.Scop
     return Origin(resource, scope.name, scope.version, orjson.dumps(described).decode())
 
 
-def _span(message: trace_pb2.Span, origin: Origin) -> Span:
+def _weighed_span(message: trace_pb2.Span, origin: Origin) -> tuple[Span, int]:
     values = _Values()
+    span = _span(message, origin, values)
+    size_bytes = len(span.attributes_json) + len(span.name) + len(span.status_message)
+    size_bytes += len(span.trace_state)
+    if span.events or span.links:
+        size_bytes += len(orjson.dumps([span.events, span.links], default=tuple))
+    if size_bytes > MAX_SPAN_JSON_BYTES:
+        raise _RefusedError(_SPAN_TOO_LARGE)
+    size_bytes += len(span.original) + len(origin.json)
+    return span, size_bytes + _LEAST_SPAN_BYTES + values.count * _LEAST_VALUE_BYTES
+
+
+def _span(message: trace_pb2.Span, origin: Origin, values: "_Values") -> Span:
+    events, links = message.events, message.links
+    values.add(len(events) + len(links))
     parent_id = message.parent_span_id
     if parent_id and not any(parent_id):
         # Some producers write zeros for "no parent".
@@ -95,8 +148,8 @@ def _span(message: trace_pb2.Span, origin: Origin) -> Span:
         message.flags,
         attributes,
         orjson.dumps(attributes),
-        [values.event(event) for event in message.events],
-        [values.link(link) for link in message.links],
+        [values.event(event) for event in events],
+        [values.link(link) for link in links],
         origin,
         b"" if values.is_exact else message.SerializeToString(deterministic=True),
     )
@@ -113,12 +166,19 @@ def _id(what: str, value: bytes, size: int) -> str:
 class _Values:
     """Reads the values of one span, and notes whether JSON can give all of them back."""
 
-    __slots__ = ("is_exact",)
+    __slots__ = ("count", "is_exact")
 
     def __init__(self) -> None:
+        self.count = 0
         self.is_exact = True
 
+    def add(self, count: int) -> None:
+        self.count += count
+        if self.count > MAX_SPAN_VALUES:
+            raise _TooManyValuesError
+
     def attributes(self, pairs: Sequence[KeyValue]) -> Attributes:
+        self.add(len(pairs))
         attributes: Attributes = {}
         for pair in pairs:
             value = pair.value
@@ -159,9 +219,11 @@ class _Values:
             case "double_value" if math.isfinite(value.double_value):
                 return value.double_value
             case "array_value":
+                self.add(len(value.array_value.values))
                 return self._nested(value.array_value.values, depth)
             case "kvlist_value":
                 pairs = value.kvlist_value.values
+                self.add(len(pairs))
                 items = self._nested((pair.value for pair in pairs), depth)
                 mapping = dict(zip((pair.key for pair in pairs), items, strict=True))
                 self.is_exact &= len(mapping) == len(pairs)

@@ -7,7 +7,7 @@ write share the next. Each is answered only once its spans are stored.
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,9 +19,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from obagent_collector import metrics
-from obagent_collector.decoding import decode_request
+from obagent_collector.decoding import MAX_ORIGIN_BYTES, decode_spans, scopes_of
 from obagent_collector.log import logger, warn_sparingly
 from obagent_collector.refusals import (
+    MAX_REPEATED_BYTES,
     MAX_REQUEST_SPANS,
     MIB,
     Malformed,
@@ -29,6 +30,7 @@ from obagent_collector.refusals import (
     Refusal,
     StoreDown,
     TooManySpans,
+    TooRepetitive,
     Unstorable,
 )
 from obagent_collector.spans import Span
@@ -39,13 +41,15 @@ from obagent_semconv.otlp_json import Decoded, NotOtlp
 _WRITE_BYTES: Final = 16 * MIB
 # What a request holds besides its body, so that a flood of tiny ones is bounded too.
 _REQUEST_OVERHEAD_BYTES: Final = 16 * 1024
-# What a span holds however little it says. The most spans that a request may have fit any queue.
-_LEAST_SPAN_BYTES: Final = 640
 # How long a write waits for requests that have begun to arrive.
 _GATHER_S: Final = 0.1
 _GATHER_POLL_S: Final = 0.005
 _STORE_TIMEOUT_S: Final = 60
 _REASONS_SHOWN: Final = 5
+
+# A request too large to hold parsed. Each part is parsed twice: to check it, and to store it.
+Parts = Sequence[Callable[[], Decoded]]
+Read = Callable[[], Decoded | Parts]
 
 
 class Receipt(NamedTuple):
@@ -131,22 +135,28 @@ class Ingest:
             reservation.grow(request.ByteSize())
             return await self.accept(lambda: Decoded(request, []), reservation)
 
-    async def accept(self, read: Callable[[], Decoded], reservation: Reservation) -> Receipt:
+    async def accept(self, read: Read, reservation: Reservation) -> Receipt:
         """Stores what `read` gives, calling it on another thread. Raises a `Refusal`.
 
         After a refusal the spans may be stored all the same, and sending them again is harmless.
         """
         loop = asyncio.get_running_loop()
-        spans, rejections = await loop.run_in_executor(self._decoders, _spans_of, read)
-        if spans:
-            reservation.grow(max(len(spans) * _LEAST_SPAN_BYTES - reservation.size_bytes, 0))
-            await self._wait_for_write(
-                _Waiting(spans, reservation.size_bytes, loop.create_future())
-            )
+        rejections: list[str] = []
+        batches = _batches(read, rejections)
+        stored, is_last = 0, False
+        # A large request takes many turns, and others are written in between.
+        while not is_last:
+            spans, size_bytes, is_last = await loop.run_in_executor(self._decoders, next, batches)
+            if spans:
+                reservation.grow(max(min(size_bytes, _WRITE_BYTES) - reservation.size_bytes, 0))
+                await self._wait_for_write(_Waiting(spans, size_bytes, loop.create_future()))
+                stored += len(spans)
+                spans.clear()
+        if stored:
             metrics.TIME_TO_VISIBLE.observe(time.monotonic() - reservation.arrived_s)
-        receipt = Receipt(len(spans), rejections)
+        receipt = Receipt(stored, rejections)
         metrics.REQUESTS_ACCEPTED.inc()
-        metrics.SPANS_ACCEPTED.inc(len(spans))
+        metrics.SPANS_ACCEPTED.inc(stored)
         if rejections:
             metrics.SPANS_REJECTED.inc(len(rejections))
             warn_sparingly("rejected", f"Left spans out of a request: {receipt.explanation()}")
@@ -220,13 +230,44 @@ class Ingest:
                 waiting.outcome.set_result(refusal)
 
 
-def _spans_of(read: Callable[[], Decoded]) -> tuple[list[Span], list[str]]:
+def _batches(read: Read, rejections: list[str]) -> Iterator[tuple[list[Span], int, bool]]:
+    """Spans for one write, their size, and whether they are the last. A refusal comes first."""
+    parts = _checked_parts(read)
+    spans: list[Span] = []
+    batch_bytes = 0
+    while parts:
+        # Neither a part's bytes nor its parsed form are held while its spans are written.
+        for span, size_bytes in _decoded(parts.popleft()(), rejections):
+            spans.append(span)
+            batch_bytes += size_bytes
+            if batch_bytes >= _WRITE_BYTES:
+                yield spans, batch_bytes, False
+                spans, batch_bytes = [], 0
+    yield spans, batch_bytes, True
+
+
+def _decoded(part: Decoded, rejections: list[str]) -> list[tuple[Span, int]]:
+    rejections += part.rejections
+    return list(decode_spans(part.request, rejections))
+
+
+def _checked_parts(read: Read) -> deque[Callable[[], Decoded]]:
     try:
-        request, unread = read()
+        found = read()
     except NotOtlp as error:
         raise Malformed(str(error)) from None
-    scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
-    if len(unread) + sum(len(scope.spans) for scope in scopes) > MAX_REQUEST_SPANS:
-        raise TooManySpans
-    decoded = decode_request(request)
-    return decoded.spans, unread + decoded.rejections
+    parts = deque([lambda: found] if isinstance(found, Decoded) else found)
+    spans = repeated_bytes = 0
+    for part in parts:
+        request, unread = part()
+        spans += len(unread)
+        for resource_spans in request.resource_spans:
+            for scope_spans, shared_bytes in scopes_of(resource_spans):
+                spans += len(scope_spans.spans)
+                if shared_bytes <= MAX_ORIGIN_BYTES:
+                    repeated_bytes += shared_bytes * len(scope_spans.spans)
+        if spans > MAX_REQUEST_SPANS:
+            raise TooManySpans
+        if repeated_bytes > MAX_REPEATED_BYTES:
+            raise TooRepetitive
+    return parts

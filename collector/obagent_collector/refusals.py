@@ -11,7 +11,11 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 
 MIB: Final = 1024 * 1024
 MAX_REQUEST_BYTES: Final = 64 * MIB
-MAX_REQUEST_SPANS: Final = 100_000
+MAX_REQUEST_SPANS: Final = 1_000_000
+# A resource and a scope are sent once, and written with each of their spans.
+MAX_REPEATED_BYTES: Final = 1024 * MIB
+# JSON is parsed whole, at up to 400 bytes a value.
+MAX_JSON_VALUES: Final = 2_000_000
 
 
 class Refusal(Exception):
@@ -84,6 +88,14 @@ class TooLarge(Refusal):
 
 class TooManySpans(TooLarge):
     limit = f"{MAX_REQUEST_SPANS:,} spans"
+
+
+class TooRepetitive(TooLarge):
+    limit = f"{MAX_REPEATED_BYTES // MIB:,} MiB with its resource and scope counted for each span"
+
+
+class TooManyJsonValues(TooLarge):
+    limit = f"{MAX_JSON_VALUES:,} JSON values (protobuf has no such limit)"
 
 
 class UnsupportedEncoding(Refusal):

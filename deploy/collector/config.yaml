@@ -46,13 +46,19 @@ exporters:
       initial_interval: 1s
       max_interval: 10s
       max_elapsed_time: 0s
-    # No batching: obagent joins concurrent requests into one insert, and a request that stays
-    # apart cannot be lost with a bad neighbour. When the queue is full, senders are told to retry.
+    # Requests are never joined: obagent does that, and a request that stays apart cannot be lost
+    # with a bad neighbour. A huge one is split, so that each piece is stored within the timeout.
+    # When the queue is full, senders are told to retry.
     sending_queue:
       storage: file_storage
       sizer: bytes
       queue_size: 4294967296
       num_consumers: 32
+      batch:
+        sizer: items
+        min_size: 0
+        max_size: 5000
+        flush_timeout: 10ms
 
 service:
   extensions: [bearertokenauth, file_storage, health_check]

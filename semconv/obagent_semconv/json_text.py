@@ -8,6 +8,9 @@ from obagent_semconv.text import well_formed
 
 # Deeper values are refused on reading, so that code which walks one may recurse.
 MAX_DEPTH: Final = 128
+# `{},` is three bytes, and seventy once parsed.
+MAX_VALUES: Final = 1_000_000
+_CHUNK_BYTES: Final = 2**20
 
 
 def _float_or_text(digits: str) -> float | str:
@@ -22,7 +25,9 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan
 
 
 def loads(text: str) -> Any:
-    """Raises ValueError for text that is not JSON or nests deeper than `MAX_DEPTH`."""
+    """Raises ValueError for text that is not JSON, or is past `MAX_DEPTH` or `MAX_VALUES`."""
+    if len(text) > 2 * MAX_VALUES and holds_more_values(text.encode(errors="replace"), MAX_VALUES):
+        raise ValueError(f"made of over {MAX_VALUES:,} values")
     try:
         value = _DECODER.decode(text)
     except RecursionError:
@@ -44,6 +49,25 @@ def dumps(value: Any) -> str:
 def plain(value: Any) -> Any:
     """A copy made of JSON values only. Any other object becomes its `str`."""
     return loads(json.dumps(value, default=str))
+
+
+def holds_more_values(document: bytes | bytearray, most: int) -> bool:
+    """Without parsing it: each value follows a comma or an opening bracket outside any string."""
+    if _marks(document) <= most:
+        return False
+    document = document.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = quotes = 0
+    for start in range(0, len(document), _CHUNK_BYTES):
+        pieces = document[start : start + _CHUNK_BYTES].split(b'"')
+        marks += _marks(b"".join(pieces[quotes % 2 :: 2]))
+        quotes += len(pieces) - 1
+        if marks > most:
+            return True
+    return False
+
+
+def _marks(text: bytes | bytearray) -> int:
+    return text.count(b",") + text.count(b"[") + text.count(b"{")
 
 
 def _is_too_deep(value: Any) -> bool:

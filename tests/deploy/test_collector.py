@@ -8,6 +8,8 @@ import sys
 import pytest
 import urllib3
 
+from tests.server import traffic
+from tests.support import wire
 from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.server import Server
@@ -50,17 +52,22 @@ def tell(programs, order):
     return answers
 
 
-def test_nothing_is_lost_when_our_server_and_then_the_collector_are_killed(
-    otelcol, launch, server, tmp_path
-):
+def shipped(otelcol, server, queue_dir):
+    """The command, environment and ports of the Collector that Compose runs."""
     ports = {name: free_port() for name in ("GRPC", "HTTP", "HEALTH")}
     env = {f"OTELCOL_{name}_ADDRESS": f"127.0.0.1:{port}" for name, port in ports.items()} | {
         "OBAGENT_API_KEY": "sender-key",
         "OTELCOL_FORWARD_URL": server.otlp_http_url,
         "OTELCOL_FORWARD_KEY": "forward-key",
-        "OTELCOL_QUEUE_DIR": str(tmp_path),
+        "OTELCOL_QUEUE_DIR": str(queue_dir),
     }
-    command = [otelcol, "--config", ROOT / "deploy/collector/config.yaml"]
+    return [otelcol, "--config", ROOT / "deploy/collector/config.yaml"], env, ports
+
+
+def test_nothing_is_lost_when_our_server_and_then_the_collector_are_killed(
+    otelcol, launch, server, tmp_path
+):
+    command, env, ports = shipped(otelcol, server, tmp_path)
     collector = launch(command, env, ports["HTTP"])
     keyless = urllib3.request(
         "POST", f"http://127.0.0.1:{ports['HTTP']}/v1/traces", json={}, timeout=120
@@ -124,3 +131,18 @@ def test_a_transform_rule_makes_modules_of_a_program_left_untouched(otelcol, lau
     assert (classify["key"], classify["output"]) == ("helpdesk.step.classify", '"billing"')
     assert answer["key"] == "helpdesk.step.answer"
     assert json.loads(answer["slots"])[0]["value"] == "Where is my invoice?"
+
+
+def test_one_request_of_over_a_hundred_thousand_spans_is_split_and_stored(
+    otelcol, launch, tmp_path
+):
+    traces = [traffic.new_id() for _ in range(120)]
+    body = wire.request(b"".join(wire.span(each, n + 1) for each in traces for n in range(1000)))
+    with Server(api_key="forward-key", console_key="console-key") as server:
+        command, env, ports = shipped(otelcol, server, tmp_path)
+        launch(command, env, ports["HTTP"])
+        url = f"http://127.0.0.1:{ports['HTTP']}/v1/traces"
+        answer = server.request("POST", url, key="sender-key", headers=traffic.PROTOBUF, body=body)
+        assert answer.status == 200
+        wait_for(lambda: traffic.stored(server, *traces) == 120_000, timeout_s=300, interval_s=1)
+        wait_for(lambda: server.metric("obagent_requests_accepted_total") >= 24)

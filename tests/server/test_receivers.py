@@ -185,7 +185,7 @@ def test_the_size_limit_holds_after_expansion(server):
     wait_for(lambda: server.metric("obagent_queue_bytes") == 0)
 
 
-@pytest.mark.parametrize("spans", [100_001, 30_000_000])
+@pytest.mark.parametrize("spans", [1_000_001, 30_000_000])
 def test_too_many_spans_are_refused_however_small(server, spans):
     body = b"\x12\x00" * spans
     for tag in (b"\x12", b"\x0a"):
@@ -193,7 +193,7 @@ def test_too_many_spans_are_refused_however_small(server, spans):
         body = tag + size + bytes([len(body) >> 21]) + body
     before_mib = peak_resident_mib(server.process)
     answer = post(server, body, {"Content-Type": "application/x-protobuf"})
-    assert (answer.status, b"100,000 spans" in answer.data) == (413, True)
+    assert (answer.status, b"1,000,000 spans" in answer.data) == (413, True)
     assert peak_resident_mib(server.process) - before_mib < 500
 
 

@@ -1,5 +1,7 @@
 """OTLP/HTTP."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from google.protobuf import json_format
@@ -9,20 +11,22 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from obagent_collector import access
-from obagent_collector.ingest import Ingest
+from obagent_collector.ingest import Ingest, Parts
 from obagent_collector.receivers import protobuf
 from obagent_collector.receivers.body import read_body
+from obagent_collector.receivers.json_limit import within_limit
 from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import NotCollector, NotTraces, Refusal, UnsupportedEncoding
 from obagent_collector.settings import Settings
 from obagent_semconv import trace_files
+from obagent_semconv.otlp_json import Decoded
 
 _PROTOBUF: Final = "application/x-protobuf"
 _JSON: Final = "application/json"
-_READERS: Final = {
+_READERS: Final[dict[str, Callable[[bytearray], Decoded | Parts]]] = {
     _PROTOBUF: protobuf.loads,
     "application/protobuf": protobuf.loads,
-    _JSON: trace_files.loads,
+    _JSON: lambda body: within_limit(partial(trace_files.loads, body), body),
 }
 # OTLP's own, then what Langfuse's and LangSmith's exporters add to the address they are given.
 _PREFIXES: Final = ("", "/api/public/otel", "/otel", "/api/v1/otel")

@@ -19,6 +19,7 @@ from obagent_collector import otlp_lines
 from obagent_collector.ingest import Ingest
 from obagent_collector.log import logger
 from obagent_collector.receivers.body import read_body
+from obagent_collector.receivers.json_limit import within_limit
 from obagent_collector.store import Progress, Store, StoreError, Watcher
 from obagent_console.web.answers import JSON_LINES, streamed
 from obagent_semconv import json_text, trace_files
@@ -65,8 +66,9 @@ async def import_(
     """
     ingest: Ingest = request.app.state.ingest
     with ingest.reserve() as reservation:
-        reader = trace_files.LinesReader(await read_body(request, reservation), first_line)
-        receipt = await ingest.accept(reader.read, reservation)
+        body = await read_body(request, reservation)
+        reader = trace_files.LinesReader(body, first_line)
+        receipt = await ingest.accept(partial(within_limit, reader.read, body), reservation)
     deadline = time.monotonic() + (_SETTLE_WAIT_S if settle else 0)
     while time.monotonic() < deadline:
         if not await run_in_threadpool(request.app.state.store.unsettled):
