@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from obagent_otel import observe
 from obagent_otel._annotating import AnnotationError, annotate
-from obagent_otel._export import flush
+from obagent_otel._core.runtime import flush
 from obagent_otel.config import configure
 
 if TYPE_CHECKING:

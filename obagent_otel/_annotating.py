@@ -3,15 +3,13 @@
 import time
 from typing import Any, Literal
 
-from obagent_otel._core import process
 from obagent_otel._core.content import screen
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.frames import Frame, ModuleFrame
+from obagent_otel._core.runtime import flush, runtime
 from obagent_otel._core.values import cut_label, text_of
-from obagent_otel._export import flush
 from obagent_otel._export.ledger import ledger
 from obagent_otel._guard import guard, warn_once
-from obagent_otel.config import SdkConfig, sdk_config
+from obagent_otel._settings.table import SdkConfig
 from obagent_otel.observe._handles import ModuleHandle
 from obagent_otel.observe._runs import RunHandle
 from obagent_semconv import attributes as oa
@@ -48,7 +46,7 @@ def annotate(
     if not isinstance(target, str | RunHandle | ModuleHandle):
         _warn(f"its target is {type(target).__name__}. Pass a run's or a module's handle")
         return ""
-    config = sdk_config()
+    config = runtime.config
     try:
         statement = _statement(config, name, score, text, source, author)
         if not isinstance(target, str) and (inst_id or node_id):
@@ -112,7 +110,7 @@ def _record(target: ModuleFrame, statement: Statement) -> str:
     frame.attrs.values |= statement.attributes()
     frame.attrs.values[oa.ANNOTATION_ID] = annotation_id
     frame.attrs.values[oa.ANNOTATION_REVISION] = _next_revision()
-    frame.span_handle = run.writer.issue(frame)
+    frame.issue_span()
     frame.dispatch()
     return annotation_id
 
@@ -120,7 +118,7 @@ def _record(target: ModuleFrame, statement: Statement) -> str:
 def _next_revision() -> int:
     """Microseconds, as the console counts them, so that the later of two writers wins."""
     global _last_revision
-    with process.lock:
+    with runtime.lock:
         _last_revision = max(_last_revision + 1, time.time_ns() // 1000)
         return _last_revision
 

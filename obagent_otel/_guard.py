@@ -1,14 +1,13 @@
 """Keeps our own failures out of the host program, and our warnings from flooding its log."""
 
 import logging
-import threading
 from types import TracebackType
 
 log = logging.getLogger("obagent_otel")
 
 _MAX_REMEMBERED = 1000
-_warned: set[str] = set()
-_warned_lock = threading.Lock()
+# With no lock, which a fork could copy while it is held.
+_warned: dict[str, object] = {}
 
 
 class Guard:
@@ -57,8 +56,5 @@ def forget_warnings() -> None:
 
 
 def _is_first(key: str) -> bool:
-    with _warned_lock:
-        if key in _warned or len(_warned) >= _MAX_REMEMBERED:
-            return False
-        _warned.add(key)
-        return True
+    mine = object()
+    return len(_warned) < _MAX_REMEMBERED and _warned.setdefault(key, mine) is mine

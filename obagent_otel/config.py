@@ -2,16 +2,15 @@
 
 from typing import Any, Unpack
 
-from obagent_otel._guard import warn_once
+from obagent_otel._core.runtime import runtime as _runtime
+from obagent_otel._integrations import hooks as _hooks
 from obagent_otel._settings import resolving as _resolving
 from obagent_otel._settings.table import SdkConfig, Settings
+from obagent_otel.observe import _observing
 
 __all__ = ["CONFIG_PATH", "SdkConfig", "configure", "sdk_config"]
 
 CONFIG_PATH = _resolving.config_path()
-
-_in_code: dict[str, Any] = {}
-_config: SdkConfig | None = None
 
 
 def configure(**settings: Unpack[Settings]) -> SdkConfig:
@@ -20,30 +19,27 @@ def configure(**settings: Unpack[Settings]) -> SdkConfig:
     `None` takes an earlier value back. An unknown name raises TypeError and a bad value ValueError,
     and then nothing changes. A run that is already open keeps its endpoint.
     """
-    global _in_code, _config
-    given = {name: _resolving.read_argument(name, value) for name, value in settings.items()}
-    _in_code = {name: value for name, value in (_in_code | given).items() if value is not None}
-    _config, problems = _resolving.resolve(_in_code)
-    for problem in problems:
-        warn_once(f"obagent: {problem}")
-    if _config.flush_on_sigterm:
-        from obagent_otel._export.lifecycle import hook_sigterm
-
-        hook_sigterm()
-    if _config.observers:
+    if settings.get("observers") is not None:
+        settings["observers"] = _checked(settings["observers"])
+    config = _runtime.configure(settings)
+    if config.observers:
         # They also guard calls that are made outside any run.
-        from obagent_otel._observers.handler import install
+        _hooks.install()
+    return config
 
-        install()
-    return _config
+
+def _checked(observers: Any) -> tuple[Any, ...]:
+    try:
+        return _observing.checked(observers)
+    except TypeError as error:
+        raise ValueError(f"configure(): observers has a wrong entry: {error}") from None
 
 
 def sdk_config() -> SdkConfig:
     """The settings in force. They are read on first use, and again at each `configure`."""
-    return _config or configure()
+    return _runtime.config
 
 
 def _reset() -> None:
     """Forgets every `configure` call and what was read."""
-    global _in_code, _config
-    _in_code, _config = {}, None
+    _runtime.reset()

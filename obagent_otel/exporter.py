@@ -9,10 +9,8 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from obagent_otel._export import lifecycle as _lifecycle
-from obagent_otel._export import sinks as _sinks
+from obagent_otel._core.runtime import runtime as _runtime
 from obagent_otel._export.ledger import DeliveryStats
-from obagent_otel._export.lifecycle import stats
 from obagent_otel._guard import guard
 from obagent_otel._integrations.otel import host_spans as _host_spans
 
@@ -24,22 +22,22 @@ class ObagentSpanProcessor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         with guard:
-            if _is_sampled(span) and (sink := _sinks.active_sink()) is not None:
-                sink.opened(_host_spans.OpenHostSpan(span, _lifecycle.forget_open_span))
+            if _is_sampled(span) and (sink := _runtime.sink()) is not None:
+                sink.opened(_host_spans.OpenHostSpan(span, _runtime.workers.forget_open_span))
 
     def on_end(self, span: ReadableSpan) -> None:
         with guard:
-            if _is_sampled(span) and (sink := _sinks.active_sink()) is not None:
+            if _is_sampled(span) and (sink := _runtime.sink()) is not None:
                 sink.ended(_host_spans.span_data(span))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """As `obagent_otel.flush`: True only if the endpoint has the spans."""
-        return _sinks.flush_own(timeout_millis / 1000)
+        return _runtime.flush_sink(timeout_millis / 1000)
 
     def shutdown(self) -> None:
         """Waits only while the endpoint is taking spans, and leaves the rest on disk."""
         with guard:
-            _lifecycle.leave()
+            _runtime.leave()
 
 
 class ObagentSpanExporter(SpanExporter):
@@ -55,7 +53,7 @@ class ObagentSpanExporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         for span in spans:
             self._processor.on_end(span)
-        recorded = _sinks.active_sink() is not None
+        recorded = _runtime.sink() is not None
         return SpanExportResult.SUCCESS if recorded else SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -63,6 +61,11 @@ class ObagentSpanExporter(SpanExporter):
 
     def shutdown(self) -> None:
         self._processor.shutdown()
+
+
+def stats() -> DeliveryStats:
+    """What has become of this process's spans so far."""
+    return _runtime.workers.stats()
 
 
 def _is_sampled(span: ReadableSpan) -> bool:

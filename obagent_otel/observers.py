@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from obagent_otel._observers.context import Context
+from obagent_otel._observers.context import Context, Observer
 from obagent_otel._observers.halts import Halted
 from obagent_otel._observers.injection import Depends, Inject, Variable
 from obagent_otel._observers.monitors import LoopDetector, TokenMonitor
-from obagent_otel._observers.observers import BaseObserver, CompositeObserver, Observer, observer
+from obagent_otel._observers.observers import BaseObserver, CompositeObserver, observer
 
 if TYPE_CHECKING:
     from obagent_otel._integrations.langchain.middleware import (

@@ -5,7 +5,6 @@ from typing import Any, Final
 
 from obagent_evals import recorded_calls
 from obagent_otel._core.endings import describe
-from obagent_otel._core.messages import EXTRAS
 from obagent_otel.observe._calling import build_chat_model
 from obagent_semconv.annotating import (
     MAX_NAME_CHARS,
@@ -14,6 +13,7 @@ from obagent_semconv.annotating import (
     OWN_ACCOUNT,
     Statement,
 )
+from obagent_semconv.messages import EXTRAS
 from obagent_semconv.text import storable
 
 _QUESTION: Final = "On what did you base your last reply?"

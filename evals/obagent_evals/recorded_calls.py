@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final
 
-from obagent_otel._core.messages import EXTRAS
 from obagent_otel.config import sdk_config
 from obagent_otel.integrations.langchain import rebuild_messages, rebuild_tools
 from obagent_semconv import json_text
 from obagent_semconv.annotating import MAX_NAME_CHARS
+from obagent_semconv.messages import EXTRAS
 
 # The recorded name to LangChain's. Those that load a model by its name, or read an address from
 # it, are left out.

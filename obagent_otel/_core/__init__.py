@@ -1,1 +1,1 @@
-"""Turns what a program does into spans. Nothing here imports LangChain until a message is met."""
+"""Frames, values and call records. Nothing here imports LangChain until a message is met."""

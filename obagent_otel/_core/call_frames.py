@@ -1,22 +1,30 @@
-"""The frames of model calls, tool calls, retrievals and notes."""
+"""Records calls: the frames of model calls, tool calls and retrievals."""
 
 import time
-from collections.abc import Mapping
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, repeat, takewhile
 from typing import Any
 
 import orjson
 from opentelemetry.trace import SpanKind
 
+from obagent_otel._core.calls import (
+    Documents,
+    ModelCall,
+    ModelReply,
+    Request,
+    Retrieval,
+    ToolCall,
+    ToolOutput,
+)
 from obagent_otel._core.definitions import flatten_tools, request_parameters, tool_definition
 from obagent_otel._core.endings import Ending
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import Frame
 from obagent_otel._core.histories import History
+from obagent_otel._core.messages import text_of_message, tool_calls_of
 from obagent_otel._core.numbering import join_ranges
-from obagent_otel._core.usage import Usage
-from obagent_otel._core.values import Copier, dumps, loaded_class
+from obagent_otel._core.values import Copier, dumps
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel, variant
 
@@ -40,24 +48,68 @@ _FINISH_REASONS = {
     "function_call": "tool_call",
 }
 _MAX_AWAITED_TOOL_CALLS = 1000
+# LangChain's names for the providers that the GenAI conventions spell differently.
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "amazon_bedrock": "aws.bedrock",
+    "google_genai": "gcp.gemini",
+    "google_vertexai": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+    "ibm": "ibm.watsonx.ai",
+}
 
 
-class ModelFrame(Frame):
-    span_kind = SpanKind.CLIENT
+class CallFrame(Frame):
+    """Each kind takes the records of its own kind. A later request replaces an earlier one."""
+
     streamed = False
 
-    def __init__(self, parent: Frame, model: str, provider: str, operation: str = "chat") -> None:
-        self.model = model or parent.run.model_name
-        super().__init__(parent.run, parent, f"{operation} {self.model}".rstrip())
-        attributes = self.attrs.values
-        attributes[otel.OPERATION] = operation
-        attributes[otel.PROVIDER] = provider or "unknown"
-        if self.model:
-            attributes[otel.REQUEST_MODEL] = self.model
+    def set_request(self, request: Any) -> None:
+        raise NotImplementedError
 
-    def set_request(self, messages: list[Any], parameters: Mapping[str, Any]) -> None:
-        """`messages` are LangChain's, and `parameters` include the bound tools."""
-        run, attrs = self.run, self.attrs
+    def set_result(self, result: Any) -> None:
+        raise NotImplementedError
+
+    def saw_chunk(self) -> None:
+        """Only a model's reply comes in chunks."""
+
+
+def frame_for(parent: Frame, request: Request) -> CallFrame:
+    """Not yet started, and with only what names the call."""
+    if isinstance(request, ModelCall):
+        return ModelFrame(parent, request)
+    if isinstance(request, ToolCall):
+        return ToolFrame(parent, request)
+    return RetrievalFrame(parent, request)
+
+
+class ModelFrame(CallFrame):
+    span_kind = SpanKind.CLIENT
+
+    def __init__(self, parent: Frame, request: ModelCall) -> None:
+        super().__init__(parent.run, parent, "")
+        self._name(request)
+
+    def _name(self, request: ModelCall) -> None:
+        self.model = request.model or self.run.model_name
+        self.name = f"{request.operation} {self.model}".rstrip()
+        values = self.attrs.values
+        values[otel.OPERATION] = request.operation
+        values[otel.PROVIDER] = _PROVIDERS.get(request.provider, request.provider) or "unknown"
+        if self.model:
+            values[otel.REQUEST_MODEL] = self.model
+
+    def set_request(self, request: ModelCall) -> None:
+        self._name(request)
+        if request.messages is None:
+            return
+        run, attrs, messages, parameters = (
+            self.run,
+            self.attrs,
+            request.messages,
+            request.parameters,
+        )
         tools_json = _tools_json(parameters.get("tools") or parameters.get("functions"))
         prompts = list(takewhile(_is_system, messages))
         self._set_variant(prompts, tools_json)
@@ -73,7 +125,7 @@ class ModelFrame(Frame):
             attrs.put(oa.REQUEST_PARAMETERS, kept)
         histories = run.histories
         # Apart, since the prompt may differ at every call while the rest is the graph's state.
-        prompt, rest = histories.of(prompts), histories.of(messages[len(prompts) :])
+        prompt, rest = histories.of(prompts), histories.of(list(messages[len(prompts) :]))
         tools = [histories.payloads.of_tools(tools_json)] if tools_json else []
         if run.self_contained:
             context = prompt.payloads + rest.payloads
@@ -84,6 +136,7 @@ class ModelFrame(Frame):
         if tools:
             number = attrs.values[oa.PAYLOAD_TOOLS] = histories.numbering.number_one(tools[0])
             attrs.numbers[oa.PAYLOAD_TOOLS] = [number]
+        attrs.numbers.pop(oa.PAYLOAD_INPUT, None)
         attrs.values[oa.PAYLOAD_INPUT] = join_ranges(
             attrs.number(oa.PAYLOAD_INPUT, prompt).ranges,
             attrs.number(oa.PAYLOAD_INPUT, rest).ranges,
@@ -95,8 +148,7 @@ class ModelFrame(Frame):
         agent = module.caller if module.is_plain_node else None
         owners = [module, agent] if agent is not None and agent.kind == "agent" else [module]
         if lacking := [owner for owner in owners if not owner.variant]:
-            # `text` copies even a content that is text already, which then has to be hashed.
-            texts = [one.content if type(one.content) is str else one.text for one in prompts]
+            texts = map(_text_of_prompt, prompts)
             # Alerts come and go with the run, and make no new variant of the module.
             prompt, has_alerts, _ = "\n\n".join(texts).partition(ALERTS_HEADING)
             prompt = prompt.removesuffix("\n\n") if has_alerts else prompt
@@ -112,23 +164,31 @@ class ModelFrame(Frame):
             self.attrs.values[otel.RESPONSE_TIME_TO_FIRST_CHUNK] = waited_s
             self.touch()
 
-    def set_replies(self, messages: list[Any], finish_reasons: list[str]) -> None:
-        """Records LangChain messages. A reason may be empty when the provider gave none."""
+    def set_result(self, result: ModelReply) -> None:
+        values = self.attrs.values
+        values.update(result.usage.attributes())
+        if result.model:
+            values[otel.RESPONSE_MODEL] = result.model
+        if result.response_id:
+            values[otel.RESPONSE_ID] = result.response_id
         reasons = []
-        for message, reason in zip(messages, finish_reasons, strict=True):
-            if message.id:
-                self.run.recorded_ids.append(message.id)
-            calls = getattr(message, "tool_calls", ())
-            self.expect_tool_calls([call.get("id") for call in calls])
+        for message, reason in zip(
+            result.messages, chain(result.finish_reasons, repeat("")), strict=False
+        ):
+            if message_id := getattr(message, "id", None):
+                self.run.recorded_ids.append(message_id)
+            calls = tool_calls_of(message)
+            self._expect_tool_calls([call.get("id") for call in calls])
             reasons.append(reason or ("tool_call" if calls else "stop"))
-        if any(finish_reasons):
-            self.attrs.values[otel.RESPONSE_FINISH_REASONS] = reasons
-        if self.run.config.capture_content:
-            self.put_replies(self.run.histories.of(messages, otel.OUTPUT_MESSAGES), reasons)
-        else:
+        if any(result.finish_reasons):
+            values[otel.RESPONSE_FINISH_REASONS] = reasons or list(result.finish_reasons)
+        if not self.run.config.capture_content:
             self.attrs.withheld = True
+        elif reasons:
+            replies = self.run.histories.of(list(result.messages), otel.OUTPUT_MESSAGES)
+            self._put_replies(replies, reasons)
 
-    def put_replies(self, replies: History, reasons: list[str]) -> None:
+    def _put_replies(self, replies: History, reasons: list[str]) -> None:
         entries = [
             b'%b,"finish_reason":%b}' % (reply.json[:-1], dumps(_FINISH_REASONS.get(why, why)))
             for reply, why in zip(replies.payloads, map(str.lower, reasons), strict=True)
@@ -139,7 +199,7 @@ class ModelFrame(Frame):
             self.attrs.values[oa.PAYLOAD_REPLY] = numbered.ranges
             self.run.histories.numbering.owed(numbered.owed, deliver=True)
 
-    def expect_tool_calls(self, call_ids: list[str | None]) -> None:
+    def _expect_tool_calls(self, call_ids: list[str | None]) -> None:
         """One message's tool calls are a fan-out, however the program goes on to run them."""
         if len(call_ids) > 1:
             fanouts = self.run.tool_fanouts
@@ -147,25 +207,22 @@ class ModelFrame(Frame):
                 fanouts.clear()
             fanouts.update(dict.fromkeys(filter(None, call_ids), FanoutGroup(known=True)))
 
-    def set_answerer(self, model: object, response_id: object) -> None:
-        if model:
-            self.attrs.values[otel.RESPONSE_MODEL] = str(model)
-        if response_id:
-            self.attrs.values[otel.RESPONSE_ID] = str(response_id)
 
-    def set_usage(self, usage: Usage) -> None:
-        self.attrs.values.update(usage.attributes())
+class ToolFrame(CallFrame):
+    call_id: str | None = None
 
-
-class ToolFrame(Frame):
-    def __init__(self, parent: Frame, tool: str, call_id: str | None) -> None:
-        super().__init__(parent.run, parent, f"execute_tool {tool}")
-        self.call_id = call_id
+    def __init__(self, parent: Frame, request: ToolCall) -> None:
+        super().__init__(parent.run, parent, "")
         self.attrs.values[otel.OPERATION] = "execute_tool"
-        self.attrs.values[otel.TOOL_NAME] = tool
-        if call_id:
-            self.attrs.values[otel.TOOL_CALL_ID] = str(call_id)
-            self.run.recorded_ids.append(call_id)
+        self._name(request)
+
+    def _name(self, request: ToolCall) -> None:
+        self.name = f"execute_tool {request.name}"
+        self.attrs.values[otel.TOOL_NAME] = request.name
+        if request.call_id and request.call_id != self.call_id:
+            self.call_id = request.call_id
+            self.attrs.values[otel.TOOL_CALL_ID] = str(request.call_id)
+            self.run.recorded_ids.append(request.call_id)
 
     def start(self, fanout: FanoutGroup | None = None) -> None:
         asked_together = self.run.tool_fanouts.pop(self.call_id or "", None)
@@ -176,50 +233,46 @@ class ToolFrame(Frame):
             fanout = asked_together
         super().start(fanout)
 
-    def set_arguments(self, arguments: Any) -> None:
-        self.attrs.put(otel.TOOL_CALL_ARGUMENTS, arguments)
+    def set_request(self, request: ToolCall) -> None:
+        self._name(request)
+        if request.arguments is not None:
+            self.attrs.put(otel.TOOL_CALL_ARGUMENTS, request.arguments)
 
-    def set_result(self, result: Any) -> None:
-        if isinstance(result, loaded_class("langchain_core.messages.tool", "ToolMessage")):
-            message: Any = result
-            result = message.content
-            if message.status == "error":
-                self.ok = False
-        self.attrs.put(otel.TOOL_CALL_RESULT, result)
+    def set_result(self, result: ToolOutput) -> None:
+        if result.is_error:
+            self.ok = False
+        self.attrs.put(otel.TOOL_CALL_RESULT, result.value)
 
     def conclude(self, ending: Ending) -> None:
         if ending.output is not None:
-            self.set_result(ending.output)
+            self.set_result(ToolOutput(ending.output))
         super().conclude(ending)
 
 
-class RetrievalFrame(Frame):
+class RetrievalFrame(CallFrame):
     span_kind = SpanKind.CLIENT
 
-    def __init__(self, parent: Frame, source: str, query: str) -> None:
-        super().__init__(parent.run, parent, f"retrieval {source}")
+    def __init__(self, parent: Frame, request: Retrieval) -> None:
+        super().__init__(parent.run, parent, f"retrieval {request.source}")
         self.attrs.values[otel.OPERATION] = "retrieval"
-        self.attrs.values[otel.DATA_SOURCE_ID] = source
-        self.attrs.put_text(otel.RETRIEVAL_QUERY, query)
+        self.attrs.values[otel.DATA_SOURCE_ID] = request.source
 
-    def set_documents(self, documents: Any) -> None:
-        self.attrs.put(otel.RETRIEVAL_DOCUMENTS, [_document(item) for item in documents])
+    def set_request(self, request: Retrieval) -> None:
+        self.attrs.put_text(otel.RETRIEVAL_QUERY, request.query)
 
-
-def _document(document: Any) -> dict[str, Any]:
-    """An id or a score that the retriever did not give is left out, never made up."""
-    metadata = getattr(document, "metadata", None) or {}
-    described = {
-        "id": getattr(document, "id", None),
-        "score": metadata.get("score", metadata.get("relevance_score")),
-        "content": getattr(document, "page_content", document),
-        "metadata": metadata or None,
-    }
-    return {key: value for key, value in described.items() if value is not None}
+    def set_result(self, result: Documents) -> None:
+        self.attrs.put(otel.RETRIEVAL_DOCUMENTS, list(result.documents))
 
 
 def _is_system(message: Any) -> bool:
-    return bool(message.type == "system")
+    return bool((message["role"] if isinstance(message, dict) else message.type) == "system")
+
+
+def _text_of_prompt(message: Any) -> str:
+    if isinstance(message, dict):
+        return text_of_message(message)
+    # `text` copies even a content that is text already, which then has to be hashed.
+    return message.content if type(message.content) is str else str(message.text)
 
 
 def _array(entries: list[bytes]) -> bytes:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from obagent_otel._core.values import Copier, cut_label, dumps
 from obagent_otel._guard import warn_once
+from obagent_otel._settings.table import SdkConfig
 from obagent_otel._spans import SpanData
-from obagent_otel.config import SdkConfig
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel
 from obagent_semconv.text import storable

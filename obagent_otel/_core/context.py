@@ -5,35 +5,40 @@ tool, whose frames start in callbacks and so cannot set ours. And a module opene
 in force only while that generator runs, whatever context its consumer has.
 """
 
-import dis
-import inspect
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import lru_cache
-from types import CodeType, FrameType
-from typing import Any
+from types import FrameType
+from typing import Any, Protocol
 
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 
-from obagent_otel._core import process
+from obagent_otel._compat.python_frames import innermost_of, is_running, owning_generator
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import Frame
-
-_GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-# These drive a generator in order to lend its scope to the code that they run at its `yield`.
-_LENDERS = ("contextlib", "_pytest.", "pytest_asyncio.", "anyio.pytest_plugin")
+from obagent_otel._core.runtime import runtime
 
 active: ContextVar["Activation | None"] = ContextVar("obagent_otel.frame", default=None)
 _in_generators: dict[FrameType, "Activation"] = {}
 
-# Set by capture: the frame of the LangChain run in force, if it began inside the activation.
-captured_inside: Callable[["Activation | None"], Frame | None] | None = None
+
+class FrameworkRun(Protocol):
+    """Work that a framework keeps in force by itself, as LangChain does a node or a tool."""
+
+    frame: Frame
+    # When it began, on the runtime's clock.
+    tick: int
+
+    def started_frame(self) -> Frame:
+        """Its frame, which something is about to be recorded in."""
+
+
+# Each adapter that has such runs adds the function that gives the one in force.
+framework_runs: list[Callable[[], FrameworkRun | None]] = []
 
 
 class Activation:
-    """A frame being in force, from `enter` to `exit`."""
+    """A frame being in force, from `enter` to `exit`, or in a `with` block."""
 
     __slots__ = (
         "_host_token",
@@ -59,13 +64,19 @@ class Activation:
     def enter(self, opened_in: FrameType | None = None) -> None:
         """`opened_in` is the Python frame that holds the `with` statement."""
         self.outer = current_activation()
-        self.tick = next(process.clock)
+        self.tick = next(runtime.clock)
         self._token = active.set(self)
-        if opened_in is not None and (generator := _owning_generator(opened_in)) is not None:
+        if opened_in is not None and (generator := owning_generator(opened_in)) is not None:
             self.generator = generator
             _in_generators[generator] = self
         else:
             self._host_token = attach_host_span(self.frame)
+
+    def __enter__(self) -> None:
+        self.enter()
+
+    def __exit__(self, *raised: object) -> None:
+        self.exit()
 
     def pinned(self) -> "Activation":
         """The same place, no longer tied to whether a generator is running."""
@@ -107,69 +118,72 @@ def detach_host_span(token: Any) -> None:
 def current_activation() -> Activation | None:
     found = active.get()
     while found is not None and (
-        found.stale or (found.generator is not None and not _is_running(found.generator))
+        found.stale or (found.generator is not None and not is_running(found.generator))
     ):
         found = found.outer
     if not _in_generators:
         return found
     # Each step of a generator may be run in a fresh context, as web frameworks do.
-    python_frame: FrameType | None = sys._getframe(1)
-    while python_frame is not None and (resumed := _in_generators.get(python_frame)) is None:
-        python_frame = python_frame.f_back
-    if python_frame is None:
+    if (generator := innermost_of(_in_generators)) is None:
         return found
+    resumed = _in_generators.get(generator)
     inner = found
     while inner is not None and inner is not resumed:
         inner = inner.outer
     return resumed if inner is None else found
 
 
-def current_frame() -> Frame | None:
-    return locate()[0]
+class Parent:
+    """Where work that is starting belongs."""
+
+    __slots__ = ("_activation", "frame", "own_run", "within")
+
+    def __init__(
+        self,
+        frame: Frame,
+        activation: Activation | None = None,
+        within: FrameworkRun | None = None,
+        own_run: Frame | None = None,
+    ) -> None:
+        self.frame = frame
+        # The framework's run in force, though a module may have been opened inside it since.
+        self.within = within
+        # A run that was opened for this work alone, and must end with it.
+        self.own_run = own_run
+        self._activation = activation
+
+    def take_branch(self, frame: Frame) -> FanoutGroup | None:
+        """The fan-out that a frame joins by being the first thing started in a branch of it."""
+        if self._activation is None or (branch := self._activation.branch) is None:
+            return None
+        self._activation.branch = None
+        frame.branch_key = frame.branch_key or branch[1]
+        return branch[0]
 
 
-def locate() -> tuple[Frame | None, Activation | None]:
-    """The innermost frame, and its activation if it is one that we entered ourselves."""
+def locate(within: FrameworkRun | None = None) -> Parent | None:
+    """The one parent lookup. `within` is the run that a framework names as the parent, if any."""
     activation = current_activation()
-    if captured_inside and (frame := captured_inside(activation)):
-        return frame, None
-    return (activation.frame if activation else None), activation
+    for in_force in framework_runs:
+        within = within or in_force()
+    if within is not None and _began_inside(within, activation):
+        # The first frame below plumbing is still the first thing in a branch of `run_parallel`.
+        is_same = activation is not None and activation.frame is within.frame
+        return Parent(within.started_frame(), activation if is_same else None, within)
+    return None if activation is None else Parent(activation.frame, activation, within)
 
 
-def take_branch(activation: Activation | None, frame: Frame) -> FanoutGroup | None:
-    """The fan-out that a frame joins by being the first thing started in one of its branches."""
-    if activation is None or (branch := activation.branch) is None:
-        return None
-    activation.branch = None
-    frame.branch_key = frame.branch_key or branch[1]
-    return branch[0]
+def current_frame() -> Frame | None:
+    parent = locate()
+    return None if parent is None else parent.frame
 
 
-def _owning_generator(python_frame: FrameType | None) -> FrameType | None:
-    """The generator whose `yield` can suspend this `with` statement, if there is one."""
-    while python_frame is not None:
-        if not _is_lender(python_frame):
-            if not python_frame.f_code.co_flags & _GENERATOR_FLAGS:
-                return None
-            driver = python_frame.f_back
-            if driver is None or not _is_lender(driver):
-                return python_frame
-        python_frame = python_frame.f_back
-    return None
-
-
-def _is_lender(python_frame: FrameType) -> bool:
-    return str(python_frame.f_globals.get("__name__")).startswith(_LENDERS)
-
-
-def _is_running(generator: FrameType) -> bool:
-    """An async generator that awaits has not handed control to its consumer."""
-    return generator.f_back is not None or generator.f_lasti in _await_offsets(generator.f_code)
-
-
-@lru_cache(maxsize=256)
-def _await_offsets(code: CodeType) -> frozenset[int]:
-    if not code.co_flags & inspect.CO_ASYNC_GENERATOR:
-        return frozenset()
-    awaits = (step for step in dis.get_instructions(code) if step.opname == "SEND")
-    return frozenset(offset for step in awaits for offset in range(step.offset, step.argval))
+def _began_inside(run: FrameworkRun, activation: Activation | None) -> bool:
+    """Whether the run began within the frame in force, and not the other way round."""
+    if activation is None or run.tick > activation.tick:
+        return True
+    # A generator's frame is put in force anew at each step, later than the runs that it began.
+    above = run.frame.parent
+    while above is not None and above is not activation.frame:
+        above = above.parent
+    return above is not None

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from obagent_otel._compat.langchain import function_of_tool, parameters_of
 from obagent_otel._core.sources import source_of
 from obagent_otel._core.values import Copier, loaded_class
 
@@ -57,8 +58,7 @@ def _convert_tool(tool: Any) -> dict[str, Any]:
 def tool_source(tool: Any) -> str:
     if isinstance(tool, str | Mapping | type):
         return ""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    return source_of(function or getattr(tool, "_run", tool))
+    return source_of(function_of_tool(tool))
 
 
 def flatten_tools(tools: list[Any]) -> list[dict[str, Any]]:
@@ -112,7 +112,7 @@ def model_definition(model: Any) -> tuple[str, dict[str, Any]]:
     bound: dict[str, Any] = {}
     while (inner := _wrapped_by(model)) is not None:
         model, bound = inner, vars(model).get("kwargs", {}) | bound
-    parameters = dict(getattr(model, "_identifying_params", {}))
+    parameters = parameters_of(model)
     if tools := bound.get("tools"):
         # `with_structured_output` binds its schema this way too.
         parameters["bound_tools"] = [tool_definition(tool) for tool in tools]

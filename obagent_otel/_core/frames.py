@@ -6,14 +6,15 @@ or recorded by hand, and whether or not anything is being sent.
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry.trace import SpanKind, StatusCode
 
-from obagent_otel._core import endings, process
+from obagent_otel._core import endings, structures
 from obagent_otel._core.endings import Ending
-from obagent_otel._core.fanout import FanoutGroup, place
-from obagent_otel._core.runs import Run
+from obagent_otel._core.fanout import FanoutGroup
+from obagent_otel._core.runs import BaseRun
+from obagent_otel._core.runtime import runtime
 from obagent_otel._core.span_attributes import SpanAttributes
 from obagent_otel._core.span_writers import SCOPE, SpanHandle
 from obagent_otel._core.values import text_of
@@ -21,9 +22,15 @@ from obagent_otel._guard import guard
 from obagent_otel._spans import SpanData, SpanEvent
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel
+from obagent_semconv.text import storable
 
-if TYPE_CHECKING:
-    from obagent_otel._core.modules import ModuleFrame
+KINDS = tuple(oa.MEMBERS[oa.KIND])
+# Set on a decorated function, so that a graph's structure can name the module of its node.
+KEY_ATTRIBUTE = "_obagent_module_key"
+
+
+class Run(BaseRun):
+    root: "ModuleFrame"
 
 
 class Frame:
@@ -63,7 +70,7 @@ class Frame:
         self.name = name
         self.task_id: str = self.caller.task_id if self.caller else ""
         self.attrs = SpanAttributes(run)
-        self.generation = process.generation
+        self.generation = runtime.generation
         self.start_ns = time.time_ns()
 
     @property
@@ -75,33 +82,64 @@ class Frame:
     @property
     def span_id(self) -> str:
         if self.span_handle is None:
-            self.span_handle = SpanHandle(self, process.new_id(16))
+            self.span_handle = SpanHandle(self, runtime.new_id(16))
         return self.span_handle.span_id
 
     def start(self, fanout: FanoutGroup | None = None) -> None:
         if self.run.writer is not None:
             with guard:
                 if self.caller is None or not self.caller.admit(self, fanout):
-                    with process.lock:
-                        place(self, fanout)
+                    with runtime.lock:
+                        self._place(fanout)
                     self.open_span()
         if self.run.hub is not None:
             self.run.hub.started(self)
 
+    def _place(self, fanout: FanoutGroup | None) -> None:
+        """Takes the next `seq` in the caller's flow, or joins a group. Call it under the lock."""
+        caller, parent = self.caller, self.parent
+        if caller is None or parent is None:
+            return
+        if fanout is None or fanout.caller not in (None, caller):
+            latest = parent.latest_fanout
+            joins = latest is not None and latest.all_open and not latest.known
+            fanout = latest if latest and joins else FanoutGroup()
+        if fanout.caller is None:
+            fanout.caller = caller
+            # Forked children cannot agree on numbers, so theirs are left to the order of starting.
+            if caller.generation == runtime.generation:
+                fanout.seq = caller.next_seq
+                caller.next_seq += 1
+        elif not fanout.id:
+            fanout.id = runtime.new_id(12)
+            for sibling in caller.open_children:
+                if sibling.fanout is fanout:
+                    sibling.touch()
+        parent.latest_fanout = self.fanout = fanout
+        self.position = fanout.size
+        fanout.size += 1
+        caller.open_children[self] = None
+
+    def issue_span(self) -> SpanHandle:
+        assert self.run.writer is not None
+        above = self.parent.span_handle if self.parent else None
+        self.span_handle = self.run.writer.issue(self, above)
+        return self.span_handle
+
     def open_span(self) -> None:
         assert self.run.writer is not None
-        self.span_handle = self.run.writer.issue(self)
+        span_handle = self.issue_span()
         self.touch()
-        self.run.writer.announce(self.span_handle)
+        self.run.writer.announce(span_handle)
 
     def touch(self) -> None:
-        self.revision = next(process.clock)
+        self.revision = next(runtime.clock)
 
     def end(self, ending: Ending = endings.RETURNED) -> None:
         """Only the first call counts."""
         if self.run.hub is not None and self.ending is None:
             ending = self.run.hub.ending(self, ending)
-        with process.lock:
+        with runtime.lock:
             if self.ending is not None:
                 return
             # Without the exception, whose traceback would keep the program's variables alive.
@@ -113,7 +151,7 @@ class Frame:
                 self.latest_fanout = None
             if self.caller is not None:
                 self.caller.open_children.pop(self, None)
-        if self.run.recording and self.generation == process.generation:
+        if self.run.recording and self.generation == runtime.generation:
             with guard:
                 self.conclude(ending)
                 self.end_ns = time.time_ns()
@@ -199,3 +237,154 @@ class Frame:
             self.status_message if failed else "",
             self.events,
         )
+
+
+class ModuleFrame(Frame):
+    """A module instance: its input, structure, flow and output."""
+
+    title = ""
+    summary = ""
+    graph_node = ""
+    variant = ""
+    next_seq = 0
+    has_output = False
+    # The user's own object, for `out`.
+    output: Any = None
+    handle: Any = None
+    prompt: Callable[[], str] | None = None
+    version: structures.Version | None = None
+    # A declared module that has taken this one's span, for as long as it is all that happened here.
+    body: "ModuleFrame | None" = None
+    # Whether this module may become the body of the graph node around it.
+    may_be_body = False
+    # Whether its output is what a decorated function returned.
+    is_function = False
+    # Graph invocations whose nodes are in this module's own flow.
+    open_graphs = 0
+    # Whether the state that such a graph starts and ends with is this module's input and output.
+    mirrors_graph = False
+    # The observers of this module and all beneath it.
+    scoped_stream: Any = None
+    # Whether observers hear nothing of its start and end.
+    is_quiet = False
+
+    def __init__(
+        self, run: Run, parent: Frame | None, key: str, kind: str, *, declared: bool = True
+    ) -> None:
+        super().__init__(run, parent, key)
+        self.kind = kind
+        self.declared = declared
+        self.open_children: dict[Frame, None] = {}
+        # As the author gave it, for `call` and `react`.
+        self.declaration: dict[str, Any] = {}
+        self.structure: dict[str, Any] = {}
+        self.display: dict[str, Any] = {}
+        # What the graphs below wait for, by their thread.
+        self.pauses: dict[str, Any] = {}
+        self.rename(key)
+
+    @property
+    def module(self) -> "ModuleFrame":
+        return self
+
+    def rename(self, local: str) -> None:
+        self.module_key = self.run.qualify(storable(local)) if local else self.run.key
+        # What the keys of captured modules inside this one begin with.
+        self.namespace = self.module_key
+
+    def declare(self, declaration: dict[str, Any]) -> None:
+        """Adds to the structure. An empty declaration still gives the module a version."""
+        self.declaration.update(declaration)
+        # Capture names a graph's nodes by the structure, also when it only serves observers.
+        if self.run.recording or self.run.captures:
+            with guard:
+                structures.describe(self, declaration)
+                earlier, self.version = self.version, structures.version_of(self)
+                if earlier is not None and earlier.fingerprint != self.version.fingerprint:
+                    structures.note_extended(earlier)
+                self.touch()
+
+    def set_slots(self, slots: Any) -> None:
+        with_last = self.declared or self.caller is None
+        # Every node of a loop is handed the whole history, and few of them read it.
+        self.attrs.put(oa.SLOTS, slots, with_last=with_last, at_a_glance=self.is_plain_node)
+        self.touch()
+
+    def set_output(self, output: Any) -> None:
+        self.output, self.has_output = output, True
+        if self.run.recording:
+            with guard:
+                # An undeclared graph's result may become the run's.
+                with_last = self.declared or self.caller in (None, self.run.root)
+                self.attrs.put(oa.OUTPUT, output, with_last=with_last and not self.is_plain_node)
+                self.touch()
+
+    @property
+    def is_plain_node(self) -> bool:
+        return bool(self.graph_node) and not self.declared
+
+    def admit(self, child: Frame, fanout: FanoutGroup | None) -> bool:
+        """Makes room for a child, and says whether the child has taken this module's place."""
+        return False
+
+    def nest(self, root: "ModuleFrame") -> None:
+        """Hears of a run that is opened inside this module. It is no part of the flow."""
+
+    @property
+    def _host(self) -> "ModuleFrame | None":
+        return self.caller if self.caller is not None and self.caller.body is self else None
+
+    def conclude(self, ending: Ending) -> None:
+        for child in list(self.open_children):
+            if (reap := child.reap) is not None:
+                reap()
+        # A consumer often leaves a stream as soon as it has seen the question.
+        has_returned = ending.status == endings.SUCCESS and ending.error is None
+        if self.pauses and (has_returned or isinstance(ending.error, GeneratorExit)):
+            ending = Ending(endings.PAUSED, output=next(reversed(self.pauses.values())))
+            self.ending = Ending(endings.PAUSED)
+        if self.version is not None and self.version.fingerprint:
+            if ending.status == endings.SUCCESS:
+                structures.note_completed(self.version)
+            elif self.caller and not structures.is_complete(self.version, self.structure):
+                self.version = None
+        super().conclude(ending)
+        if not self.has_output:
+            if ending.output is not None:
+                self.set_output(ending.output)
+            elif ending.status == endings.FAILED and ending.error is not None:
+                self.set_output({"error": endings.describe(ending.error)})
+
+    def dispatch(self) -> None:
+        with runtime.lock:
+            if self._host is not None:
+                return
+        super().dispatch()
+
+    def identity(self) -> dict[str, Any]:
+        host = self._host
+        attributes = Frame.identity(host or self)
+        if host is not None:
+            own = {oa.TASK_ID: self.task_id, oa.BRANCH_KEY: self.branch_key}
+            attributes.update({name: value for name, value in own.items() if value})
+        attributes[oa.MODULE_KEY] = self.module_key
+        attributes[oa.KIND] = self.kind
+        attributes[oa.TITLE] = self.title or self.name
+        attributes[oa.DECLARED] = self.declared
+        if graph_node := (host or self).graph_node:
+            attributes[oa.GRAPH_NODE] = graph_node
+        if self.summary:
+            attributes[oa.SUMMARY] = self.summary
+        if self.variant:
+            attributes[oa.VARIANT] = self.variant
+        return attributes
+
+    def to_span(self, *, finished: bool) -> SpanData:
+        span = super().to_span(finished=finished)
+        if (host := self._host) is not None and host.parent is not None:
+            span.parent_id = host.parent.span_id
+        if self.ok is not None:
+            span.attributes[oa.OK_STATED] = self.ok_stated
+        if self.version is not None:
+            self.version.write(span.attributes, self.run, deliver=finished)
+        return span

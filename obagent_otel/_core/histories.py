@@ -6,7 +6,8 @@ from typing import Any
 
 from obagent_otel._core.numbering import NOTHING, Numbered, Numbering
 from obagent_otel._core.payloads import NOT_PLAIN, Payload, Payloads, is_unchanged, key_of
-from obagent_otel.config import SdkConfig
+from obagent_otel._core.values import Copier
+from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import otel
 
 _MAX_REMEMBERED = 256
@@ -16,7 +17,7 @@ _fields_of = attrgetter("__dict__")
 
 
 class History:
-    """LangChain messages at one moment. Only `numbered` is ever replaced, and it may lag behind."""
+    """Messages at one moment. Only `numbered` is ever replaced, and it may lag behind."""
 
     __slots__ = ("messages", "numbered", "payloads", "snapshots")
 
@@ -25,13 +26,6 @@ class History:
         self.snapshots: list[Any] = beginning.snapshots.copy() if beginning else []
         self.payloads: list[Payload] = beginning.payloads.copy() if beginning else []
         self.numbered: Numbered = beginning.numbered if beginning else NOTHING
-
-    @classmethod
-    def of_payload(cls, payload: Payload) -> "History":
-        """For a message that was recorded by hand, and never was one of LangChain's."""
-        history = cls([], None)
-        history.payloads.append(payload)
-        return history
 
     def begins(self, messages: list[Any], *, at_a_glance: bool) -> bool:
         """Whether the messages, as they are now, start with these. No loop here is Python's."""
@@ -62,6 +56,8 @@ class Histories:
         `at_a_glance` takes all but the last few to be unchanged while they are the same objects,
         until a closer look at them has found otherwise.
         """
+        if messages and isinstance(messages[0], dict):
+            return self._of_genai(messages, name)
         opening = tuple(map(key_of, map(_fields_of, messages[:2])))
         known = self._by_opening.get(opening)
         if known is not None:
@@ -79,6 +75,15 @@ class Histories:
             if len(self._by_opening) >= _MAX_REMEMBERED:
                 self._by_opening.clear()
             self._by_opening[opening] = history
+        return history
+
+    def _of_genai(self, messages: list[Any], name: str) -> History:
+        """These are made anew for each call, so only their payloads can be known already."""
+        history = History([], None)
+        for message in messages:
+            copier = Copier()
+            copied = copier.copy(message)
+            history.payloads.append(self.payloads.of_genai(copied, name, cut=copier.cut))
         return history
 
 

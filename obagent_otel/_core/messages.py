@@ -9,10 +9,10 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from obagent_semconv.messages import EXTRAS, parts_in
+
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
-
-EXTRAS = "langchain"
 
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
 _KEPT_FIELDS = (
@@ -186,9 +186,8 @@ def from_genai(message: Mapping[str, Any]) -> "BaseMessage":
     fields["name"] = message.get("name")
     if kind == "ai":
         calls = [
-            {"name": part["name"], "args": part.get("arguments") or {}, "id": part.get("id")}
-            for part in parts
-            if part["type"] == "tool_call"
+            call | {"args": call["args"] if isinstance(call["args"], dict) else {}}
+            for call in tool_calls_of(message)
         ]
         return lc.AIMessage(**fields, tool_calls=calls)
     if kind == "tool":
@@ -205,3 +204,13 @@ def text_of_message(message: Mapping[str, Any]) -> str:
         for part in message["parts"]
     )
     return "".join(text for text in texts if isinstance(text, str))
+
+
+def tool_calls_of(message: Any) -> list[dict[str, Any]]:
+    """`id`, `name` and `args` of each call that a message of either shape asks for."""
+    if not isinstance(message, dict):
+        return list(getattr(message, "tool_calls", ()))
+    return [
+        {"id": part.get("id"), "name": part.get("name") or "", "args": part.get("arguments")}
+        for part in parts_in([message], "tool_call")
+    ]

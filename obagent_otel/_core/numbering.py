@@ -3,8 +3,8 @@
 import hashlib
 from typing import NamedTuple
 
-from obagent_otel._core import process
 from obagent_otel._core.payloads import Payload
+from obagent_otel._core.runtime import runtime
 from obagent_semconv.payloads import format_ranges
 
 
@@ -27,7 +27,7 @@ class Numbering:
     """One sequence of numbers. Safe on any thread."""
 
     def __init__(self) -> None:
-        self.scope = process.new_id(16)
+        self.scope = runtime.new_id(16)
         self._count = 0
         self._undelivered: dict[int, Payload] = {}
 
@@ -38,7 +38,7 @@ class Numbering:
             return beginning
         numbers, hasher, repeats = [], hasher.copy(), repeats.copy()
         undelivered = self._undelivered
-        with process.lock:
+        with runtime.lock:
             for payload in payloads[length:]:
                 repeat = repeats[payload] = repeats.get(payload, -1) + 1
                 if repeat == len(payload.numbers):
@@ -58,7 +58,7 @@ class Numbering:
 
     def owed(self, numbers: list[int], *, deliver: bool) -> dict[int, Payload]:
         """Those of the numbers that no finished span has carried yet."""
-        with process.lock:
+        with runtime.lock:
             take = self._undelivered.pop if deliver else self._undelivered.__getitem__
             return {n: take(n) for n in sorted(self._undelivered.keys() & numbers)}
 

@@ -9,8 +9,9 @@ import orjson
 from obagent_otel._core.content import Screened, fit_json, screen
 from obagent_otel._core.messages import text_of_message, to_genai
 from obagent_otel._core.values import Copier, cut_label, dumps
-from obagent_otel.config import SdkConfig
+from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import otel
+from obagent_semconv.messages import is_message_list
 
 # A run that never ends must not remember for ever. What it forgets is simply sent again.
 _MAX_REMEMBERED = 20_000
@@ -109,12 +110,10 @@ def _content_digest(message: dict[str, Any]) -> bytes:
 
 
 def _is_one_message(value: Any) -> bool:
-    message = value[0] if value and len(value) == 1 else None
     return (
-        isinstance(message, dict)
-        and isinstance(message.get("role"), str)
-        and isinstance(message.get("parts"), list)
-        and all(isinstance(part, dict) for part in message["parts"])
+        is_message_list(value)
+        and len(value) == 1
+        and all(isinstance(part, dict) for part in value[0]["parts"])
     )
 
 

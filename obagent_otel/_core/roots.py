@@ -1,25 +1,20 @@
 """Opens and closes runs, and decides what becomes of work that is in none."""
 
-import weakref
 from typing import Any
 
 from opentelemetry import trace
 
-from obagent_otel._core import endings, process
+from obagent_otel._core import endings
 from obagent_otel._core.endings import Ending
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import ModuleFrame
-from obagent_otel._core.runs import Run
-from obagent_otel._core.span_writers import writer_for
+from obagent_otel._core.frames import Frame, ModuleFrame, Run
+from obagent_otel._core.runtime import runtime
+from obagent_otel._core.span_writers import SpanHandle, writer_for
+from obagent_otel._core.usage import token_count
 from obagent_otel._core.values import Copier
 from obagent_otel._guard import warn_once
-from obagent_otel.config import sdk_config
 from obagent_semconv import attributes as oa
 
 ORPHANS_AGENT = "orphans"
-
-# Those that are recorded. Work that finds no run while there are some has probably lost its way.
-open_runs: weakref.WeakSet[Run] = weakref.WeakSet()
 
 
 class RootFrame(ModuleFrame):
@@ -36,7 +31,7 @@ class RootFrame(ModuleFrame):
     def __init__(
         self, agent: str, project: str, outer: Frame | None, *, is_recorded: bool = True
     ) -> None:
-        config = sdk_config()
+        config = runtime.config
         run = Run(config, writer_for(config) if is_recorded else None, project, agent)
         outer = outer if outer is not None and outer.run.is_real else None
         super().__init__(run, outer, "", "workflow")
@@ -56,22 +51,22 @@ class RootFrame(ModuleFrame):
             run.trace_id = trace.format_trace_id(host.trace_id)
             self.remote_parent_id = trace.format_span_id(host.span_id)
         else:
-            run.trace_id = process.new_id(32)
+            run.trace_id = runtime.new_id(32)
             self._begins_trace = True
-        self._name_run(run.trace_id if self._begins_trace else process.new_id(32))
+        self._name_run(run.trace_id if self._begins_trace else runtime.new_id(32))
 
     def _name_run(self, run_id: str) -> None:
         self.run.run_id = self.run.attributes[oa.RUN_ID] = run_id
 
-    def open_span(self) -> None:
-        assert self.run.writer is not None
-        self.span_handle = self.run.writer.issue(self)
-        if self._begins_trace:
+    def issue_span(self) -> SpanHandle:
+        span_handle = super().issue_span()
+        if (host_span := span_handle.host_span) is not None:
             # A host's provider chooses the trace id.
+            self.run.trace_id = trace.format_trace_id(host_span.get_span_context().trace_id)
+        if self._begins_trace:
             self._name_run(self.run.trace_id)
-        self.touch()
-        self.run.writer.announce(self.span_handle)
-        open_runs.add(self.run)
+        runtime.open_runs.add(self.run)
+        return span_handle
 
     def set_slots(self, slots: Any) -> None:
         """Keeps the run's own slots, such as its objective, beside any that are declared later."""
@@ -81,7 +76,7 @@ class RootFrame(ModuleFrame):
         self.slots = earlier + Copier(lambda messages: messages).copy(slots)
 
     def conclude(self, ending: Ending) -> None:
-        open_runs.discard(self.run)
+        runtime.open_runs.discard(self.run)
         # Innermost first, so that each module still sees its children end.
         for awaited in reversed(list(self.run.awaited)):
             awaited.reap()
@@ -98,9 +93,21 @@ class RootFrame(ModuleFrame):
         self.run.histories.forget()
 
 
+def account(root: ModuleFrame, input_tokens: object, output_tokens: object) -> None:
+    """Adds to a run the tokens that were spent outside any recorded model call."""
+    values = root.attrs.values
+    counts = {oa.USAGE_INPUT_TOKENS: input_tokens, oa.USAGE_OUTPUT_TOKENS: output_tokens}
+    with runtime.lock:
+        for name, count in counts.items():
+            if (tokens := token_count(count)) is not None:
+                values[name] = values.get(name, 0) + tokens
+            elif count is not None:
+                warn_once("obagent: account() ignored a count. Pass whole numbers, 0 or more.")
+
+
 def adopt_orphan() -> RootFrame | None:
     """A run of its own for work that lost its context, if the settings ask for one."""
-    if not sdk_config().record_orphans:
+    if not runtime.config.record_orphans:
         warn_once(
             "obagent: a module or LangChain call ran outside any run while a run was open, and was "
             "not recorded. A plain thread does not inherit the run: start it with observe.spawn or "

@@ -1,20 +1,18 @@
 """What all the frames of one run share."""
 
 from collections import deque
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Container
+from typing import Any, Protocol
 
-from obagent_otel._core import process
+from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.histories import Histories
+from obagent_otel._core.hubs import Hub
+from obagent_otel._core.runtime import runtime
 from obagent_otel._core.span_writers import SpanWriter
-from obagent_otel.config import SdkConfig
+from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel
 from obagent_semconv.text import storable
-
-if TYPE_CHECKING:
-    from obagent_otel._core.fanout import FanoutGroup
-    from obagent_otel._core.modules import ModuleFrame
-    from obagent_otel._observers.hub import Hub
 
 
 class Awaited(Protocol):
@@ -22,6 +20,9 @@ class Awaited(Protocol):
 
     def reap(self) -> None:
         """Ends it if no report can come any more."""
+
+    def unwind(self, halted_frames: Container[Any]) -> None:
+        """Ends it as halted, if its frame is one of those that a halt was raised inside."""
 
 
 def page_url(config: SdkConfig, run_id: str) -> str:
@@ -35,12 +36,11 @@ def qualify(run_key: str, local: str) -> str:
     return f"{run_key}.{local}"
 
 
-class Run:
-    """Without a writer its frames still open and end, and nothing is copied or sent."""
+class BaseRun:
+    """`frames.Run` without its root. With no writer, frames open and end and nothing is sent."""
 
-    root: "ModuleFrame"
     # There only if something observes the run, or a run around it.
-    hub: "Hub | None" = None
+    hub: Hub | None = None
     # False if the program has asked that LangChain's calls be left out of the record.
     collects = True
 
@@ -73,14 +73,14 @@ class Run:
         self.tool_fanouts: dict[str, FanoutGroup] = {}
         # The latest replies and tool calls in its flows, which `record_messages` must not repeat.
         self.recorded_ids: deque[str] = deque(maxlen=10_000)
-        self.generation = process.generation
+        self.generation = runtime.generation
         self._histories = Histories(config) if self.recording else None
 
     @property
     def histories(self) -> Histories:
         """A forked child numbers for itself, since its parent goes on using the same numbers."""
-        if self._histories is None or self.generation != process.generation:
-            self.generation = process.generation
+        if self._histories is None or self.generation != runtime.generation:
+            self.generation = runtime.generation
             self._histories = Histories(self.config)
         return self._histories
 

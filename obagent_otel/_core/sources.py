@@ -9,7 +9,7 @@ import textwrap
 from types import CodeType
 from typing import Any
 
-from obagent_otel._core import process
+from obagent_otel._core.runtime import runtime
 
 
 def source_of(function: Any) -> str:
@@ -27,7 +27,7 @@ def source_of(function: Any) -> str:
 
 def parse(source: str) -> ast.Module:
     # Python 3.11's parser raises SystemError when two threads are inside it.
-    with process.lock:
+    with runtime.lock:
         return ast.parse(source)
 
 

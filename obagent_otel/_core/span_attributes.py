@@ -1,19 +1,17 @@
 """The attributes of one span, with the account of what in them was cut, masked or withheld."""
 
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from obagent_otel._core.content import fit_json, fit_text, screen
 from obagent_otel._core.histories import History
 from obagent_otel._core.numbering import Numbered
 from obagent_otel._core.payloads import Payload
+from obagent_otel._core.runs import BaseRun
 from obagent_otel._core.values import Copier
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text
 from obagent_semconv.payloads import DIGEST_KEY, LAST_KEY, MESSAGES_KEY
-
-if TYPE_CHECKING:
-    from obagent_otel._core.runs import Run
 
 
 class SpanAttributes:
@@ -21,7 +19,7 @@ class SpanAttributes:
 
     __slots__ = ("cut", "masked", "numbers", "run", "values", "withheld")
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: BaseRun) -> None:
         self.run = run
         self.values: dict[str, Any] = {}
         self.cut: set[str] = set()

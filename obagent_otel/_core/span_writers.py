@@ -1,20 +1,29 @@
 """Where frames go: to our own delivery, or through the host's tracer provider."""
 
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from opentelemetry import trace
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from obagent_otel import _export
-from obagent_otel._core import process
+from obagent_otel._core.runtime import runtime
+from obagent_otel._settings.table import SdkConfig
 from obagent_otel._spans import Sink, SpanData
-from obagent_otel.config import SdkConfig
 from obagent_semconv.text import storable
 
-if TYPE_CHECKING:
-    from obagent_otel._core.frames import Frame
-
 SCOPE = InstrumentationScope("obagent_otel")
+
+
+class Recorded(Protocol):
+    """A frame, as far as its span goes."""
+
+    name: str
+    span_kind: trace.SpanKind
+    start_ns: int
+    revision: int
+
+    def identity(self) -> dict[str, Any]: ...
+
+    def to_span(self, *, finished: bool) -> SpanData: ...
 
 
 class SpanHandle:
@@ -26,9 +35,9 @@ class SpanHandle:
 
     __slots__ = ("frame", "host_span", "span_id")
 
-    def __init__(self, frame: "Frame", span_id: str, host_span: trace.Span | None = None) -> None:
+    def __init__(self, frame: Recorded, span_id: str, host_span: trace.Span | None = None) -> None:
         # None once the span is sent, so that the frame need not wait for the garbage collector.
-        self.frame: Frame | None = frame
+        self.frame: Recorded | None = frame
         self.span_id = span_id
         self.host_span = host_span
 
@@ -47,7 +56,7 @@ class SpanHandle:
 class SpanWriter(Protocol):
     resource: Any
 
-    def issue(self, frame: "Frame") -> SpanHandle:
+    def issue(self, frame: Recorded, parent: SpanHandle | None) -> SpanHandle:
         """Gives the frame its span id."""
 
     def announce(self, span_handle: SpanHandle) -> None:
@@ -59,10 +68,10 @@ class SpanWriter(Protocol):
 class SinkWriter:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
-        self.resource = _export.resource()
+        self.resource = runtime.resource()
 
-    def issue(self, frame: "Frame") -> SpanHandle:
-        return SpanHandle(frame, process.new_id(16))
+    def issue(self, frame: Recorded, parent: SpanHandle | None) -> SpanHandle:
+        return SpanHandle(frame, runtime.new_id(16))
 
     def announce(self, span_handle: SpanHandle) -> None:
         self._sink.opened(span_handle)
@@ -76,25 +85,18 @@ class HostWriter:
 
     def __init__(self, provider: trace.TracerProvider) -> None:
         self._tracer = provider.get_tracer(SCOPE.name)
-        self.resource = _export.resource()
+        self.resource = runtime.resource()
 
-    def issue(self, frame: "Frame") -> SpanHandle:
+    def issue(self, frame: Recorded, parent: SpanHandle | None) -> SpanHandle:
         context = None
-        parent = (
-            frame.parent.span_handle.host_span
-            if frame.parent and frame.parent.span_handle
-            else None
-        )
-        if parent is not None:
-            context = trace.set_span_in_context(parent)
+        if parent is not None and parent.host_span is not None:
+            context = trace.set_span_in_context(parent.host_span)
         span = self._tracer.start_span(
             storable(frame.name), context, frame.span_kind, start_time=frame.start_ns
         )
         ids = span.get_span_context()
         if not ids.is_valid:
-            return SpanHandle(frame, process.new_id(16))
-        if frame is frame.run.root:
-            frame.run.trace_id = trace.format_trace_id(ids.trace_id)
+            return SpanHandle(frame, runtime.new_id(16))
         return SpanHandle(frame, trace.format_span_id(ids.span_id), span)
 
     def announce(self, span_handle: SpanHandle) -> None:
@@ -116,7 +118,7 @@ class HostWriter:
 def writer_for(config: SdkConfig) -> SpanWriter | None:
     if config.enabled and config.tracer_provider is not None:
         return HostWriter(config.tracer_provider)
-    sink = _export.active_sink()
+    sink = runtime.sink()
     return None if sink is None else SinkWriter(sink)
 
 

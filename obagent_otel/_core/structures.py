@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from obagent_otel._core.definitions import (
     model_definition,
@@ -10,15 +10,12 @@ from obagent_otel._core.definitions import (
     tool_definition,
     tool_source,
 )
-from obagent_otel._core.runs import Run, qualify
+from obagent_otel._core.runs import BaseRun, qualify
 from obagent_otel._core.sources import source_of
 from obagent_otel._core.span_attributes import SpanAttributes
 from obagent_otel._core.values import Copier, dumps
 from obagent_semconv import attributes as oa
 from obagent_semconv import fingerprint, json_text
-
-if TYPE_CHECKING:
-    from obagent_otel._core.modules import ModuleFrame
 
 _DISPLAY_KEYS = ("note", "source_hint")
 _GRAPH_KEYS = ("nodes", "edges")
@@ -28,15 +25,29 @@ _MAX_REMEMBERED = 10_000
 _is_complete: dict[str, bool] = {}
 
 
+class Declared(Protocol):
+    """A module's frame, as far as its version goes."""
+
+    module_key: str
+    namespace: str
+    kind: str
+    declared: bool
+    structure: dict[str, Any]
+    display: dict[str, Any]
+
+    @property
+    def run(self) -> BaseRun: ...
+
+
 class Version(NamedTuple):
-    """`sheet` holds the structure and what is shown beside it, ready to be sent."""
+    """`attrs` holds the structure and what is shown beside it, ready to be sent."""
 
     fingerprint: str
     attrs: SpanAttributes
-    # Differs whenever the sheet does.
+    # Differs whenever `attrs` does.
     identity: str
 
-    def write(self, attributes: dict[str, Any], run: Run, *, deliver: bool) -> None:
+    def write(self, attributes: dict[str, Any], run: BaseRun, *, deliver: bool) -> None:
         if self.fingerprint:
             attributes[oa.FINGERPRINT] = self.fingerprint
         if self.identity in run.sent_structures and not run.self_contained:
@@ -48,7 +59,7 @@ class Version(NamedTuple):
             attributes[name] = attributes.get(name, []) + value if is_list else value
 
 
-def describe(frame: "ModuleFrame", declaration: Mapping[str, Any]) -> None:
+def describe(frame: Declared, declaration: Mapping[str, Any]) -> None:
     """Adds the declaration to the frame's structure and display, as JSON values."""
     structure, display = dict(frame.structure), dict(frame.display)
     for key, value in declaration.items():
@@ -78,7 +89,7 @@ def describe(frame: "ModuleFrame", declaration: Mapping[str, Any]) -> None:
     frame.structure, frame.display = structure, display
 
 
-def version_of(frame: "ModuleFrame") -> Version:
+def version_of(frame: Declared) -> Version:
     """The fingerprint is taken before the mask, so it is the same with any mask or none."""
     attrs, names = SpanAttributes(frame.run), (frame.run.key, frame.namespace)
 

@@ -5,8 +5,3 @@
 
 The network has a thread of its own so that spans still reach the disk while a request hangs.
 """
-
-from obagent_otel._export.resources import resource
-from obagent_otel._export.sinks import active_sink, flush, use_sink
-
-__all__ = ["active_sink", "flush", "resource", "use_sink"]

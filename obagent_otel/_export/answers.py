@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
 
 from obagent_otel._export.target import Target
 
@@ -59,21 +58,3 @@ class Answer:
 
     def advice(self, target: Target) -> str:
         return _ADVICE[self.kind].format(key_setting=target.key_setting)
-
-
-class Transport(Protocol):
-    def send(self, body: bytes) -> Answer:
-        """Makes one attempt. A failure of the network or the endpoint is an answer too."""
-
-    def close(self) -> None: ...
-
-
-def open_transport(target: Target) -> Transport:
-    """Imports what the protocol needs. It connects only when it first sends."""
-    if target.is_grpc:
-        from obagent_otel._export.over_grpc import GrpcTransport
-
-        return GrpcTransport(target)
-    from obagent_otel._export.over_http import HttpTransport
-
-    return HttpTransport(target)

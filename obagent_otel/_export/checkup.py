@@ -12,12 +12,13 @@ from typing import Literal, NamedTuple
 
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from obagent_otel._export.answers import Answer, AnswerKind, open_transport
+from obagent_otel._export.answers import Answer, AnswerKind
 from obagent_otel._export.backlog import Backlog, Pile, survey
 from obagent_otel._export.encoding import encode_request, encode_span
 from obagent_otel._export.resources import resource
 from obagent_otel._export.retry_policy import PROBE
 from obagent_otel._export.target import Target
+from obagent_otel._export.transports import open_transport
 from obagent_otel._export.wal import make_private_folder
 from obagent_otel._plural import counted
 from obagent_otel._settings.resolving import uses_otel_endpoint

@@ -5,8 +5,8 @@ import threading
 import time
 import weakref
 
-from obagent_otel._export import lifecycle
 from obagent_otel._export.ledger import ledger
+from obagent_otel._export.lifecycle import Workers
 from obagent_otel._export.target import Target
 from obagent_otel._export.worker import Worker
 from obagent_otel._settings.table import SdkConfig
@@ -21,8 +21,8 @@ _QUEUE_WAIT_S = 2
 class Pipeline:
     """Its threads stop once nothing refers to it any more."""
 
-    def __init__(self, config: SdkConfig, target: Target) -> None:
-        self._config, self._target = config, target
+    def __init__(self, config: SdkConfig, target: Target, workers: Workers) -> None:
+        self._config, self._target, self._workers = config, target, workers
         self._restart_locks: dict[int, threading.RLock] = {}
         # Spans that were open at a fork, and the process that opened each.
         self._open_elsewhere: dict[str, int] = {}
@@ -51,11 +51,11 @@ class Pipeline:
         if queued + 1 == self._config.batch_size:
             worker.collect_now()
         if not worker.open_spans or oa.RUN_ROOT in span.attributes:
-            lifecycle.after_run(worker)
+            self._workers.after_run(worker)
 
     def flush(self, timeout_s: float) -> bool:
         self._own_worker()
-        return lifecycle.flush_all(timeout_s)
+        return self._workers.flush(timeout_s)
 
     def retune(self, config: SdkConfig, target: Target) -> None:
         """Takes new settings for the same endpoint and WAL, such as a corrected key."""
@@ -73,7 +73,7 @@ class Pipeline:
 
     def _start_worker(self) -> Worker:
         worker = Worker(self._config, self._target)
-        lifecycle.enrol(worker)
+        self._workers.enrol(worker)
         worker.start()
         weakref.finalize(self, worker.retire).atexit = False
         return worker

@@ -4,13 +4,12 @@ from functools import lru_cache
 
 from opentelemetry.sdk.resources import Resource
 
-from obagent_otel.config import SdkConfig, sdk_config
+from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import otel
 
 
-def resource(config: SdkConfig | None = None) -> Resource:
+def resource(config: SdkConfig) -> Resource:
     """What OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES say, with our environment and release."""
-    config = config or sdk_config()
     return _resource(config.environment, config.release)
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from obagent_otel._export.answers import Answer, AnswerKind, open_transport
+from obagent_otel._export.answers import Answer, AnswerKind
 from obagent_otel._export.batches import Batch, cut, halve
 from obagent_otel._export.ledger import ledger
 from obagent_otel._export.target import Target
+from obagent_otel._export.transports import open_transport
 
 # A request with one empty group of spans. An endpoint that refuses it would refuse anything.
 PROBE = b"\n\x00"

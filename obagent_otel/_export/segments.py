@@ -10,13 +10,13 @@ import json
 import os
 import struct
 import sys
-import weakref
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from obagent_otel._export.batches import Batch
+from obagent_otel._export.open_files import open_files
 
 _SIGNATURE = b"obagent-wal "
 _VERSION = b"1"
@@ -72,7 +72,7 @@ class Segment:
         self._file = file
         self.endpoint = ""
         self.start = 0
-        _open_segments.add(self)
+        open_files.add(file)
 
     @classmethod
     def create(cls, path: Path, endpoint: str) -> "Segment":
@@ -215,14 +215,3 @@ class Segment:
 def _head_checksum(offset: int, sizes: bytes) -> int:
     # With its own place in the sum, a record quoted inside a span's content is not taken for one.
     return zlib.crc32(offset.to_bytes(8, "little") + sizes)
-
-
-def _close_inherited() -> None:
-    """A forked child's copy of a file would keep its parent's lock alive."""
-    for segment in list(_open_segments):
-        segment.close()
-
-
-_open_segments: weakref.WeakSet[Segment] = weakref.WeakSet()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited)

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from opentelemetry import context
-
+from obagent_otel._compat.otel import suppress_instrumentation
 from obagent_otel._export.answers import Answer, AnswerKind
 from obagent_otel._export.retry_policy import Report, RetryPolicy, Shipment
 
@@ -51,7 +50,7 @@ class Sender:
 
     def _run(self) -> None:
         # A host that traces its HTTP or gRPC calls would otherwise trace ours, without end.
-        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        suppress_instrumentation()
         latest = None
         while job := self._jobs.get():
             retry_policy, shipment = job

@@ -1,19 +1,27 @@
-"""The flow nodes that capture makes, for calls that a program reports after making them."""
+"""The adapter for calls that a program reports after making them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from obagent_otel._core.call_frames import ModelFrame, ToolFrame
+from obagent_otel._core.call_frames import frame_for
+from obagent_otel._core.calls import (
+    ModelCall,
+    ModelReply,
+    Request,
+    Result,
+    ToolCall,
+    ToolOutput,
+    id_of,
+)
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import Frame
-from obagent_otel._core.histories import History
 from obagent_otel._core.messages import to_genai
 from obagent_otel._core.usage import Usage, usage_of
-from obagent_otel._core.values import Copier, dumps, fields_of, text_of
-from obagent_otel._guard import warn_once
+from obagent_otel._core.values import Copier, dumps, fields_of, loaded_class, text_of
+from obagent_otel._guard import guard, warn_once
 from obagent_semconv import attributes as oa
-from obagent_semconv import json_text, otel
+from obagent_semconv import json_text
 
 
 class Reply(NamedTuple):
@@ -27,53 +35,72 @@ def alone() -> FanoutGroup:
     return FanoutGroup()
 
 
+def record(
+    parent: Frame, request: Request, result: Result | None, ok: bool | None = None, title: str = ""
+) -> None:
+    """Records a call that is over. Observers are not told."""
+    frame = frame_for(parent, request)
+    frame.set_request(request)
+    if title:
+        frame.name = frame.attrs.values[oa.TITLE] = text_of(title)
+    is_awaited = isinstance(request, ToolCall) and request.call_id in parent.run.tool_fanouts
+    frame.start(None if is_awaited else alone())
+    with guard:
+        if result is not None:
+            frame.set_result(result)
+    frame.state_ok(ok)
+    frame.end()
+
+
 def model_call(
     parent: Frame, sent: Any, reply: Reply, usage: Usage, label: str, ok: bool | None
 ) -> None:
-    frame = _model_frame(parent)
-    if label:
-        frame.name = frame.attrs.values[oa.TITLE] = text_of(label)
-    if sent is not None:
-        request = dict(sent) if isinstance(sent, Mapping) and "messages" in sent else {}
-        messages = _as_messages(request.pop("messages", sent))
-        if isinstance(model := request.get("model"), str):
-            frame.model = frame.attrs.values[otel.REQUEST_MODEL] = model
-        if messages is None:
-            messages = _as_messages(dumps(Copier().copy(sent)).decode())
-        frame.set_request(messages or [], request)
-    frame.start(alone())
-    copier = Copier()
-    content, reasoning, calls = copier.copy(list(reply))
-    calls = tool_calls_in(calls)
-    frame.expect_tool_calls([call["id"] for call in calls])
+    finished: list[tuple[Request, Result]] = []
+    with guard:
+        finished = [(_request_of(parent, sent), ModelReply([_message_of(reply)], usage=usage))]
+        if parent.run.recording:
+            record(parent, *finished[0], ok, label)
+    _report(parent, finished)
+
+
+def _request_of(parent: Frame, sent: Any) -> ModelCall:
+    declared = parent.module.structure.get("model", "")
+    if sent is None:
+        return ModelCall(None, declared)
+    request = dict(sent) if isinstance(sent, Mapping) and "messages" in sent else {}
+    messages = _as_messages(request.pop("messages", sent))
+    if messages is None:
+        messages = _as_messages(dumps(Copier().copy(sent)).decode())
+    model = request["model"] if isinstance(request.get("model"), str) else declared
+    return ModelCall(messages or [], model, parameters=request)
+
+
+def _message_of(reply: Reply) -> dict[str, Any]:
+    content, reasoning, calls = Copier().copy(list(reply))
     if not isinstance(content, str | list | None):
         content = dumps(content).decode()
     options = {"reasoning_content": text_of(reasoning)} if reasoning else {}
-    message = to_genai(
-        {"type": "ai", "content": content, "additional_kwargs": options, "tool_calls": calls}
-    )
-    if parent.run.config.capture_content:
-        payload = parent.run.histories.payloads.of_genai(
-            message, otel.OUTPUT_MESSAGES, cut=copier.cut
-        )
-        frame.put_replies(History.of_payload(payload), ["tool_call" if calls else "stop"])
-    else:
-        frame.attrs.withheld = True
-    frame.set_usage(usage)
-    _end(frame, ok)
+    calls = [_tool_call(call) for call in (calls if isinstance(calls, list) else [calls]) if call]
+    fields = {"type": "ai", "content": content, "additional_kwargs": options, "tool_calls": calls}
+    return to_genai(fields)
 
 
 def tool_call(
     parent: Frame, name: str, arguments: Any, result: Any, ok: bool | None, call_id: str | None
 ) -> None:
-    call_id = text_of(call_id) if call_id else None
-    frame = ToolFrame(parent, text_of(name), call_id)
-    if arguments is not None:
-        frame.set_arguments(arguments)
-    frame.start(None if call_id in parent.run.tool_fanouts else alone())
-    if result is not None:
-        frame.set_result(result)
-    _end(frame, ok)
+    call = ToolCall(text_of(name), arguments, text_of(call_id) if call_id else None)
+    output = _output_of(result, has_failed=ok is not None and not ok)
+    if parent.run.recording:
+        with guard:
+            record(parent, call, None if result is None else output, ok)
+    _report(parent, [(call, output)])
+
+
+def _output_of(result: Any, *, has_failed: bool = False) -> ToolOutput:
+    if isinstance(result, loaded_class("langchain_core.messages.tool", "ToolMessage")):
+        message: Any = result
+        return ToolOutput(message.content, has_failed or message.status == "error")
+    return ToolOutput(result, has_failed)
 
 
 def note(parent: Frame, text: str, label: str, ok: bool | None) -> None:
@@ -85,48 +112,45 @@ def note(parent: Frame, text: str, label: str, ok: bool | None) -> None:
     if label:
         frame.attrs.values[oa.TITLE] = text_of(label)
     frame.start(alone())
-    _end(frame, ok)
+    frame.state_ok(ok)
+    frame.end()
 
 
 def conversation(parent: Frame, given: Any) -> None:
-    messages = messages_in(given)
-    if messages is None:
-        warn_once(
-            "obagent: record_messages could not read its argument, and recorded nothing. Pass a "
-            "list of LangChain messages, or of dicts with a role and content."
-        )
-        return
+    """Calls that were captured as they were made are neither recorded nor announced again."""
+    finished: list[tuple[Request, Result]] = []
+    with guard:
+        is_state = isinstance(given, Mapping) and "messages" in given
+        if (messages := _as_messages(given["messages"] if is_state else given or [])) is None:
+            warn_once(
+                "obagent: record_messages could not read its argument, and recorded nothing. Pass "
+                "a list of LangChain messages, or of dicts with a role and content."
+            )
+        finished = list(_calls_in(messages or [], parent.module.structure.get("model", "")))
+        recorded = set(parent.run.recorded_ids.copy())
+        for request, result in finished if parent.run.recording else ():
+            if id_of(request, result) not in recorded:
+                record(parent, request, result)
+    _report(parent, finished, once=True)
+
+
+def _calls_in(messages: list[Any], declared_model: str) -> Iterator[tuple[Request, Result]]:
     asked: dict[str, Any] = {}
-    recorded = set(parent.run.recorded_ids.copy())
     for position, message in enumerate(messages):
         if message.type in ("ai", "AIMessageChunk"):
             asked.update({call["id"]: call for call in message.tool_calls})
-            if message.id in recorded:
-                continue
-            frame = _model_frame(parent, message.response_metadata.get("model_name", ""))
-            frame.set_request(messages[:position], {})
-            frame.start(alone())
-            frame.set_replies([message], [""])
-            frame.set_usage(usage_of(message))
-            frame.end()
-        elif message.type == "tool" and message.tool_call_id not in recorded:
+            model = message.response_metadata.get("model_name") or declared_model
+            reply = ModelReply([message], usage=usage_of(message))
+            yield ModelCall(messages[:position], model), reply
+        elif message.type == "tool":
             call = asked.get(message.tool_call_id, {})
             name = call.get("name") or message.name or "tool"
-            tool_call(parent, name, call.get("args"), message, None, message.tool_call_id)
+            yield ToolCall(name, call.get("args"), message.tool_call_id), _output_of(message)
 
 
-def messages_in(given: Any) -> list[Any] | None:
-    is_state = isinstance(given, Mapping) and "messages" in given
-    return _as_messages(given["messages"] if is_state else given or [])
-
-
-def tool_calls_in(calls: Any) -> list[dict[str, Any]]:
-    """`calls` are JSON values."""
-    return [_tool_call(call) for call in (calls if isinstance(calls, list) else [calls]) if call]
-
-
-def _model_frame(parent: Frame, model: str = "") -> ModelFrame:
-    return ModelFrame(parent, model or parent.module.structure.get("model", ""), "")
+def _report(parent: Frame, finished: list[tuple[Request, Result]], *, once: bool = False) -> None:
+    if parent.run.hub is not None:
+        parent.run.hub.report_calls(parent, finished, once=once)
 
 
 def _as_messages(given: Any) -> list[Any] | None:
@@ -148,8 +172,3 @@ def _tool_call(call: Any) -> dict[str, Any]:
             arguments = json_text.loads(arguments)
     call_id = call.get("id") and text_of(call["id"])
     return {"id": call_id, "name": text_of(inner.get("name", "")), "args": arguments}
-
-
-def _end(frame: Frame, ok: bool | None) -> None:
-    frame.state_ok(ok)
-    frame.end()

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from obagent_otel._core import process
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import Frame
+from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import fields_of, text_of
 from obagent_otel._guard import guard
 from obagent_semconv import attributes as oa
@@ -40,7 +40,7 @@ def begin_alert(inside: Frame, alert: Any) -> Frame | None:
         if data:
             fields = data if isinstance(data, dict) else fields_of(data) or {"value": data}
             attrs.put(oa.ALERT_DATA, fields)
-        if module.generation == process.generation:
+        if module.generation == runtime.generation:
             frame.fanout = FanoutGroup()
             frame.fanout.seq = module.next_seq
         frame.open_span()

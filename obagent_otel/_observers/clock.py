@@ -1,10 +1,11 @@
 """Time for the watches. Its thread lives only while something is waiting."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
 from datetime import datetime
+
+from obagent_otel._core.runtime import runtime
 
 
 class Clock:
@@ -54,6 +55,5 @@ _real = Clock()
 # Tests put a fake here.
 current = _real
 
-if hasattr(os, "register_at_fork"):
-    # The parent's timers stay the parent's.
-    os.register_at_fork(after_in_child=_real._reset)
+# The parent's timers stay the parent's.
+runtime.on_fork(_real._reset)

@@ -1,28 +1,25 @@
 """Takes one event to its listeners, inline, and then the events that they sent.
 
-The code is async, and also serves callers that cannot await: at their mode it never suspends.
+The code is async, and also serves callers that cannot await: for them it never suspends.
 """
 
 import asyncio
 import copy
 import inspect
-import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent import futures
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from obagent_otel._compat.eager_tasks import start_now
-from obagent_otel._core import process
+from obagent_otel._compat.event_loops import running_loop
 from obagent_otel._core.endings import is_directive
+from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import log
-from obagent_otel._observers import loops
-from obagent_otel._observers.conditions import EVERYTHING, Condition
-from obagent_otel._observers.context import Context
+from obagent_otel._observers.context import Context, Observer, Stack
 from obagent_otel._observers.events import (
     BaseEvent,
     HaltEvent,
@@ -31,42 +28,12 @@ from obagent_otel._observers.events import (
     ToolCallEvent,
     alerts_in,
 )
-from obagent_otel._observers.injection import Callback
 from obagent_otel._observers.loops import LoopBridge, Pending
-
-if TYPE_CHECKING:
-    from obagent_otel._observers.observers import Observer, Stack
-    from obagent_otel._observers.streams import MemoryStream, Stream
+from obagent_otel._observers.streams import Listener, Stream
 
 # An observer hears what it sent, but not what it sent on hearing that, or it might never stop.
 _MAX_ECHOES = 2
 _NO_ANSWER = object()
-
-
-class CallMode(Enum):
-    """How an async callback is waited for."""
-
-    AWAIT = auto()
-    # The thread waits, while the callback runs on a loop elsewhere.
-    BLOCK = auto()
-    # Sync code on the loop's thread, with nothing to decide: the callback goes on as a task.
-    START = auto()
-
-
-@dataclass(eq=False)
-class Listener:
-    callback: Callback
-    name: str = ""
-    condition: Condition = EVERYTHING
-    interrupt: bool = False
-    sync_to_thread: bool = True
-    fail_closed: bool = False
-    state: dict[str, Any] = field(default_factory=dict)
-    # A watch's, which turns an event into the batches to call back with.
-    feed: Callable[[BaseEvent], list[Any]] | None = None
-    # The stream that the callback sees as its context's.
-    stream: "Stream | None" = None
-    id: uuid.UUID = field(default_factory=uuid.uuid4)
 
 
 class ListenerScope:
@@ -74,7 +41,7 @@ class ListenerScope:
 
     run_id = ""
 
-    def __init__(self, stream: "MemoryStream", bridge: LoopBridge) -> None:
+    def __init__(self, stream: Stream, bridge: LoopBridge) -> None:
         self.stream = stream
         self.bridge = bridge
         self.dependencies: dict[Any, Any] = {}
@@ -87,7 +54,7 @@ class ListenerScope:
     def is_halted(self) -> bool:
         return False
 
-    def register(self, observer: "Observer", stack: "Stack", context: Context) -> None:
+    def register(self, observer: Observer, stack: Stack, context: Context) -> None:
         try:
             observer.register(stack, context)
         except Exception as error:
@@ -135,8 +102,8 @@ class ListenerScope:
         queued = _Queued(self, event, hearing.causes if hearing else ())
         if hearing is not None and hearing.dispatch.queue(queued):
             return Pending()
-        if loops.running_loop() is None:
-            loops.run_unsuspended(Dispatch(CallMode.BLOCK).run(queued))
+        if running_loop() is None:
+            run_unsuspended(Dispatch(CallMode.BLOCK).run(queued))
             return Pending()
         task = start_now(Dispatch(CallMode.AWAIT).run(queued))[1]
         if task is not None:
@@ -150,7 +117,7 @@ class ListenerScope:
     def fire(self, listener: Listener, batch: list[BaseEvent]) -> None:
         """Calls a listener for its timer. No event is in hand, so what it sends goes at once."""
         timed = Dispatch(CallMode.BLOCK, is_open=False)
-        loops.run_unsuspended(timed.hear(self, listener, batch, ()))
+        run_unsuspended(timed.hear(self, listener, batch, ()))
 
 
 class Outcome(NamedTuple):
@@ -186,13 +153,13 @@ class Dispatch:
 
     def queue(self, queued: _Queued) -> bool:
         """False if the dispatch is over, as for a task that a callback left behind."""
-        with process.lock:
+        with runtime.lock:
             if self._is_open:
                 self._waiting.append(queued)
             return self._is_open
 
     def _next(self) -> _Queued | None:
-        with process.lock:
+        with runtime.lock:
             self._is_open = bool(self._waiting)
             return self._waiting.popleft() if self._waiting else None
 

@@ -11,8 +11,8 @@ from typing import Any, Self, dataclass_transform
 import orjson
 
 from obagent_otel._compat.ag2 import refuse_from_ag2
-from obagent_otel._core import process
 from obagent_otel._core.endings import describe
+from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import Copier, dumps
 from obagent_otel._observers.conditions import Condition, FieldOf, Filter, as_condition
 from obagent_semconv import json_text
@@ -138,7 +138,7 @@ class ToolCallEvent(BaseEvent):
 
     name: str
     arguments: str = "{}"
-    id: str = field(default_factory=lambda: f"call_{process.new_id(12)}")
+    id: str = field(default_factory=lambda: f"call_{runtime.new_id(12)}")
 
     def __post_init__(self) -> None:
         given: object = self.arguments

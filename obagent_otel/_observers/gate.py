@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from obagent_otel._core import context
 from obagent_otel._core.frames import Frame
+from obagent_otel._core.hubs import CallMode
 from obagent_otel._guard import warn_once
-from obagent_otel._observers.dispatch import CallMode, in_callback
+from obagent_otel._observers.dispatch import in_callback
 from obagent_otel._observers.events import (
     BaseEvent,
     ModelRequest,
@@ -17,6 +18,7 @@ from obagent_otel._observers.events import (
     ToolErrorEvent,
     ToolResultEvent,
 )
+from obagent_otel._observers.observed_run import observed_run_of
 from obagent_otel._observers.scopes import ObserverScope
 
 _THE_FIX = (
@@ -66,10 +68,10 @@ claimed: ContextVar[Claim | None] = ContextVar("obagent_otel.claim", default=Non
 
 def scope_of(frame: Frame | None) -> ObserverScope | None:
     """None where nothing observes, which includes the inside of an observer's callback."""
-    hub = frame.run.hub if frame is not None else None
-    if frame is None or hub is None or in_callback.get() is not None:
+    run = observed_run_of(frame)
+    if frame is None or run is None or in_callback.get() is not None:
         return None
-    return ObserverScope(hub, frame)
+    return ObserverScope(run, frame)
 
 
 def current_scope() -> ObserverScope | None:
@@ -78,7 +80,7 @@ def current_scope() -> ObserverScope | None:
 
 async def announce(scope: ObserverScope, event: BaseEvent, mode: CallMode) -> Decision:
     if mode is CallMode.AWAIT:
-        await scope.hub.settle()
+        await scope.run.settle()
     # An interrupter may change the event in place.
     before = _effect(event)
     after, sent = await scope.emit(event, mode)
@@ -95,8 +97,8 @@ async def announce_call(scope: ObserverScope, event: BaseEvent, mode: CallMode) 
 
 async def check(scope: ObserverScope, mode: CallMode) -> None:
     if mode is CallMode.AWAIT:
-        await scope.hub.settle()
-    scope.hub.check(scope.frame)
+        await scope.run.settle()
+    scope.run.check(scope.frame)
 
 
 async def demand_unchanged(
@@ -124,7 +126,7 @@ async def refuse(scope: ObserverScope, what_it_did: str, mode: CallMode) -> NoRe
     # Before the interrupters, since the one that drops every event would drop this too.
     scope.latch(alert)
     await scope.emit(alert, mode)
-    scope.hub.check(scope.frame)
+    scope.run.check(scope.frame)
     raise AssertionError("The run is latched.")
 
 

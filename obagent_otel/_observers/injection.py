@@ -9,8 +9,14 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from typing import Annotated, Any, NamedTuple
 
 from obagent_otel._compat.ag2 import refuse_from_ag2
-from obagent_otel._observers.context import Context
-from obagent_otel._observers.loops import run_unsuspended
+from obagent_otel._core.hubs import run_unsuspended
+
+
+class RunValues:
+    """The part of a `Context` that parameters are filled from."""
+
+    dependencies: dict[Any, Any]
+    variables: dict[Any, Any]
 
 
 class _Lookup:
@@ -27,7 +33,7 @@ class _Lookup:
         self._default = default
         self._default_factory = default_factory
 
-    def _find(self, context: Context, parameter: inspect.Parameter) -> Any:
+    def _find(self, context: RunValues, parameter: inspect.Parameter) -> Any:
         values, key = getattr(context, self._argument), self._key or parameter.name
         if key in values:
             return values[key]
@@ -97,21 +103,21 @@ class Callback:
             )
         )
 
-    def __call__(self, payload: Any, context: Context) -> Any:
+    def __call__(self, payload: Any, context: RunValues) -> Any:
         """The result, which is awaitable if anything on the way to it is async."""
         if self.is_async:
             return self._call_async(payload, context)
         with ExitStack() as stack:
             return run_unsuspended(self._call(payload, context, stack, {}))
 
-    async def _call_async(self, payload: Any, context: Context) -> Any:
+    async def _call_async(self, payload: Any, context: RunValues) -> Any:
         async with AsyncExitStack() as stack:
             return await self._call(payload, context, stack, {})
 
     async def _call(
         self,
         payload: Any,
-        context: Context,
+        context: RunValues,
         stack: ExitStack | AsyncExitStack,
         cache: dict[Any, Any],
     ) -> Any:
@@ -186,7 +192,15 @@ def _marked_source(
         if type(marker).__name__ in (Inject.__name__, Variable.__name__):
             refuse_from_ag2(marker, "observers")
     is_named_so = annotation is parameter.empty and parameter.name in ("ctx", "context")
-    return _CONTEXT if annotation in (Context, Context | None) or is_named_so else None
+    return _CONTEXT if _is_context(annotation) or is_named_so else None
+
+
+def _is_context(annotation: Any) -> bool:
+    is_optional = type(None) in typing.get_args(annotation)
+    kinds = typing.get_args(annotation) if is_optional else (annotation,)
+    return any(
+        RunValues in getattr(kind, "__mro__", ()) for kind in kinds if isinstance(kind, type)
+    )
 
 
 class _Unknown:
@@ -207,7 +221,7 @@ def _evaluated(function: Callable[..., Any], annotation: str) -> Any:
     """One annotation that was written as text. `get_type_hints` would fail for all at once."""
     inner = inspect.unwrap(getattr(function, "func", function))
     names = getattr(inner, "__globals__", None) or getattr(type(inner).__call__, "__globals__", {})
-    ours = {kind.__name__: kind for kind in (Context, Inject, Variable, Depends)}
+    ours = {"Context": RunValues} | {kind.__name__: kind for kind in (Inject, Variable, Depends)}
     try:
         return eval(
             annotation, {}, defaultdict(_Unknown, vars(builtins) | vars(typing) | ours | names)

@@ -2,12 +2,15 @@
 
 import asyncio
 import os
-import sys
 import threading
 import time
 from collections.abc import Coroutine, Generator
 from concurrent import futures
 from typing import Any, TypeVar, cast
+
+from obagent_otel._compat.event_loops import is_finished, running_loop
+from obagent_otel._compat.python_frames import lock_wait_of
+from obagent_otel._core.runtime import runtime
 
 Result = TypeVar("Result")
 
@@ -19,21 +22,6 @@ BLOCKED_LIMIT_S = 60.0
 
 _side_loop: asyncio.AbstractEventLoop | None = None
 _side_lock = threading.Lock()
-
-
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    return asyncio._get_running_loop()
-
-
-def run_unsuspended(work: Coroutine[Any, Any, Result]) -> Result:
-    """Runs a coroutine that never suspends, so that one body of code serves sync and async."""
-    try:
-        work.send(None)
-    except StopIteration as stop:
-        result: Result = stop.value
-        return result
-    work.close()
-    raise RuntimeError("A coroutine suspended where nothing can resume it.")
 
 
 class Pending:
@@ -86,7 +74,7 @@ class LoopBridge:
         is_free = loop is not None and loop is not running_loop() and not self._is_blocked
         if loop is not None and is_free and (outcome := self._offer(loop, work)):
             while not futures.wait([outcome], _POLL_S).done:
-                if _is_finished(loop) and not outcome.done():
+                if is_finished(loop) and not outcome.done():
                     if loop.is_running():
                         outcome.cancel()
                     raise futures.CancelledError("Its event loop stopped.")
@@ -120,20 +108,14 @@ class LoopBridge:
             return None
         deadline, seen = time.monotonic() + _PATIENCE_S, None
         while not futures.wait([taken], _POLL_S).done:
-            before, seen = seen, sys._current_frames().get(self._thread_id)
-            is_waiting = seen is not None and seen.f_globals.get("__name__") == "threading"
+            before, seen = seen, lock_wait_of(self._thread_id)
             is_late = time.monotonic() > deadline or not loop.is_running()
-            if (is_waiting and seen is before) or is_late:
+            if (seen is not None and seen is before) or is_late:
                 self._is_blocked = True
                 if taken.cancel():
                     return None
                 self._is_blocked = False
         return taken.result()
-
-
-def _is_finished(loop: asyncio.AbstractEventLoop) -> bool:
-    """Also while `asyncio.run` waits for its threads: it will cancel no task any more."""
-    return not loop.is_running() or getattr(loop, "_executor_shutdown_called", False)
 
 
 def _our_loop() -> asyncio.AbstractEventLoop:
@@ -153,5 +135,4 @@ def _after_fork() -> None:
     _side_loop, _side_lock = None, threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+runtime.on_fork(_after_fork)

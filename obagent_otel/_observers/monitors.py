@@ -7,9 +7,9 @@ from typing import Any
 
 import orjson
 
-from obagent_otel._core import process
+from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import warn_once
-from obagent_otel._observers.context import Context
+from obagent_otel._observers.context import Context, Stack
 from obagent_otel._observers.events import (
     ModelResponse,
     ObserverAlert,
@@ -17,7 +17,7 @@ from obagent_otel._observers.events import (
     TaskCompleted,
     ToolCallEvent,
 )
-from obagent_otel._observers.observers import BaseObserver, Stack
+from obagent_otel._observers.observers import BaseObserver
 from obagent_otel._observers.watches import EventWatch, whole_number
 
 
@@ -68,7 +68,7 @@ class TokenMonitor(_Resettable):
         return self._total_tokens
 
     def reset(self) -> None:
-        with process.lock:
+        with runtime.lock:
             super().reset()
             self._total_tokens = 0
 
@@ -82,7 +82,7 @@ class TokenMonitor(_Resettable):
             context.send(self._alert(Severity.FATAL, self._total_tokens))
 
     def process(self, events: list[Any], ctx: Context) -> ObserverAlert | None:
-        with process.lock:
+        with runtime.lock:
             state = self._state(ctx)
             for event in events:
                 usage = event.usage
@@ -133,7 +133,7 @@ class LoopDetector(_Resettable):
 
     def process(self, events: list[Any], ctx: Context) -> ObserverAlert | None:
         newest = [(event.name, _digest(event.arguments)) for event in events]
-        with process.lock:
+        with runtime.lock:
             state = self._state(ctx)
             window = state.setdefault("calls", deque(maxlen=self._window_size))
             window.extend(newest)

@@ -3,26 +3,18 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack, ExitStack
 from dataclasses import replace
-from typing import Any, Protocol, overload
+from typing import Any, overload
 
 from obagent_otel._compat.ag2 import refuse_from_ag2
-from obagent_otel._core import process
+from obagent_otel._core.runtime import runtime
 from obagent_otel._observers.conditions import Condition, Filter, as_condition
-from obagent_otel._observers.context import Context
-from obagent_otel._observers.dispatch import Listener
+from obagent_otel._observers.context import Context, Observer, Stack
 from obagent_otel._observers.events import alerts_in
 from obagent_otel._observers.injection import Callback
+from obagent_otel._observers.streams import Listener
 from obagent_otel._observers.watches import Watch
 from obagent_otel._observers.windows import Window
-
-Stack = ExitStack | AsyncExitStack
-
-
-class Observer(Protocol):
-    def register(self, stack: Stack, context: Context) -> None:
-        """Subscribes to `context.stream`. The stack closes when the run or module ends."""
 
 
 class FunctionObserver:
@@ -145,7 +137,7 @@ class BaseObserver(ABC):
         )
         window = Window(watch._begin)
         if self.across_runs:
-            with process.lock:
+            with runtime.lock:
                 window = self._shared_window = self._shared_window or window
         context.stream._watch(window, listener, stack)
 

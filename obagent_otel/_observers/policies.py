@@ -3,12 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from obagent_otel._core import context, process
+from obagent_otel._core import context
 from obagent_otel._core.call_frames import ALERTS_HEADING
 from obagent_otel._observers.events import ObserverAlert
-
-# A run that never shows its alerts must not collect them without end.
-_MAX_WAITING = 100
+from obagent_otel._observers.observed_run import observed_run_of
 
 
 class AlertPolicy:
@@ -23,40 +21,8 @@ class AlertPolicy:
     def apply(self, system_prompt: str = "") -> str:
         """For a hand-built prompt: the same, with the current run's new alerts behind it."""
         frame = context.current_frame()
-        hub = frame.run.hub if frame is not None else None
-        return with_alerts(system_prompt, hub.unshown.take() if hub is not None else [])
-
-
-class Unshown:
-    """The alerts of one run that the model has not seen."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[tuple[str, ...], ObserverAlert] = {}
-        self._shown: set[tuple[str, ...]] = set()
-
-    def add(self, alert: ObserverAlert) -> None:
-        with process.lock:
-            if (key := _key(alert)) not in self._shown:
-                self._waiting[key] = alert
-            if len(self._waiting) > _MAX_WAITING:
-                del self._waiting[next(iter(self._waiting))]
-
-    def take(self) -> list[ObserverAlert]:
-        with process.lock:
-            taken, self._waiting = self._waiting, {}
-            self._shown.update(taken)
-        return list(taken.values())
-
-    def put_back(self, alerts: list[ObserverAlert]) -> None:
-        """For a call that failed, so that the next attempt shows them."""
-        with process.lock:
-            back = {_key(alert): alert for alert in alerts}
-            self._shown.difference_update(back)
-            self._waiting = back | self._waiting
-
-
-def _key(alert: ObserverAlert) -> tuple[str, ...]:
-    return str(alert.source), str(alert.severity), str(alert.message)
+        run = observed_run_of(frame)
+        return with_alerts(system_prompt, run.unshown.take() if run is not None else [])
 
 
 def with_alerts(system_prompt: str, alerts: list[ObserverAlert]) -> str:

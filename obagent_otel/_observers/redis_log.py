@@ -1,7 +1,6 @@
 """One key of Redis as a log of entries. Appending never waits for the server."""
 
 import atexit
-import os
 import threading
 import time
 import weakref
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from obagent_otel._core.process import new_id
+from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import log
 from obagent_otel._observers.streams import MAX_EVENTS
 
@@ -47,7 +46,7 @@ class RedisLog:
         _logs.add(self)
 
     def _reset(self) -> None:
-        self.origin = new_id(16).encode()
+        self.origin = runtime.new_id(16).encode()
         self._changed = threading.Condition()
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._waiting_bytes = 0
@@ -249,5 +248,4 @@ def _after_fork() -> None:
         each._reset()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+runtime.on_fork(_after_fork)

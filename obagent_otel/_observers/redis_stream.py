@@ -6,15 +6,16 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 
-from obagent_otel._core import process
+from obagent_otel._compat.event_loops import running_loop
+from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._observers import redis_log, wire
-from obagent_otel._observers.dispatch import Listener, ListenerScope
+from obagent_otel._observers.dispatch import ListenerScope
 from obagent_otel._observers.events import BaseEvent
-from obagent_otel._observers.loops import Pending, running_loop
+from obagent_otel._observers.loops import Pending
+from obagent_otel._observers.memory_stream import MemoryStream
 from obagent_otel._observers.redis_log import Cursor, Entry, RedisLog
-from obagent_otel._observers.streams import History, MemoryStream
-from obagent_otel.config import sdk_config
+from obagent_otel._observers.streams import History, Listener
 
 # On an event that came from Redis: the stream that read it, which must not write it again.
 _READ_BY = "_read_by"
@@ -78,8 +79,8 @@ class RedisStream(MemoryStream):
     def _keep(self, event: BaseEvent) -> None:
         if getattr(event, _READ_BY, None) != self._log.origin:
             with guard:
-                self._log.append(wire.encode(event, sdk_config()))
-        if self._reading_in not in (None, process.generation):
+                self._log.append(wire.encode(event, runtime.config))
+        if self._reading_in not in (None, runtime.generation):
             self._listen()
 
     def _add(self, listener: Listener) -> None:
@@ -98,17 +99,17 @@ class RedisStream(MemoryStream):
         self._opened_at.pop(run, None)
 
     def _listen(self) -> None:
-        with process.lock:
-            if self._reading_in == process.generation:
+        with runtime.lock:
+            if self._reading_in == runtime.generation:
                 return
             if self._reading_in is not None:
                 self._cursor = Cursor(self._log.origin)
-            self._reading_in = process.generation
+            self._reading_in = runtime.generation
         arguments = (time.monotonic(),)
         threading.Thread(None, self._read, "obagent-redis", arguments, daemon=True).start()
 
     def _is_wanted(self) -> bool:
-        with process.lock:
+        with runtime.lock:
             if not (self._runs or self._listeners):
                 self._reading_in = None
             return self._reading_in is not None

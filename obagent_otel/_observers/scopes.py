@@ -5,15 +5,16 @@ import uuid
 from collections.abc import Iterator
 from concurrent import futures
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from obagent_otel._core import process
 from obagent_otel._core.context import Activation
 from obagent_otel._core.endings import describe
 from obagent_otel._core.frames import Frame
+from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import log
 from obagent_otel._observers.alert_spans import record_alert
-from obagent_otel._observers.dispatch import Listener, ListenerScope
+from obagent_otel._observers.context import Observer
+from obagent_otel._observers.dispatch import ListenerScope
 from obagent_otel._observers.events import (
     BaseEvent,
     HaltEvent,
@@ -25,22 +26,19 @@ from obagent_otel._observers.events import (
 )
 from obagent_otel._observers.halts import Halted, alert_of, reason_of
 from obagent_otel._observers.loops import Pending
-from obagent_otel._observers.observers import Observer
-from obagent_otel._observers.streams import Stream
-
-if TYPE_CHECKING:
-    from obagent_otel._observers.hub import Hub
+from obagent_otel._observers.observed_run import ObservedRun
+from obagent_otel._observers.streams import Listener, Stream
 
 
 class ObserverScope(ListenerScope):
-    def __init__(self, hub: "Hub", frame: Frame) -> None:
-        self.hub = hub
+    def __init__(self, run: ObservedRun, frame: Frame) -> None:
+        self.run = run
         self.frame = frame
         self.run_id = frame.run.run_id
-        self.stream = hub.stream
-        self.bridge = hub.bridge
-        self.dependencies = hub.dependencies
-        self.variables = hub.variables
+        self.stream = run.stream
+        self.bridge = run.bridge
+        self.dependencies = run.dependencies
+        self.variables = run.variables
 
     def streams(self) -> Iterator["ScopedStream"]:
         """Innermost first."""
@@ -55,12 +53,12 @@ class ObserverScope(ListenerScope):
     def listeners(self) -> list[Listener]:
         found = super().listeners()
         for scoped in reversed(list(self.streams())):
-            found += list(scoped.listeners.values())
+            found += list(scoped._listeners.values())
         return found
 
     @property
     def is_halted(self) -> bool:
-        return self.hub.fatal is not None
+        return self.run.fatal is not None
 
     def send(self, event: BaseEvent) -> Pending:
         if isinstance(event, HaltEvent):
@@ -85,31 +83,31 @@ class ObserverScope(ListenerScope):
 
     def passed(self, event: BaseEvent) -> None:
         if isinstance(event, ModelResponse | TaskCompleted):
-            with process.lock:
-                self.hub.usage += event.usage
-        elif isinstance(event, ObserverAlert) and event is not self.hub.fatal:
+            with runtime.lock:
+                self.run.usage += event.usage
+        elif isinstance(event, ObserverAlert) and event is not self.run.fatal:
             if not is_fatal(event):
-                self.hub.unshown.add(event)
+                self.run.unshown.add(event)
             elif self.latch(event):
                 return
             record_alert(self.frame, event)
 
     def latch(self, alert: ObserverAlert) -> bool:
-        with process.lock:
-            if self.hub.fatal is not None:
+        with runtime.lock:
+            if self.run.fatal is not None:
                 return False
-            self.hub.fatal = alert
+            self.run.fatal = alert
         # One that comes after the end stops only the tasks that were left running.
-        record_alert(self.frame, alert, halt=self.hub.top.ending is None)
+        record_alert(self.frame, alert, halt=self.run.top.ending is None)
         return True
 
     def delivered(self, event: BaseEvent) -> None:
         if isinstance(event, HaltEvent):
             with suppress(futures.InvalidStateError):
-                self.hub.halt_heard.set_result(None)
+                self.run.halt_heard.set_result(None)
 
     def sequel(self, event: BaseEvent) -> BaseEvent | None:
-        if not isinstance(event, ObserverAlert) or event is not self.hub.fatal:
+        if not isinstance(event, ObserverAlert) or event is not self.run.fatal:
             return None
         halt = HaltEvent(reason_of(event), event.source, [event])
         self.stamp(halt)
@@ -119,7 +117,7 @@ class ObserverScope(ListenerScope):
         if isinstance(error, Halted) and not error.run_id:
             # Raising it is the shortest way to say so.
             alert = ObserverAlert(error.source or name, Severity.FATAL, error.reason)
-            return alert if self.hub.fatal is None else None
+            return alert if self.run.fatal is None else None
         outcome = "It is fail_closed, so the run is halted" if halts else "The run goes on"
         log.error("obagent: the observer %s raised. %s.", name, outcome, exc_info=error)
         alert = ObserverAlert(
@@ -128,44 +126,40 @@ class ObserverScope(ListenerScope):
             f"The observer {name} raised {describe(error)}",
             {"error": type(error).__qualname__},
         )
-        if halts and self.hub.fatal is None:
+        if halts and self.run.fatal is None:
             return alert
         # Only recorded: it is no advice for the model, and on the stream it could fail again.
         record_alert(self.frame, alert)
         return None
 
     def left_running(self, task: "asyncio.Task[Any]") -> None:
-        self.hub.left_running.add(task)
-        task.add_done_callback(self.hub.left_running.discard)
+        self.run.left_running.add(task)
+        task.add_done_callback(self.run.left_running.discard)
 
     def fire(self, listener: Listener, batch: list[BaseEvent]) -> None:
         # A timer's thread has no context, and what its callback does belongs in this module.
-        activation = Activation(self.frame)
-        activation.enter()
-        try:
+        with Activation(self.frame):
             super().fire(listener, batch)
-        finally:
-            activation.exit()
 
 
 class ScopedStream(Stream):
     """`ctx.stream`: the events of one run, or of one module and all beneath it."""
 
     def __init__(self, scope: ObserverScope) -> None:
-        self._scope = scope
+        self._scope: ObserverScope = scope
         self.id = scope.stream.id
         self.history = scope.stream.history
-        self.listeners: dict[uuid.UUID, Listener] = {}
+        self._listeners: dict[uuid.UUID, Listener] = {}
         self.observers: list[Observer] = []
         self.stack = ExitStack()
 
     def _add(self, listener: Listener) -> None:
         listener.stream = self
         listener.id = uuid.uuid4()
-        self.listeners[listener.id] = listener
+        self._listeners[listener.id] = listener
 
     def unsubscribe(self, sub_id: uuid.UUID) -> None:
-        self.listeners.pop(sub_id, None)
+        self._listeners.pop(sub_id, None)
 
     def send(self, event: BaseEvent, context: object = None) -> Pending:
         return self._scope.send(event)

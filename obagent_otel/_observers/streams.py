@@ -1,16 +1,15 @@
-"""Streams carry events to subscribers that outlive a run."""
+"""What every stream offers: subscribing to its events, and sending one."""
 
 import asyncio
 import uuid
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
-from obagent_otel._observers.conditions import Condition, Filter, as_condition
-from obagent_otel._observers.dispatch import Listener, ListenerScope
+from obagent_otel._observers.conditions import EVERYTHING, Condition, Filter, as_condition
 from obagent_otel._observers.events import BaseEvent
 from obagent_otel._observers.injection import Callback
 from obagent_otel._observers.loops import LoopBridge, Pending
@@ -34,10 +33,35 @@ class History:
         return await asyncio.to_thread(self._read)
 
 
+@dataclass(eq=False)
+class Listener:
+    callback: Callback
+    name: str = ""
+    condition: Condition = EVERYTHING
+    interrupt: bool = False
+    sync_to_thread: bool = True
+    fail_closed: bool = False
+    state: dict[str, Any] = field(default_factory=dict)
+    # A watch's, which turns an event into the batches to call back with.
+    feed: Callable[[BaseEvent], list[Any]] | None = None
+    # The stream that the callback sees as its context's.
+    stream: "Stream | None" = None
+    id: uuid.UUID = field(default_factory=uuid.uuid4)
+
+
+class Timers(Protocol):
+    """Where a stream's watches are called when time alone makes them fire."""
+
+    bridge: LoopBridge
+
+    def fire(self, listener: Listener, batch: list[BaseEvent]) -> None: ...
+
+
 class Stream(ABC):
     id: uuid.UUID | str
     history: History
-    _scope: ListenerScope
+    _scope: Timers
+    _listeners: dict[uuid.UUID, Listener]
 
     @abstractmethod
     def _add(self, listener: Listener) -> None: ...
@@ -111,6 +135,9 @@ class Stream(ABC):
             finally:
                 first.cancel()
 
+    def _keep(self, event: BaseEvent) -> None:  # noqa: B027
+        """Adds an event to the history, if this is the stream that has it."""
+
     def _watch(
         self, window: Window, listener: Listener, stack: ExitStack | AsyncExitStack
     ) -> uuid.UUID:
@@ -142,54 +169,3 @@ class _Filtered(Stream):
 
     def send(self, event: BaseEvent, context: object = None) -> Pending:
         return self._whole.send(event)
-
-
-class MemoryStream(Stream):
-    """Give it to any number of runs as `stream=`. It keeps the newest `max_events`.
-
-    `storage` and `persist_all` are AG2's. No event here is transient, so all are kept either way.
-    """
-
-    def __init__(
-        self,
-        storage: None = None,
-        *,
-        id: uuid.UUID | str | None = None,
-        persist_all: bool = False,
-        max_events: int = MAX_EVENTS,
-    ) -> None:
-        if storage is not None:
-            raise TypeError("MemoryStream takes no storage. Use a RedisStream, or a subscriber.")
-        self.id = id or uuid.uuid4()
-        self._events: deque[BaseEvent] = deque(maxlen=max_events)
-        self.history = History(partial(list, self._events))
-        self._listeners: dict[uuid.UUID, Listener] = {}
-        # The root of each open run.
-        self._runs: dict[ListenerScope, None] = {}
-        self._scope = ListenerScope(self, LoopBridge())
-
-    def _add(self, listener: Listener) -> None:
-        self._scope.bridge.notice()
-        self._listeners[listener.id] = listener
-
-    def unsubscribe(self, sub_id: uuid.UUID) -> None:
-        self._listeners.pop(sub_id, None)
-
-    def send(self, event: BaseEvent, context: object = None) -> Pending:
-        """Emits the event in the open run that its `run_id` names, or else in every open run."""
-        return self._send_to(list(self._runs), event)
-
-    def _send_to(self, runs: list[ListenerScope], event: BaseEvent) -> Pending:
-        named = getattr(event, "run_id", "")
-        scopes = [run for run in runs if named in ("", run.run_id)] or [self._scope]
-        tasks = [task for scope in scopes if (task := scope.send(event).task)]
-        return Pending(asyncio.gather(*tasks) if tasks else None)
-
-    def _opened(self, run: ListenerScope) -> None:
-        self._runs[run] = None
-
-    def _closed(self, run: ListenerScope) -> None:
-        self._runs.pop(run, None)
-
-    def _keep(self, event: BaseEvent) -> None:
-        self._events.append(event)

@@ -9,10 +9,9 @@ from typing import Any
 
 from obagent_otel._observers import progress
 from obagent_otel._observers.conditions import Filter, as_condition
-from obagent_otel._observers.dispatch import Listener
 from obagent_otel._observers.injection import Callback
 from obagent_otel._observers.progress import Progress
-from obagent_otel._observers.streams import Stream
+from obagent_otel._observers.streams import Listener, Stream
 from obagent_otel._observers.windows import Window
 
 _CRON_FIELDS = 5

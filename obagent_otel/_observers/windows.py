@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from obagent_otel._core import process
+from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import guard
 from obagent_otel._observers import clock
 from obagent_otel._observers.events import BaseEvent
@@ -16,13 +16,13 @@ class Window:
     def __init__(self, begin: Callable[[float], Progress]) -> None:
         self.progress = begin(clock.current.now())
         self._lock = threading.RLock()
-        self._generation = process.generation
+        self._generation = runtime.generation
 
     @property
     def lock(self) -> threading.RLock:
         """A forked child gets its own, since the thread that held the parent's is not there."""
-        if self._generation != process.generation:
-            self._lock, self._generation = threading.RLock(), process.generation
+        if self._generation != runtime.generation:
+            self._lock, self._generation = threading.RLock(), runtime.generation
         return self._lock
 
 
@@ -33,7 +33,7 @@ class Armed:
         self._window = window
         self._fire = fire
         self._clock = clock.current
-        self._generation = process.generation
+        self._generation = runtime.generation
         self._is_stopped = False
         self._is_firing = False
         self._due_at: float | None = None
@@ -46,7 +46,7 @@ class Armed:
 
     def set_timer(self) -> None:
         with self._window.lock:
-            is_idle = self._is_stopped or self._is_firing or self._generation != process.generation
+            is_idle = self._is_stopped or self._is_firing or self._generation != runtime.generation
             due_at = None if is_idle else self._window.progress.due_at()
             if due_at != self._due_at:
                 self._due_at = due_at

@@ -10,7 +10,7 @@ from obagent_otel._core.endings import describe
 from obagent_otel._core.values import Copier, dumps
 from obagent_otel._observers import events
 from obagent_otel._observers.events import BaseEvent
-from obagent_otel.config import SdkConfig
+from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text, otel
 

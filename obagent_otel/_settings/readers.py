@@ -137,15 +137,6 @@ def function(value: Any) -> Any:
     return value
 
 
-def observers(value: Any) -> tuple[Any, ...]:
-    from obagent_otel._observers.observers import checked
-
-    try:
-        return checked(value)
-    except TypeError as error:
-        raise ValueError(f"has a wrong entry: {str(error).removesuffix('.')}") from None
-
-
 def provider(value: Any) -> Any:
     if not hasattr(value, "get_tracer"):
         raise ValueError("must be an OpenTelemetry TracerProvider")

@@ -79,7 +79,7 @@ class SdkConfig:
     record_orphans: bool = _setting(False, read.boolean)
     model: Any = _setting("", read.model)
     default_gateway: str = _setting("", read.text)
-    observers: tuple[Any, ...] = _setting((), read.observers, code_only=True)
+    observers: tuple[Any, ...] = _setting((), tuple, code_only=True)
 
     console_url: str = _setting(LOCAL_SERVER, read.web_address)
     console_key: str = _setting("", read.header_value, secret=True)

@@ -10,7 +10,7 @@ from langchain_core.prompts import BasePromptTemplate
 
 from obagent_otel._core import context
 from obagent_otel._core.definitions import model_definition, tool_definition
-from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.frames import ModuleFrame
 from obagent_otel._core.sources import code_of, source_of
 from obagent_otel._integrations.langchain.topology import (
     END_KEY,
@@ -19,7 +19,7 @@ from obagent_otel._integrations.langchain.topology import (
     runnable_of,
     topology_of,
 )
-from obagent_otel.observe import _runs, _scopes
+from obagent_otel.observe import _observing, _runs, _scopes
 from obagent_otel.observe._wrapping import Arguments, as_module
 
 __all__ = ["END_KEY", "START_KEY", "graph_spec", "wrap"]
@@ -66,7 +66,7 @@ def wrap(app: Graph, agent: str = "", **run_arguments: Any) -> Graph:
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[ModuleFrame, Arguments]:
         around = context.current_frame()
         if around is not None and around.run.is_real:
-            observers = _runs.join_open_run(around, run_arguments)
+            observers = _observing.join_open_run(around, run_arguments)
             scope: _scopes.Scope[Any] = _scopes.module(
                 name, kind="workflow", spec=spec, observers=observers
             )
@@ -85,8 +85,8 @@ def wrap(app: Graph, agent: str = "", **run_arguments: Any) -> Graph:
         "stream": as_module(base.stream, begin, None),
         "astream": as_module(base.astream, begin, None),
     }
-    wrapped: Any = copy.copy(app)
-    wrapped.__class__ = type(base.__name__, (base,), members)
+    wrapped: Any = object.__new__(type(base.__name__, (base,), members))
+    vars(wrapped).update(vars(app))
     return wrapped  # type: ignore[no-any-return]
 
 

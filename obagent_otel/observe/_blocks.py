@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import warn_once
-from obagent_otel.config import sdk_config
 from obagent_otel.observe._lineage import Ref, bare, origins_of
 from obagent_otel.observe._plain import is_image_url, prompt_text
 
@@ -69,7 +69,7 @@ class InputBlock:
         lines = self._lines()
         if not lines and self.optional:
             return ""
-        style = sdk_config().heading_style
+        style = runtime.config.heading_style
         if style == "xml":
             tag = re.sub(r"[^\w.-]+", "_", str(self.name)).strip("_") or "input"
             return "\n".join([f"<{tag}>", *lines, f"</{tag}>"])

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from obagent_otel._core import context
-from obagent_otel._core.modules import ModuleFrame
-from obagent_otel.config import sdk_config
+from obagent_otel._core.frames import ModuleFrame
+from obagent_otel._core.runtime import runtime
 from obagent_otel.observe._handles import declared_module
 
 _ATTEMPTS = 4
@@ -17,7 +17,7 @@ _OPENROUTER_URL = "https://openrouter.ai/api/v1"
 
 def default_model() -> Any:
     """The `model` setting, which is `OBAGENT_MODEL`: a name, a chat model, or ""."""
-    return sdk_config().model
+    return runtime.config.model
 
 
 def build_chat_model(
@@ -42,7 +42,7 @@ def build_chat_model(
     _need_langchain()
     from langchain.chat_models import init_chat_model
 
-    gateway = sdk_config().default_gateway
+    gateway = runtime.config.default_gateway
     # A gateway's own names can hold a colon, as in `vendor/model:free`.
     if not gateway or ":" in name.partition("/")[0]:
         return init_chat_model(name, **parameters)
@@ -146,7 +146,7 @@ def react(
 
 def _is_observed() -> bool:
     frame = context.current_frame()
-    return bool(sdk_config().observers) if frame is None else frame.run.hub is not None
+    return bool(runtime.config.observers) if frame is None else frame.run.hub is not None
 
 
 class _Request(NamedTuple):
@@ -187,14 +187,14 @@ class _Request(NamedTuple):
 def _as_messages(user: Any) -> list[Any]:
     """Text and content blocks are the user's turn. Messages are taken as they are."""
 
-    def is_message(item: Any) -> bool:
+    def is_turn(item: Any) -> bool:
         is_dict = isinstance(item, dict) and "role" in item
         return is_dict or isinstance(item, tuple) or hasattr(item, "content")
 
-    if is_message(user):
+    if is_turn(user):
         return [user]
     if isinstance(user, list):
-        return user if all(map(is_message, user)) else [("user", user)]
+        return user if all(map(is_turn, user)) else [("user", user)]
     return [("user", str(user))]
 
 

@@ -42,12 +42,8 @@ def run_parallel(
     fanout = FanoutGroup(known=True)
 
     def run_branch(position: int, fn: Callable[[], Result]) -> Result:
-        activation = context.Activation(parent, (fanout, str(position)))
-        activation.enter()
-        try:
+        with context.Activation(parent, (fanout, str(position))):
             return fn()
-        finally:
-            activation.exit()
 
     return call_in_threads([partial(run_branch, *branch) for branch in enumerate(fns)], max_workers)
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import KINDS, ModuleFrame
+from obagent_otel._core.frames import KINDS, Frame, ModuleFrame
 from obagent_otel._core.values import Copier, dumps, fields_of, text_of
 from obagent_otel._guard import guard, warn_once
 from obagent_otel.observe._blocks import InputBlock, slot_schema, slot_value

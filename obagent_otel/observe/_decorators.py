@@ -1,13 +1,13 @@
 """`@observe.agent` and its kin: parameters are the slots, and the return value is the output."""
 
 import dataclasses
-import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from obagent_otel._core.modules import KEY_ATTRIBUTE, ModuleFrame
+from obagent_otel._compat.python_frames import calling_frame
+from obagent_otel._core.frames import KEY_ATTRIBUTE, ModuleFrame
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._handles import handle_of
@@ -76,7 +76,7 @@ class Decorator:
                 f"Write @observe.{self._kind}(key={fn!r})."
             )
         # Where the function is defined, for annotations that are written as text.
-        place = sys._getframe(1)
+        place = calling_frame()
         local_names = {} if place.f_locals is place.f_globals else _types_in(place.f_locals)
         decorate = partial(_decorate, self._kind, options, track_lineage, local_names)
         return decorate if fn is None else decorate(fn)

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from obagent_otel._core import endings
 from obagent_otel._core.context import Activation
 from obagent_otel._core.fanout import FanoutGroup
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.frames import Frame, ModuleFrame
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import warn_once
 from obagent_otel.observe import _declaring

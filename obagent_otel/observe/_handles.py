@@ -4,19 +4,17 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from obagent_otel._core import context
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.frames import Frame, ModuleFrame
 from obagent_otel._core.usage import Usage, token_count
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._integrations import by_hand
-from obagent_otel.observe import _declaring, _fanout
+from obagent_otel.observe import _declaring, _fanout, _observing
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._lineage import OutRef, Ref
 
 if TYPE_CHECKING:
     from obagent_otel._observers.conditions import Filter
-    from obagent_otel._observers.observers import Observer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,17 +37,10 @@ class Observable:
         make = observer(condition, **options)
 
         def decorate(function: Callable[..., Any]) -> Any:
-            attach(self._observed, [made := make(function)])
+            _observing.attach(self._observed, [made := make(function)])
             return made
 
         return decorate if callback is None else decorate(callback)
-
-
-def attach(frame: ModuleFrame, observers: "Iterable[Observer]") -> None:
-    # Imported late: a program with no observer never loads them.
-    from obagent_otel._observers.hub import hub_for
-
-    hub_for(frame).attach(frame, observers)
 
 
 class ModuleHandle(Observable):
@@ -221,13 +212,8 @@ class ModuleHandle(Observable):
         """Records a model call made without LangChain. `payload` is what the model was sent."""
         usage = Usage(token_count(input_tokens), token_count(output_tokens))
         reply = by_hand.Reply(content, reasoning, tool_calls)
-        if self._frame.run.recording:
-            with guard:
-                by_hand.model_call(self._parent(), payload, reply, usage, label, ok)
-        if self._frame.run.hub is not None:
-            from obagent_otel._observers import reported
-
-            reported.model_call(self._parent(), reply, usage)
+        if self._is_listened_to():
+            by_hand.model_call(self._parent(), payload, reply, usage, label, ok)
 
     def record_tool(
         self,
@@ -238,13 +224,8 @@ class ModuleHandle(Observable):
         ok: bool | None = None,
         tool_call_id: str | None = None,
     ) -> None:
-        if self._frame.run.recording:
-            with guard:
-                by_hand.tool_call(self._parent(), name, args, result, ok, tool_call_id)
-        if self._frame.run.hub is not None:
-            from obagent_otel._observers import reported
-
-            reported.tool_call(self._parent(), name, args, result, ok, tool_call_id)
+        if self._is_listened_to():
+            by_hand.tool_call(self._parent(), name, args, result, ok, tool_call_id)
 
     def record_note(self, text: str, *, label: str = "", ok: bool | None = None) -> None:
         if self._frame.run.recording:
@@ -256,13 +237,11 @@ class ModuleHandle(Observable):
 
         It takes LangChain messages, OpenAI-style dicts, or a graph's state that has `messages`.
         """
-        if self._frame.run.recording:
-            with guard:
-                by_hand.conversation(self._parent(), messages)
-        if self._frame.run.hub is not None:
-            from obagent_otel._observers import reported
+        if self._is_listened_to():
+            by_hand.conversation(self._parent(), messages)
 
-            reported.conversation(self._parent(), messages)
+    def _is_listened_to(self) -> bool:
+        return self._frame.run.recording or self._frame.run.hub is not None
 
     def _parent(self) -> Frame:
         """This module, or the tool of its own that the code is running in."""

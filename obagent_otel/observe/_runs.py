@@ -3,24 +3,23 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from obagent_otel._core import context, endings, process
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import ModuleFrame
-from obagent_otel._core.roots import RootFrame
+from obagent_otel._core import context, endings
+from obagent_otel._core.frames import ModuleFrame
+from obagent_otel._core.roots import RootFrame, account
 from obagent_otel._core.runs import page_url
-from obagent_otel._core.usage import token_count
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
-from obagent_otel.observe import _declaring
+from obagent_otel._integrations import hooks
+from obagent_otel.observe import _declaring, _observing
 from obagent_otel.observe._handles import Observable
 from obagent_otel.observe._scopes import Scope
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel, read_attributes
 
 if TYPE_CHECKING:
-    from obagent_otel._observers.observers import Observer
+    from obagent_otel._observers.context import Observer
+    from obagent_otel._observers.memory_stream import MemoryStream
     from obagent_otel._observers.policies import AlertPolicy
-    from obagent_otel._observers.streams import MemoryStream
 
 
 class RunHandle(Observable):
@@ -44,13 +43,7 @@ class RunHandle(Observable):
 
     def account(self, din: int, dout: int) -> None:
         """Adds input and output tokens that were spent outside any recorded model call."""
-        attributes = self._root.attrs.values
-        with process.lock:
-            for name, count in ((oa.USAGE_INPUT_TOKENS, din), (oa.USAGE_OUTPUT_TOKENS, dout)):
-                if (tokens := token_count(count)) is not None:
-                    attributes[name] = attributes.get(name, 0) + tokens
-                elif count is not None:
-                    warn_once("obagent: account() ignored a count. Pass whole numbers, 0 or more.")
+        account(self._root, din, dout)
 
     def finish(
         self,
@@ -122,10 +115,7 @@ def run(
     """
     options = None
     if observers or assembly or dependencies or variables or stream is not None:
-        # Imported late: a program with no observer never loads them.
-        from obagent_otel._observers.hub import Options
-
-        options = Options.of(observers, assembly, stream, dependencies, variables)
+        options = _observing.options(observers, assembly, stream, dependencies, variables)
     if not (isinstance(agent, str) and agent.strip()):
         warn_once('obagent: a run needs the name of its agent. Write observe.run(agent="support").')
         agent = "unnamed"
@@ -156,32 +146,13 @@ def run(
                 root.display = _declaring.given(project_name=project_name, pattern=pattern)
         _declaring.declare(root, _declaring.from_spec(spec))
         if state.captures:
-            with guard:
-                # Imported late: it brings in LangChain.
-                from obagent_otel._integrations.langchain import install
-
-                install()
+            hooks.install()
         root.start()
         if is_observed:
-            from obagent_otel._observers.hub import NO_OPTIONS, hub_for
-
-            hub_for(root, options or NO_OPTIONS, text_of(objective or "")).started(root)
+            _observing.hub_for(root, options, text_of(objective or "")).started(root)
         return root
 
     return Scope(begin, _handle_of)
-
-
-def join_open_run(around: Frame, run_arguments: Mapping[str, Any]) -> "Iterable[Observer] | None":
-    """For work that would have opened a run, and is a module: its observers must still guard it.
-
-    The open run takes over what they need, and they are returned for the module.
-    """
-    given = [run_arguments.get(name) for name in ("assembly", "dependencies", "variables")]
-    if any(given):
-        from obagent_otel._observers.hub import Options, hub_for
-
-        hub_for(around.module).adopt(Options.of(None, given[0], None, given[1], given[2]))
-    return run_arguments.get("observers")
 
 
 def _link(root: RootFrame, round_anchor: object, run_id: object, inst_id: object) -> None:

@@ -1,23 +1,22 @@
 """`with observe.module(...)`, and what it shares with `observe.run`."""
 
-import sys
 from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from obagent_otel._compat.python_frames import calling_frame
 from obagent_otel._core import context, roots
 from obagent_otel._core.endings import ending_of
-from obagent_otel._core.modules import ModuleFrame
-from obagent_otel._core.runs import Run
+from obagent_otel._core.frames import ModuleFrame, Run
+from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import warn_once
-from obagent_otel.config import sdk_config
-from obagent_otel.observe import _declaring
-from obagent_otel.observe._handles import ModuleHandle, attach, handle_of
+from obagent_otel.observe import _declaring, _observing
+from obagent_otel.observe._handles import ModuleHandle, handle_of
 from obagent_otel.observe._wrapping import as_module, close
 
 if TYPE_CHECKING:
-    from obagent_otel._observers.observers import Observer
+    from obagent_otel._observers.context import Observer
     from obagent_otel.observe._blocks import InputBlock
 
 Handle = TypeVar("Handle")
@@ -47,7 +46,7 @@ class Scope(Generic[Handle]):
         return self._handle(frame)
 
     def __enter__(self) -> Handle:
-        return self._enter(sys._getframe(1))
+        return self._enter(calling_frame())
 
     def __exit__(
         self,
@@ -61,7 +60,7 @@ class Scope(Generic[Handle]):
         close(activation.frame, error)
 
     async def __aenter__(self) -> Handle:
-        handle = self._enter(sys._getframe(1))
+        handle = self._enter(calling_frame())
         activation = self._entered[-1]
         if (hub := activation.frame.run.hub) is not None:
             try:
@@ -109,9 +108,7 @@ def module(
     `observers` hear this module and all beneath it.
     """
     if observers is not None:
-        from obagent_otel._observers.observers import checked
-
-        observers = checked(observers)
+        observers = _observing.checked(observers)
 
     def prepare(frame: ModuleFrame) -> None:
         if task_id is not None:
@@ -120,7 +117,7 @@ def module(
         frame.ok_on_success = False
         _declaring.label(frame, title, summary, view)
         if observers:
-            attach(frame, observers)
+            _observing.attach(frame, observers)
 
     def begin() -> ModuleFrame:
         declaration = _declaring.from_spec(spec) | _declaring.given(source_hint=source_hint)
@@ -140,30 +137,30 @@ def begin_module(
     declared: bool = True,
 ) -> ModuleFrame:
     """Starts a module inside whatever is running, without putting it in force."""
-    parent, activation = context.locate()
-    own_run = None
-    is_stray = parent is None
-    if parent is None:
-        if roots.open_runs:
+    found = context.locate()
+    is_stray = found is None
+    if found is None:
+        own_run = None
+        if runtime.open_runs:
             own_run = roots.adopt_orphan()
         else:
             _warn_of_no_run()
-        parent = own_run or _nowhere()
-    frame = _declaring.new_module(parent, key, kind, module_key=module_key, declared=declared)
-    frame.may_be_body = declared and parent is frame.caller
-    frame.own_run = own_run
+        found = context.Parent(own_run or _nowhere(), own_run=own_run)
+    frame = _declaring.new_module(found.frame, key, kind, module_key=module_key, declared=declared)
+    frame.may_be_body = declared and found.frame is frame.caller
+    frame.own_run = found.own_run
     if is_stray and frame.run.config.observers:
-        attach(frame, ())
+        _observing.attach(frame, ())
     prepare(frame)
     _declaring.declare(frame, declaration, blocks)
-    frame.start(context.take_branch(activation, frame))
+    frame.start(found.take_branch(frame))
     if frame.run.hub is not None:
         frame.run.hub.admit(frame)
     return frame
 
 
 def _warn_of_no_run() -> None:
-    if sdk_config().enabled:
+    if runtime.config.enabled:
         warn_once(
             "obagent: a module was opened outside any run, so it was not recorded. "
             'Put the work inside `with observe.run(agent="...")`.'
@@ -171,6 +168,6 @@ def _warn_of_no_run() -> None:
 
 
 def _nowhere() -> ModuleFrame:
-    run = Run(sdk_config(), None)
+    run = Run(runtime.config, None)
     run.root = ModuleFrame(run, None, "", "workflow")
     return run.root

@@ -7,9 +7,10 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from obagent_otel._core import context, process
+from obagent_otel._core import context
 from obagent_otel._core.endings import ending_of
-from obagent_otel._core.modules import ModuleFrame
+from obagent_otel._core.frames import ModuleFrame
+from obagent_otel._core.runtime import runtime
 
 # A stream that never ends must not be kept for ever.
 _MAX_KEPT_ITEMS = 100_000
@@ -31,7 +32,7 @@ class Steps:
     def __enter__(self) -> None:
         self._own.outer = context.current_activation()
         if self._inner is self._own:
-            self._own.tick = next(process.clock)
+            self._own.tick = next(runtime.clock)
         self._token = context.active.set(self._inner)
         self._host_token = context.attach_host_span(self._own.frame)
 

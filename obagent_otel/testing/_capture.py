@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from obagent_otel import _export
 from obagent_otel._core.runs import page_url
+from obagent_otel._core.runtime import runtime
 from obagent_otel._spans import OpenSpan, Sink, SpanData
-from obagent_otel.config import sdk_config
 from obagent_otel.testing._tree import Module, assemble
 
 
@@ -42,7 +41,7 @@ class Capture:
         """Each run's outline, and where to see it. It waits for forwarded spans to be delivered."""
         is_forwarded = self._sink.onward is not None
         if is_forwarded and self._sink.flush(timeout_s):
-            pages = (f"{r.outline()}\nOpen {page_url(sdk_config(), r.run_id)}" for r in self.runs)
+            pages = (f"{r.outline()}\nOpen {page_url(runtime.config, r.run_id)}" for r in self.runs)
             return "\n\n".join(pages)
         advice = (
             "Not delivered yet. Is `obagent serve` running? `obagent doctor` says what is wrong."
@@ -80,6 +79,6 @@ def capture(*, forward: bool = False) -> Iterator[Capture]:
 
     With `forward=True` they also go to the configured endpoint, if there is one.
     """
-    sink = _MemorySink(_export.active_sink() if forward else None)
-    with _export.use_sink(sink):
+    sink = _MemorySink(runtime.sink() if forward else None)
+    with runtime.use_sink(sink):
         yield Capture(sink)

@@ -16,7 +16,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, Field, PrivateAttr
 
-from obagent_otel._core.process import new_id
+from obagent_otel._core.runtime import runtime
 
 _CHARS_PER_TOKEN = 4
 
@@ -123,7 +123,7 @@ class ScriptedChatModel(BaseChatModel):
     def _answer(self, messages: list[BaseMessage], request: dict[str, Any]) -> AIMessage:
         message = _as_message(self._next(messages), request.get("tools") or [])
         for call in message.tool_calls:
-            call["id"] = call["id"] or f"call_{new_id(12)}"
+            call["id"] = call["id"] or f"call_{runtime.new_id(12)}"
         message.response_metadata = {
             "model_name": self.model_name,
             "finish_reason": "tool_calls" if message.tool_calls else "stop",

@@ -6,7 +6,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from obagent_otel import config
-from obagent_otel._export import lifecycle, sinks
+from obagent_otel._core.runtime import runtime
 from obagent_otel._export.ledger import ledger
 from obagent_otel.exporter import ObagentSpanProcessor
 from tests.delivery.helpers import program_text
@@ -17,11 +17,9 @@ from tests.support.waiting import wait_for
 def stop_delivery():
     """As if this process had ended: its threads stop, and its backlog is free for others."""
     config._reset()
-    sinks._current = (None, None)
-    sinks._by_wal_folder.clear()
-    for worker in lifecycle.workers():
+    for worker in runtime.workers.alive():
         worker.retire()
-    wait_for(lambda: not lifecycle.workers(), interval_s=0.005)
+    wait_for(lambda: not runtime.workers.alive(), interval_s=0.005)
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,8 @@
 import gc
 
 from obagent_otel import configure, flush
-from obagent_otel._export import lifecycle, markers
+from obagent_otel._core.runtime import runtime
+from obagent_otel._export import markers
 from tests.delivery.helpers import on_disk
 from tests.support.otlp_endpoint import attributes
 from tests.support.waiting import wait_for
@@ -68,7 +69,7 @@ def test_each_open_run_sends_one_heartbeat(http, tracer, monkeypatch):
 
 def test_an_outage_keeps_what_was_open_but_no_heartbeats(http, tracer, monkeypatch):
     with tracer.start_as_current_span("root", attributes=MODULE):
-        wait_for(lambda: lifecycle.workers()[0]._failure and on_disk())
+        wait_for(lambda: runtime.workers.alive()[0]._failure and on_disk())
         monkeypatch.setattr(markers, "HEARTBEAT_S", 0)
         for _ in range(3):
             flush(0.05)
@@ -78,7 +79,7 @@ def test_an_outage_keeps_what_was_open_but_no_heartbeats(http, tracer, monkeypat
 def test_a_span_that_the_host_drops_is_forgotten(http, tracer):
     http.start()
     span = tracer.start_span("never ended", attributes=MODULE)
-    (worker,) = lifecycle.workers()
+    (worker,) = runtime.workers.alive()
     assert worker.open_spans
     del span
     gc.collect()

@@ -79,10 +79,10 @@ def test_spans_that_end_after_our_exit_handler_are_not_lost(http, run_program):
     http.start()
     run_program("""
         import atexit
-        from obagent_otel._export import lifecycle
-        atexit.unregister(lifecycle._at_exit)
+        from obagent_otel._core.runtime import runtime
+        atexit.unregister(runtime.exit)
         atexit.register(emit, "in a later exit handler")
-        atexit.register(lifecycle._at_exit)
+        atexit.register(runtime.exit)
 
         def stream():
             span = tracer.start_span("as the interpreter is torn down")

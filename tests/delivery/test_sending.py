@@ -10,7 +10,8 @@ import pytest
 import trustme
 
 from obagent_otel import configure, flush
-from obagent_otel._export import lifecycle, sender, worker
+from obagent_otel._core.runtime import runtime
+from obagent_otel._export import sender, worker
 from obagent_otel.exporter import stats
 from tests.delivery.helpers import numbered, on_disk, once_each, wal_files
 from tests.support.otlp_endpoint import GrpcEndpoint, Reply, attributes
@@ -129,7 +130,7 @@ def test_a_retry_that_leaves_with_the_old_key_does_not_fail_a_later_flush(http, 
     configure(api_key="wrong-key")
     emit("a")
     assert not flush(100)
-    (slow,) = lifecycle.workers()
+    (slow,) = runtime.workers.alive()
     begin_flush, asked = slow.begin_flush, threading.Event()
 
     def fall_behind_until_a_retry_is_due():

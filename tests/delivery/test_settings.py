@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from obagent_otel import configure, flush
-from obagent_otel._export import active_sink, resource
+from obagent_otel._core.runtime import runtime
 from obagent_otel._export.target import Target
 from obagent_otel._settings.table import RULES, VARIABLES, Settings
 from obagent_otel.config import sdk_config
@@ -43,8 +43,8 @@ def test_code_beats_the_environment_which_beats_the_file(save, setenv, home):
         "release": "OBAGENT_RELEASE",
         "environment": str(home / "config.json"),
     }
-    assert resource().attributes["service.version"] == "variable"
-    assert resource().attributes["deployment.environment.name"] == "file"
+    assert runtime.resource().attributes["service.version"] == "variable"
+    assert runtime.resource().attributes["deployment.environment.name"] == "file"
 
 
 def test_calls_add_up_and_none_takes_a_value_back():
@@ -132,7 +132,7 @@ def test_credentials_stay_out_of_a_repr():
 def test_with_no_endpoint_one_warning_says_so(emit, caplog):
     emit("a", "b")
     configure(project="acme")
-    assert (active_sink(), flush()) == (None, False)
+    assert (runtime.sink(), flush()) == (None, False)
     assert caplog.text.count("no endpoint is set") == 1
 
 

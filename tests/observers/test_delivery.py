@@ -14,7 +14,8 @@ from langchain_core.tools import tool
 
 import obagent_otel
 from obagent_otel import observe, testing
-from obagent_otel._observers import hub, loops
+from obagent_otel._core.runtime import runtime
+from obagent_otel._observers import loops
 from obagent_otel.events import (
     BaseEvent,
     ModelRequest,
@@ -342,11 +343,11 @@ def test_configure_refuses_what_is_no_observer():
 def test_finished_runs_leave_nothing_behind():
     listener = observer(None, lambda event: None)
     gc.collect()
-    before = len(hub.living)
+    before = len(runtime.hubs)
     for how in BOTH:
         drive(how, Files(SAFE).agent(), observers=[listener])
     gc.collect()
-    assert len(hub.living) <= before
+    assert len(runtime.hubs) <= before
 
 
 @pytest.mark.slow

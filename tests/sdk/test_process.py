@@ -13,7 +13,8 @@ from opentelemetry.sdk.trace import TracerProvider, sampling
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from obagent_otel import _export, configure, observe
+from obagent_otel import configure, observe
+from obagent_otel._core.runtime import runtime
 from obagent_otel.testing import ScriptedChatModel
 from tests.support.graphs import line
 from tests.support.otlp_endpoint import HttpEndpoint
@@ -205,7 +206,7 @@ def test_memory_and_threads_stay_flat_over_many_runs_some_cancelled():
         return await objects_after(200), await objects_after(2000)
 
     sink = CountingSink()
-    with _export.use_sink(sink):
+    with runtime.use_sink(sink):
         before, after = asyncio.run(main())
     assert after[0] - before[0] < 100 and after[1] <= before[1]
     assert sink.open == 0

@@ -13,8 +13,7 @@ from obagent_otel import observe
 from obagent_otel._annotating import annotate
 from obagent_otel._core import endings
 from obagent_otel._core.fanout import FanoutGroup
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import KEY_ATTRIBUTE, ModuleFrame
+from obagent_otel._core.frames import KEY_ATTRIBUTE, Frame, ModuleFrame
 from obagent_otel._core.values import Copier
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, render

@@ -16,7 +16,7 @@ from obagent_evals.trials.plan import Plan, skipping
 from obagent_evals.trials.planning import as_trial_errors
 from obagent_evals.trials.public import TrialError, TrialResult
 from obagent_otel._core.endings import describe
-from obagent_otel._export import flush
+from obagent_otel._core.runtime import flush
 from obagent_otel._plural import counted
 
 # A Collector on the way may hold spans back for some seconds.

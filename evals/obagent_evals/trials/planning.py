@@ -17,7 +17,7 @@ from obagent_evals.trials.public import Function, TrialError
 from obagent_evals.trials.resending import Resender
 from obagent_otel._core.definitions import model_definition
 from obagent_otel._core.endings import describe
-from obagent_otel._export import flush
+from obagent_otel._core.runtime import flush
 from obagent_otel._export.checkup import examine
 from obagent_otel.config import sdk_config
 from obagent_semconv import json_text

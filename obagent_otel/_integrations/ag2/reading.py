@@ -10,8 +10,9 @@ from ag2 import events
 from ag2.compact import CompactionSummary
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from obagent_otel._core.calls import ModelReply
 from obagent_otel._core.sources import source_of
-from obagent_otel._core.usage import token_count
+from obagent_otel._core.usage import token_count, usage_of
 from obagent_otel._core.values import text_of
 from obagent_otel._observers.events import json_of
 from obagent_semconv import json_text
@@ -121,7 +122,17 @@ def is_fatal(event: Any) -> bool:
     return isinstance(event, events.ObserverAlert) and event.severity == events.Severity.FATAL
 
 
-def report_of(response: Any) -> dict[str, Any]:
+def model_reply(response: Any) -> ModelReply:
+    return ModelReply(
+        [reply_of(response)],
+        [response.finish_reason or ""],
+        usage_of(None, _report_of(response)),
+        text_of(response.model or ""),
+        text_of(response.response_id or ""),
+    )
+
+
+def _report_of(response: Any) -> dict[str, Any]:
     """In the shape of a provider's report, with the counts that are unknown left out."""
     usage = response.usage
     counts = {
@@ -134,7 +145,7 @@ def report_of(response: Any) -> dict[str, Any]:
     report: dict[str, Any] = {k: token_count(v) for k, v in counts.items() if v is not None}
     if usage.thinking_tokens is not None:
         report["completion_tokens_details"] = {"reasoning_tokens": usage.thinking_tokens}
-    return {"usage": report, "model": response.model, "finish_reason": response.finish_reason}
+    return {"usage": report}
 
 
 def messages_of(prompt: Sequence[str], history: Iterable[Any]) -> list[BaseMessage]:

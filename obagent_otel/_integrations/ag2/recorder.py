@@ -1,8 +1,9 @@
 """The middleware that AG2 makes once for each ask."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -10,25 +11,23 @@ from typing import Any
 from ag2 import Agent, events
 from ag2.middleware import BaseMiddleware
 
-from obagent_otel._core import context, endings
-from obagent_otel._core.call_frames import ModelFrame, ToolFrame
-from obagent_otel._core.frames import Frame
-from obagent_otel._core.modules import ModuleFrame
-from obagent_otel._core.usage import token_count, usage_of
+from obagent_otel._core import endings
+from obagent_otel._core.calls import ModelCall, ToolCall, ToolOutput
+from obagent_otel._core.context import Parent
+from obagent_otel._core.frames import Frame, ModuleFrame
+from obagent_otel._core.hubs import CallMode
+from obagent_otel._core.roots import RootFrame, account
+from obagent_otel._core.usage import token_count
 from obagent_otel._guard import guard
 from obagent_otel._integrations.ag2 import reading
-from obagent_otel._observers import gate, translation
+from obagent_otel._integrations.calls import Call
 from obagent_otel._observers.alert_spans import begin_alert, end_alert, record_alert
-from obagent_otel._observers.dispatch import CallMode
-from obagent_otel._observers.events import (
-    BaseEvent,
-    ModelRequest,
-    ToolCallEvent,
-    ToolErrorEvent,
-    ToolResultEvent,
-)
-from obagent_otel.observe import InputBlock, _runs, _scopes
 
+# Given an agent's name, its message and its structure, it opens the module, and a run if none is
+# open. It gives the frames of both.
+OpenModule = Callable[
+    [str, Any, dict[str, Any]], AbstractAsyncContextManager[tuple[ModuleFrame, RootFrame | None]]
+]
 Next = Callable[[Any, Any], Awaitable[Any]]
 
 _asking: ContextVar["Recorder | None"] = ContextVar("obagent_otel.ag2", default=None)
@@ -38,10 +37,9 @@ class Recorder(BaseMiddleware):
     # Stays None in a second copy of the plug-in on the same ask, which then only passes calls on.
     _module: ModuleFrame | None = None
 
-    def __init__(self, event: Any, context: Any, agent: str, run_arguments: dict[str, Any]) -> None:
+    def __init__(self, event: Any, context: Any, open_module: OpenModule) -> None:
         super().__init__(event, context)
-        self._run_name = agent
-        self._run_arguments = run_arguments
+        self._open_module = open_module
         found = list(context.dependencies.values())
         self._agent = next((each for each in found if isinstance(each, Agent)), None)
         configs = (each for each in found if hasattr(each, "create_files_client"))
@@ -59,35 +57,28 @@ class Recorder(BaseMiddleware):
             return await call_next(event, ag2_context)
         name = getattr(self._agent, "name", "") or "agent"
         asked = reading.content_of(getattr(event, "parts", ()))
-        around = context.current_frame()
+        structure = {}
+        with guard:
+            structure = reading.structure_of(self._agent, self._config)
         async with AsyncExitStack() as stack:
-            run, observers = None, None
-            if around is not None and around.run.is_real:
-                observers = _runs.join_open_run(around, self._run_arguments)
-            else:
-                objective: dict[str, Any] = {"objective": asked} if isinstance(asked, str) else {}
-                scope = _runs.run(self._run_name or name, **objective | self._run_arguments)
-                run = await stack.enter_async_context(scope)
-            handle = await stack.enter_async_context(_scopes.module(name, observers=observers))
-            self._module = module = handle._frame
-            module.ok_on_success = True
-            with guard:
-                block = InputBlock("Message", value=asked, key="message")
-                handle.declare(
-                    blocks=[block], extra=reading.structure_of(self._agent, self._config)
-                )
+            module, root = await stack.enter_async_context(
+                self._open_module(name, asked, structure)
+            )
+            self._module = module
             heard = events.ObserverAlert | events.HaltEvent | events.UsageEvent
             stack.enter_context(ag2_context.stream.where(heard).sub_scope(self._hear))
             stack.callback(_asking.reset, _asking.set(self))
             stack.callback(self._close, outer)
             response = await call_next(event, ag2_context)
             output = getattr(response, "content", None)
-            handle.set_output(output)
+            if module.ending is None:
+                module.set_output(output)
             if self._is_halted:
                 module.end(endings.Ending(endings.HALTED))
-            if run is not None:
-                status = endings.HALTED if self._is_halted else endings.SUCCESS
-                run.finish(status=status, final_output=output)
+            if root is not None:
+                root.stated_status = endings.HALTED if self._is_halted else endings.SUCCESS
+                if output is not None:
+                    root.set_output(output)
             return response
 
     def _close(self, outer: "Recorder | None") -> None:
@@ -136,30 +127,36 @@ class Recorder(BaseMiddleware):
             self._recorded_below[side] -= known
             unrecorded[side] = (count or 0) - known
         if event.kind != "model_call" and any(unrecorded):
-            _runs.RunHandle(self._module.run.root).account(*unrecorded)
+            account(self._module.run.root, *unrecorded)
 
     async def on_llm_call(self, call_next: Next, history: Sequence[Any], ag2_context: Any) -> Any:
         if (module := self._module) is None or not (module.run.recording or module.run.hub):
             return await call_next(history, ag2_context)
-        model, provider = reading.model_of(self._config)
         prompt = list(ag2_context.prompt)
-        await self._announce(
-            lambda: translation.request_event(reading.messages_of(prompt, history), model)
-        )
-        frame = ModelFrame(module, model, provider)
+        unread = ModelCall(None, *reading.model_of(self._config))
+
+        def request() -> ModelCall:
+            with guard:
+                parameters = reading.parameters_of(self._config)
+                parameters["tools"] = reading.tools_of(self._agent)
+                messages = reading.messages_of(prompt, history)
+                return unread._replace(messages=messages, parameters=parameters)
+            return unread
+
+        call = Call(Parent(module), unread if module.run.hub is None else request())
+        await call.announce_start(CallMode.AWAIT)
+        call.update(unread)
+        start_ns = time.time_ns()
         # After a FATAL alert there may be no call at all, and a span cannot be taken back.
         may_halt = self._is_halted or any(map(reading.is_fatal, history))
         if not may_halt:
-            frame.start()
+            call.record_start()
 
         @cache
         def describe() -> None:
-            if module.run.recording:
-                with guard:
-                    request = reading.parameters_of(self._config)
-                    request["tools"] = reading.tools_of(self._agent)
-                    frame.set_request(reading.messages_of(prompt, history), request)
-                    frame.touch()
+            call.update(request())
+            if may_halt:
+                call.record_start(start_ns=start_ns)
 
         def see_prompt_in_flight() -> None:
             # AG2's policies run inside this hook, and change the prompt only while the call lasts.
@@ -167,79 +164,46 @@ class Recorder(BaseMiddleware):
             if not may_halt:
                 describe()
 
-        def end(ending: endings.Ending) -> None:
-            describe()
-            if may_halt:
-                frame.start()
-            frame.end(ending)
-
         glance = asyncio.get_running_loop().call_soon(see_prompt_in_flight)
         try:
             response = await call_next(history, ag2_context)
         except BaseException as error:
-            end(endings.ending_of(error))
+            describe()
+            call.abandon(endings.ending_of(error))
             raise
         finally:
             glance.cancel()
         self._is_halted = self._is_halted and (response.content or "").startswith("HALTED")
         if self._is_halted:
-            frame.end(endings.Ending(endings.HALTED))
+            call.abandon(endings.Ending(endings.HALTED))
             return response
         describe()
-        if module.run.recording:
-            with guard:
-                frame.set_usage(usage_of(None, reading.report_of(response)))
-                frame.set_answerer(response.model, response.response_id)
-                frame.set_replies([reading.reply_of(response)], [response.finish_reason or ""])
-        end(endings.RETURNED)
-        await self._announce(
-            lambda: translation.response_event(
-                reading.reply_of(response), reading.report_of(response), model, provider
-            )
-        )
+        reply = None
+        with guard:
+            reply = reading.model_reply(response)
+        await call.aend(reply)
         return response
 
     async def on_tool_execution(self, call_next: Next, event: Any, ag2_context: Any) -> Any:
         if self._module is None:
             return await call_next(event, ag2_context)
-        arguments = reading.arguments_of(event)
-        call = translation.call_event(event.name, arguments, event.id)
-        await self._announce(call.replace)
-        frame = ToolFrame(self._module, event.name, event.id)
-        with guard:
-            frame.set_arguments(arguments)
-        frame.start()
-        activation = context.Activation(frame)
-        activation.enter()
+        call = Call(
+            Parent(self._module), ToolCall(event.name, reading.arguments_of(event), event.id)
+        )
+        await call.astart()
         try:
-            result = await call_next(event, ag2_context)
+            with call.in_force():
+                result = await call_next(event, ag2_context)
         except BaseException as error:
-            frame.end(endings.ending_of(error))
+            call.abandon(endings.ending_of(error))
             raise
-        finally:
-            activation.exit()
         # A failure is returned, not raised.
         if isinstance(result, events.ToolErrorEvent):
-            frame.end(endings.ending_of(result.error))
-            await self._announce(lambda: ToolErrorEvent.from_call(call, result.error))
+            await call.aend(error=result.error)
             return result
-        value = None
+        output = None
         with guard:
             if isinstance(result, events.ToolResultEvent):
-                frame.set_result(value := reading.result_of(result))
-        frame.end()
-        await self._announce(lambda: ToolResultEvent.from_call(call, value))
+                output = ToolOutput(reading.result_of(result))
+        await call.aend(output)
         return result
-
-    async def _announce(self, make_event: Callable[[], BaseEvent]) -> None:
-        """Observers of ours guard an AG2 agent as they do any other work in their run."""
-        if (scope := gate.scope_of(self._module)) is None:
-            return
-        event = None
-        with guard:
-            event = make_event()
-        if event is not None:
-            is_call = isinstance(event, (ModelRequest, ToolCallEvent))
-            announce = gate.announce_call if is_call else gate.announce
-            decision = await announce(scope, event, CallMode.AWAIT)
-            await gate.demand_unchanged(scope, event, decision, CallMode.AWAIT)

@@ -1,170 +1,229 @@
 """The one callback handler. It keeps no state, and runs inline, in the caller's thread or task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from types import MethodType
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 
-from obagent_otel._core.call_frames import ModelFrame, RetrievalFrame, ToolFrame
+from obagent_otel._compat.langchain import add_handler_to_every_call
+from obagent_otel._compat.python_frames import is_called_by_coroutine
+from obagent_otel._core import context
+from obagent_otel._core.calls import Request, Result, Retrieval, ToolCall
 from obagent_otel._core.endings import ending_of
-from obagent_otel._core.usage import usage_of
+from obagent_otel._core.frames import ModuleFrame
+from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import Guard, guard
-from obagent_otel._integrations.langchain import graphs, links
+from obagent_otel._integrations.calls import Call, find_parent
+from obagent_otel._integrations.langchain import graphs, links, records
+from obagent_otel._integrations.langchain.links import Link
 
-# LangChain's names for the providers that the GenAI conventions spell differently.
-_PROVIDERS = {
-    "azure": "azure.ai.openai",
-    "amazon_bedrock": "aws.bedrock",
-    "google_genai": "gcp.gemini",
-    "google_vertexai": "gcp.vertex_ai",
-    "mistral": "mistral_ai",
-    "xai": "x_ai",
-    "ibm": "ibm.watsonx.ai",
-}
+Details = dict[str, Any]
+Body = Callable[..., Coroutine[Any, Any, None]]
+
+
+class _Callback:
+    """A coroutine function to LangChain's async manager if anything observes, and else a plain one.
+
+    One handler serves both managers. The async one awaits a coroutine on the program's own loop;
+    the sync one would run it later and drop what it raises.
+    """
+
+    def __init__(self, body: Body) -> None:
+        def blocking(handler: object, *args: Any, **details: Any) -> None:
+            run_unsuspended(body(CallMode.BLOCK, details, *args))
+
+        async def awaited(handler: object, *args: Any, **details: Any) -> None:
+            await body(CallMode.AWAIT, details, *args)
+
+        self._blocking, self._awaited = blocking, awaited
+
+    def __get__(self, handler: object, kind: type | None = None) -> Any:
+        if handler is None:
+            return self._blocking
+        may_wait = _is_anything_observed() and is_called_by_coroutine()
+        return MethodType(self._awaited if may_wait else self._blocking, handler)
+
+
+def _is_anything_observed() -> bool:
+    return bool(runtime.hubs or runtime.config.observers)
+
+
+def _parent_of(details: Details) -> context.Parent | None:
+    parent_id = details.get("parent_run_id")
+    return find_parent(links.find(parent_id), is_outermost=parent_id is None)
+
+
+async def _chain_started(mode: CallMode, details: Details, serialized: Any, inputs: Any) -> None:
+    parent = None
+    with guard:
+        parent = _parent_of(details)
+    if parent is None or not parent.frame.run.captures:
+        return
+    link = Link(details["run_id"], parent)
+    if (hub := parent.frame.run.hub) is None:
+        graphs.chain_started(link, inputs, details)
+        return
+    with hub.hold_events() as held:
+        graphs.chain_started(link, inputs, details)
+    try:
+        await held.announce(mode)
+        if _is_refusable(link, details):
+            hub.admit(link.frame)
+    except BaseException as error:
+        # LangChain reports no end for a run whose start raised.
+        link.close(ending_of(error))
+        raise
+
+
+def _is_refusable(link: Link, details: Details) -> bool:
+    """A graph's node, but not an agent's: its middleware may yet turn the halt into a reply."""
+    is_node = link.owns_frame and isinstance(link.frame, ModuleFrame) and link.frame.graph_node
+    built_by = (details.get("metadata") or {}).get("ls_integration")
+    return bool(is_node) and built_by != "langchain_create_agent"
+
+
+def _chain_end(record: Callable[[Link, Any], None]) -> Body:
+    async def ended(mode: CallMode, details: Details, outcome: Any) -> None:
+        if (link := links.find(details["run_id"])) is None:
+            return
+        if (hub := link.frame.run.hub) is None:
+            record(link, outcome)
+            return
+        with hub.hold_events() as held:
+            record(link, outcome)
+        await held.announce(mode)
+
+    return ended
+
+
+async def _start_call(mode: CallMode, details: Details, describe: Callable[[], Request]) -> None:
+    call = None
+    with guard:
+        if (parent := _parent_of(details)) is not None:
+            run = parent.frame.run
+            if run.captures or run.hub is not None:
+                call = Call(parent, describe(), is_recorded=run.captures)
+    if call is not None:
+        await call.astart(mode)
+        Link(details["run_id"], call.parent).own_call(call)
+
+
+async def _end_call(
+    mode: CallMode,
+    details: Details,
+    describe: Callable[[Call], Result | None],
+    error: BaseException | None = None,
+) -> None:
+    if (link := links.find(details["run_id"])) is None or (call := link.call) is None:
+        return
+    link.forget()
+    result = None
+    with guard:
+        result = describe(call)
+    await call.aend(result, error, mode)
+
+
+def _chat_started(
+    mode: CallMode, details: Details, serialized: Any, messages: list[list[BaseMessage]]
+) -> Coroutine[Any, Any, None]:
+    return _start_call(mode, details, lambda: records.model_call("chat", messages[0], details))
+
+
+def _completion_started(
+    mode: CallMode, details: Details, serialized: Any, prompts: list[str]
+) -> Coroutine[Any, Any, None]:
+    def describe() -> Request:
+        return records.model_call("text_completion", list(map(HumanMessage, prompts)), details)
+
+    return _start_call(mode, details, describe)
+
+
+def _model_replied(
+    mode: CallMode, details: Details, response: LLMResult
+) -> Coroutine[Any, Any, None]:
+    return _end_call(mode, details, lambda call: records.model_reply(response))
+
+
+def _model_failed(
+    mode: CallMode, details: Details, error: BaseException
+) -> Coroutine[Any, Any, None]:
+    def describe(call: Call) -> Result | None:
+        # A stream that broke off has a reply so far.
+        if call.frame is not None and call.frame.streamed and (response := details.get("response")):
+            return records.model_reply(response, "error")
+        return None
+
+    return _end_call(mode, details, describe, error)
+
+
+def _tool_started(
+    mode: CallMode, details: Details, serialized: Any, text: str
+) -> Coroutine[Any, Any, None]:
+    def describe() -> Request:
+        name = (serialized or {}).get("name") or details.get("name") or "tool"
+        inputs = details.get("inputs")
+        return ToolCall(name, text if inputs is None else inputs, details.get("tool_call_id"))
+
+    return _start_call(mode, details, describe)
+
+
+def _tool_returned(mode: CallMode, details: Details, output: Any) -> Coroutine[Any, Any, None]:
+    def describe(call: Call) -> Result:
+        return records.tool_output(output, getattr(call.request, "call_id", None))
+
+    return _end_call(mode, details, describe)
+
+
+def _retrieval_started(
+    mode: CallMode, details: Details, serialized: Any, query: str
+) -> Coroutine[Any, Any, None]:
+    source = details.get("name") or "retriever"
+    return _start_call(mode, details, lambda: Retrieval(source, text_of(query)))
+
+
+def _retrieved(mode: CallMode, details: Details, found: Sequence[Any]) -> Coroutine[Any, Any, None]:
+    return _end_call(mode, details, lambda call: records.documents(found))
+
+
+def _failed(mode: CallMode, details: Details, error: BaseException) -> Coroutine[Any, Any, None]:
+    return _end_call(mode, details, lambda call: None, error)
 
 
 class Handler(BaseCallbackHandler):
-    """Every method is under the guard, which lets only a `BaseException` through to LangChain."""
-
     run_inline = True
     # Properties in the base class, which LangChain reads before every event.
     ignore_chain = ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = False
 
+    on_chain_start = _Callback(_chain_started)
+    on_chain_end = _Callback(_chain_end(graphs.chain_returned))
+    on_chain_error = _Callback(_chain_end(graphs.chain_raised))
+    on_chat_model_start = _Callback(_chat_started)
+    on_llm_start = _Callback(_completion_started)
+    on_llm_end = _Callback(_model_replied)
+    on_llm_error = _Callback(_model_failed)
+    on_tool_start = _Callback(_tool_started)
+    on_tool_end = _Callback(_tool_returned)
+    on_retriever_start = _Callback(_retrieval_started)
+    on_retriever_end = _Callback(_retrieved)
+    on_tool_error = on_retriever_error = _Callback(_failed)
+
     @property
     def raise_error(self) -> bool:  # type: ignore[override]
-        return Guard.raises
+        """Our own faults stop at the guard. What is left is `Halted`, which must get through."""
+        return Guard.raises or _is_anything_observed()
 
-    def on_chain_start(
-        self,
-        serialized: dict[str, Any] | None,
-        inputs: Any,
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        tags: list[str] | None = None,
-        metadata: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        with guard:
-            if place := links.place_of(parent_run_id):
-                name = kwargs.get("name") or ""
-                graphs.chain_started(place, run_id, name, inputs, tags or [], metadata or {})
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **details: Any) -> None:
+        if (link := links.find(run_id)) is not None and link.call is not None:
+            link.call.saw_chunk()
 
-    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        with guard:
-            if link := links.find(run_id):
-                graphs.chain_returned(link, outputs)
-
-    def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        with guard:
-            if link := links.find(run_id):
-                graphs.chain_raised(link, ending_of(error))
-
-    def on_chat_model_start(
-        self,
-        serialized: dict[str, Any] | None,
-        messages: list[list[BaseMessage]],
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        **kwargs: Any,
-    ) -> None:
-        with guard:
-            _model_started("chat", messages[0], run_id, parent_run_id, kwargs)
-
-    def on_llm_start(
-        self,
-        serialized: dict[str, Any] | None,
-        prompts: list[str],
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        **kwargs: Any,
-    ) -> None:
-        with guard:
-            messages = [HumanMessage(prompt) for prompt in prompts]
-            _model_started("text_completion", messages, run_id, parent_run_id, kwargs)
-
-    def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        link = links.find(run_id)
-        if link is not None and isinstance(link.frame, ModelFrame):
-            link.frame.saw_chunk()
-
-    def on_stream_event(self, event: Any, *, run_id: UUID, **kwargs: Any) -> None:
+    def on_stream_event(self, event: Any, *, run_id: UUID, **details: Any) -> None:
         self.on_llm_new_token("", run_id=run_id)
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        with guard:
-            if (link := links.find(run_id)) and isinstance(link.frame, ModelFrame):
-                with guard:
-                    _record_response(link.frame, response)
-                link.close()
-
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        with guard:
-            if (link := links.find(run_id)) and isinstance(link.frame, ModelFrame):
-                # A stream that broke off has a reply so far.
-                if link.frame.streamed and (response := kwargs.get("response")):
-                    with guard:
-                        _record_response(link.frame, response, "error")
-                link.close(ending_of(error))
-
-    def on_tool_start(
-        self,
-        serialized: dict[str, Any] | None,
-        input_str: str,
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        inputs: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        with guard:
-            if place := links.place_of(parent_run_id):
-                name = (serialized or {}).get("name") or kwargs.get("name") or "tool"
-                frame = ToolFrame(place.frame, name, kwargs.get("tool_call_id"))
-                frame.set_arguments(input_str if inputs is None else inputs)
-                place.start(place.link(run_id), frame, may_go_silent=True)
-
-    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        with guard:
-            if (link := links.find(run_id)) and isinstance(link.frame, ToolFrame):
-                link.frame.set_result(output)
-                link.close()
-
-    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        with guard:
-            if link := links.find(run_id):
-                link.close(ending_of(error))
-
-    def on_retriever_start(
-        self,
-        serialized: dict[str, Any] | None,
-        query: str,
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        **kwargs: Any,
-    ) -> None:
-        with guard:
-            if place := links.place_of(parent_run_id):
-                frame = RetrievalFrame(
-                    place.frame, kwargs.get("name") or "retriever", text_of(query)
-                )
-                place.start(place.link(run_id), frame, may_go_silent=True)
-
-    def on_retriever_end(self, documents: Sequence[Any], *, run_id: UUID, **kwargs: Any) -> None:
-        with guard:
-            if (link := links.find(run_id)) and isinstance(link.frame, RetrievalFrame):
-                if isinstance(documents, list | tuple):
-                    link.frame.set_documents(documents)
-                link.close()
-
-    on_retriever_error = on_tool_error
 
     def on_interrupt(self, event: Any) -> None:
         """Some releases of LangGraph call these two on every handler, and warn without them."""
@@ -172,41 +231,17 @@ class Handler(BaseCallbackHandler):
     on_resume = on_interrupt
 
 
-def _model_started(
-    operation: str,
-    messages: Sequence[BaseMessage],
-    run_id: UUID,
-    parent_run_id: UUID | None,
-    details: dict[str, Any],
-) -> None:
-    if not (place := links.place_of(parent_run_id)):
-        return
-    metadata = details.get("metadata") or {}
-    parameters = details.get("invocation_params") or {}
-    model = metadata.get("ls_model_name") or parameters.get("model") or parameters.get("model_name")
-    provider = metadata.get("ls_provider") or ""
-    frame = ModelFrame(place.frame, str(model or ""), _PROVIDERS.get(provider, provider), operation)
-    if frame.run.recording:
-        with guard:
-            frame.set_request(list(messages), parameters)
-    place.start(place.link(run_id), frame)
+_handler = Handler()
 
 
-def _record_response(frame: ModelFrame, response: LLMResult, reason: str = "") -> None:
-    generations = response.generations[0] if response.generations else []
-    if not generations or not frame.run.recording:
-        return
-    messages = [getattr(one, "message", None) or AIMessage(one.text) for one in generations]
-    details = [
-        (one.generation_info or {}) | message.response_metadata
-        for one, message in zip(generations, messages, strict=True)
-    ]
-    report = response.llm_output or {}
-    # Each of several choices repeats the usage of the whole call.
-    frame.set_usage(usage_of(messages[0], report))
-    first = report | details[0]
-    frame.set_answerer(first.get("model_name") or first.get("model"), first.get("id"))
-    reasons = [
-        str(reason or one.get("finish_reason") or one.get("stop_reason") or "") for one in details
-    ]
-    frame.set_replies(messages, reasons)
+def _handler_for_now() -> Handler | None:
+    if (activation := context.current_activation()) is not None:
+        run = activation.frame.run
+        return _handler if run.captures or run.hub is not None else None
+    # Outside a run there are the configured observers, and a warning for a lost thread.
+    return _handler if runtime.open_runs or runtime.config.observers else None
+
+
+def install() -> None:
+    add_handler_to_every_call(_handler_for_now)
+    context.framework_runs.append(links.in_force)

@@ -8,8 +8,9 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from pydantic import TypeAdapter
 
 from obagent_otel._core.endings import describe
-from obagent_otel._observers import gate, translation
-from obagent_otel._observers.dispatch import CallMode
+from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._integrations.langchain import records, translation
+from obagent_otel._observers import calls, gate
 from obagent_otel._observers.events import (
     ModelRequest,
     ModelResponse,
@@ -17,7 +18,6 @@ from obagent_otel._observers.events import (
     ToolErrorEvent,
     ToolResultEvent,
 )
-from obagent_otel._observers.loops import run_unsuspended
 from obagent_otel._observers.scopes import ObserverScope
 from obagent_semconv import json_text
 
@@ -50,7 +50,7 @@ async def call_model(
 ) -> tuple[Any, ModelResponse | None]:
     """What `send` gave, None if it was not called, and the reply that must stand in for that."""
     name = getattr(model, "model_name", None) or getattr(model, "model", None)
-    request = translation.request_event(messages, name if isinstance(name, str) else "")
+    request = calls.request_event(messages, name if isinstance(name, str) else "")
     decision = await gate.announce_call(scope, request, mode)
     if not isinstance(decision.event, ModelRequest):
         answer = decision.event
@@ -62,13 +62,13 @@ async def call_model(
             messages = translation.messages_of(decision.event, messages)
         except MALFORMED as error:
             await refuse_malformed(scope, "a model call", error, mode)
-    alerts = scope.hub.unshown.take() if shows_alerts else []
+    alerts = scope.run.unshown.take() if shows_alerts else []
     messages = translation.showing(messages, alerts)
     with _claiming(ModelRequest(messages=messages)) as claim:
         try:
             result = await send(messages)
         except BaseException:
-            scope.hub.unshown.put_back(alerts)
+            scope.run.unshown.put_back(alerts)
             raise
     if claim.decision is None or not claim.decision.is_changed:
         return result, None
@@ -103,7 +103,9 @@ async def call_tool(
     after = claim.decision
     if after is None and not claim.was_superseded:
         # No tool ran, as when the model named one that does not exist.
-        after = await gate.announce(scope, translation.result_event(call, output), mode)
+        after = await gate.announce(
+            scope, calls.result_event(call, records.tool_output(output, call.id)), mode
+        )
     if after is None or not after.is_changed:
         return output
     result = after.event
@@ -162,7 +164,7 @@ def call_directly(
             chat,
             convert_to_messages(messages),
             send_now,
-            shows_alerts=scope.hub.shows_alerts,
+            shows_alerts=scope.run.shows_alerts,
         )
         if reply is None:
             return result

@@ -6,11 +6,10 @@ from typing import Any, Literal
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
-from obagent_otel._integrations.langchain import interception
-from obagent_otel._observers import events, gate, translation
-from obagent_otel._observers.dispatch import CallMode
+from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._integrations.langchain import interception, translation
+from obagent_otel._observers import calls, events, gate
 from obagent_otel._observers.halts import Halted, HaltSignal
-from obagent_otel._observers.loops import run_unsuspended
 from obagent_otel._observers.policies import AlertPolicy, shows_alerts
 from obagent_otel._observers.scopes import ObserverScope
 
@@ -81,7 +80,7 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
                 request.model,
                 asked,
                 send,
-                shows_alerts=self._shows_alerts or scope.hub.shows_alerts,
+                shows_alerts=self._shows_alerts or scope.run.shows_alerts,
             )
             if reply is not None:
                 try:
@@ -90,7 +89,7 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
                     await interception.refuse_malformed(scope, "a reply", error, mode)
             if self._replies and _is_last(response):
                 # A halt on the last reply has no later call to stop.
-                scope.hub.check(scope.frame)
+                scope.run.check(scope.frame)
         except (HaltSignal, Halted):
             if (text := self._reply_to_halt(scope)) is None:
                 raise
@@ -103,7 +102,7 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
         self, scope: ObserverScope, mode: CallMode, request: Any, handler: Handler
     ) -> Any:
         call = request.tool_call
-        asked = translation.call_event(call["name"], call["args"], call["id"])
+        asked = calls.call_event(call["name"], call["args"], call["id"])
 
         async def send(changed: events.ToolCallEvent | None) -> Any:
             if changed is None:
@@ -121,10 +120,10 @@ class ObserverMiddleware(AgentMiddleware[Any, Any]):
             return ToolMessage(text, tool_call_id=asked.id, name=asked.name, status="error")
 
     def _reply_to_halt(self, scope: ObserverScope) -> str | None:
-        if not self._replies or (hub := scope.hub.halting()) is None:
+        if not self._replies or (run := scope.run.halting()) is None:
             return None
-        hub.has_replied = True
-        return f"HALTED: {hub.halted().reason}"
+        run.has_replied = True
+        return f"HALTED: {run.halted().reason}"
 
 
 def _is_last(response: ModelResponse[Any]) -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
-from obagent_otel._core.modules import KEY_ATTRIBUTE
+from obagent_otel._core.frames import KEY_ATTRIBUTE
 from obagent_otel._core.sources import code_of, parse, source_of
 
 START_KEY: Final = "__start__"

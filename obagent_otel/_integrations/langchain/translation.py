@@ -1,36 +1,24 @@
-"""Between LangChain's messages and events, in both directions."""
+"""Turns the events that interrupters have changed back into LangChain's messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from obagent_otel._core import usage as recorded
-from obagent_otel._core.values import loaded_class
+from obagent_otel._integrations.langchain.records import tool_message_in
+from obagent_otel._observers.calls import parts_of
 from obagent_otel._observers.events import (
     ModelRequest,
     ModelResponse,
     ObserverAlert,
-    TextInput,
     ToolCallEvent,
-    ToolCalls,
     ToolErrorEvent,
     ToolResultEvent,
-    Usage,
-    json_of,
 )
 from obagent_otel._observers.policies import with_alerts
 
 _TOOL_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
-
-
-def request_event(messages: Sequence[BaseMessage], model: str) -> ModelRequest:
-    return ModelRequest(_parts_of(messages), list(messages), model)
-
-
-def _parts_of(messages: Sequence[BaseMessage]) -> list[TextInput]:
-    return [TextInput(str(each.text)) for each in messages if isinstance(each, HumanMessage)]
 
 
 def messages_of(event: ModelRequest, original: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -38,7 +26,7 @@ def messages_of(event: ModelRequest, original: Sequence[BaseMessage]) -> list[Ba
     from langchain_core.messages import convert_to_messages
 
     messages = convert_to_messages(event.messages or original)
-    if event.parts == _parts_of(original):
+    if event.parts == parts_of(original):
         return messages
     texts = [part if isinstance(part, str) else part.content for part in event.parts]
     changed: list[BaseMessage] = []
@@ -73,42 +61,6 @@ def showing(messages: list[BaseMessage], alerts: list[ObserverAlert]) -> list[Ba
     return [system.model_copy(update={"content": content}), *messages[1:]]
 
 
-def usage_event(usage: recorded.Usage) -> Usage:
-    inputs, outputs = usage.input_tokens, usage.output_tokens
-    total = None if inputs is None and outputs is None else (inputs or 0) + (outputs or 0)
-    return Usage(
-        inputs,
-        outputs,
-        total,
-        usage.cache_read_tokens,
-        usage.cache_write_tokens,
-        usage.reasoning_tokens,
-    )
-
-
-def call_event(name: str, arguments: Any, call_id: object) -> ToolCallEvent:
-    event = ToolCallEvent(name, json_of(arguments))
-    event.id = str(call_id or event.id)
-    return event
-
-
-def response_event(
-    message: BaseMessage, report: Mapping[str, Any], model: str = "", provider: str = ""
-) -> ModelResponse:
-    """`report` is what the provider said beside the message."""
-    details = {**report, **message.response_metadata}
-    calls = getattr(message, "tool_calls", ())
-    return ModelResponse(
-        str(message.text),
-        ToolCalls(call_event(call["name"], call["args"], call["id"]) for call in calls),
-        usage_event(recorded.usage_of(message, report)),
-        str(details.get("model_name") or details.get("model") or model),
-        provider,
-        str(details.get("finish_reason") or details.get("stop_reason") or ""),
-        str(details.get("id") or ""),
-    )
-
-
 def reply_of(event: ModelResponse, original: BaseMessage | None) -> BaseMessage:
     """The reply that the event has become."""
     calls = [
@@ -132,17 +84,6 @@ def reply_of(event: ModelResponse, original: BaseMessage | None) -> BaseMessage:
     return original.model_copy(update=update)
 
 
-def result_event(call: ToolCallEvent, output: Any) -> ToolResultEvent:
-    message = _tool_message_in(output, call.id)
-    if message is None:
-        return ToolResultEvent(call.id, call.name, output)
-    if message.status != "error":
-        return ToolResultEvent(call.id, call.name, message.content)
-    from langchain_core.tools import ToolException
-
-    return ToolErrorEvent(call.id, call.name, message.content, ToolException(message.content))
-
-
 def output_of(event: ToolResultEvent, call: ToolCallEvent, original: Any = None) -> Any:
     """What the tool's output has become. Raises ValueError if it has no message to change."""
     content = event.result.content
@@ -157,23 +98,10 @@ def output_of(event: ToolResultEvent, call: ToolCallEvent, original: Any = None)
     )
     if original is None:
         return message
-    if (old := _tool_message_in(original, call.id)) is None:
+    if (old := tool_message_in(original, call.id)) is None:
         raise ValueError("the tool returned no message")
     message.artifact = old.artifact
     if old is original:
         return message
     messages = [message if each is old else each for each in original.update["messages"]]
     return replace(original, update={**original.update, "messages": messages})
-
-
-def _tool_message_in(output: Any, call_id: str) -> ToolMessage | None:
-    """The output itself, or the message that a LangGraph `Command` adds to the state."""
-    if isinstance(output, ToolMessage):
-        return output
-    is_command = isinstance(output, loaded_class("langgraph.types", "Command"))
-    update = output.update if is_command else None
-    messages = update.get("messages") if isinstance(update, Mapping) else None
-    for message in messages if isinstance(messages, list) else ():
-        if isinstance(message, ToolMessage) and message.tool_call_id == call_id:
-            return message
-    return None

@@ -1,0 +1,79 @@
+"""What a run asks of its observers. They are loaded only by a program that has some."""
+
+from collections.abc import Coroutine, Iterable
+from enum import Enum, auto
+from typing import Any, Protocol, Self, TypeVar
+
+from obagent_otel._core.calls import Request, Result
+from obagent_otel._core.endings import Ending
+
+Value = TypeVar("Value")
+
+
+class CallMode(Enum):
+    """How an observer's async callback is waited for."""
+
+    AWAIT = auto()
+    # The thread waits, while the callback runs on a loop elsewhere.
+    BLOCK = auto()
+    # Sync code on the loop's thread, with nothing to decide: the callback goes on as a task.
+    START = auto()
+
+
+def run_unsuspended(work: Coroutine[Any, Any, Value]) -> Value:
+    """Runs a coroutine that never suspends, so that one body of code serves sync and async."""
+    try:
+        work.send(None)
+    except StopIteration as stop:
+        result: Value = stop.value
+        return result
+    work.close()
+    raise RuntimeError("A coroutine suspended where nothing can resume it.")
+
+
+class ObservedCall(Protocol):
+    async def started(self, mode: CallMode) -> None:
+        """Raises if the call must not be made."""
+
+    async def ended(self, result: Result | None, ending: Ending, mode: CallMode) -> None: ...
+
+
+class HeldEvents(Protocol):
+    """Inside `with`, the starts and ends of modules wait for `announce`, which can await."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *raised: object) -> None: ...
+
+    async def announce(self, mode: CallMode) -> None: ...
+
+
+class Hub(Protocol):
+    """Every `frame` is a `Frame`."""
+
+    def started(self, frame: Any) -> None: ...
+
+    def admit(self, frame: Any) -> None:
+        """Ends a module that has just started, and raises, if the run is halted."""
+
+    async def settle(self) -> None:
+        """Waits for the callbacks that sync code started on this loop and could not wait for."""
+
+    async def complete(self, frame: Any, ending: Ending) -> None:
+        """The first half of `ending`, for `async with`, which can wait for async callbacks."""
+
+    def ending(self, frame: Any, ending: Ending) -> Ending:
+        """Announces a frame that is about to end, and gives the ending that it really has."""
+
+    def leave(self, frame: Any, error: BaseException | None) -> None:
+        """The boundary: raises if the run was halted, whatever became of the signal on its way."""
+
+    def observe_call(self, frame: Any, request: Request) -> ObservedCall | None:
+        """For a call made inside the frame. None for one that an observer's callback makes."""
+
+    def report_calls(
+        self, frame: Any, finished: Iterable[tuple[Request, Result]], *, once: bool
+    ) -> None:
+        """Announces calls that are over, and then raises any halt. `once` skips those heard."""
+
+    def hold_events(self) -> HeldEvents: ...

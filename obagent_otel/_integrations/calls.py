@@ -1,0 +1,149 @@
+"""What an adapter uses: `find_parent` says where a call belongs, and `Call` takes it from there.
+
+if parent := find_parent():
+    call = Call(parent, ToolCall("search", {"query": "tea"}))
+    call.start()                # observers hear it, and a halt is raised here
+    with call.in_force():
+        ...
+    call.end(ToolOutput(hits))  # or call.end(error=error)
+"""
+
+from obagent_otel._core import context, endings, roots
+from obagent_otel._core.call_frames import CallFrame, frame_for
+from obagent_otel._core.calls import Request, Result
+from obagent_otel._core.context import Activation, FrameworkRun, Parent
+from obagent_otel._core.endings import Ending
+from obagent_otel._core.fanout import FanoutGroup
+from obagent_otel._core.hubs import CallMode, ObservedCall, run_unsuspended
+from obagent_otel._core.runtime import runtime
+from obagent_otel._guard import guard
+
+
+def find_parent(within: FrameworkRun | None = None, *, is_outermost: bool = True) -> Parent | None:
+    """The frame around the running code. Work in no run may get a run of its own.
+
+    That is so with `record_orphans`, and for the observers given to `configure`. Whoever takes such
+    a parent must end its `own_run`, as `Call` does.
+    """
+    if (parent := context.locate(within)) is not None:
+        return parent
+    is_guarded = False
+    if runtime.config.observers:
+        from obagent_otel._observers.dispatch import in_callback
+
+        is_guarded = in_callback.get() is None
+    root = roots.adopt_orphan() if runtime.open_runs and (is_guarded or is_outermost) else None
+    if is_guarded:
+        from obagent_otel._observers.hub import hub_for
+
+        root = root or roots.RootFrame(roots.ORPHANS_AGENT, "", None, is_recorded=False)
+        root.is_quiet = True
+        hub_for(root)
+    return None if root is None else Parent(root, own_run=root)
+
+
+class Call:
+    """One model call, tool call or retrieval, on its way to the observers and into the record.
+
+    `start` and `end`, or `astart` and `aend`, do it all. An adapter that learns things in another
+    order uses the steps that they are made of. Only a halt is ever raised, and only by the steps
+    that announce. With `is_recorded=False` observers still hear the call, and there is no `frame`.
+    """
+
+    __slots__ = ("_is_recorded", "_observed", "frame", "parent", "request")
+
+    def __init__(self, parent: Parent, request: Request, *, is_recorded: bool = True) -> None:
+        self.parent = parent
+        self.request = request
+        self.frame: CallFrame | None = None
+        self._is_recorded = is_recorded
+        self._observed: ObservedCall | None = None
+
+    def start(self) -> None:
+        """Observers come first, so a call that they stop leaves no span."""
+        run_unsuspended(self.astart(CallMode.BLOCK))
+
+    def end(self, result: Result | None = None, error: BaseException | None = None) -> None:
+        """A call that failed may have a result too, such as the part of a reply that came."""
+        run_unsuspended(self.aend(result, error, CallMode.BLOCK))
+
+    async def astart(self, mode: CallMode = CallMode.AWAIT) -> None:
+        if self.parent.frame.run.hub is not None:
+            await self.announce_start(mode)
+        self.record_start()
+
+    async def aend(
+        self,
+        result: Result | None = None,
+        error: BaseException | None = None,
+        mode: CallMode = CallMode.AWAIT,
+    ) -> None:
+        ending = endings.ending_of(error)
+        self.record_end(result, ending)
+        if self._observed is not None or self.parent.own_run is not None:
+            await self.announce_end(result, ending, mode)
+
+    def abandon(self, ending: Ending = endings.ABANDONED) -> None:
+        """For a call whose end will never be told. Observers hear nothing more of it."""
+        self.record_end(None, ending)
+        self._end_own_run(ending)
+
+    def in_force(self) -> Activation:
+        """A context manager. What runs inside it is recorded inside this call."""
+        return Activation(self.frame or self.parent.frame)
+
+    def saw_chunk(self) -> None:
+        if self.frame is not None:
+            self.frame.saw_chunk()
+
+    def update(self, request: Request) -> None:
+        """Takes the request again, now that more of it is known. Observers are not told."""
+        self.request = request
+        if self.frame is not None and self.frame.run.recording:
+            with guard:
+                self.frame.set_request(request)
+                self.frame.touch()
+
+    async def announce_start(self, mode: CallMode) -> None:
+        """Raises if the call must not be made."""
+        if (hub := self.parent.frame.run.hub) is None:
+            return
+        self._observed = observed = hub.observe_call(self.parent.frame, self.request)
+        try:
+            if observed is not None:
+                await observed.started(mode)
+        except BaseException as error:
+            self._end_own_run(endings.ending_of(error))
+            raise
+
+    def record_start(self, fanout: FanoutGroup | None = None, *, start_ns: int = 0) -> None:
+        if not self._is_recorded:
+            return
+        with guard:
+            frame = frame_for(self.parent.frame, self.request)
+            frame.start_ns = start_ns or frame.start_ns
+            if frame.run.recording:
+                with guard:
+                    frame.set_request(self.request)
+            self.frame = frame
+            frame.start(fanout or self.parent.take_branch(frame))
+
+    def record_end(self, result: Result | None, ending: Ending = endings.RETURNED) -> None:
+        if (frame := self.frame) is None:
+            return
+        if result is not None and frame.run.recording:
+            with guard:
+                frame.set_result(result)
+        frame.end(ending)
+
+    async def announce_end(self, result: Result | None, ending: Ending, mode: CallMode) -> None:
+        try:
+            if self._observed is not None:
+                await self._observed.ended(result, ending, mode)
+        finally:
+            # A run that was opened for the call lasts until its result has been heard.
+            self._end_own_run(ending)
+
+    def _end_own_run(self, ending: Ending) -> None:
+        if self.parent.own_run is not None:
+            self.parent.own_run.end(ending)
