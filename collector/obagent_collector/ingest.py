@@ -46,6 +46,7 @@ _GATHER_S: Final = 0.1
 _GATHER_POLL_S: Final = 0.005
 _STORE_TIMEOUT_S: Final = 60
 _REASONS_SHOWN: Final = 5
+_DELETED: Final = "its run was deleted; `obagent import` stores it all the same"
 
 # A request too large to hold parsed. Each part is parsed twice: to check it, and to store it.
 Parts = Sequence[Callable[[], Decoded]]
@@ -101,6 +102,9 @@ class _Waiting:
     size_bytes: int
     # The refusal, or None once the spans are stored.
     outcome: asyncio.Future[Refusal | None]
+    is_import: bool
+    # How many of the spans were left out, for belonging to a deleted run.
+    late: int = 0
 
 
 class Ingest:
@@ -135,10 +139,13 @@ class Ingest:
             reservation.grow(request.ByteSize())
             return await self.accept(lambda: Decoded(request, []), reservation)
 
-    async def accept(self, read: Read, reservation: Reservation) -> Receipt:
+    async def accept(
+        self, read: Read, reservation: Reservation, is_import: bool = False
+    ) -> Receipt:
         """Stores what `read` gives, calling it on another thread. Raises a `Refusal`.
 
         After a refusal the spans may be stored all the same, and sending them again is harmless.
+        Only an import brings back what was deleted.
         """
         loop = asyncio.get_running_loop()
         rejections: list[str] = []
@@ -149,8 +156,10 @@ class Ingest:
             spans, size_bytes, is_last = await loop.run_in_executor(self._decoders, next, batches)
             if spans:
                 reservation.grow(max(min(size_bytes, _WRITE_BYTES) - reservation.size_bytes, 0))
-                await self._wait_for_write(_Waiting(spans, size_bytes, loop.create_future()))
-                stored += len(spans)
+                waiting = _Waiting(spans, size_bytes, loop.create_future(), is_import)
+                await self._wait_for_write(waiting)
+                stored += len(spans) - waiting.late
+                rejections += [_DELETED] * waiting.late
                 spans.clear()
         if stored:
             metrics.TIME_TO_VISIBLE.observe(time.monotonic() - reservation.arrived_s)
@@ -204,11 +213,10 @@ class Ingest:
         return bool(self._queue)
 
     async def _write(self, batch: list[_Waiting]) -> None:
-        spans = [span for waiting in batch for span in waiting.spans]
         refusal: Refusal | None = None
         try:
             with metrics.WRITE_SECONDS.time():
-                await asyncio.wrap_future(self._writer.submit(self._store.write, spans))
+                await asyncio.wrap_future(self._writer.submit(self._store_batch, batch))
         except StoreUnavailable as error:
             metrics.STORE_FAILURES.labels("write").inc()
             warn_sparingly("write", f"Cannot store spans, so senders are told to retry. {error}")
@@ -223,11 +231,21 @@ class Ingest:
             warn_sparingly("fault", "Storing a request failed. This is a fault of ours.", error)
             refusal = Unstorable("The server failed on these spans. Its log has the cause.")
         else:
-            logger.debug("Stored %d spans from %d requests.", len(spans), len(batch))
+            logger.debug("Stored the spans of %d requests.", len(batch))
             self._on_stored()
         for waiting in batch:
             if not waiting.outcome.done():
                 waiting.outcome.set_result(refusal)
+
+    def _store_batch(self, batch: list[_Waiting]) -> None:
+        spans: list[Span] = []
+        for waiting in batch:
+            if waiting.is_import:
+                self._store.forget_deletions({span.trace_id for span in waiting.spans})
+            late = set(map(id, self._store.late_spans(waiting.spans)))
+            waiting.late = len(late)
+            spans += (span for span in waiting.spans if id(span) not in late)
+        self._store.write(spans)
 
 
 def _batches(read: Read, rejections: list[str]) -> Iterator[tuple[list[Span], int, bool]]:

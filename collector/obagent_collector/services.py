@@ -35,6 +35,8 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
         stack.callback(settling.stop)
         if settings.retention_days:
             stack.callback(upkeep.retention(store, settings.retention_days).stop)
+        stack.callback(upkeep.deletions(store).stop)
+        stack.callback(store.interrupt)
         ingest = Ingest(store, settings.queue_mib * MIB, on_stored=settling.wake)
         stack.push_async_callback(ingest.close)
         yield Services(settings, store, metadata, ingest)

@@ -1,4 +1,4 @@
-"""Work on the store that no request asks for: settling and retention."""
+"""Work on the store that no request asks for: settling, retention and finishing deletions."""
 
 import threading
 from collections.abc import Callable
@@ -15,6 +15,7 @@ _SETTLE_SOONEST_S: Final = 0.5
 # An idle server still looks now and then, for what another one wrote and did not live to settle.
 _SETTLE_LATEST_S: Final = 30
 _RETENTION_EVERY_S: Final = 3600
+_DELETIONS_EVERY_S: Final = 60
 _RETRY_S: Final = 5
 
 
@@ -45,6 +46,8 @@ class Job:
             try:
                 pause_s = self._step()
             except Exception as error:
+                if self._stopping.is_set():
+                    return
                 metrics.STORE_FAILURES.labels(self._name).inc()
                 cause = None if isinstance(error, StoreUnavailable) else error
                 warn_sparingly(
@@ -72,8 +75,18 @@ def settling(store: Store) -> Job:
 
 def retention(store: Store, days: int) -> Job:
     def step() -> float:
-        if deleted := store.delete_before(datetime.now(UTC) - timedelta(days=days)):
+        # Whole days, since those are dropped as they are, where part of one is rewritten.
+        midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+        if deleted := store.delete_before(midnight - timedelta(days=days)):
             logger.info("Retention deleted %d traces older than %d days.", deleted, days)
         return _RETENTION_EVERY_S
 
     return Job("retention", step)
+
+
+def deletions(store: Store) -> Job:
+    def step() -> float:
+        store.finish_deletions()
+        return _DELETIONS_EVERY_S
+
+    return Job("deletion", step)

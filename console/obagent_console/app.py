@@ -14,7 +14,7 @@ from obagent_collector.log import warn_sparingly
 from obagent_collector.metadata import MetadataError
 from obagent_collector.refusals import MIB, Refusal, StoreDown
 from obagent_collector.services import Services
-from obagent_collector.store import StoreUnavailable
+from obagent_collector.store import NoRoom, StoreUnavailable
 from obagent_console import routes, sign_in
 from obagent_console.user_sql import UserSql
 from obagent_console.user_sql.api import router as sql_router
@@ -76,7 +76,9 @@ def _console(services: Services) -> FastAPI:
 
 
 async def _refused(_: Request, error: Exception) -> Response:
-    if not isinstance(error, Refusal):
+    if isinstance(error, NoRoom):
+        error = StoreDown(str(error))
+    elif not isinstance(error, Refusal):
         what = "metadata database" if isinstance(error, MetadataError) else "store"
         warn_sparingly("read", f"The {what} did not answer the console. {error}")
         error = StoreDown(f"The {what} is down or its disk is full. See the server's log.")

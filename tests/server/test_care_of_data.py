@@ -205,6 +205,17 @@ def test_deleting_a_run_or_a_user_leaves_only_the_others(server):
     assert again.exit_code == 2 and "nothing was deleted" in again.stderr
 
 
+def test_a_late_span_of_a_deleted_run_is_rejected_and_an_import_is_not(server):
+    run_id, other = new_id(), new_id()
+    server.send(run_bytes(run_id))
+    assert server.request("POST", "/api/delete", json={"run_id": run_id}).json() == {"runs": 1}
+    reply = server.send(run_bytes(run_id, steps=2) + run_bytes(other)).partial_success
+    assert (reply.rejected_spans, "was deleted" in reply.error_message) == (3, True)
+    assert (stored(server, run_id), stored(server, other)) == (0, 2)
+    imported = obagent(server, "import", "-", input=json.dumps(run_document(run_id)))
+    assert (imported.stdout, stored(server, run_id)) == ("Imported 2 spans.\n", 2)
+
+
 @pytest.mark.parametrize(
     "deletion", [{}, {"user_id": ""}, {"run_id": "abc"}, {"user_id": "u", "project": "p"}]
 )

@@ -29,6 +29,11 @@ def small_disk(tmp_path):
         yield enter, Path(f"/proc/{holder.pid}/root{tmp_path}")
 
 
+def fill(disk):
+    with contextlib.suppress(OSError):
+        (disk / "filler").write_bytes(bytes(32 << 20))
+
+
 def test_a_full_disk_refuses_new_spans_and_loses_none(tmp_path, small_disk):
     enter, disk = small_disk
     early, late = new_id(), new_id()
@@ -39,8 +44,7 @@ def test_a_full_disk_refuses_new_spans_and_loses_none(tmp_path, small_disk):
 
     with Server(data_dir=tmp_path / "data", obagent=[*enter, *OBAGENT]) as server:
         server.send(run_bytes(early))
-        with contextlib.suppress(OSError):
-            (disk / "filler").write_bytes(bytes(32 << 20))
+        fill(disk)
         answer = post()
         assert (answer.status, answer.headers["Retry-After"]) == (503, "2")
         with pytest.raises(grpc.RpcError) as refusal:
@@ -54,3 +58,24 @@ def test_a_full_disk_refuses_new_spans_and_loses_none(tmp_path, small_disk):
         server.kill()
         server.start()
         assert stored(server, early, late) == 4
+
+
+def test_deletion_on_a_full_disk_is_refused_and_the_store_starts_again(tmp_path, small_disk):
+    enter, disk = small_disk
+    run_id = new_id()
+    deletions = [{"run_id": run_id}, {"user_id": "eve"}, {"before": "2100-01-01"}]
+    with Server(data_dir=tmp_path / "data", obagent=[*enter, *OBAGENT]) as server:
+        server.send(run_bytes(run_id, **{"user.id": "eve"}))
+        wait_for(lambda: server.sql("SELECT 1 FROM oa_run"))
+        fill(disk)
+        for deletion in deletions:
+            answer = server.request("POST", "/api/delete", json=deletion)
+            assert (answer.status, "Make room" in answer.json()["detail"]) == (503, True)
+        server.kill()
+        # What the first release left behind, for each table that it tried.
+        for table in disk.glob("data/store/*/*/format_version.txt"):
+            table.with_name("mutation_99.txt").touch()
+        (disk / "filler").unlink()
+        server.start()
+        assert stored(server, run_id) == 2
+        assert server.request("POST", "/api/delete", json=deletions[1]).json() == {"runs": 1}

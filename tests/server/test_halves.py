@@ -94,3 +94,18 @@ def test_while_the_store_is_down_everyone_is_told_to_retry(clickhouse, collector
     logs = collector.log + console.log
     assert "Cannot store spans" in logs and "Traceback" not in logs
     assert "p@ss" not in logs and "p%40ss" not in logs
+
+
+def test_sigterm_stops_a_deletion_that_hangs_and_clickhouse_finishes_it(clickhouse):
+    run_id = new_id()
+    with Server("--clickhouse", f"{clickhouse.url}/hanging") as server:
+        server.send(run_bytes(run_id))
+        clickhouse.sql("SYSTEM STOP MERGES hanging.spans")
+        path = "/api/delete?progress=true"
+        answer = server.request("POST", path, json={"run_id": run_id}, preload_content=False)
+        assert b"done" in answer.readline()
+        wait_for(lambda: clickhouse.sql("SELECT 1 FROM system.mutations WHERE NOT is_done"))
+        assert server.stop() == 0
+        assert "Traceback" not in server.log
+    clickhouse.sql("SYSTEM START MERGES hanging.spans")
+    wait_for(lambda: clickhouse.sql("SELECT count() FROM hanging.spans") == "0")

@@ -55,10 +55,20 @@ def open_store(database=None, prices=None):
     return Store.embedded(engine_directory(), prices=prices, database=database)
 
 
+def everywhere(store, statement, table):
+    """Runs a statement, with `{table}` in it, where that table's files are."""
+    if SHARDS > 1:
+        for node in own_cluster().nodes:
+            node.sql(statement.format(table=f"{store.database}.{table}_local"))
+    else:
+        with store.client() as client:
+            client.command(statement.format(table=f"{store.database}.{table}"))
+
+
 def drop(store):
-    everywhere = f" ON CLUSTER '{Cluster.NAME}'" if SHARDS > 1 else ""
+    on_cluster = f" ON CLUSTER '{Cluster.NAME}'" if SHARDS > 1 else ""
     with store.client() as client:
-        client.command(f"DROP DATABASE IF EXISTS {store.database}{everywhere} SYNC")
+        client.command(f"DROP DATABASE IF EXISTS {store.database}{on_cluster} SYNC")
     store.close()
 
 

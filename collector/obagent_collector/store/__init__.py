@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
+from obagent_collector.store.errors import NoRoom, QueryError, StoreError, StoreUnavailable
 from obagent_collector.store.progress import Progress, Watcher
 from obagent_collector.store.store import Store
 
@@ -27,6 +27,7 @@ PUBLIC_VIEWS: Final = (
 
 __all__ = [
     "PUBLIC_VIEWS",
+    "NoRoom",
     "Progress",
     "QueryError",
     "Store",

@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Final
@@ -60,8 +62,11 @@ class DataDirectory:
                 f"The data directory {path} is in use by another process (pid {holder}), and the "
                 "embedded store allows only one. Stop that server, or choose another --data-dir."
             ) from None
-        self._lock_file.truncate(0)
-        print(os.getpid(), file=self._lock_file, flush=True)
+        # The pid only serves that message, and a full disk must not keep the store from opening.
+        with suppress(OSError):
+            self._lock_file.truncate(0)
+            os.write(self._lock_file.fileno(), b"%d\n" % os.getpid())
+        _remove_unwritten_mutations(path)
 
     @classmethod
     def acquire(cls, path: Path) -> "DataDirectory":
@@ -93,6 +98,16 @@ class DataDirectory:
             if not self._users:
                 self._lock_file.close()
                 DataDirectory._held = None
+
+
+def _remove_unwritten_mutations(data_dir: Path) -> None:
+    """A full disk leaves the record of a deletion cut short, and its table would never load again.
+
+    Such a deletion was refused and never began. A whole record ends with its line of commands.
+    """
+    for record in data_dir.glob("store/*/*/mutation_*.txt"):
+        if not re.search(rb"(?m)^commands: .*\n", record.read_bytes()):
+            record.unlink()
 
 
 def server_connector(url: str, is_cluster: bool) -> Callable[[], Client]:

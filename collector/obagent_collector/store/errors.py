@@ -9,6 +9,10 @@ class StoreUnavailable(StoreError):
     """ClickHouse is down, full or overloaded. The same call may work later."""
 
 
+class NoRoom(StoreUnavailable):
+    """The disk is too full to delete. The message is safe to show: it names no address."""
+
+
 class QueryError(StoreError):
     """ClickHouse refused the SQL, or stopped it at a limit. `code` is its error number."""
 

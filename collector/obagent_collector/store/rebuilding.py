@@ -6,15 +6,16 @@ from typing import Any, Final
 
 from obagent_collector.prices import Prices
 from obagent_collector.store.database import Database
+from obagent_collector.store.mutations import Mutations
 from obagent_collector.store.progress import Progress
-from obagent_collector.store.removal import DERIVED_TABLES, Removal
+from obagent_collector.store.removal import DERIVED_TABLES
 from obagent_collector.store.settler import rebuild_traces
 
 _TRACES_A_STEP: Final = 500
 
 
 def reproject(
-    database: Database, prices: Prices, exclusive: AbstractContextManager[Any]
+    database: Database, prices: Prices, mutations: Mutations, exclusive: AbstractContextManager[Any]
 ) -> Iterator[Progress]:
     """Counts traces, whose total can grow while spans keep arriving."""
     generation, cursor = _begin_or_resume(database)
@@ -37,9 +38,8 @@ def reproject(
         database.insert("rebuilds", [{"generation": generation, "last_trace_id": cursor}])
         yield Progress(done, max(done, total))
     # What is still of an older generation is something that today's projection does not make.
-    removal = Removal(database, prices)
     for table in DERIVED_TABLES:
-        removal.mutate(table, f"DELETE WHERE generation < {generation}")
+        mutations.delete(table, f"generation < {generation}")
     database.insert("rebuilds", [{"generation": generation, "done": True}])
 
 

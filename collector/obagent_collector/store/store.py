@@ -1,8 +1,8 @@
 """The store as the rest of the server sees it."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -11,14 +11,16 @@ from clickhouse_connect.driver.client import Client
 
 from obagent_collector.prices import Prices
 from obagent_collector.spans import Span
-from obagent_collector.store import exporting, rebuilding, schema
+from obagent_collector.store import exporting, rebuilding, retention, schema
 from obagent_collector.store.database import Database
 from obagent_collector.store.engines import DataDirectory, database_in, server_connector
 from obagent_collector.store.errors import QueryError, StoreUnavailable
+from obagent_collector.store.mutations import Mutations
 from obagent_collector.store.progress import Progress, Watcher
 from obagent_collector.store.removal import Removal
 from obagent_collector.store.settler import settle_arrivals
 from obagent_collector.store.span_table import read_traces
+from obagent_collector.store.tombstones import Tombstones
 from obagent_collector.store.writing import write_spans
 
 
@@ -36,6 +38,11 @@ class Store:
         self._on_close = on_close
         # Settling writes what it read a moment ago, which would undo a deletion in between.
         self._exclusive = threading.RLock()
+        self._mutations = Mutations(database)
+        self._tombstones = Tombstones(database)
+        self._removal = Removal(
+            database, self._prices, self._mutations, self._tombstones, self._settled
+        )
 
     @classmethod
     def embedded(
@@ -155,27 +162,41 @@ class Store:
 
         Its whole trace goes too, unless that holds another run.
         """
-        with self._exclusive:
-            self._settle_waiting()
-            return Removal(self._database, self._prices, watcher).delete_run(run_id)
+        return self._removal.delete_run(run_id, watcher)
 
     def delete_user(self, user_id: str, watcher: Watcher | None = None) -> int:
         """Deletes a user's runs, and spans outside any run that name them. Returns the runs."""
-        with self._exclusive:
-            self._settle_waiting()
-            return Removal(self._database, self._prices, watcher).delete_user(user_id)
+        return self._removal.delete_user(user_id, watcher)
 
     def delete_before(self, cutoff: datetime, watcher: Watcher | None = None) -> int:
         """Deletes each trace that had ended, or last been heard of, by then. Returns how many."""
-        with self._exclusive:
-            return Removal(self._database, self._prices, watcher).delete_before(cutoff)
+        return retention.delete_before(self._database, self._mutations, cutoff, watcher)
+
+    def finish_deletions(self) -> None:
+        """Completes any deletion of runs that was cut short, here or on another server."""
+        self._removal.finish()
+
+    def late_spans(self, spans: Sequence[Span]) -> list[Span]:
+        """Those that belong to a deleted run. `write` stores them all the same."""
+        return self._tombstones.late(spans)
+
+    def forget_deletions(self, trace_ids: Collection[str]) -> None:
+        """Spans of these traces are no longer late, and nothing deletes them again."""
+        self._tombstones.lift(trace_ids)
+
+    def interrupt(self) -> None:
+        """For stopping: from now on, a deletion raises `StoreUnavailable` in place of waiting."""
+        self._mutations.interrupt()
 
     def reproject(self) -> Iterator[Progress]:
         """Rebuilds every derived row as it is iterated. Another call resumes an unfinished one."""
-        return rebuilding.reproject(self._database, self._prices, self._exclusive)
+        return rebuilding.reproject(self._database, self._prices, self._mutations, self._exclusive)
 
-    def _settle_waiting(self) -> None:
+    @contextmanager
+    def _settled(self) -> Iterator[None]:
         """Runs are found by their rows, which a trace that waits for settling does not have."""
-        waiting = self.unsettled()
-        while waiting > 0 and (settled := self.settle_once()):
-            waiting -= settled
+        with self._exclusive:
+            waiting = self.unsettled()
+            while waiting > 0 and (settled := self.settle_once()):
+                waiting -= settled
+            yield

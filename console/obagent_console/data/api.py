@@ -68,7 +68,8 @@ async def import_(
     with ingest.reserve() as reservation:
         body = await read_body(request, reservation)
         reader = trace_files.LinesReader(body, first_line)
-        receipt = await ingest.accept(partial(within_limit, reader.read, body), reservation)
+        read = partial(within_limit, reader.read, body)
+        receipt = await ingest.accept(read, reservation, is_import=True)
     deadline = time.monotonic() + (_SETTLE_WAIT_S if settle else 0)
     while time.monotonic() < deadline:
         if not await run_in_threadpool(request.app.state.store.unsettled):
@@ -142,7 +143,7 @@ def _watched(job: Callable[[Watcher], dict[str, int]]) -> Iterator[Mapping[str, 
 def _log_failure(outcome: Future[dict[str, int]]) -> None:
     """The caller may have hung up. ClickHouse's own words could name the user."""
     if error := outcome.exception():
-        logger.warning("A deletion stopped at a %s, and must be repeated.", type(error).__name__)
+        logger.warning("A deletion stopped at a %s. Repeat it to be sure.", type(error).__name__)
 
 
 @router.post("/reproject", response_class=StreamingResponse)

@@ -1,0 +1,98 @@
+"""Deletes traces by their age. Whole days go as partitions, with no file rewritten."""
+
+import uuid
+from datetime import UTC, datetime
+from functools import partial
+from typing import Final
+
+from obagent_collector.store.database import Database
+from obagent_collector.store.mutations import Mutations, sql_list
+from obagent_collector.store.progress import Task, Watcher, carry_out
+from obagent_collector.store.removal import IDS_A_STATEMENT, delete_unused_structures
+from obagent_collector.store.span_table import chunks
+
+_SCRATCH: Final = "spared_"
+
+
+def delete_before(
+    database: Database, mutations: Mutations, cutoff: datetime, watcher: Watcher | None
+) -> int:
+    """Goes by time, not by a list of ids, since there can be millions.
+
+    `traces` goes last, so another call finishes one that was cut short.
+    """
+    cutoff_s = max(int(cutoff.timestamp()), 0)
+    cutoff_ns = cutoff_s * 10**9
+    moment = f"fromUnixTimestamp64Nano(toInt64({cutoff_ns}), 'UTC')"
+    traces = f"""SELECT trace_id,
+        min(first_start) < {moment} AS began_before,
+        max(last_end_ns) < {cutoff_ns} AS ended_before,
+        ended_before OR max(last_received_ms) < {cutoff_s * 1000} AS is_over
+    FROM traces GROUP BY trace_id"""
+    count = int(database.query(f"SELECT countIf(is_over) AS n FROM ({traces})")[0]["n"])
+    if not count:
+        return 0
+    mutations.check_room()
+    astride = database.query(
+        f"SELECT trace_id, is_over FROM ({traces}) "
+        "WHERE NOT ended_before AND (is_over OR began_before)"
+    )
+    spared = sql_list(row["trace_id"] for row in astride if not row["is_over"])
+    # A clock that runs ahead does not keep a trace for ever.
+    ahead = [row["trace_id"] for row in astride if row["is_over"]]
+    is_old = {
+        "started_at": f"started_at < {moment}",
+        "first_start": f"first_start < {moment}",
+        "created_ns": f"created_ns < {cutoff_ns}",
+    }
+    tables = sorted(mutations.tables_of_traces(), key=lambda table: table.name == "traces")
+    first_kept = datetime.fromtimestamp(cutoff_s, UTC).date().isoformat()
+    tasks: list[Task] = []
+    for table in tables:
+        if table.name.startswith(_SCRATCH):
+            tasks.append(partial(_drop_scratch, database, table.name))
+        elif table.is_by_day:
+            tasks.append(partial(_drop_days, database, mutations, table.name, first_kept, spared))
+    for table in tables:
+        if table.name == "traces":
+            tasks.append(partial(delete_unused_structures, mutations))
+        conditions = [f"trace_id IN {sql_list(ids)}" for ids in chunks(ahead, IDS_A_STATEMENT)]
+        conditions += [
+            f"{is_old[column]} AND trace_id NOT IN {spared}"
+            for column in table.columns & is_old.keys()
+        ]
+        if not table.name.startswith(_SCRATCH):
+            tasks += [partial(mutations.delete, table.name, each) for each in conditions]
+    carry_out(tasks, watcher)
+    return count
+
+
+def _drop_days(
+    database: Database, mutations: Mutations, table: str, first_kept: str, spared: str
+) -> None:
+    """The day 1970-01-01 stands for every absurd time, future ones too, so it goes row by row."""
+    days = mutations.query(
+        f"SELECT day, countIf(trace_id IN {spared}) AS kept FROM {table} "
+        f"WHERE day > '1970-01-01' AND day < '{first_kept}' "
+        "GROUP BY day HAVING kept < count() ORDER BY kept, day"
+    )
+    for found in days:
+        if not found["kept"]:
+            mutations.alter(table, f"DROP PARTITION '{found['day']}'")
+        elif not database.cluster:
+            # Traces that live on have a few rows here. Those alone are copied, and swapped in.
+            scratch = f"{_SCRATCH}{uuid.uuid4().hex}"
+            try:
+                mutations.run(f"CREATE TABLE {scratch} AS {table}")
+                mutations.run(
+                    f"INSERT INTO {scratch} SELECT * FROM {table} "
+                    f"WHERE day = '{found['day']}' AND trace_id IN {spared}"
+                )
+                mutations.alter(table, f"REPLACE PARTITION '{found['day']}' FROM {scratch}")
+            finally:
+                _drop_scratch(database, scratch)
+
+
+def _drop_scratch(database: Database, name: str) -> None:
+    """If another collector is using it, that one fails before its swap, and tries again."""
+    database.command(f"DROP TABLE IF EXISTS {name} SYNC")
