@@ -1,10 +1,12 @@
 import configparser
+import json
 import os
 import tomllib
 
 import pytest
 
 from tests.support.needs import ROOT
+from tests.support.programs import run_python
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
@@ -50,3 +52,13 @@ def send(server):
         return f"{server.url}/runs/{trace.id}"
 
     return stored
+
+
+@pytest.fixture(scope="session")
+def real(server, tmp_path_factory):
+    """The ids of the runs of `agents.py`, by name."""
+    env = server.env | {"OBAGENT_HOME": str(tmp_path_factory.mktemp("home"))}
+    runs = json.loads(run_python(ROOT / "tests" / "console" / "agents.py", env=env).stdout)
+    ended = "SELECT run_id FROM oa_run WHERE project = 'real' AND status != 'running'"
+    wait_for(lambda: len(server.sql(ended)) == len(runs), timeout_s=120, interval_s=0.2)
+    return runs

@@ -44,6 +44,7 @@ def drawn(module, structure=None, display=None, message=None, query=""):
     described = {"kind": "agent", "title": "", "structure": structure, "display": display}
     rows.flat.definitions.append(Definition(module_key="p.a.m", fingerprint="f", **described))
     rows.flat.payloads.append(Payload(payload_scope="s", number=0, payload=message))
+    rows.node("again", "m", seq=1, type="llm", payload_scope="s", **call)
     board = Board(LoadedRun(rows.flat, "r"), Address(q=query), Disclosure(everything=True))
     return templates.get_template("run/content.html").render(board=board)
 

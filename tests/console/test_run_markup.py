@@ -60,6 +60,18 @@ def test_a_silent_run_is_lost_until_more_arrives(store, client):
     assert 'data-status="running"' in client.get(f"{PREFIX}/runs/{trace.id}").text
 
 
+def test_the_timeline_of_a_killed_run_shows_how_long_its_tool_hung(store, client):
+    trace = Trace()
+    root = trace.root(start=0)
+    markers = [trace.marker(trace.tool("hang", root, start=1)), trace.marker(root, 3, start=41)]
+    store.write(decoded(markers), received_ms=int(time.time() - 120) * 1000)
+    page = client.get(f"{PREFIX}/runs/{trace.id}?view=timeline").text
+    assert re.findall(r'≥ (\S+) s<.*?<rect x="(\d+).*?width="(\d+)', page, re.S) == [
+        ("41.0", "0", "100"),
+        ("40.0", "2", "97"),
+    ]
+
+
 def test_a_nested_run_and_the_run_that_started_it_link_to_each_other(store, client):
     trace, inner_id = Trace(), "c" * 32
     root = trace.root()
@@ -105,7 +117,7 @@ def test_an_undeclared_agents_nodes_are_a_line_each_that_names_the_tool(store, c
     deliver(store, trace.decoded())
     page = client.get(f"{PREFIX}/runs/{trace.id}").text
     assert [f'data-box="{box.id}" open' in page for box in (agent, model)] == [True, False]
-    assert "get_weather (city: Oslo) → wet" in page
+    assert re.search(r'box-title">get_weather<.*?box-preview">\(city: Oslo\) → wet', page, re.S)
 
 
 def test_a_box_counts_the_alerts_that_it_holds(store, client):

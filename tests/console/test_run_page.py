@@ -256,28 +256,29 @@ def test_media_show_and_a_remote_image_waits_to_be_asked_for(page, send):
         root, messages=[{"role": "user", "parts": parts}], reply="![x](https://images.example/leak)"
     )
     page.goto(send(trace))
-    assert page.locator("img.picture").evaluate("image => image.naturalWidth") == 96
-    page.locator("img.picture").click()
+    picture = page.locator(".type-llm img.picture")
+    assert picture.evaluate("image => image.naturalWidth") == 96
+    picture.click()
     expect(page.get_by_role("dialog").locator("img")).to_have_js_property("naturalWidth", 96)
     page.keyboard.press("Escape")
     expect(page.locator(".enlarged")).to_have_count(0)
-    page.get_by_role("button", name="Image", exact=True).press("Enter")
+    page.get_by_role("button", name="Image", exact=True).last.press("Enter")
     expect(page.locator(".enlarged")).to_be_visible()
     page.keyboard.press("Escape")
-    expect(page.locator("img.picture")).to_be_focused()
-    expect(page.locator("audio")).to_have_js_property("duration", 0.5)
+    expect(picture).to_be_focused()
+    expect(page.locator("audio").last).to_have_js_property("duration", 0.5)
     with page.expect_download() as download:
-        page.get_by_text("file.pdf").click()
+        page.get_by_text("file.pdf").last.click()
     assert download.value.path().read_bytes() == b"%PDF"
     assert page.outside_requests == []
 
     with page.expect_event("requestfailed"):
-        page.get_by_text("Load image from images.example").last.click()
+        section(page, root, "output").get_by_text("Load image from images.example").click()
     assert page.outside_requests == ["https://images.example/output.png"]
     page.get_by_label("Preferences").click()
     with page.expect_event("requestfailed"):
         page.get_by_text("Always load remote images").click()
-    assert page.outside_requests[1:] == ["https://images.example/leak"]
+    assert set(page.outside_requests[1:]) == {"https://images.example/leak"}
 
 
 @pytest.mark.slow

@@ -250,3 +250,7 @@ class FlatRun:
     # The runs that this one started, within its own trace.
     nested_runs: list[Run] = field(default_factory=list)
     annotations: list[Annotation] = field(default_factory=list)
+    # The parent of each span whose parent is not its caller, as when a tool starts an agent.
+    parents: dict[str, str] = field(default_factory=dict)
+    # The latest time that any of its spans or markers tells of.
+    heard_at: datetime | None = None

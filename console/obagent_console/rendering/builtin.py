@@ -8,7 +8,8 @@ from markupsafe import Markup
 from obagent_console.rendering.code import as_text, code, json_code
 from obagent_console.rendering.markdown import markdown
 from obagent_console.rendering.media import gallery
-from obagent_console.rendering.tree import tree
+from obagent_console.rendering.shortening import with_omissions
+from obagent_console.rendering.tree import mark, tree
 from obagent_console.web.templating import macros
 
 _MAX_COLUMNS: Final = 24
@@ -23,7 +24,7 @@ def render_markdown(value: Any, view: Mapping[str, Any]) -> Markup:
 
 
 def render_code(value: Any, view: Mapping[str, Any]) -> Markup:
-    return code(as_text(value), str(view.get("language", "")))
+    return code(as_text(with_omissions(value)), str(view.get("language", "")))
 
 
 def render_json(value: Any, view: Mapping[str, Any]) -> Markup:
@@ -35,23 +36,29 @@ def render_image(value: Any, view: Mapping[str, Any]) -> Markup:
         element.get(_named(view, "image")) if isinstance(element, dict) else element
         for element in _elements(value)
     ]
-    return gallery(addresses) or tree(value)
+    images = gallery(addresses)
+    return images + mark(value) if images else tree(value)
 
 
 def render_list(value: Any, view: Mapping[str, Any]) -> Markup:
     items = [_item(element, view) for element in _elements(value)]
-    return Markup(macros("values/collections.html").items(items)) if items else tree(value)
+    return (
+        Markup(macros("values/collections.html").items(items)) + mark(value)
+        if items
+        else tree(value)
+    )
 
 
 def render_table(value: Any, view: Mapping[str, Any]) -> Markup:
     rows = _elements(value)
-    if not all(isinstance(row, dict) for row in rows):
+    # A row that was shortened would look as if it had empty cells.
+    if not all(isinstance(row, dict) and not mark(row) for row in rows):
         return render_list(value, view)
     columns = list(dict.fromkeys(key for row in rows for key in row))
     if not 0 < len(columns) <= _MAX_COLUMNS:
         return render_list(value, view)
     cells = [[_cell(row, column, view) for column in columns] for row in rows]
-    return Markup(macros("values/collections.html").table(columns, cells))
+    return Markup(macros("values/collections.html").table(columns, cells)) + mark(value)
 
 
 def _elements(value: Any) -> list[Any]:
@@ -92,7 +99,7 @@ def _item(element: Any, view: Mapping[str, Any]) -> dict[str, Any]:
         "primary": None if primary is None or isinstance(primary, bool) else tree(primary),
         "images": gallery(image),
         "note": None if note is None else tree(note),
-        "rest": tree(rest) if rest else None,
+        "rest": (tree(rest) if rest else Markup()) + mark(element),
     }
 
 

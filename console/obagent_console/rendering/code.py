@@ -10,6 +10,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from obagent_console.rendering.shortening import with_omissions
+
 # Highlighting makes an element of each token, so longer code is left plain.
 MAX_HIGHLIGHTED_CHARS: Final = 20_000
 
@@ -31,7 +33,7 @@ def code(source: str, language: str = "") -> Markup:
 
 
 def json_code(value: Any) -> Markup:
-    return code(json.dumps(value, ensure_ascii=False, indent=2), "json")
+    return code(json.dumps(with_omissions(value), ensure_ascii=False, indent=2), "json")
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,10 @@ from markupsafe import Markup
 from obagent_console.web.templating import macros
 
 _WEB_ADDRESS: Final = re.compile(r"https?://(?:[^/\\?#\s]*@)?([^/\\?#\s@]+)", re.IGNORECASE)
-_DATA: Final = re.compile(r"data:([\w.+-]*)/?([\w.+-]*)[^,]{0,200}?(;base64)?,", re.IGNORECASE)
+_DATA: Final = re.compile(
+    r"data:(?:([\w.+-]+)/([\w.+-]+)|\w*(?=;))(?:; ?[\w.+-]+(?:=[^,;]{0,200})?){0,9}?(;base64)?,",
+    re.IGNORECASE,
+)
 
 
 def is_web_address(address: str) -> bool:
@@ -16,7 +19,9 @@ def is_web_address(address: str) -> bool:
 
 
 def is_data(address: str) -> bool:
-    return _DATA.match(address) is not None
+    """False for words that only begin like an address."""
+    data = _DATA.match(address)
+    return data is not None and " " not in address[data.end() :]
 
 
 def media(address: str, modality: str = "", name: str = "") -> Markup:

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from obagent_console.rendering.media import is_data
+from obagent_console.web.language import _
 
 
 class Limits(NamedTuple):
@@ -14,8 +15,36 @@ class Limits(NamedTuple):
     values: int
 
 
+class ShortList(list[Any]):
+    """The first elements of a list, which had `omitted` more."""
+
+    omitted = 0
+
+
+class ShortDict(dict[str, Any]):
+    omitted = 0
+
+
+def omission(value: Any) -> str:
+    """What says that a list or an object was shortened. Empty if it is whole."""
+    omitted = getattr(value, "omitted", 0)
+    return _("… {n} more", n=f"{omitted:,}") if omitted else ""
+
+
+def with_omissions(value: Any) -> Any:
+    """For showing as JSON: each shortened list or object ends with its mark."""
+    mark = omission(value)
+    if isinstance(value, ShortList):
+        return [*map(with_omissions, value), *([mark] if mark else [])]
+    if isinstance(value, ShortDict):
+        return {k: with_omissions(item) for k, item in value.items()} | (
+            {"…": mark} if mark else {}
+        )
+    return value
+
+
 def shortened(
-    value: Any, limits: Limits, keep: Callable[[Any], bool] = lambda _: False
+    value: Any, limits: Limits, keep: Callable[[Any], bool] = lambda _item: False
 ) -> tuple[Any, bool]:
     """`value` within the limits, and whether anything was left out.
 
@@ -37,15 +66,17 @@ def shortened(
                 return item
             was_cut = True
             return f"{start.rstrip()}…"
+        kept: ShortList | ShortDict
         if isinstance(item, list):
-            kept = [shorten(part) for part in islice(item, limits.elements) if values_left > 0]
-            was_cut |= len(kept) < len(item)
-            return kept
-        if isinstance(item, dict):
+            parts = islice(item, limits.elements)
+            kept = ShortList(shorten(part) for part in parts if values_left > 0)
+        elif isinstance(item, dict):
             pairs = islice(item.items(), limits.values)
-            kept_pairs = {key: shorten(part) for key, part in pairs if values_left > 0}
-            was_cut |= len(kept_pairs) < len(item)
-            return kept_pairs
-        return item
+            kept = ShortDict((key, shorten(part)) for key, part in pairs if values_left > 0)
+        else:
+            return item
+        kept.omitted = len(item) - len(kept)
+        was_cut |= kept.omitted > 0
+        return kept
 
     return shorten(value), was_cut

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from obagent_console.rendering.code import json_code
 from obagent_console.rendering.media import is_data
+from obagent_console.rendering.shortening import omission
 from obagent_console.web.formats import clipped
 
 # Below this many levels, indented JSON reads better than ever narrower columns.
@@ -31,14 +32,20 @@ def tree(value: Any, embed: Embed | None = None, level: int = 0) -> Markup:
         return json_code(value)
     if isinstance(value, list):
         elements = (Markup("<li>{}</li>").format(tree(item, embed, level + 1)) for item in value)
-        return Markup('<ol class="elements">{}</ol>').format(Markup().join(elements))
+        return Markup('<ol class="elements">{}</ol>').format(Markup().join(elements)) + mark(value)
     pairs = (
         Markup("<dt{0}>{1}</dt><dd{0}>{2}</dd>").format(
             Markup(' class="block"' if _has_parts(item) else ""), key, tree(item, embed, level + 1)
         )
         for key, item in value.items()
     )
-    return Markup('<dl class="pairs">{}</dl>').format(Markup().join(pairs))
+    return Markup('<dl class="pairs">{}</dl>').format(Markup().join(pairs)) + mark(value)
+
+
+def mark(value: Any) -> Markup:
+    """The line below a list or an object that was shortened."""
+    text = omission(value)
+    return Markup('<div class="nothing">{}</div>').format(text) if text else Markup()
 
 
 def _has_parts(value: Any) -> bool:
@@ -52,4 +59,7 @@ def _has_parts(value: Any) -> bool:
 
 
 def _inline(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False)
+    if not omission(value):
+        return text
+    return f"{text[:-1]}{', ' if value else ''}{omission(value)}{text[-1]}"

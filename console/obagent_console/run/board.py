@@ -5,20 +5,23 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import takewhile
 from typing import Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
 from obagent_console.reads.rows import FlowNode, Instance
+from obagent_console.run import copying
 from obagent_console.run.annotations import BoxAnnotations
+from obagent_console.run.arrangement import Arrangement
+from obagent_console.run.conversation import Conversation
 from obagent_console.run.disclosure import Disclosure, Window
 from obagent_console.run.loading import LoadedRun
+from obagent_console.run.opening import Opening, is_wide
 from obagent_console.run.outline import outline
 from obagent_console.run.painting import Painter
-from obagent_console.run.previews import preview, tool_result
+from obagent_console.run.previews import line_of, preview, tool_result
 from obagent_console.run.rounds import Round
-from obagent_console.run.search import Hit, search
+from obagent_console.run.search import Hit, Search
 from obagent_console.run.sections import Sections, sections_of
 from obagent_console.run.structure import Structure, observed_structure
 from obagent_console.run.timeline import Timeline
@@ -27,12 +30,6 @@ from obagent_console.web.urls import run_url
 
 # A call that lies deeper below the focus opens as a view of its own.
 MAX_NESTING: Final = 5
-# A wider fan-out is a grid of tiles, of which an open one takes a whole row.
-MAX_SIDE_BY_SIDE: Final = 4
-_MAX_OPEN_CALLS: Final = 8
-# In a run this small, closed boxes come with the page, so that they open at once.
-_SMALL_RUN: Final = 60
-_ROOM_FOR_SELECTION: Final = 2_000
 _MAX_TRAIL: Final = 5
 _MAX_LISTED_FAILURES: Final = 500
 _ROUNDS_AROUND: Final = 4
@@ -42,7 +39,7 @@ class Address(BaseModel):
     """The query of a run's page. `at` and `select` are span ids."""
 
     round: int | None = None
-    view: Literal["board", "timeline"] = "board"
+    view: Literal["board", "conversation", "timeline"] = "board"
     at: str = ""
     select: str = ""
     q: str = Field(default="", max_length=500)
@@ -58,6 +55,8 @@ class Board:
         self.revision = loaded.revision
         self.rounds = loaded.cutter.found
         self.facts = loaded.facts
+        self.exchange = loaded.exchange
+        self._cutter = loaded.cutter
         self.parts = parts
         self.paint = Painter(parts, self.facts)
         self.is_file = parts.everything
@@ -75,10 +74,26 @@ class Board:
             self.round = loaded.cutter.round_of(target) or None
             flat, self.frames = loaded.part(self.round)
             self.tree = loaded.tree if self.round is None else RunTree(flat)
+        self.arranged = Arrangement(self.facts, self.tree, self.frames, self.annotations.on)
         self.selected = self.tree.boxes.get(address.select)
         self.focus = self._focus(self.tree.boxes.get(address.at, self.tree.root))
         self.failures = self.tree.failures()
+        self.opening = Opening(
+            self.facts,
+            self.tree,
+            self.frames,
+            self.arranged,
+            parts,
+            self.focus,
+            self.selected,
+            self.failures,
+            bool(self.rate),
+        )
         self._tops = [self.focus]
+        self._search = Search(self.facts, self.query)
+        if self.query and self.selected:
+            scope = getattr(self.selected.row, "payload_scope", "")
+            parts.seek(f"{self.selected.id}.", lambda value: self._search.holds(value, scope))
 
     def _focus(self, wanted: Box) -> Box:
         """The one asked for, unless the selection could not be drawn inside it."""
@@ -86,11 +101,12 @@ class Board:
         if selected is None or selected.parent is None:
             return selected or wanted
         focus = wanted if wanted.holds(selected) else self.tree.root
-        return selected.parent if selected.depth - focus.depth > MAX_NESTING else focus
+        is_too_deep = self.arranged.level(selected) - self.arranged.level(focus) > MAX_NESTING
+        return (self.arranged.outer(selected).parent or focus) if is_too_deep else focus
 
     @property
     def title(self) -> str:
-        return self.run.objective or self.tree.root.title or self.run.run_id
+        return self.exchange.title or self.tree.root.title or self.run.run_id
 
     @property
     def elapsed_ms(self) -> float | None:
@@ -101,18 +117,23 @@ class Board:
     def round_url(self, number: int | None) -> str:
         return self.url(round=number, at=None, select=None)
 
-    def url(self, **changes: object) -> str:
+    def kept_across_rounds(self) -> dict[str, str]:
         query = {
-            "round": self.round,
-            "view": None if self.view == "board" else self.view,
-            "at": self.focus.id if self.focus.parent else None,
-            "select": self.selected.id if self.selected else None,
+            "view": "" if self.view == "board" else self.view,
             "q": self.query,
             "lang": self._language,
             "rate": self.rate,
             "version": self.version,
         }
-        return run_url(self.run.run_id, **(query | changes))
+        return {name: value for name, value in query.items() if value}
+
+    def url(self, **changes: object) -> str:
+        place = {
+            "round": self.round,
+            "at": self.focus.id if self.focus.parent else None,
+            "select": self.selected.id if self.selected else None,
+        }
+        return run_url(self.run.run_id, **(place | self.kept_across_rounds() | changes))
 
     def link(self, box: Box) -> str:
         return f"#box-{box.id}" if self.is_file else self.url(select=box.id, view=None)
@@ -122,7 +143,7 @@ class Board:
         yield from self._tops
 
     def is_too_deep(self, box: Box, top: Box) -> bool:
-        too_deep = box.depth - top.depth > MAX_NESTING
+        too_deep = self.arranged.level(box) - self.arranged.level(top) > MAX_NESTING
         if too_deep and self.is_file:
             self._tops.append(box)
         return too_deep
@@ -132,56 +153,16 @@ class Board:
         boxes: list[Box | None] = [*reversed(list(self.focus.ancestors()))]
         return boxes if len(boxes) <= _MAX_TRAIL else [boxes[0], None, *boxes[2 - _MAX_TRAIL :]]
 
-    def _leads_to_selection(self, box: Box) -> bool:
-        return self.selected is not None and box.holds(self.selected)
-
-    def starts_open(self, box: Box) -> bool:
-        if box.parent is None or box is self.focus or self._leads_to_selection(box):
-            return True
-        # What stands beside the first failure opens with it, to compare.
-        peers = [box] if self.is_wide(box.step) else box.step
-        if self.failures and not self.selected and any(p.holds(self.failures[0]) for p in peers):
-            return True
-        if len(box.step) > MAX_SIDE_BY_SIDE or box.type not in ("module", "llm"):
-            return False
-        if box.parent.size > _MAX_OPEN_CALLS * 100 or self._repeats_caller(box, box.parent):
-            return False
-        alike = sum(sibling.type == box.type for sibling in box.parent.children())
-        if box.type == "llm":
-            return alike <= _MAX_OPEN_CALLS
-        between = takewhile(lambda caller: caller is not self.focus, box.ancestors())
-        is_near = all(len(caller.step) == 1 and self._wraps(caller) for caller in between)
-        return is_near and alike <= _MAX_OPEN_CALLS
-
-    @staticmethod
-    def _repeats_caller(box: Box, caller: Box) -> bool:
-        """True for an undeclared node among several, whose prompt and tools its caller shows."""
-        variant = getattr(box.row, "variant", "")
-        return bool(variant) and variant == getattr(caller.row, "variant", "") and caller.size > 3
-
-    @staticmethod
-    def _wraps(box: Box) -> bool:
-        """True where a level adds little: it has one step, or is its caller's only one."""
-        return len(box.steps) == 1 or (box.parent is not None and len(box.parent.steps) == 1)
-
-    def shows_inside(self, box: Box) -> bool:
-        if box is self.selected:
-            self.parts.make_room(_ROOM_FOR_SELECTION)
-        wanted = self.starts_open(box) or len(self.tree.order) <= _SMALL_RUN
-        needed = box is self.focus or self._leads_to_selection(box)
-        return self.parts.shows(f"box-{box.id}", wanted, needed=needed)
-
     def steps(self, box: Box) -> Iterator[Window]:
-        needed = [c.step_number for c in box.children() if self._leads_to_selection(c)]
-        return self.parts.windows(f"{box.id}.flow", box.steps, 50, [0, *needed])
+        steps, leads = self.arranged.steps(box), self.opening.leads_to_selection
+        needed = [index for index, step in enumerate(steps) if any(map(leads, step))]
+        return self.parts.windows(f"{box.id}.flow", steps, 50, [0, *needed])
 
     def branches(self, step: list[Box]) -> Iterator[Window]:
-        needed = [index for index, box in enumerate(step) if self._leads_to_selection(box)]
+        needed = [index for index, box in enumerate(step) if self.opening.leads_to_selection(box)]
         return self.parts.windows(f"{step[0].id}.branches", step, 48, needed)
 
-    @staticmethod
-    def is_wide(step: list[Box]) -> bool:
-        return len(step) > MAX_SIDE_BY_SIDE
+    is_wide = staticmethod(is_wide)
 
     @staticmethod
     def tally(step: list[Box]) -> list[tuple[str, int]]:
@@ -190,13 +171,14 @@ class Board:
         return [] if set(counts) == {"success"} else sorted(counts.items())
 
     def outline(self) -> Iterator[Window]:
-        entries = outline(self.tree, self.selected or self.focus, everything=self.is_file)
+        here = self.selected or self.focus
+        entries = outline(self.tree, self.arranged, here, everything=self.is_file)
         return self._around_selection("outline", entries, [entry.box for entry in entries])
 
     @property
     def outline_depth(self) -> int:
         """The depth that is not indented. Far down, it keeps the levels around the focus apart."""
-        return max(self.focus.depth - 3, 0)
+        return max(self.arranged.depth(self.focus) - 3, 0)
 
     def timeline_rows(self) -> Iterator[Window]:
         boxes = self.tree.order[self.focus.place : self.focus.place + self.focus.size]
@@ -204,17 +186,42 @@ class Board:
 
     def _around_selection(self, key: str, rows: list[Any], boxes: list[Box]) -> Iterator[Window]:
         here = self.selected or self.focus
-        needed = [0, *(index for index, box in enumerate(boxes) if box is here)]
+        needed = [
+            0,
+            *(index for index, box in enumerate(boxes) if box in (here, self.arranged.inner(here))),
+        ]
         return self.parts.windows(key, rows, 150, needed)
 
     @cached_property
     def timeline(self) -> Timeline:
         boxes = self.tree.order[self.focus.place : self.focus.place + self.focus.size]
-        return Timeline(boxes, self.frames)
+        return Timeline(boxes, self.frames, self.tree.flat.heard_at)
 
     @cached_property
     def hits(self) -> list[Hit]:
-        return search(self.facts, self.tree, self.query)
+        """A node that reads as its call repeats what the call holds."""
+        hits = self._search.hits(self.tree, self.frames)
+        found = {hit.box for hit in hits}
+        inner = self.arranged.inner
+        return [hit for hit in hits if inner(hit.box) is hit.box or inner(hit.box) not in found]
+
+    def round_of(self, box: Box) -> int:
+        """For a box of the whole run that lies within one round. Otherwise 0."""
+        return self._cutter.round_within(box) if self.round is None else 0
+
+    def run_in_view(self, runs: list[Box]) -> Box | None:
+        """The first of a graph node's instances that the chosen round has."""
+        return next((box for box in runs if box.id in self.tree.boxes), None)
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return Conversation(self.facts, self.tree, self.focus, self.selected, self.parts)
+
+    def request(self, call: FlowNode) -> copying.Pieces:
+        return copying.request(self.facts, call)
+
+    def line_of(self, value: Any, scope: str = "") -> str:
+        return line_of(self.facts, scope, value)
 
     def failure_ids(self) -> str:
         return " ".join(box.id for box in self.failures[:_MAX_LISTED_FAILURES])
@@ -225,12 +232,10 @@ class Board:
             (other for other in self.failures if other is not box and box.holds(other)), None
         )
 
-    def fatal_failure(self) -> Box:
-        """Where the error that ended the run was raised. Earlier ones may have been handled."""
-        box = self.facts.tree.root
-        while box.steps and (inner := next((b for b in box.steps[-1] if b.has_failed), None)):
-            box = inner
-        return box
+    def did_not_work(self) -> Box | None:
+        """The first module that ended well and said that it had not worked."""
+        modules = (box for box in self.facts.tree.order if box.type == "module" and box.has_failed)
+        return next((box for box in modules if getattr(box.row, "status", "") == "success"), None)
 
     def first_alert(self) -> Box:
         return next((b for b in self.facts.tree.order if b.type == "alert"), self.tree.root)

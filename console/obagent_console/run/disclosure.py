@@ -5,7 +5,8 @@ a live run, the browser asks for the same page with that list and perhaps one ke
 one way to draw a run, and the server keeps no state for a reader.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 from typing import Any, Final, NamedTuple
 
 # Parts appear unasked until about this many elements are written.
@@ -32,6 +33,14 @@ class Disclosure:
         self._before = frozenset(shown)
         self._asked = frozenset(asked)
         self._budget = ELEMENT_BUDGET
+        self._sought: tuple[str, Callable[[Any], bool]] | None = None
+
+    def seek(self, prefix: str, holds: Callable[[Any], bool]) -> None:
+        """Parts whose keys begin with `prefix` are shown if they hold what is searched for."""
+        self._sought = prefix, holds
+
+    def is_sought(self, key: str, content: Any) -> bool:
+        return bool(self._sought and key.startswith(self._sought[0]) and self._sought[1](content))
 
     def shows(self, key: str, wanted: bool = False, *, needed: bool = False) -> bool:
         """A `wanted` part is shown while there is room, and a `needed` one always."""
@@ -58,6 +67,9 @@ class Disclosure:
         Lazy, so that what earlier windows spent counts for later ones.
         """
         gap_start = None
+        if self._sought and len(items) > size:
+            sought = (index for index, item in enumerate(items) if self.is_sought(key, item))
+            needed = [*needed, *islice(sought, 1)]
         for start in range(0, len(items), size):
             is_needed = any(start <= index < start + size for index in needed)
             if not self.shows(f"{key}.{start}", start == 0, needed=is_needed):

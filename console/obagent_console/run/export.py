@@ -19,6 +19,7 @@ RUN_STYLESHEETS: Final = (
     "structure",
     "diff",
     "timeline",
+    "conversation",
     "annotations",
 )
 # Each after those that it imports. Their top-level names must differ, since they become one.
@@ -30,6 +31,7 @@ _SCRIPTS: Final = (
     "preferences",
     "times",
     "run/selection",
+    "run/copying",
     "run/file",
 )
 _IMPORT: Final = re.compile(r'^import [^;]*";$', re.MULTILINE)

@@ -2,14 +2,26 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Hashable
+from functools import cached_property
 from typing import Any, Final, NamedTuple
 
 from obagent_console.reads.rows import Definition, FlowNode, Instance, Run
-from obagent_console.run.messages import Message, objects, objects_at, replies, text_at
+from obagent_console.run.messages import (
+    Message,
+    last_turn,
+    objects,
+    objects_at,
+    part_identity,
+    replies,
+    text_at,
+)
+from obagent_console.run.news import known_places
+from obagent_console.run.threads import Threads
 from obagent_console.run.tree import Box, RunTree
+from obagent_semconv.messages import is_message_list
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 
-_MAX_NEWS: Final = 4
 _MAX_MISSING_ONE_BY_ONE: Final = 10
 
 
@@ -20,18 +32,21 @@ class Use(NamedTuple):
     slot_name: str
 
 
-class Conversation(NamedTuple):
-    """A model call. The first `known` messages of its context were in the call before it."""
+class ModelCall(NamedTuple):
+    """`new` is what its context has that the call before it, if there was one, did not."""
 
     context: list[Message]
-    known: int
+    new: list[Message]
+    continues: bool
     replies: list[Message]
 
     @property
     def news(self) -> list[Message]:
-        """The last few new messages. The system prompt is in the structure, and in the context."""
-        new = [message for message in self.context[self.known :] if message.role != "system"]
-        return new[-_MAX_NEWS:] or self.context[self.known :][-1:]
+        """What to show unfolded. Of a history that came from elsewhere, that is its last turn."""
+        if self.continues:
+            return self.new or self.context[-1:]
+        said = [message for message in self.new if not message.is_system]
+        return last_turn(said) or self.context[-1:]
 
 
 class RunFacts:
@@ -47,24 +62,16 @@ class RunFacts:
             self._arrived[scope].append(number)
         self._definitions = {(row.module_key, row.fingerprint): row for row in flat.definitions}
         self._uses: dict[str, list[Use]] = defaultdict(list)
-        self._tools: dict[str, list[Box]] = defaultdict(list)
-        self._previous_calls: dict[str, FlowNode] = {}
+        self._identities: dict[int, Hashable] = {}
         self._nested_runs: dict[str, list[Run]] = defaultdict(list)
         for run in flat.nested_runs:
             is_known = run.parent_inst_id in tree.boxes
             self._nested_runs[run.parent_inst_id if is_known else tree.root.id].append(run)
 
-        last_calls: dict[object, FlowNode] = {}
         for box in tree.order:
             if isinstance(box.row, Instance):
                 self._note_uses(box, box.row)
-            elif isinstance(box.row, FlowNode) and box.type == "tool" and box.row.tool_call_id:
-                self._tools[box.row.tool_call_id].append(box)
-            elif isinstance(box.row, FlowNode) and box.type == "llm":
-                thread = _thread_of(box)
-                if thread in last_calls and len(box.step) == 1:
-                    self._previous_calls[box.id] = last_calls[thread]
-                last_calls[thread] = box.row
+        self.threads = Threads(tree)
 
     def _note_uses(self, box: Box, instance: Instance) -> None:
         for slot in objects(instance.slots):
@@ -81,10 +88,22 @@ class RunFacts:
     def nested_runs(self, box: Box) -> list[Run]:
         return self._nested_runs.get(box.id, [])
 
-    def answering_tool(self, call: Box, tool_call_id: str) -> Box | None:
-        """The tool that ran for one of a reply's calls. Some models use an id more than once."""
-        after = self.tree.boxes[call.id].place
-        return next((box for box in self._tools.get(tool_call_id, ()) if box.place > after), None)
+    def artifact(self, tool: FlowNode) -> Any:
+        """What a tool gave beside its result, which only the message made of it holds."""
+        found = self._artifacts.get(tool.tool_call_id, [])
+        # Some models use an id more than once.
+        alike = [artifact for response, artifact in found if response == tool.output]
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _artifacts(self) -> dict[str, list[tuple[Any, Any]]]:
+        found: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
+        for message in self._messages.values():
+            for part in message.parts if message.artifact is not None else ():
+                entry, call_id = (part.get("response"), message.artifact), text_at(part, "id")
+                if call_id and entry not in found[call_id]:
+                    found[call_id].append(entry)
+        return found
 
     def message(self, scope: str, number: int) -> Message:
         return self._messages.get((scope, number)) or Message(None, number)
@@ -111,34 +130,63 @@ class RunFacts:
         except ValueError:
             return None
 
+    def messages_in(self, scope: str, value: Any) -> list[Message] | None:
+        """The messages that a value is or stands for, if it does."""
+        if is_message_list(value):
+            return [Message(item) for item in value]
+        return self.referred(scope, value) if isinstance(value, dict) else None
+
     def context(self, call: FlowNode) -> list[Message]:
+        if isinstance(call.input, list):
+            return [Message(value) for value in call.input if value is not None]
         return self.messages(call.payload_scope, call.input_ranges)
 
     def bound_tools(self, call: FlowNode) -> Message | None:
         number = call.tools_number
         return None if number is None else self.message(call.payload_scope, number)
 
-    def conversation(self, call: FlowNode) -> Conversation:
+    def model_call(self, call: FlowNode, *also_after: Box) -> ModelCall:
+        """With what is new since the last call of its thread, and since those `also_after`."""
         context = self.context(call)
-        known = 0
-        if previous := self._previous_calls.get(call.node_id):
-            before = self.context(previous) + replies(previous.output)
-            for old, new in zip(before, context, strict=False):
-                if (old.role, old.parts, old.size) != (new.role, new.parts, new.size):
-                    break
-                known += 1
-        return Conversation(context, known, replies(call.output))
+        earlier = {
+            box.id: box for box in (self.threads.previous.get(call.node_id), *also_after) if box
+        }
+        known: set[int] = set()
+        for box in earlier.values():
+            assert isinstance(box.row, FlowNode)
+            known |= self._known_places(box.row, context)
+        new = [message for place, message in enumerate(context) if place not in known]
+        return ModelCall(context, new, bool(known), replies(call.output))
+
+    def _known_places(self, earlier: FlowNode, context: list[Message]) -> set[int]:
+        before = self.context(earlier) + replies(earlier.output)
+        known: set[int] = set()
+        # Apart, so that a prompt which tells the time does not make the rest harder to align.
+        for is_system in (True, False):
+            places = [n for n, message in enumerate(context) if message.is_system == is_system]
+            old = [self.identity(message) for message in before if message.is_system == is_system]
+            new = [self.identity(context[place]) for place in places]
+            known.update(places[index] for index in known_places(old, new))
+        # Some clients send a reply back in pieces, a message for each part.
+        pieces = {part_identity(part) for reply in replies(earlier.output) for part in reply.parts}
+        for place in range(max(known, default=len(context)) + 1, len(context)):
+            message = context[place]
+            if message.role != "assistant" or not pieces >= set(map(part_identity, message.parts)):
+                break
+            known.add(place)
+        return known
+
+    def identity(self, message: Message) -> Hashable:
+        """Equal for messages that say the same. They must be this run's, which keeps them alive."""
+        if message.value is None:
+            return message.number, message.size
+        if (key := id(message.value)) not in self._identities:
+            parts = (part for part in message.parts if part.get("type") != "reasoning")
+            self._identities[key] = hash((message.role, *map(part_identity, parts)))
+        return self._identities[key]
 
 
 def _missing(numbers: range) -> list[Message]:
     if len(numbers) > _MAX_MISSING_ONE_BY_ONE:
         return [Message(None, numbers.start, size=len(numbers))]
     return [Message(None, number) for number in numbers]
-
-
-def _thread_of(call: Box) -> object:
-    """Calls continue one another within an instance, and across the turns of a graph's node."""
-    module = call.parent
-    if module and isinstance(module.row, Instance) and module.row.graph_node:
-        return module.parent, module.row.module_key, module.row.branch_key
-    return module

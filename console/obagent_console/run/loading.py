@@ -10,6 +10,7 @@ from fastapi import Depends, HTTPException, Request
 
 from obagent_collector.store.reader import Reader
 from obagent_console.reads.rows import FlatRun
+from obagent_console.run.exchange import Exchange
 from obagent_console.run.facts import RunFacts
 from obagent_console.run.queries import RunKey, find_run, read_revision, read_run
 from obagent_console.run.rounds import RoundCutter
@@ -42,6 +43,10 @@ class LoadedRun:
     @cached_property
     def facts(self) -> RunFacts:
         return RunFacts(self.tree)
+
+    @cached_property
+    def exchange(self) -> Exchange:
+        return Exchange(self.facts)
 
     def part(self, round_number: int | None) -> tuple[FlatRun, set[str]]:
         """The whole run or one round of it, with the ids of that round's frames."""

@@ -1,12 +1,19 @@
 """Messages in the GenAI conventions' shape, read with no trust in that shape."""
 
 import json
+import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from obagent_console.rendering.code import as_text
-from obagent_semconv.messages import is_message_list
+from obagent_semconv.messages import EXTRAS, is_message_list
 from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY
+
+_FEW: Final = 4
+_MAX_GIST_CHARS: Final = 2_000
+_MARKUP: Final = re.compile(
+    r"(?<![A-Za-z0-9*])\*\*(?=\S)([^*\n]+)(?<=\S)\*\*(?![A-Za-z0-9*])|^#{1,6} +", re.MULTILINE
+)
 
 
 class Message(NamedTuple):
@@ -21,6 +28,24 @@ class Message(NamedTuple):
     @property
     def role(self) -> str:
         return text_at(self.value, "role")
+
+    @property
+    def is_system(self) -> bool:
+        return self.role in ("system", "developer")
+
+    @property
+    def invalid_calls(self) -> list[dict[str, Any]]:
+        """Tool calls whose arguments could not be read, so that no tool ran."""
+        return objects(self._extra("invalid_tool_calls"))
+
+    @property
+    def artifact(self) -> Any:
+        """What a tool gave beside its result, and the model never saw."""
+        return self._extra("artifact")
+
+    def _extra(self, name: str) -> Any:
+        extras = self.value.get(EXTRAS) if isinstance(self.value, dict) else None
+        return extras.get(name) if isinstance(extras, dict) else None
 
     @property
     def name(self) -> str:
@@ -43,7 +68,11 @@ class Message(NamedTuple):
     def gist(self) -> str:
         """What stands for the message in one line."""
         parts = [part for part in self.parts if part.get("type") != "reasoning"] or self.parts
-        return self.text or ", ".join(map(_part_gist, parts[:10]))
+        text = _without_markup(self.text) if self.role == "assistant" else self.text
+        invalid = [
+            f"{text_at(call, 'name')}({text_at(call, 'args')})" for call in self.invalid_calls
+        ]
+        return text or ", ".join([*map(_part_gist, parts[:10]), *invalid[:10]])
 
 
 def text_at(holder: Any, key: str) -> str:
@@ -69,14 +98,40 @@ def replies(output: Any) -> list[Message]:
     return [Message(value) for value in values if value is not None]
 
 
+def last_turn(messages: list[Message]) -> list[Message]:
+    """All of a few messages. Of more, those that follow the last reply."""
+    replied = [place for place, message in enumerate(messages) if message.role == "assistant"]
+    if len(messages) <= _FEW or not replied:
+        return messages
+    return messages[replied[-1] + 1 :] or messages[-1:]
+
+
+def part_identity(part: dict[str, Any]) -> str:
+    """What stays the same when a client sends a part back to the model."""
+    kind, call_id = text_at(part, "type"), text_at(part, "id")
+    if kind == "tool_call":
+        said = [call_id, part.get("name"), part.get("arguments") or None]
+    elif kind == "tool_call_response":
+        said = [call_id, part.get("response")]
+    else:
+        said = [part.get("content") if kind == "text" else part]
+    return kind + json.dumps(said, sort_keys=True)
+
+
+def _without_markup(text: str) -> str:
+    """For one line of a reply. Only what is plainly Markdown goes, so `2*3*4` stays."""
+    return _MARKUP.sub(lambda found: found[1] or "", text[:_MAX_GIST_CHARS])
+
+
 def gist(value: Any, length: int = 200) -> str:
     """The beginning of any value on one line, without writing out the rest."""
     pieces = []
     for piece in _pieces(value, is_top=True):
-        pieces.append(piece[: length + 1])
-        length -= len(piece)
-        if length < 0:
+        if len(piece) > length:
+            pieces.append(f"{piece[:length]}…")
             break
+        pieces.append(piece)
+        length -= len(piece)
     return "".join(pieces)
 
 

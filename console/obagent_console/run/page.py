@@ -4,12 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 
+from obagent_console.run import copying
 from obagent_console.run.board import Address, Board
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.export import RUN_STYLESHEETS, inlined_assets
 from obagent_console.run.loading import RunNotFound, TheRuns
 from obagent_console.run.painting import Painter
 from obagent_console.run.queries import read_span
+from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.errors import wants_page
 from obagent_console.web.language import _
@@ -59,8 +61,23 @@ def export(request: Request, runs: TheRuns, run_id: str) -> Response:
         "Content-Security-Policy": assets.policy,
     }
     return page(
-        request, "run/file.html", headers=headers, board=board, assets=assets, exported=True
+        request,
+        "run/file.html",
+        headers=headers,
+        board=board,
+        assets=assets,
+        payloads=copying.all_texts(board.tree.flat),
+        exported=True,
     )
+
+
+@router.get("/payloads")
+def payloads(runs: TheRuns, run_id: str, scope: str, numbers: str) -> Response:
+    """The texts that a copy button joins in."""
+    try:
+        return ExactJSON(copying.texts(runs.load(run_id).facts.messages(scope, numbers)))
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from error
 
 
 @router.get("/spans/{span_id}")

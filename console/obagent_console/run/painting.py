@@ -1,6 +1,7 @@
 """Writes values into a page: the beginning of a large one at first, and all of it when asked."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from itertools import count
 from typing import Any, Final
 
@@ -14,6 +15,7 @@ from obagent_console.rendering.markdown import markdown
 from obagent_console.rendering.media import media
 from obagent_console.rendering.shortening import Limits, shortened
 from obagent_console.rendering.tree import tree
+from obagent_console.run import copying
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.facts import RunFacts
 from obagent_console.run.messages import Message, stands_for_messages, text_at
@@ -23,6 +25,8 @@ from obagent_semconv.messages import is_message_list
 from obagent_semconv.payloads import MESSAGES_KEY, format_ranges
 
 _AT_FIRST: Final = Limits(chars=1_000, lines=14, elements=10, values=120)
+_AT_LENGTH: Final = Limits(chars=4_000, lines=80, elements=10, values=120)
+_BRIEF: Final = Limits(chars=320, lines=4, elements=3, values=8)
 _WITHOUT_ROOM: Final = Limits(chars=200, lines=3, elements=2, values=6)
 # Past this, even a value that was asked for is one block of plain JSON.
 _LAID_OUT: Final = Limits(chars=2**31, lines=2**31, elements=2_000, values=4_000)
@@ -38,6 +42,7 @@ class Painter:
     def __init__(self, disclosure: Disclosure | None = None, facts: RunFacts | None = None) -> None:
         self.parts = disclosure or Disclosure(everything=True)
         self._facts = facts
+        self._at_first = _AT_FIRST
         # In a file, each numbered message is written once, and lists of them are filled in from it.
         self.shelf: dict[str, dict[int, Message]] | None = None
 
@@ -52,14 +57,25 @@ class Painter:
             draw = macros("values/messages.html").latest
             return Markup(draw(self, f"{key}.m{next(lists)}", scope, messages))
 
-        return self._paint(key, value, lambda shown: tree(shown, embed), stands_for_messages)
+        return self._paint(key, value, lambda shown: tree(shown, embed), stands_for_messages, scope)
 
     def _messages(self, scope: str, value: Any) -> list[Message] | None:
-        if is_message_list(value):
-            return [Message(item) for item in value]
-        return (
-            self._facts.referred(scope, value) if self._facts and isinstance(value, dict) else None
-        )
+        if self._facts:
+            return self._facts.messages_in(scope, value)
+        return [Message(item) for item in value] if is_message_list(value) else None
+
+    def briefly(self) -> "Painter":
+        """One that shows only a few lines of a value at first."""
+        return self._within(_BRIEF)
+
+    def at_length(self) -> "Painter":
+        """One that shows a reply of ordinary length whole."""
+        return self._within(_AT_LENGTH)
+
+    def _within(self, limits: Limits) -> "Painter":
+        other = copy(self)
+        other._at_first = limits
+        return other
 
     def rendered(
         self, key: str, value: Any, name: str, view: Mapping[str, Any], scope: str = ""
@@ -67,6 +83,8 @@ class Painter:
         """Through the renderer with this name."""
         if name == "text":
             return self.value(key, value, scope)
+        if name in ("md", "markdown") and isinstance(value, str):
+            return self._paint(key, value, lambda shown: self._markdown(key, shown))
         if name in BUILTIN:
             return self._paint(key, value, lambda shown: registry.render(name, shown, view))
         # A plug-in gets the whole value or none of it: half of a series would be a wrong chart.
@@ -75,8 +93,8 @@ class Painter:
     def source(self, key: str, source: Any, language: str = "python") -> Markup:
         return self._paint(key, as_text(source), lambda shown: code(shown, language))
 
-    def json(self, key: str, value: Any) -> Markup:
-        return self._paint(key, value, json_code)
+    def json(self, key: str, value: Any, scope: str = "") -> Markup:
+        return self._paint(key, value, json_code, scope=scope)
 
     def changes(self, key: str, before: str, after: str) -> Markup:
         """Word by word. Copying gives the text after."""
@@ -89,9 +107,9 @@ class Painter:
     def reply(self, key: str, content: Any) -> Markup:
         """What a model wrote: Markdown, unless all of it is JSON."""
         text = as_text(content)
-        return (
-            self.source(key, text, "json") if _is_json(text) else self._paint(key, text, markdown)
-        )
+        if _is_json(text):
+            return self.source(key, text, "json")
+        return self._paint(key, text, lambda shown: self._markdown(key, shown))
 
     def result(self, key: str, value: Any, scope: str = "") -> Markup:
         """What a tool returned, which is often JSON in a string."""
@@ -135,28 +153,41 @@ class Painter:
         value: Any,
         draw: Callable[[Any], Markup],
         keep: Callable[[Any], bool] = lambda _: False,
+        scope: str = "",
     ) -> Markup:
         has_room = self._has_room(key)
-        start, was_cut = shortened(value, _AT_FIRST if has_room else _WITHOUT_ROOM, keep)
+        start, was_cut = shortened(value, self._at_first if has_room else _WITHOUT_ROOM, keep)
         if not was_cut:
-            return self._all_or_nothing(key, draw(value), value)
-        if self.parts.shows(key):
+            return self._all_or_nothing(key, draw(value), value, scope)
+        hides_match = self.parts.is_sought(key, value) and not self.parts.is_sought(key, start)
+        if self.parts.shows(key, needed=hides_match):
             is_huge = shortened(value, _LAID_OUT, keep)[1]
-            return self._wrap(key, code(as_text(value)) if is_huge else draw(value), True, value)
+            whole = code(as_text(value)) if is_huge else draw(value)
+            return self._wrap(key, whole, True, value, scope)
         body = draw(start)
-        return self._wrap(key, body if self._fits(key, body) else Markup(), False, value)
+        return self._wrap(key, body if self._fits(key, body) else Markup(), False, value, scope)
 
-    def _all_or_nothing(self, key: str, whole: Markup, value: Any) -> Markup:
-        is_shown = self._fits(key, whole) or self.parts.shows(key)
-        return self._wrap(key, whole if is_shown else Markup(), is_shown, value)
+    def _all_or_nothing(self, key: str, whole: Markup, value: Any, scope: str = "") -> Markup:
+        is_sought = self.parts.is_sought(key, value)
+        is_shown = self._fits(key, whole) or self.parts.shows(key, needed=is_sought)
+        return self._wrap(key, whole if is_shown else Markup(), is_shown, value, scope)
 
-    def _wrap(self, key: str, body: Markup, is_whole: bool, value: Any) -> Markup:
+    def _wrap(self, key: str, body: Markup, is_whole: bool, value: Any, scope: str) -> Markup:
         text = "" if value is None else as_text(value)
-        # A reference is of no use in a clipboard, and each of its messages has its own button.
-        can_copy = (is_whole or len(text) <= _MAX_COPY_CHARS) and f'"{MESSAGES_KEY}"' not in text
-        copy = text if can_copy else ""
-        frame = macros("values/frame.html").frame
-        return self.spent(Markup(frame(key, body, is_whole, copy, len(text))))
+        draw, button = macros("values/frame.html"), Markup()
+        if text and (is_whole or len(text) <= _MAX_COPY_CHARS):
+            if isinstance(value, str) or f'"{MESSAGES_KEY}"' not in text:
+                button = macros("ui.html").copy(text)
+            elif self._facts:
+                button = draw.copy_joined(scope, copying.pieces(self._facts, scope, value))
+        return self.spent(Markup(draw.frame(key, body, is_whole, button, len(text))))
+
+    def _markdown(self, key: str, text: str) -> Markup:
+        """With a switch to the text as written, wherever reading it as Markdown changes it."""
+        prose = markdown(text)
+        if prose.striptags() == " ".join(text.split()) and "  " not in text:
+            return prose
+        return Markup(macros("values/frame.html").as_written(key, prose, text))
 
 
 def _is_json(text: str) -> bool:

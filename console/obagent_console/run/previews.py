@@ -19,18 +19,28 @@ def preview(facts: RunFacts, box: Box) -> str:
     if isinstance(row, ContextSpan):
         return gist(row.details)
     if isinstance(row, Instance):
-        # A graph's tool nodes all have one name, so the tool is what tells them apart.
-        if not row.declared and box.size == 2 and (call := box.steps[0][0]).type == "tool":
-            return f"{call.title} {preview(facts, call)}"
-        return gist(_with_last_messages(facts, row.payload_scope, _leading_value(row)))
+        return line_of(facts, row.payload_scope, _leading_value(row))
     if row.type == "llm":
         return " ".join(gist(reply.gist) for reply in replies(row.output)[:1])
-    asked = f"({clipped(gist(row.input), 60)})" if row.input else ""
-    return " → ".join(filter(None, (asked, gist(row.output))))
+    return call_line(row.input, tool_result(row))
+
+
+def call_line(arguments: Any, result: str) -> str:
+    asked = f"({clipped(gist(arguments), 60)})" if arguments else ""
+    return " → ".join(filter(None, (asked, result)))
 
 
 def tool_result(tool: FlowNode) -> str:
-    return gist(tool.error or tool.output)
+    """Of a result that holds messages, as one that updates a graph's state, the last of them."""
+    if tool.error:
+        return gist(tool.error)
+    update = tool.output.get("update") if isinstance(tool.output, dict) else None
+    messages = update.get("messages") if isinstance(update, dict) else None
+    return gist(messages if stands_for_messages(messages) else tool.output)
+
+
+def line_of(facts: RunFacts, scope: str, value: Any) -> str:
+    return gist(_with_last_messages(facts, scope, value))
 
 
 def _leading_value(instance: Instance) -> Any:
@@ -46,5 +56,12 @@ def _with_last_messages(facts: RunFacts, scope: str, value: Any) -> Any:
     if messages := facts.referred(scope, value):
         return messages[-1].gist or value
     joined = {key: _with_last_messages(facts, scope, item) for key, item in value.items()}
-    is_only_messages = len(value) == 1 and all(map(stands_for_messages, value.values()))
-    return next(iter(joined.values())) if is_only_messages else joined
+    # What was said last comes first, and needs no name.
+    said = [key for key, item in value.items() if stands_for_messages(item)]
+    if len(said) != 1:
+        return joined
+    last = gist(joined.pop(said[0]))
+    rest = gist(
+        {key: item for key, item in joined.items() if item not in (None, "", [], {})} or None
+    )
+    return " · ".join(filter(None, (last, rest)))

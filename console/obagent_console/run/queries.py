@@ -102,6 +102,8 @@ def read_run(reader: Reader, key: RunKey) -> FlatRun | None:
         alerts=steps.alerts(),
         context_spans=steps.context_spans(),
         payloads=steps.payloads(),
+        parents=steps.parents(),
+        heard_at=steps.heard_at(),
         definitions=definitions.result(),
         annotations=as_rows(Annotation, annotations.result()),
     )

@@ -59,6 +59,11 @@ class RoundCutter:
         """The round in which a box of the whole run started, or 0 for none."""
         return self._spans.get(box, (0, 0))[0]
 
+    def round_within(self, box: Box) -> int:
+        """The one round that holds all of a box of the whole run, or 0 for none."""
+        first, last = self._spans.get(box, (0, 0))
+        return first if first == last else 0
+
     def _find_rounds(self) -> None:
         run, anchor = self._tree.flat.run, self.found.anchor
         names = {

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from obagent_console.reads.rows import Instance
+from obagent_console.rendering.shortening import Limits, shortened
 from obagent_console.run.facts import RunFacts
 from obagent_console.run.graph import Graph
 from obagent_console.run.messages import objects, objects_at, text_at
@@ -18,9 +19,16 @@ from obagent_console.run.structure import (
 )
 from obagent_console.run.tree import Box
 
+# These slots describe the run, and are not what it was asked.
+ABOUT_THE_RUN: Final = ("objective", "tags")
+
 _ABSENT: Final = object()
 _HALF_CARD_CHARS: Final = 44
 _LINES_LOOKED_AT: Final = 50
+# What is larger than these would push a flow off the screen.
+_SHORT: Final = Limits(chars=240, lines=4, elements=3, values=6)
+_MAX_SHORT_PARTS: Final = 3
+_MAX_LOW_GRAPH_PX: Final = 150
 
 
 class Origin(NamedTuple):
@@ -77,6 +85,8 @@ class Output:
 class Sections:
     local_name: str
     slots: list[Slot]
+    # The module that the slots are of: for a root that has none, its only step.
+    input_of: Box
     declared: Structure | None
     observed: Structure | None
     observed_graph: Graph | None
@@ -92,8 +102,32 @@ class Sections:
         return any(len(line) > _HALF_CARD_CHARS for line in lines[:_LINES_LOOKED_AT])
 
     @property
-    def has_graph(self) -> bool:
-        return bool(self.observed_graph or (self.declared and self.declared.graph))
+    def graph(self) -> Graph | None:
+        return self.observed_graph or (self.declared.graph if self.declared else None)
+
+
+def long_parts(facts: RunFacts, box: Box, sections: Sections) -> set[str]:
+    """Those of `input`, `graph`, `prompt`, `tools` and `source` that take more than a few lines."""
+    structure, graph = sections.declared or sections.observed or Structure(), sections.graph
+    scope = getattr(sections.input_of.row, "payload_scope", "")
+
+    def is_long(value: Any) -> bool:
+        if messages := facts.messages_in(scope, value):
+            return len(messages) > 1 or is_long(messages[0].text)
+        return shortened(value, _SHORT)[1]
+
+    slots = sections.slots
+    values = (value for slot in slots for value in (slot.value, slot.items))
+    lengths = {
+        "input": len(slots) > _MAX_SHORT_PARTS or any(map(is_long, values)),
+        # That of an agent that nobody declared is its framework's loop, the same for all.
+        "graph": graph
+        and (graph.height > _MAX_LOW_GRAPH_PX or (box.kind == "agent" and sections.observed_graph)),
+        "prompt": is_long(structure.system_prompt),
+        "tools": len(structure.tools) > _MAX_SHORT_PARTS,
+        "source": is_long(structure.source),
+    }
+    return {part for part, is_over in lengths.items() if is_over}
 
 
 def sections_of(facts: RunFacts, box: Box, instance: Instance) -> Sections:
@@ -104,9 +138,14 @@ def sections_of(facts: RunFacts, box: Box, instance: Instance) -> Sections:
     observed = observed_structure(facts, call) if call and not declared else None
     local_name = facts.tree.flat.run.local_name(instance.module_key)
     can_declare = not (instance.declared or box.is_stand_in or box.parent is None)
+    input_of, slots = box, _slots(facts, instance, declared.slots if declared else [])
+    inner = next(box.children(), box) if box.parent is None and len(box.steps) == 1 else box
+    if not slots and isinstance(inner.row, Instance) and len(inner.step) == 1:
+        input_of, slots = inner, _slots(facts, inner.row, [])
     return Sections(
         local_name=local_name,
-        slots=_slots(facts, instance, declared.slots if declared else []),
+        slots=slots,
+        input_of=input_of,
         declared=declared,
         observed=observed,
         observed_graph=None if declared and declared.graph else observed_graph(definition, box),

@@ -5,6 +5,7 @@ holds these rows equal to the views'.
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any, Final
 
@@ -20,7 +21,7 @@ STEP_COLUMNS: Final = """
     parameters, finish_reason, first_chunk_s * 1000 AS first_chunk_ms, cached, input_tokens,
     output_tokens, cached_input_tokens, cache_write_tokens, reasoning_tokens,
     cost / 1e12 AS cost_usd, payload_scope, payloads, payload_numbers, reply_count, input_ranges,
-    tools_number, severity, halt
+    tools_number, severity, halt, end_ns
 """
 _FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
 _REPLIES: Final = "gen_ai.output.messages"
@@ -66,6 +67,14 @@ class RunSteps:
             for payload in _delivered(step):
                 best.setdefault((payload["payload_scope"], payload["number"]), payload)
         return as_rows(Payload, (best[key] for key in sorted(best)))
+
+    def parents(self) -> dict[str, str]:
+        strays = (step for step in self._steps if step["parent_id"] not in ("", step["caller"]))
+        return {step["span_id"]: step["parent_id"] for step in strays if not step["is_root"]}
+
+    def heard_at(self) -> datetime | None:
+        latest_ns = max((step["end_ns"] for step in self._steps), default=0)
+        return datetime.fromtimestamp(latest_ns / 1e9, UTC) if latest_ns else None
 
     def _renamed(self, step_type: str, columns: dict[str, str]) -> Iterator[Step]:
         for step in self.of_type(step_type):

@@ -11,7 +11,6 @@ from obagent_console.run.messages import gist, objects, text_at
 from obagent_console.run.tree import Box, RunTree
 
 _MAX_SUGGESTED_SLOTS: Final = 6
-_SYSTEM_ROLES: Final = ("system", "developer")
 
 
 class Tool(NamedTuple):
@@ -104,6 +103,9 @@ def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode
         if isinstance(inner.row, FlowNode) and inner.type == "llm":
             return inner.row
         is_own = through_undeclared and isinstance(inner.row, Instance) and not inner.row.declared
+        # An agent that only hands over to other agents has none of their prompts.
+        if box.kind == inner.kind == "agent" and not box.is_declared:
+            is_own = False
         place += 1 if is_own else inner.size
     return None
 
@@ -111,7 +113,7 @@ def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode
 def differing_prompt(facts: RunFacts, declared: Structure, call: FlowNode) -> str | None:
     """The system prompt that was sent, if it is known whole and is not the declared one."""
     wanted, context = declared.system_prompt, facts.context(call)
-    unsure = (m.value is None or (m.role in _SYSTEM_ROLES and (m.cut or m.masked)) for m in context)
+    unsure = (m.value is None or (m.is_system and (m.cut or m.masked)) for m in context)
     is_known = context and not any(unsure)
     if not (wanted and isinstance(wanted, str) and is_known):
         return None
@@ -150,7 +152,7 @@ def _quoted(text: str) -> str:
 
 def _system_prompt(facts: RunFacts, call: FlowNode) -> str:
     context = facts.context(call)
-    return "\n\n".join(m.text for m in context if m.role in _SYSTEM_ROLES)
+    return "\n\n".join(m.text for m in context if m.is_system)
 
 
 def _tools(definitions: Any, sources: Any) -> list[Tool]:

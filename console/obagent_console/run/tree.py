@@ -7,7 +7,7 @@ arrived gets a stand-in, and what nothing reachable calls, as in a cycle, hangs 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from heapq import merge
 from itertools import groupby
 
@@ -90,6 +90,37 @@ class Box:
         return self.status in ("failed", "halted")
 
     @property
+    def error(self) -> tuple[str, str]:
+        """Its type without the module, and its text without the type, as producers differ there."""
+        kind = getattr(self.row, "error_type", "").rpartition(".")[2]
+        text = getattr(self.row, "error", "")
+        return kind, text.removeprefix(f"{kind}: ")
+
+    def has_error_of(self, other: "Box") -> bool:
+        (kind, text), (other_kind, other_text) = self.error, other.error
+        if kind and other_kind:
+            return (kind, text) == (other_kind, other_text)
+        return text.removeprefix(f"{other_kind}: ") == other_text.removeprefix(f"{kind}: ")
+
+    @property
+    def began_failure(self) -> bool:
+        """It failed with nothing failed inside, or with an error that none of its steps had."""
+        if not (self.has_failed and self.failures_below):
+            return self.has_failed
+        failed = (box for box in self.children() if box.has_failed)
+        is_new = not any(box.has_error_of(self) or not any(box.error) for box in failed)
+        return self.status == "failed" and any(self.error) and is_new
+
+    @property
+    def is_declared(self) -> bool:
+        return isinstance(self.row, Instance) and self.row.declared
+
+    @property
+    def ended_at(self) -> datetime:
+        """Its start, while it has not ended."""
+        return self.started_at + timedelta(milliseconds=self.duration_ms or 0)
+
+    @property
     def step(self) -> "list[Box]":
         return self.parent.steps[self.step_number] if self.parent else [self]
 
@@ -127,7 +158,24 @@ class RunTree:
 
     def failures(self) -> list[Box]:
         """Where things went wrong, in reading order: a failure that only passed through is not."""
-        return [box for box in self.order if box.has_failed and not box.failures_below]
+        return [box for box in self.order if box.began_failure]
+
+    def fatal_failure(self) -> Box:
+        """Where the root's error was raised. Others may have been handled, or raised beside it."""
+        root = self.root
+        on_its_way, origins = {root}, [root]
+        for box in self.order[1:]:
+            if not (box.has_failed and box.parent in on_its_way):
+                continue
+            # Some producers mark the spans on an error's way without repeating it.
+            if (is_same := box.has_error_of(root) or not any(root.error)) or not any(box.error):
+                on_its_way.add(box)
+            if is_same:
+                if origins[-1].holds(box):
+                    origins.pop()
+                origins.append(box)
+        # Of attempts that failed alike, the last was not tried again.
+        return max(reversed(origins), key=lambda box: box.ended_at)
 
     def _module(self, inst_id: str, at: datetime) -> Box:
         if inst_id not in self.boxes:
@@ -141,12 +189,16 @@ class RunTree:
         """The steps of each box, before anything is known to be reachable."""
         numbered: dict[str, list[tuple[int, str, Box]]] = defaultdict(list)
         timed: dict[str, list[Box]] = defaultdict(list)
+        tools = _tools_around(self.flat)
         for node in self.flat.flow_nodes:
             if node.type == "call":
                 box = self._module(node.callee_inst_id, node.started_at)
             else:
                 box = self.boxes.setdefault(node.node_id, _node_box(node))
-            numbered[node.inst_id].append((node.seq, node.fanout_group, box))
+            tool = tools.get(self.flat.parents.get(node.node_id, ""))
+            is_inside = tool is not None and tool is not node and tool.inst_id == node.inst_id
+            owner_id = tool.node_id if tool and is_inside else node.inst_id
+            numbered[owner_id].append((node.seq, node.fanout_group, box))
         for alert in self.flat.alerts:
             box = self.boxes.setdefault(alert.alert_id, _alert_box(alert))
             if alert.seq < 0:
@@ -203,6 +255,20 @@ class RunTree:
             box.is_detached = True
             _append_step(self.root, [box])
             self._hang(box, flows)
+
+
+def _tools_around(flat: FlatRun) -> dict[str, FlowNode]:
+    """The tool call that each span is, or that it lies in with only plain spans between."""
+    tools = {node.node_id: node for node in flat.flow_nodes if node.type == "tool"}
+    inner: dict[str, list[str]] = defaultdict(list)
+    for span in flat.context_spans:
+        inner[span.parent_id].append(span.span_id)
+    waiting = list(tools)
+    while waiting:
+        for span_id in inner.pop(outer_id := waiting.pop(), ()):
+            tools.setdefault(span_id, tools[outer_id])
+            waiting.append(span_id)
+    return tools
 
 
 def _append_step(owner: Box, step: list[Box]) -> None:

@@ -66,6 +66,7 @@ class Graph:
     width: float = 0
     height: float = 0
     has_path: bool = False
+    left_out: list[str] = field(default_factory=list)
 
 
 def _cells(text: str) -> float:

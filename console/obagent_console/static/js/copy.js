@@ -2,19 +2,39 @@
 
 import { all, on, toast } from "./dom.js";
 
-on("click", "[data-copy]", async (button) => {
-  const text = button.dataset.copy ?? "";
-  if (navigator.clipboard) {
-    await navigator.clipboard.writeText(text);
-  } else {
+/** @param {string | Promise<string>} text */
+async function write(text) {
+  if (!navigator.clipboard) {
     // Browsers offer the clipboard only to HTTPS and loopback pages.
+    const whole = await text;
     /** @param {ClipboardEvent} event */
     const fill = (event) => {
-      event.clipboardData?.setData("text/plain", text);
+      event.clipboardData?.setData("text/plain", whole);
       event.preventDefault();
     };
     document.addEventListener("copy", fill, { once: true });
-    document.execCommand("copy");
+    if (!document.execCommand("copy")) throw new Error("The browser refused to copy.");
+  } else if (typeof text === "string") {
+    await navigator.clipboard.writeText(text);
+  } else {
+    // Safari allows a write only during the click, so it is promised the text.
+    const blob = text.then((whole) => new Blob([whole], { type: "text/plain" }));
+    await Promise.all([
+      blob,
+      navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })]),
+    ]);
   }
-  toast(all("#toast")[0].dataset.copied ?? "");
-});
+}
+
+/** @param {string | Promise<string>} text */
+export async function copyText(text) {
+  const { copied = "", notCopied = "" } = all("#toast")[0].dataset;
+  toast(
+    await write(text).then(
+      () => copied,
+      () => notCopied,
+    ),
+  );
+}
+
+on("click", "[data-copy]", (button) => copyText(button.dataset.copy ?? ""));

@@ -1,7 +1,8 @@
-/** What only an exported file does: it fills lists of messages from their one copy. */
+/** What only an exported file does: it switches views, and has each message once. */
 
 import { all, contentChanged, on } from "../dom.js";
-import { goTo } from "./selection.js";
+import { payloadSource } from "./copying.js";
+import { goTo, isInThisView, reveal, selectionHooks } from "./selection.js";
 
 const shelf = new Map(
   all("template[data-scope]").map((item) => [
@@ -10,16 +11,46 @@ const shelf = new Map(
   ]),
 );
 
+/** @param {string} ranges Such as `0-4,7`. */
+function* numbersIn(ranges) {
+  for (const range of ranges.split(",").filter(Boolean)) {
+    const [first, last = first] = range.split("-").map(Number);
+    for (let number = first; number <= last; number++) yield number;
+  }
+}
+
 on("toggle", ".fold[open]", (fold) => {
   const [list] = all(":scope > .stack > [data-messages]", fold);
   if (!list || list.childElementCount) return;
-  for (const range of (list.dataset.messages ?? "").split(",")) {
-    const [first, last = first] = range.split("-").map(Number);
-    for (let number = first; number <= last; number++) {
-      list.append(shelf.get(`${number} ${list.dataset.scope}`)?.cloneNode(true) ?? "");
-    }
+  for (const number of numbersIn(list.dataset.messages ?? "")) {
+    list.append(shelf.get(`${number} ${list.dataset.scope}`)?.cloneNode(true) ?? "");
   }
   contentChanged();
 });
 
+payloadSource.texts = async (scope, numbers) => {
+  const texts = JSON.parse(all("#payloads")[0].dataset.texts ?? "{}");
+  return [...numbersIn(numbers)].map((number) => texts[`${number} ${scope}`] ?? "null");
+};
+
+/** @param {string} view */
+function showView(view) {
+  all("#run")[0].dataset.showing = view;
+  for (const link of all("[data-view]")) {
+    link.ariaCurrent = link.dataset.view === view ? "true" : null;
+  }
+}
+
+on("click", "[data-view]", (link, event) => {
+  event.preventDefault();
+  showView(link.dataset.view ?? "board");
+  reveal();
+});
+
+selectionHooks.fetch = (id, link) => {
+  if (!isInThisView(id, link)) showView("board");
+  return undefined;
+};
+
 if (location.hash.startsWith("#box-")) goTo(location.hash.slice("#box-".length));
+else if (["#conversation", "#timeline"].includes(location.hash)) showView(location.hash.slice(1));

@@ -3,11 +3,12 @@
 import "../annotations/dialogs.js";
 import { all, on } from "../dom.js";
 import { bindKey } from "../keys.js";
+import "./copying.js";
 import "./live.js";
 import "./raw.js";
 import { redraw } from "./redraw.js";
 import "./search.js";
-import { reveal, selectedBox, selectionHooks } from "./selection.js";
+import { isInThisView, reveal, selectedBox, selectionHooks } from "./selection.js";
 
 /**
  * @param {string} href
@@ -27,13 +28,13 @@ selectionHooks.remember = (id) => {
 };
 
 selectionHooks.fetch = (id, link) => {
-  // From the timeline, every link leads to the board.
-  if (link instanceof HTMLAnchorElement && all("#timeline").length) {
+  if (link instanceof HTMLAnchorElement && !isInThisView(id, link)) {
     location.assign(withSelection(link.href, id));
     return undefined;
   }
   const box = selectedBox();
-  const isReady = box && !box.matches("[data-waiting]") && !link?.matches("[data-folded]");
+  // The server unfolds what hides a match.
+  const isReady = box && !box.matches("[data-waiting]") && !link?.matches("[data-folded], .hit");
   return isReady ? undefined : redraw();
 };
 
@@ -61,3 +62,4 @@ bindKey("x", () => actOnSelection("explain"));
 
 history.replaceState(null, "", all("#run")[0].dataset.url);
 reveal();
+if (selectedBox() && all(".hit[aria-current]").length) selectionHooks.arrive(all(".hit")[0]);

@@ -62,7 +62,9 @@ async function fetchAndMorph() {
   // Also for a box that has moved, as when a second branch makes a fan-out of it.
   for (const details of all("details[id]", fresh)) {
     const known = document.getElementById(details.id);
-    if (known) details.toggleAttribute("open", known.hasAttribute("open"));
+    // A wrapper that gets a second step becomes a card, whose flow was in view all along.
+    const isAlike = known?.matches(".wrapper") === details.matches(".wrapper");
+    if (known && isAlike) details.toggleAttribute("open", known.hasAttribute("open"));
   }
   morph(run, fresh);
   contentChanged();

@@ -22,10 +22,24 @@ function searchSoon() {
   timer = setTimeout(search, 180);
 }
 
+function searchedFor() {
+  return (new URL(location.href).searchParams.get("q") ?? "").toLowerCase();
+}
+
 function markMatches() {
-  const query = (new URL(location.href).searchParams.get("q") ?? "").toLowerCase();
+  const query = searchedFor();
   const marks = new Highlight();
-  const texts = document.createTreeWalker(all("#board")[0], NodeFilter.SHOW_TEXT);
+  addMatches(marks, all("#board")[0], query);
+  CSS.highlights.set("query", marks);
+}
+
+/**
+ * @param {Highlight} marks
+ * @param {HTMLElement} root
+ * @param {string} query
+ */
+function addMatches(marks, root, query) {
+  const texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
   while (query && marks.size < MAX_MARKS && texts.nextNode()) {
     const node = texts.currentNode;
     const text = (node.nodeValue ?? "").toLowerCase();
@@ -39,19 +53,26 @@ function markMatches() {
       marks.add(range);
     }
   }
-  CSS.highlights.set("query", marks);
 }
 
 // A box can be many screens long, so a hit leads on to the match itself.
 selectionHooks.arrive = (link) => {
   if (!link?.matches(".hit")) return;
-  const marks = /** @type {Range[]} */ ([...(CSS.highlights.get("query") ?? [])]);
   const box = selectedBox();
-  const match = marks.find(({ startContainer: { parentElement: holder } }) => {
-    return (
-      holder?.closest("[data-box]") === box && holder.checkVisibility({ visibilityProperty: true })
-    );
+  if (!box) return;
+  // Looked for anew, since the board's marks may have run out before this box.
+  const found = new Highlight();
+  addMatches(found, box, searchedFor());
+  const marks = /** @type {Range[]} */ ([...found]);
+  const own = marks.filter(({ startContainer: { parentElement: holder } }) => {
+    return holder?.closest("[data-box]") === box && !holder.closest(".box-preview, .gist");
   });
+  const isShown = (/** @type {Range} */ mark) =>
+    mark.startContainer.parentElement?.checkVisibility() &&
+    !mark.startContainer.parentElement.closest(".fold > summary");
+  const match = own.find(isShown) ?? own[0];
+  let fold = match?.startContainer.parentElement?.closest("details");
+  for (; fold; fold = fold.parentElement?.closest("details")) fold.open = true;
   const bottom = match?.getBoundingClientRect().bottom ?? 0;
   if (bottom > innerHeight) scrollBy(0, bottom - innerHeight / 2);
 };

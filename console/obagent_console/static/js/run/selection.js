@@ -15,20 +15,53 @@ export const selectionHooks = {
   arrive: () => {},
 };
 
-/** The selection on the board, or else on the timeline. */
+/** What the ids of boxes begin with, in each view. */
+const ID_PREFIXES = new Map([
+  ["board", "box"],
+  ["conversation", "said"],
+  ["timeline", "lane"],
+]);
+
+function currentView() {
+  return all("#run")[0].dataset.showing ?? "board";
+}
+
+/** @param {string} id */
+function boxInView(id) {
+  return document.getElementById(`${ID_PREFIXES.get(currentView())}-${id}`);
+}
+
 export function selectedBox() {
-  return (
-    document.getElementById(`box-${selectedId}`) ?? document.getElementById(`lane-${selectedId}`)
-  );
+  return boxInView(selectedId);
+}
+
+/**
+ * False where a link leads from another view to the board.
+ * @param {string} id
+ * @param {HTMLElement} [link]
+ */
+export function isInThisView(id, link) {
+  if (currentView() !== "conversation") return currentView() === "board";
+  return boxInView(id) !== null && !link?.matches("[data-to-board], .hit");
 }
 
 function markSelection() {
-  for (const element of all(".box[aria-current], [data-select][aria-current]")) {
+  for (const element of all("[data-box][aria-current], [data-select][aria-current]")) {
     element.removeAttribute("aria-current");
   }
-  for (const kind of ["box", "entry", "hit", "lane"]) {
+  for (const kind of ["entry", "hit", ...ID_PREFIXES.values()]) {
     document.getElementById(`${kind}-${selectedId}`)?.setAttribute("aria-current", "true");
   }
+}
+
+/** @param {HTMLElement} box */
+function headOf(box) {
+  return all(":scope > summary", box)[0] ?? box;
+}
+
+/** @param {HTMLElement} box */
+function beginsAboveScreen(box) {
+  return box.getBoundingClientRect().top < parseFloat(getComputedStyle(box).scrollMarginTop);
 }
 
 /** Centres the selection in the outline, if it is out of view there. */
@@ -65,10 +98,10 @@ export function reveal() {
   ) {
     step.open = true;
   }
-  const { top } = box.getBoundingClientRect();
-  if (top < parseFloat(getComputedStyle(box).scrollMarginTop) || top > innerHeight * 0.45)
+  if (beginsAboveScreen(box) || box.getBoundingClientRect().top > innerHeight * 0.45) {
     box.scrollIntoView({ block: "start" });
-  (box.querySelector("summary") ?? box).focus({ preventScroll: true });
+  }
+  headOf(box).focus({ preventScroll: true });
   keepEntryInView();
 }
 
@@ -88,16 +121,16 @@ export async function goTo(id, link) {
 function moveTo(box) {
   if (!box) return;
   select(box.dataset.box ?? box.dataset.select ?? "");
-  const head = box.querySelector("summary") ?? box;
-  head.focus({ preventScroll: true });
-  head.scrollIntoView({ block: "nearest" });
+  headOf(box).focus({ preventScroll: true });
+  // A head that sticks to the top counts as in view, however far above its box begins.
+  if (beginsAboveScreen(box)) box.scrollIntoView({ block: "start" });
+  else headOf(box).scrollIntoView({ block: "nearest" });
 }
 
 function visibleBoxes() {
-  const boxes = all("[data-box]").filter(
+  return all(`:is([data-box], .lane)[id^=${ID_PREFIXES.get(currentView())}-]`).filter(
     (box) => !box.parentElement?.closest("details:not([open])"),
   );
-  return boxes.length ? boxes : all(".lane");
 }
 
 /** @param {number} step */
@@ -128,14 +161,17 @@ on("click", "[data-box] > summary", (head) => {
 
 on("click", "[data-fold]", (button) => {
   const open = button.dataset.fold === "open";
-  const boxes = open ? visibleBoxes().slice(0, 100) : all("[data-box] [data-box]");
-  for (const box of boxes) box.toggleAttribute("open", open);
+  const boxes = open
+    ? visibleBoxes().filter((box) => box.matches("details:not(.wrapper, [open])"))
+    : all(".wrapper, .use, .box .box");
+  for (const box of open ? boxes.slice(0, 100) : boxes) box.toggleAttribute("open", open);
 });
 
 bindKey("j", () => moveBy(1));
 bindKey("k", () => moveBy(-1));
 bindKey("u", () => {
-  const caller = selectedBox()?.parentElement?.closest("[data-box]");
+  const box = selectedBox();
+  const caller = boxInView(box?.dataset.caller ?? "") ?? box?.parentElement?.closest("[data-box]");
   if (caller instanceof HTMLElement) moveTo(caller);
   else all("[data-action=caller]")[0]?.click();
 });
