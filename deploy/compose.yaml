@@ -41,6 +41,8 @@ services:
     ports:
       - 127.0.0.1:${OTLP_GRPC_PORT:-4317}:4317
       - 127.0.0.1:${OTLP_HTTP_PORT:-4318}:4318
+      - 127.0.0.1:${LANGFUSE_PORT:-4319}:4319
+      - 127.0.0.1:${LANGSMITH_PORT:-4320}:4320
     volumes:
       - ./collector/config.yaml:/etc/otelcol-contrib/config.yaml:ro
       - otelcol-queue:/var/lib/otelcol

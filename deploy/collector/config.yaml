@@ -3,6 +3,14 @@
 extensions:
   bearertokenauth:
     token: ${env:OBAGENT_API_KEY}
+  # The same key, as Langfuse's and LangSmith's SDKs send it.
+  basicauth/langfuse:
+    htpasswd:
+      inline: obagent:${env:OBAGENT_API_KEY}
+  bearertokenauth/langsmith:
+    header: x-api-key
+    scheme: ""
+    token: ${env:OBAGENT_API_KEY}
   file_storage:
     directory: ${env:OTELCOL_QUEUE_DIR:-/var/lib/otelcol}
     fsync: true
@@ -29,6 +37,23 @@ receivers:
         max_request_body_size: 33554432
         auth:
           authenticator: bearertokenauth
+  # A receiver has one path and one way to check a key, so each of these SDKs needs its own port.
+  otlp/langfuse:
+    protocols:
+      http:
+        endpoint: ${env:OTELCOL_LANGFUSE_ADDRESS:-0.0.0.0:4319}
+        traces_url_path: /api/public/otel/v1/traces
+        max_request_body_size: 33554432
+        auth:
+          authenticator: basicauth/langfuse
+  otlp/langsmith:
+    protocols:
+      http:
+        endpoint: ${env:OTELCOL_LANGSMITH_ADDRESS:-0.0.0.0:4320}
+        traces_url_path: /otel/v1/traces
+        max_request_body_size: 33554432
+        auth:
+          authenticator: bearertokenauth/langsmith
 
 processors:
   memory_limiter:
@@ -61,12 +86,18 @@ exporters:
         flush_timeout: 10ms
 
 service:
-  extensions: [bearertokenauth, file_storage, health_check]
+  extensions:
+    [bearertokenauth, basicauth/langfuse, bearertokenauth/langsmith, file_storage, health_check]
   telemetry:
     metrics:
       level: none
   pipelines:
     traces:
+      receivers: [otlp, otlp/langfuse, otlp/langsmith]
+      processors: [memory_limiter]
+      exporters: [otlp_http]
+    # obagent keeps the GenAI events among them.
+    logs:
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [otlp_http]

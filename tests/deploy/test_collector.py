@@ -10,9 +10,11 @@ import urllib3
 
 from tests.server import traffic
 from tests.support import wire
+from tests.support.logs import event, logs_of
 from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.server import Server
+from tests.support.spans import Trace
 from tests.support.waiting import free_port, wait_for
 
 # Building the Collector on a machine with cold caches counts towards the first test.
@@ -54,7 +56,7 @@ def tell(programs, order):
 
 def shipped(otelcol, server, queue_dir):
     """The command, environment and ports of the Collector that Compose runs."""
-    ports = {name: free_port() for name in ("GRPC", "HTTP", "HEALTH")}
+    ports = {name: free_port() for name in ("GRPC", "HTTP", "LANGFUSE", "LANGSMITH", "HEALTH")}
     env = {f"OTELCOL_{name}_ADDRESS": f"127.0.0.1:{port}" for name, port in ports.items()} | {
         "OBAGENT_API_KEY": "sender-key",
         "OTELCOL_FORWARD_URL": server.otlp_http_url,
@@ -112,6 +114,38 @@ def test_nothing_is_lost_when_our_server_and_then_the_collector_are_killed(
     assert (http_ok, grpc_ok) == (True, True)
     expected = {"http": (http_runs, http_runs), "grpc": (grpc_runs, grpc_runs)}
     wait_for(lambda: stored() == expected, timeout_s=120, interval_s=0.3)
+
+
+def test_other_sdks_and_log_records_pass_with_the_one_key(otelcol, launch, server, tmp_path):
+    command, env, ports = shipped(otelcol, server, tmp_path)
+    launch(command, env, ports["HTTP"])
+
+    def post(port, path, request, headers):
+        url, body = f"http://127.0.0.1:{ports[port]}{path}", request.SerializeToString()
+        retries = urllib3.Retry(connect=8, backoff_factor=0.2)
+        headers |= {"Content-Type": "application/x-protobuf"}
+        return urllib3.request("POST", url, body=body, headers=headers, retries=retries).status
+
+    def bearer(key):
+        return {"Authorization": f"Bearer {key}"}
+
+    # The paths and headers that Langfuse's and LangSmith's SDKs use.
+    for port, path, headers in (
+        (
+            "LANGFUSE",
+            "/api/public/otel/v1/traces",
+            lambda key: urllib3.make_headers(basic_auth=f"obagent:{key}"),
+        ),
+        ("LANGSMITH", "/otel/v1/traces", lambda key: {"x-api-key": key}),
+    ):
+        trace = Trace()
+        logs = logs_of(event(trace.llm(None, placed=False), "gen_ai.user.message", port))
+        assert post(port, path, trace.request(), headers("wrong")) == 401
+        assert post(port, path, trace.request(), headers("sender-key")) == 200
+        assert post("HTTP", "/v1/logs", logs, bearer("wrong")) == 401
+        assert post("HTTP", "/v1/logs", logs, bearer("sender-key")) == 200
+        query = f"SELECT role FROM oa_message WHERE trace_id = '{trace.id}'"
+        wait_for(lambda query=query: server.sql(query) == [{"role": "user"}], 60, interval_s=0.3)
 
 
 def test_a_transform_rule_makes_modules_of_a_program_left_untouched(otelcol, launch, server):

@@ -59,6 +59,8 @@ def test_the_services_work_together_with_their_own_commands_and_environments(
         outside_a_container = {
             "OTELCOL_HTTP_ADDRESS": f"127.0.0.1:{entrance}",
             "OTELCOL_GRPC_ADDRESS": f"127.0.0.1:{free_port()}",
+            "OTELCOL_LANGFUSE_ADDRESS": f"127.0.0.1:{free_port()}",
+            "OTELCOL_LANGSMITH_ADDRESS": f"127.0.0.1:{free_port()}",
             "OTELCOL_HEALTH_ADDRESS": f"127.0.0.1:{health}",
             "OTELCOL_QUEUE_DIR": str(tmp_path),
         }
