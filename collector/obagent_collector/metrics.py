@@ -13,6 +13,9 @@ SPANS_ACCEPTED = Counter(
 SPANS_REJECTED = Counter(
     "obagent_spans_rejected", "Spans left out of a request that was stored.", registry=REGISTRY
 )
+LOG_RECORDS = Counter(
+    "obagent_log_records", "Log records, by what became of them.", ["outcome"], registry=REGISTRY
+)
 REQUESTS_ACCEPTED = Counter("obagent_requests_accepted", "Requests stored.", registry=REGISTRY)
 REQUESTS_REFUSED = Counter(
     "obagent_requests_refused", "OTLP requests turned down whole.", ["reason"], registry=REGISTRY

@@ -6,46 +6,30 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import Any, Final
 
+from obagent_collector import price_list
+from obagent_collector.price_list import Rate, Rates
 from obagent_semconv.usage import Usage
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
 
 _MAX_RATE: Final = 10**9
 
-# These serve open models on the user's own machines, under names that others charge for.
-_SELF_HOSTED: Final = frozenset({"ollama", "vllm", "llamacpp", "llama.cpp", "lmstudio", "gpt4all"})
+# Providers' words for their ordinary price.
+_STANDARD_TIERS: Final = frozenset({"auto", "default", "standard", "standard_only", "on_demand"})
+_TIERS_KEY: Final = "service_tiers"
+
+# A model's rates by service tier, the standard one under the empty name.
+_ByTier = dict[str, Rates]
 
 
 class PriceFileError(Exception):
     """The user's price file cannot be used. The message says where and why."""
 
 
-class _Rate(NamedTuple):
-    """USD per million tokens. Past a tier's count of input tokens, its rate applies to all."""
-
-    base: float
-    tiers: tuple[tuple[int, float], ...] = ()
-
-    def at(self, input_tokens: int) -> float:
-        return next((rate for start, rate in self.tiers if input_tokens > start), self.base)
-
-
-class _Rates(NamedTuple):
-    input_mtok: _Rate | None = None
-    output_mtok: _Rate | None = None
-    cache_read_mtok: _Rate | None = None
-    cache_write_mtok: _Rate | None = None
-    output_reasoning_mtok: _Rate | None = None
-    requests_kcount: _Rate | None = None
-
-
 class Prices:
     """Never uses the network. Safe to share between threads."""
 
-    def __init__(self, overrides: Mapping[str, _Rates] | None = None) -> None:
+    def __init__(self, overrides: Mapping[str, _ByTier] | None = None) -> None:
         # An exact name beats a pattern, and a longer pattern a shorter one.
         self._overrides = sorted(
             (overrides or {}).items(), key=lambda entry: ("*" in entry[0], -len(entry[0]))
@@ -59,7 +43,7 @@ class Prices:
             entries = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
             if not isinstance(entries, dict):
                 raise ValueError("it must be a JSON object from model name to prices")
-            return cls({name: _read_entry(name, entry) for name, entry in entries.items()})
+            return cls({name: _read_tiers(name, entry) for name, entry in entries.items()})
         except OSError as error:
             raise PriceFileError(f"Cannot read the price file {path}: {error.strerror}.") from None
         except json.JSONDecodeError as error:
@@ -73,13 +57,19 @@ class Prices:
         """In 1e-12 USD, for the first of `models` that has a price. `None` is unknown."""
         if usage.input is None:
             return None
+        tier = (usage.service_tier or "")[:64].lower()
+        tier = "" if tier in _STANDARD_TIERS else tier
         # Listed prices change on a date or at a time of day, always on a quarter of an hour.
-        rates = self._rates(provider.lower(), models, at_ns // (900 * 10**9))
+        rates = self._rates(provider.lower(), models, tier, at_ns // (900 * 10**9))
         if rates is None or (usage.output is None and rates.output_mtok):
+            return None
+        for_an_hour = min(usage.cache_write_1h or 0, usage.cache_write or 0)
+        if for_an_hour and not rates.cache_write_1h_mtok:
             return None
         input_parts = (
             (usage.cache_read, rates.cache_read_mtok),
-            (usage.cache_write, rates.cache_write_mtok),
+            ((usage.cache_write or 0) - for_an_hour, rates.cache_write_mtok),
+            (for_an_hour, rates.cache_write_1h_mtok),
         )
         output_parts = ((usage.reasoning, rates.output_reasoning_mtok),)
         micro_usd = 1000 * rates.requests_kcount.at(usage.input) if rates.requests_kcount else 0.0
@@ -96,51 +86,29 @@ class Prices:
         # A million dollars for one call is a wrong count, and would overflow a sum.
         return round(micro_usd * 10**6) if micro_usd < 10**12 else None
 
-    def _find_rates(self, provider: str, models: tuple[str, ...], quarter: int) -> _Rates | None:
+    def _find_rates(
+        self, provider: str, models: tuple[str, ...], tier: str, quarter: int
+    ) -> Rates | None:
         names = [model.lower() for model in models if 0 < len(model) <= 512]
         for name in names:
-            for pattern, rates in self._overrides:
+            for pattern, by_tier in self._overrides:
                 literal = pattern.replace("[", "[[]")
                 if fnmatchcase(name, literal) or fnmatchcase(f"{provider}:{name}", literal):
-                    return rates
-        if provider not in _SELF_HOSTED:
-            for name in names:
-                if listed := _listed_model(provider[:512], name):
-                    return _listed_rates(listed, datetime.fromtimestamp(quarter * 900, UTC))
+                    return _with_hour_of_cache(by_tier.get(tier), name)
+        at = datetime.fromtimestamp(quarter * 900, UTC)
+        for name in names:
+            if listed := price_list.find(provider[:512], name):
+                return _with_hour_of_cache(price_list.rates_of(listed, tier, at), name)
         return None
 
 
-@lru_cache(maxsize=4096)
-def _listed_model(provider: str, model: str) -> "ModelInfo | None":
-    # Loading the list takes half a second, which a server with no model calls need not pay.
-    from genai_prices.data import providers
-    from genai_prices.data_snapshot import DataSnapshot
-
-    # A snapshot of our own, since the shared one remembers every name that it fails to find.
-    listing = DataSnapshot(providers, from_auto_update=False)
-    # One vendor's client often talks to another's models, so the name alone is tried last.
-    for provider_id in dict.fromkeys([provider, provider.partition(".")[0], ""]):
-        try:
-            return listing.find_provider_model(model, None, provider_id or None, None)[1]
-        except LookupError:
-            continue
-    return None
-
-
-def _listed_rates(model: "ModelInfo", at: datetime) -> _Rates | None:
-    from genai_prices.types import TieredPrices
-
-    listed = {key: price for key, price in vars(model.get_prices(at)).items() if price is not None}
-    rates = {}
-    for key in listed.keys() & _Rates._fields:
-        price = listed[key]
-        if isinstance(price, TieredPrices):
-            tiers = tuple((tier.start, float(tier.price)) for tier in reversed(price.tiers))
-            rates[key] = _Rate(float(price.base), tiers)
-        else:
-            rates[key] = _Rate(float(price))
-    # A model that is priced only by the hour or the page is not free.
-    return _Rates(**rates) if rates or not listed else None
+def _with_hour_of_cache(rates: Rates | None, model: str) -> Rates | None:
+    """Anthropic charges twice the input's price for it, which resellers' lists leave out."""
+    if rates is None or rates.cache_write_1h_mtok or not rates.input_mtok or "claude" not in model:
+        return rates
+    base, steps = rates.input_mtok
+    doubled = Rate(2 * base, tuple((start, 2 * rate) for start, rate in steps))
+    return rates._replace(cache_write_1h_mtok=doubled)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -153,15 +121,24 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def _read_entry(model: str, entry: Any) -> _Rates:
+def _read_tiers(model: str, entry: Any) -> _ByTier:
+    tiers = entry.pop(_TIERS_KEY, {}) if isinstance(entry, dict) else {}
+    if not isinstance(tiers, dict):
+        raise ValueError(f"{_TIERS_KEY} of {model!r} must be an object from tier to prices")
+    by_tier = {tier: _read_entry(f"{model} at {tier}", rates) for tier, rates in tiers.items()}
+    return by_tier | {"": _read_entry(model, entry)}
+
+
+def _read_entry(model: str, entry: Any) -> Rates:
     if not isinstance(entry, dict):
         raise ValueError(
             f'{model!r} must be an object, as in {{"input_mtok": 1, "output_mtok": 4}}'
         )
     for key, rate in entry.items():
-        if key not in _Rates._fields:
+        if key not in Rates._fields:
             raise ValueError(
-                f"{model!r} has the unknown key {key!r}; use {', '.join(_Rates._fields)}"
+                f"{model!r} has the unknown key {key!r}; "
+                f"use {', '.join(Rates._fields)} or {_TIERS_KEY}"
             )
         if type(rate) not in (int, float) or not 0 <= rate < _MAX_RATE:
             raise ValueError(
@@ -170,4 +147,4 @@ def _read_entry(model: str, entry: Any) -> _Rates:
     for key in ("input_mtok", "output_mtok"):
         if key not in entry:
             raise ValueError(f"{model!r} lacks {key}; write 0 if those tokens are free")
-    return _Rates(**{key: _Rate(rate) for key, rate in entry.items()})
+    return Rates(**{key: Rate(rate) for key, rate in entry.items()})

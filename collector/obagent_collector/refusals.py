@@ -61,7 +61,7 @@ class NotTraces(Refusal):
 
     def __init__(self, signal: str) -> None:
         super().__init__(
-            f"This server takes traces only, so these {signal} were not stored. "
+            f"This server takes traces and GenAI logs only, so these {signal} were not stored. "
             f"Send them elsewhere, or set OTEL_{signal.upper()}_EXPORTER=none."
         )
 

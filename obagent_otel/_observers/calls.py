@@ -87,7 +87,7 @@ class ObservedCall:
         if not (isinstance(self._request, ModelCall) and isinstance(result, ModelReply)):
             return None
         # A reply that was paid for counts against a budget, though the call then failed.
-        if ending.error is not None and not (has_failed and result.usage.output_tokens):
+        if ending.error is not None and not (has_failed and result.usage.output):
             return None
         heard_ids.append(id_of(self._request, result))
         return response_event(self._request, result)
@@ -141,15 +141,15 @@ def response_event(call: ModelCall, reply: ModelReply) -> ModelResponse:
 
 
 def _usage_event(usage: recorded.Usage) -> Usage:
-    inputs, outputs = usage.input_tokens, usage.output_tokens
+    inputs, outputs = usage.input, usage.output
     total = None if inputs is None and outputs is None else (inputs or 0) + (outputs or 0)
     return Usage(
         inputs,
         outputs,
         total,
-        usage.cache_read_tokens,
-        usage.cache_write_tokens,
-        usage.reasoning_tokens,
+        usage.cache_read,
+        usage.cache_write,
+        usage.reasoning,
     )
 
 

@@ -51,6 +51,8 @@ def build_chat_model(
             # Left unset, the client would send OpenAI's key there.
             raise ValueError("The default gateway is openrouter. Set OPENROUTER_API_KEY.")
         parameters = {"base_url": _OPENROUTER_URL, "api_key": api_key} | parameters
+        # Calls are priced by who served them, and the client would say OpenAI.
+        parameters["metadata"] = {"ls_provider": gateway} | (parameters.get("metadata") or {})
         gateway = "openai"
     return init_chat_model(name, model_provider=gateway, **parameters)
 

@@ -33,6 +33,9 @@ TASK_ID: Final = "obagent.task_id"
 NOTE: Final = "obagent.note"
 REQUEST_PARAMETERS: Final = "obagent.request.parameters"
 RESPONSE_CACHED: Final = "obagent.response.cached"
+USAGE_CACHE_WRITE_1H_TOKENS: Final = "obagent.usage.cache_write_1h_tokens"
+USAGE_SERVICE_TIER: Final = "obagent.usage.service_tier"
+LOG_POSITION: Final = "obagent.log.position"
 ADOPTED: Final = "obagent.adopted"
 
 # Runs
@@ -108,6 +111,9 @@ FORMATS: Final[dict[str, str]] = {
     NOTE: "string",
     REQUEST_PARAMETERS: "json_object",
     RESPONSE_CACHED: "boolean",
+    USAGE_CACHE_WRITE_1H_TOKENS: "count",
+    USAGE_SERVICE_TIER: "string",
+    LOG_POSITION: "count",
     ADOPTED: "boolean",
     RUN_ID: "run_id",
     RUN_ROOT: "boolean",

@@ -57,6 +57,16 @@ DATA_SOURCE_ID: Final = "gen_ai.data_source.id"
 RETRIEVAL_QUERY: Final = "gen_ai.retrieval.query.text"
 RETRIEVAL_DOCUMENTS: Final = "gen_ai.retrieval.documents"
 
+# Where a log record had its event's name before it had a field for it.
+EVENT_NAME: Final = "event.name"
+# A span's event has no body, so producers put it in this attribute.
+EVENT_CONTENT: Final = "gen_ai.event.content"
+EVALUATION_EVENT: Final = "gen_ai.evaluation.result"
+EVALUATION_NAME: Final = "gen_ai.evaluation.name"
+EVALUATION_SCORE: Final = "gen_ai.evaluation.score.value"
+EVALUATION_LABEL: Final = "gen_ai.evaluation.score.label"
+EVALUATION_EXPLANATION: Final = "gen_ai.evaluation.explanation"
+
 # Attributes that can hold prompts or users' data.
 CONTENT: Final = {
     EXCEPTION_MESSAGE,

@@ -11,19 +11,21 @@ import math
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from functools import cache
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar, cast
 
 import orjson
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from obagent_semconv.text import well_formed
 
 # protobuf's binary parser stops here, so both encodings take the same requests.
 MAX_MESSAGE_DEPTH: Final = 100
 
+_Request = TypeVar("_Request", bound=Message)
+
+_LEFT_OUT_ALONE: Final = {"Span": "span", "LogRecord": "logRecord"}
 _ID_FIELDS: Final = frozenset({"trace_id", "span_id", "parent_span_id"})
 _INTEGER_RANGES: Final = {
     FieldDescriptor.CPPTYPE_INT32: range(-(2**31), 2**31),
@@ -69,12 +71,18 @@ def parse(body: bytes | bytearray) -> Any:
 
 def from_document(document: Any) -> Decoded:
     """As `loads`, for a value that `DECODER` has parsed."""
+    return Decoded(*read_request(ExportTraceServiceRequest, document))
+
+
+def read_request(kind: type[_Request], document: Any) -> tuple[_Request, list[str]]:
+    """A request of any signal, and one reason for each span or log record that was left out."""
     rejections: list[str] = []
     try:
-        fields = _read_message(ExportTraceServiceRequest.DESCRIPTOR, document, 0, rejections)
+        fields = _read_message(cast("Descriptor", kind.DESCRIPTOR), document, 0, rejections)
     except _BadField as error:
-        raise NotOtlp(f"The JSON is not an OTLP trace request: {error}.") from None
-    return Decoded(ExportTraceServiceRequest(**fields), rejections)
+        signal = kind.__name__.removeprefix("Export").removesuffix("ServiceRequest").lower()
+        raise NotOtlp(f"The JSON is not an OTLP {signal} request: {error}.") from None
+    return kind(**fields), rejections
 
 
 def dumps(message: Message) -> bytes:
@@ -146,9 +154,9 @@ def _read_list(field: _Field, values: Any, depth: int, rejections: list[str]) ->
         try:
             items.append(_read_message(field.message, value, depth, rejections))
         except _BadField as error:
-            if field.message is not Span.DESCRIPTOR:
+            if field.message.name not in _LEFT_OUT_ALONE:
                 raise
-            error.path = f"span{error.path}"
+            error.path = f"{_LEFT_OUT_ALONE[field.message.name]}{error.path}"
             rejections.append(str(error))
     return items
 

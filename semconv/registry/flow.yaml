@@ -63,6 +63,33 @@ attributes:
       obagent:
         when_absent: 'false'
 
+  - key: obagent.usage.cache_write_1h_tokens
+    type: int
+    stability: stable
+    brief: Of the tokens that a model call wrote to the provider's cache, those kept for an hour.
+    annotations:
+      obagent:
+        when_absent: '0'
+        format: count
+
+  - key: obagent.usage.service_tier
+    type: string
+    stability: stable
+    brief: The tier that a model call is billed at, such as `flex`, `priority` or `batch`.
+    annotations:
+      obagent:
+        when_absent: the standard one
+
+  - key: obagent.log.position
+    type: int
+    stability: stable
+    brief: >-
+      Makes the span stand for a log record, its one event, which belongs to its parent. It orders
+      the records of one span that have the same time. The server writes it.
+    annotations:
+      obagent:
+        format: count
+
   - key: obagent.adopted
     type: boolean
     stability: stable

@@ -96,6 +96,92 @@ def test_a_model_is_found_by_either_name_and_under_another_vendors_client():
     assert usd(prices, "openai", "text-embedding-3-small", usage=Usage(10**6)) == 0.02
 
 
+@pytest.mark.parametrize(
+    ("provider", "name", "same_as"),
+    [
+        ("openai", "anthropic/claude-haiku-4.5", ("anthropic", "claude-haiku-4-5")),
+        ("gateway", "openai/gpt-4o-mini", ("openai", "gpt-4o-mini")),
+        ("gateway", "xai/grok-4", ("xai", "grok-4")),
+        ("google_genai", "models/gemini-2.5-pro", ("google", "gemini-2.5-pro")),
+        (
+            "",
+            "projects/p/locations/us/publishers/google/models/gemini-2.5-pro",
+            ("google", "gemini-2.5-pro"),
+        ),
+        ("litellm", "gemini/gemini-2.5-pro", ("google", "gemini-2.5-pro")),
+        ("", "groq/llama-3.3-70b-versatile", ("groq", "llama-3.3-70b-versatile")),
+        ("", "openrouter/qwen/qwen3-32b", ("openrouter", "qwen/qwen3-32b")),
+    ],
+)
+def test_a_gateways_name_has_the_price_of_the_model_behind_it(provider, name, same_as):
+    assert usd(Prices(), provider, name) == usd(Prices(), *same_as) > 0
+
+
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [
+        ("openai", "deepseek-r1:8b"),
+        ("deepseek", "deepseek-r1:latest"),
+        ("openai", "deepseek-r1-distill-qwen-7b"),
+        ("openai", "gpt-oss-20b"),
+        ("openai", "openai/gpt-oss-20b"),
+        ("openai", "google/gemma-3-27b-it"),
+        ("openai", "DeepSeek-R1-Q4_K_M.gguf"),
+        ("litellm", "ollama_chat/deepseek-r1"),
+    ],
+)
+def test_a_model_that_may_run_on_the_users_machine_has_no_price(provider, name):
+    assert usd(Prices(), provider, name) is None
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "tier", "dollars"),
+    [
+        ("openai", "gpt-5", "default", 11.25),
+        ("openai", "gpt-5", "flex", 5.625),
+        ("openai", "gpt-5", "priority", 22.5),
+        ("anthropic", "claude-haiku-4-5", "batch", 3),
+        ("openai", "gpt-5", "scale", None),
+        ("openai", "gpt-4o", "flex", None),
+        ("azure", "gpt-5", "priority", None),
+        ("anthropic", "claude-haiku-4-5", "priority", None),
+    ],
+)
+def test_a_service_tier_has_its_own_price_or_none(provider, name, tier, dollars):
+    at_ns = int(datetime(2026, 12, 1, tzinfo=UTC).timestamp()) * 10**9
+    cost = Prices().cost(provider, (name,), MILLION_EACH._replace(service_tier=tier), at_ns)
+    assert cost == (dollars and dollars * 10**12)
+
+
+def test_a_gateways_free_variant_does_not_cost_the_vendors_price():
+    assert not usd(Prices(), "openai", "deepseek/deepseek-r1:free")
+
+
+def test_the_tier_that_answered_beats_the_one_that_was_asked_for(store):
+    trace = Trace()
+    root, asked = trace.root(), {"gen_ai.request.service_tier": "no such tier"}
+    for said in (asked, asked | {"openai.response.service_tier": "default"}):
+        trace.llm(root, said, input_tokens=100, output_tokens=10)
+    store.write(trace.decoded())
+    assert pick(rows_of(store, "oa_flow_node", trace), "cost_usd") == [None, 21e-6]
+
+
+def test_an_hour_of_cache_and_tiers_in_the_users_file(tmp_path):
+    base = {"input_mtok": 1, "output_mtok": 0}
+    entries = {
+        "plain": base,
+        "my-claude": base,
+        "full": base
+        | {"cache_write_1h_mtok": 5, "service_tiers": {"Flex": base | {"input_mtok": 3}}},
+    }
+    prices = from_text(tmp_path, json.dumps(entries))
+    an_hour = Usage(10**6, 0, cache_write=10**6, cache_write_1h=10**6)
+    flex = MILLION_EACH._replace(service_tier="flex")
+    assert [usd(prices, "", name, usage=an_hour) for name in entries] == [None, 2, 5]
+    assert [usd(prices, "", name, usage=flex) for name in entries] == [None, None, 3]
+    assert usd(prices, "openrouter", "anthropic/claude-haiku-4.5", usage=an_hour) == 2
+
+
 def test_the_most_exact_override_wins_and_beats_the_list(tmp_path):
     names = ["gpt-*", "gpt-4o-*", "GPT-4o-mini", "ollama:*", "m[1]"]
     entries = {name: {"input_mtok": n, "output_mtok": 0} for n, name in enumerate(names, 1)}
@@ -121,6 +207,7 @@ def test_a_file_reads_the_same_as_windows_saves_it(tmp_path, encoding):
         (FILE.replace("output_mtok", "output"), "unknown key 'output'"),
         ('{"m": {"input_mtok": 1}}', "lacks output_mtok"),
         ('{"m": {}, "M": {}}', "'M' appears twice"),
+        ('{"m": {"service_tiers": {"flex": {}}}}', "'m at flex' lacks input_mtok"),
         ('{"m": 3}', "must be an object"),
         ("[]", "must be a JSON object"),
     ],

@@ -218,6 +218,11 @@ def equal_calls_one_after_the_other(trace, agent):
     return [call(trace, agent, scope, start=start) for start, scope in ((1, "a"), (3, "b"))]
 
 
+def twins_of_which_one_has_only_the_reply(trace, agent):
+    call(trace, None, "client", start=1.2, end=1.8, reply="Sunny.")
+    return [call(trace, agent, tokens=None, start=1, end=2, reply="Sunny.")]
+
+
 def a_call_made_by_a_tool_of_a_call(trace, agent):
     outer = call(trace, agent)
     return [outer, call(trace, trace.tool("t", outer, placed=False))]
@@ -234,6 +239,7 @@ def a_call_made_by_a_tool_of_a_call(trace, agent):
         equal_calls_side_by_side,
         equal_counts_of_different_responses,
         equal_calls_one_after_the_other,
+        twins_of_which_one_has_only_the_reply,
         a_call_made_by_a_tool_of_a_call,
     ],
 )
@@ -243,6 +249,32 @@ def test_each_real_model_call_counts_once(store, build):
     deliver(store, trace.decoded())
     calls = [node for node in rows_of(store, "oa_flow_node", trace) if node["type"] == "llm"]
     assert pick(calls, "node_id", "input_tokens", "cost_usd") == [(s.id, 100, 21e-6) for s in real]
+
+
+@pytest.mark.parametrize(
+    ("inner", "calls"),
+    [({}, 1), ({"reply": "Rain."}, 2), ({"model": "claude-haiku-4-5"}, 2), ({"end": 2.5}, 2)],
+)
+def test_calls_with_no_usage_or_id_are_twins_if_they_nest_and_give_one_reply(store, inner, calls):
+    trace = Trace()
+    agent = agent_span(trace, "agent", start=0, end=9)
+    call(trace, agent, tokens=None, start=1, end=2, reply="Sunny.")
+    call(trace, agent, "client", None, **{"start": 1.2, "end": 1.8, "reply": "Sunny."} | inner)
+    deliver(store, trace.decoded())
+    assert pick(rows_of(store, "oa_run", trace), "llm_calls") == [calls]
+
+
+@pytest.mark.parametrize("outer_input", [1000, 100])
+def test_twins_are_priced_from_their_merged_counts(store, outer_input):
+    trace = Trace()
+    model = {"model": "claude-sonnet-4-5", "placed": False, "output_tokens": 10}
+    outer = trace.llm(agent_span(trace, "agent"), input_tokens=outer_input, **model)
+    cached = {"gen_ai.usage.cache_read.input_tokens": 900}
+    trace.llm(outer, cached, input_tokens=1000, scope="client", **model)
+    deliver(store, trace.decoded())
+    columns = ("llm_calls", "input_tokens", "cached_input_tokens", "cost_usd")
+    cost = pytest.approx((100 * 3 + 900 * 0.3 + 10 * 15) / 1e6)
+    assert pick(rows_of(store, "oa_run", trace), *columns) == [(1, 1000, 900, cost)]
 
 
 def test_a_tool_that_two_instrumentations_report_counts_once(store):

@@ -135,12 +135,11 @@ def test_malformed_grpc_is_an_invalid_argument(server):
     assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
 
 
-@pytest.mark.parametrize("signal", ["logs", "metrics"])
-def test_other_signals_are_told_that_we_take_traces(server, signal):
-    answer = post(server, b"{}", JSON, f"{server.otlp_http_url}/v1/{signal}")
-    assert answer.status == 404 and "traces only" in answer.json()["message"]
-    service = f"opentelemetry.proto.collector.{signal}.v1.{signal.title()}Service"
-    with pytest.raises(grpc.RpcError, match="traces only") as refusal:
+def test_metrics_are_told_what_we_take(server):
+    answer = post(server, b"{}", JSON, f"{server.otlp_http_url}/v1/metrics")
+    assert answer.status == 404 and "traces and GenAI logs only" in answer.json()["message"]
+    service = "opentelemetry.proto.collector.metrics.v1.MetricsService"
+    with pytest.raises(grpc.RpcError, match="traces and GenAI logs only") as refusal:
         send_grpc(server, b"", service=service)
     assert refusal.value.code() == grpc.StatusCode.UNIMPLEMENTED
 

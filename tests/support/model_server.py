@@ -58,6 +58,9 @@ class ModelServer:
             model="claude-test", base_url=self.url, api_key="test-key", max_retries=0, **options
         )
 
+    def answer(self, from_request):
+        self._answers.append(lambda request: (200, from_request(request)))
+
     def fail(self, status):
         self._answers.append(lambda request: (status, {"error": {"message": "scripted failure"}}))
 

@@ -4,12 +4,12 @@ from itertools import chain, islice, repeat
 from typing import Any, Final
 
 from obagent_collector.prices import Prices
-from obagent_collector.projection.rows import Row, Step, json_of
+from obagent_collector.projection.rows import Bill, Row, Step, json_of
 from obagent_semconv import attributes as oa
 from obagent_semconv.dialects.readings import ModelCall, ToolCall
-from obagent_semconv.usage import Usage
+from obagent_semconv.usage import Usage, service_tier_in
 
-# In the order of `Usage`.
+# The first fields of `Usage`, in its order.
 USAGE_COLUMNS: Final = (
     "input_tokens",
     "output_tokens",
@@ -31,7 +31,8 @@ def fill(step: Step, values: dict[str, Any], prices: Prices) -> None:
         row.update(input=json_of(call.arguments), output=json_of(call.result))
     elif isinstance(call, ModelCall):
         _fill_model_call(row, call, values)
-        _fill_usage(row, call, values.get(oa.RESPONSE_CACHED, False), prices)
+        step.bill = _bill(call, values, prices)
+        _fill_usage(row, step.bill)
     if values.get(oa.TITLE):
         row["name"] = values[oa.TITLE]
 
@@ -87,13 +88,42 @@ def _fill_model_call(row: Row, call: ModelCall, values: dict[str, Any]) -> None:
     row["parameters"] = json_of(parameters or None)
 
 
-def _fill_usage(row: Row, call: ModelCall, is_cached: bool, prices: Prices) -> None:
-    if is_cached:
-        row.update(zip(USAGE_COLUMNS, Usage(0, 0), strict=True), cached=True, cost=0)
+def merge_usage(kept: Step, twin: Step) -> None:
+    """Prices a call again, from all that its two reports say."""
+    if kept.bill is None or twin.bill is None:
+        return
+    ours, theirs = kept.bill, twin.bill
+    # A count that is too low leaves out the cache or the reasoning. None is ever too high.
+    fuller, other = sorted((ours.usage, theirs.usage), key=lambda usage: -(usage.input or 0))
+    usage = fuller.filled_from(other)
+    kept.bill = ours._replace(
+        provider=ours.provider or theirs.provider,
+        # Either may have an alias that has no price.
+        response_models=ours.response_models + theirs.response_models,
+        request_models=ours.request_models + theirs.request_models,
+        requested_tier=ours.requested_tier or theirs.requested_tier,
+        usage=usage._replace(output=max(usage.output or 0, other.output or 0) or usage.output),
+    )
+    kept.row["model"] = next(filter(None, kept.bill.models), "")
+    _fill_usage(kept.row, kept.bill)
+
+
+def _bill(call: ModelCall, values: dict[str, Any], prices: Prices) -> Bill:
+    usage = Usage(from_local_cache=True) if values.get(oa.RESPONSE_CACHED) else call.usage
+    requested_tier = service_tier_in(values.get(oa.REQUEST_PARAMETERS, call.parameters))
+    names = (call.provider, (call.response_model,), (call.request_model,))
+    return Bill(*names, requested_tier, usage, prices)
+
+
+def _fill_usage(row: Row, bill: Bill) -> None:
+    usage = bill.usage
+    if usage.from_local_cache:
+        row.update(zip(USAGE_COLUMNS, Usage(0, 0), strict=False), cached=True, cost=0)
     elif row["finished"]:
-        row.update(zip(USAGE_COLUMNS, call.usage, strict=True))
-        models = (call.response_model, call.request_model)
-        row["cost"] = prices.cost(call.provider, models, call.usage, row["start_ns"])
+        row.update(zip(USAGE_COLUMNS, usage, strict=False))
+        if bill.requested_tier and not usage.service_tier:
+            usage = usage._replace(service_tier=bill.requested_tier)
+        row["cost"] = bill.prices.cost(bill.provider, bill.models, usage, row["start_ns"])
 
 
 def _range_text(numbers: range) -> str:

@@ -5,22 +5,22 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import Final
 
-from obagent_collector.projection.calls import USAGE_COLUMNS
+from obagent_collector.projection.calls import merge_usage
 from obagent_collector.projection.rows import FLOW_TYPES, Step
 from obagent_collector.projection.tree import Tree
-from obagent_semconv.dialects.readings import Module
+from obagent_semconv.dialects.readings import ModelCall, Module
+from obagent_semconv.messages import parts_in, text_of
 
 # Two instrumentations read different clocks, some only to the millisecond.
 _CLOCK_SLACK_NS: Final = 5_000_000
 
 # What a step takes from its hidden twin. Each group goes together, if its first column is empty.
 _BORROWED: Final = (
-    (*USAGE_COLUMNS, "cost"),
     ("payloads", "payload_numbers", "payload_scope", "reply_count", "input_ranges", "tools_number"),
     ("input", "slots_hash"),
     *((column,) for column in ("output", "model", "request_model", "provider", "response_id")),
     *((column,) for column in ("parameters", "finish_reason", "first_chunk_s", "tool_call_id")),
-    *((column,) for column in ("cached_input_tokens", "cost", "session_id", "user_id")),
+    *((column,) for column in ("session_id", "user_id")),
 )
 _EMPTY: Final[tuple[object, ...]] = (None, "", [])
 
@@ -30,7 +30,7 @@ def hide_duplicates(tree: Tree) -> None:
     _hide_idle_hooks(tree)
     _hide_nested_twins(tree)
     in_module = tree.nearest_above(frozenset({"module"}))
-    for identity in (_response_id, _token_counts, _tool_call_id):
+    for identity in (_response_id, _token_counts, _tool_call_id, _reply_if_needed(tree)):
         alike: dict[Hashable, list[Step]] = defaultdict(list)
         for step in tree.by_id.values():
             if not step.hidden and (key := identity(step)):
@@ -102,6 +102,23 @@ def _token_counts(step: Step) -> Hashable:
     return None
 
 
+def _reply_if_needed(tree: Tree) -> Callable[[Step], Hashable]:
+    """Replies are compared only where a call has no counts, since that reads their content."""
+    calls = [step for step in tree.by_id.values() if step.type == "llm" and not step.hidden]
+    may_have_twins = len({step.scope_name for step in calls}) > 1
+    lacks_counts = any(not step.row.get("input_tokens") for step in calls)
+    return _reply if may_have_twins and lacks_counts else lambda _: None
+
+
+def _reply(step: Step) -> Hashable:
+    if not (isinstance(step.reading, ModelCall) and step.reading.replies):
+        return None
+    reply = step.reading.replies[0]
+    called = tuple(str(part.get("name")) for part in parts_in([reply], "tool_call"))
+    said = text_of([reply]).strip()
+    return (said, called) if said or called else None
+
+
 def _tool_call_id(step: Step) -> Hashable:
     return step.row.get("tool_call_id") and (step.row["tool_call_id"], step.row["name"])
 
@@ -131,8 +148,14 @@ def _hide_twins_apart(steps: list[Step], rank: Callable[[Step], tuple[bool, bool
 
 
 def _may_be_twins(earlier: Step, later: Step) -> bool:
-    response_ids = {earlier.row.get("response_id", ""), later.row.get("response_id", "")} - {""}
-    return len(response_ids) <= 1 and later.row["start_ns"] <= earlier.row["end_ns"]
+    if later.row["start_ns"] > earlier.row["end_ns"]:
+        return False
+    for identity in (_response_id, _token_counts):
+        if identity(earlier) and identity(later):
+            return identity(earlier) == identity(later)
+    # Two models that are asked side by side often give one answer.
+    shorter, longer = sorted((step.row.get("model", "") for step in (earlier, later)), key=len)
+    return shorter.rpartition("/")[2] in longer
 
 
 def _merge(kept: Step, twin: Step) -> None:
@@ -144,6 +167,7 @@ def _merge(kept: Step, twin: Step) -> None:
         return
     if kept.type == "llm" and not kept.row["payloads"]:
         kept.reading = twin.reading
+    merge_usage(kept, twin)
     for group in _BORROWED:
         if kept.row.get(group[0]) in _EMPTY and twin.row.get(group[0]) not in _EMPTY:
             kept.row.update({column: twin.row[column] for column in group if column in twin.row})

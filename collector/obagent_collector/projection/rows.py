@@ -2,12 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import orjson
 
+from obagent_collector.prices import Prices
 from obagent_semconv import json_text
 from obagent_semconv.dialects.readings import Reading
+from obagent_semconv.usage import Usage
 
 # Column to value. A column that is left out takes its empty value.
 Row = dict[str, Any]
@@ -17,6 +19,22 @@ DAY_NS: Final = 86_400 * 10**9
 MAX_TIME_NS: Final = (2**32 - 1) * 10**9
 
 FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
+
+
+class Bill(NamedTuple):
+    """All that a model call's cost follows from."""
+
+    provider: str
+    # One name of each for every report of the call.
+    response_models: tuple[str, ...]
+    request_models: tuple[str, ...]
+    requested_tier: str | None
+    usage: Usage
+    prices: Prices
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return self.response_models + self.request_models
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +49,7 @@ class Step:
     scope_name: str = ""
     service: str = ""
     structure: Row | None = None
+    bill: Bill | None = None
     # Makes no row: plumbing, a duplicate, or context outside any run.
     hidden: bool = False
 

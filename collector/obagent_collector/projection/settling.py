@@ -49,7 +49,8 @@ class SettledTrace:
         """The run that a span belongs to, whether or not it makes a row."""
         if span.annotation is not None:
             return str(self._annotation(span.annotation)["run_id"])
-        return str(self._tree.by_id[span.steps[0].id].row["run_id"])
+        step = self._tree.by_id.get(span.part_of or span.steps[0].id)
+        return str(step.row["run_id"]) if step else ""
 
     def rows(self, with_unchanged: bool = False) -> Rows:
         """The rows to write. Those of a trace of placed spans are left out unless asked for."""

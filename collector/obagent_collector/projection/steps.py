@@ -2,6 +2,7 @@
 
 import logging
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -9,7 +10,7 @@ from obagent_collector.prices import Prices
 from obagent_collector.projection import calls, context, modules, run_labels
 from obagent_collector.projection.rows import MAX_TIME_NS, Row, Step, hash_of, json_of
 from obagent_collector.spans import STATUS_ERROR, Span
-from obagent_semconv import Problem, dialects, otel, read_attributes
+from obagent_semconv import Problem, dialects, log_records, otel, read_attributes
 from obagent_semconv import attributes as oa
 from obagent_semconv.dialects.endings import raised
 from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
@@ -48,11 +49,15 @@ _LABEL_NAMES: Final = frozenset(name for names in _LABELS.values() for name in n
 
 @dataclass(slots=True)
 class Projected:
-    """A span's steps: one, or none for an annotation, or two for a module that is also a call."""
+    """A span's steps: one, two for a module that is also a call, or none for an annotation
+    or a log record.
+    """
 
     steps: list[Step]
     annotation: Row | None = None
     is_marker: bool = False
+    # The id of the span that this one adds to, if it is not read by itself.
+    part_of: str = ""
 
     @property
     def is_plain(self) -> bool:
@@ -94,10 +99,16 @@ class Projector:
             row.update(type="context", problems=["the span could not be read; see the server log"])
             return Projected([Step(row, Reading())])
 
+    def project_together(self, spans: Sequence[Span]) -> list[Projected]:
+        """One for each span, in order. With a span come all that are part of it."""
+        return [self.project(span) for span in log_records.joined(spans)]
+
     def _project(self, span: Span) -> Projected:
         values, problems = read_attributes(span.attributes)
         if oa.ANNOTATION_ID in values:
             return Projected([], annotation=_annotation(span, values))
+        if oa.LOG_POSITION in values and span.parent_id:
+            return Projected([], part_of=span.parent_id)
         if values.get(oa.PENDING) and not span.parent_id:
             # A marker of nothing, which must not pass for the span that it describes.
             values = {}

@@ -9,7 +9,7 @@ from grpc_status import rpc_status
 
 from obagent_collector import access
 from obagent_collector.ingest import Ingest
-from obagent_collector.receivers import protobuf
+from obagent_collector.receivers import logs, protobuf
 from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import (
     MAX_REQUEST_BYTES,
@@ -49,11 +49,13 @@ def create_server(ingest: Ingest, settings: Settings) -> grpc.aio.Server:
         try:
             headers = {k: v for k, v in context.invocation_metadata() or () if isinstance(v, str)}
             access.require_key(headers, settings.api_keys, "OBAGENT_API_KEY")
-            if signal != "traces":
+            if signal not in ("traces", "logs"):
                 raise NotTraces(signal)
             with ingest.reserve() as reservation:
                 body = await _read(context, read_slots)
                 reservation.grow(len(body))
+                if signal == "logs":
+                    return (await logs.accept(ingest, body, reservation)).SerializeToString()
                 receipt = await ingest.accept(lambda: protobuf.loads(body), reservation)
             return receipt.response().SerializeToString()
         except Refusal as refusal:

@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from obagent_collector import access
 from obagent_collector.ingest import Ingest, Parts
-from obagent_collector.receivers import protobuf
+from obagent_collector.receivers import logs, protobuf
 from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.json_limit import within_limit
 from obagent_collector.receivers.reporting import report_refusal
@@ -52,9 +52,10 @@ def routes(ingest: Ingest, settings: Settings) -> list[Route]:
                     raise NotCollector
                 access.check_source(request, settings, keyed=bool(settings.api_keys))
                 access.require_key(request.headers, settings.api_keys, "OBAGENT_API_KEY")
-                if signal != "traces":
+                if signal not in ("traces", "logs"):
                     raise NotTraces(signal)
-                return _reply(await _store(request, media_type, ingest), media_type, 200, {})
+                answer = await _store(request, signal, media_type, ingest)
+                return _reply(answer, media_type, 200, {})
             except Refusal as refusal:
                 report_refusal(refusal)
                 status = refusal.rpc_status()
@@ -65,7 +66,7 @@ def routes(ingest: Ingest, settings: Settings) -> list[Route]:
     return [route(path, signal) for path, signal in SIGNAL_BY_PATH.items()]
 
 
-async def _store(request: Request, media_type: str, ingest: Ingest) -> Message:
+async def _store(request: Request, signal: str, media_type: str, ingest: Ingest) -> Message:
     read = _READERS.get(media_type)
     if read is None:
         raise UnsupportedEncoding(
@@ -73,6 +74,8 @@ async def _store(request: Request, media_type: str, ingest: Ingest) -> Message:
         )
     with ingest.reserve() as reservation:
         body = await read_body(request, reservation)
+        if signal == "logs":
+            return await logs.accept(ingest, body, reservation, is_json=media_type == _JSON)
         receipt = await ingest.accept(lambda: read(body), reservation)
     return receipt.response()
 

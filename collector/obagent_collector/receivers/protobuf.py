@@ -20,16 +20,16 @@ _NOT_OTLP: Final = (
 
 def loads(body: bytes | bytearray) -> Decoded | Parts:
     if len(body) <= splitting.PART_BYTES:
-        return _parsed(bytes(body))
+        return parsed(bytes(body))
     try:
         parts, rejections = splitting.split(body, ExportTraceServiceRequest.DESCRIPTOR)
     except DecodeError:
         raise Malformed(_NOT_OTLP) from None
     left_out = partial(Decoded, ExportTraceServiceRequest(), rejections)
-    return [*(partial(_parsed, part) for part in parts), left_out]
+    return [*(partial(parsed, part) for part in parts), left_out]
 
 
-def _parsed(body: bytes) -> Decoded:
+def parsed(body: bytes) -> Decoded:
     try:
         return Decoded(ExportTraceServiceRequest.FromString(body), [])
     except DecodeError:

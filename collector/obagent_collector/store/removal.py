@@ -140,7 +140,7 @@ class Removal:
         """Those in the doomed runs, and the user's that are in no run."""
         projector = Projector(self._prices)
         for traces in read_traces(self._database, [trace_id]):
-            projected = [projector.project(span) for span in traces[trace_id]]
+            projected = projector.project_together(traces[trace_id])
             stated_users = [span.steps and span.steps[0].row.get("user_id") for span in projected]
             settled = SettledTrace(projected)
             for span, read, user in zip(traces[trace_id], projected, stated_users, strict=True):

@@ -89,7 +89,7 @@ def _settle(
         rows = Rows()
         for trace_id, spans in traces.items():
             try:
-                settled = SettledTrace([projector.project(span) for span in spans])
+                settled = SettledTrace(projector.project_together(spans))
                 rows.extend(settled.rows(with_unchanged))
             except Exception:
                 # One trace must not hold up the rest for ever. Its spans are safe.

@@ -3,7 +3,7 @@
 from typing import Final
 
 from obagent_semconv import otel
-from obagent_semconv.dialects import bodies, genai
+from obagent_semconv.dialects import genai
 from obagent_semconv.dialects.readings import Module, Plumbing, Reading, ToolCall
 from obagent_semconv.dialects.values import text
 from obagent_semconv.spans import Attributes, Span
@@ -39,7 +39,7 @@ def _model_call(span: Span) -> Reading:
     call.usage = _usage(span.attributes)
     call.session_id = text(span.attributes, otel.CONVERSATION_ID)
     said = call.replies[0]["parts"] if call.replies else []
-    is_made_up = call.usage == Usage() and not call.response_model
+    is_made_up = not any(call.usage) and not call.response_model
     if is_made_up and said and text(said[0], "content").startswith("HALTED"):
         # AG2 halts an agent by answering in the model's place.
         return Plumbing(ending="halted")
@@ -64,7 +64,7 @@ def _usage(attributes: Attributes) -> Usage:
     usage = genai.stated_usage(attributes)
     provider = text(attributes, otel.PROVIDER)
     if provider in ("anthropic", "bedrock"):
-        return bodies.with_cache_added(usage)
+        return usage.with_cache_added()
     if provider in ("google", "gemini") and usage.output is not None:
         return usage._replace(output=usage.output + (usage.reasoning or 0))
     return usage.inclusive()

@@ -8,9 +8,9 @@ from typing import Any, Final
 
 from obagent_semconv.dialects.messages import fields_of, message_of, messages_of, with_system
 from obagent_semconv.dialects.readings import ModelCall
-from obagent_semconv.dialects.values import count, first, mapping, objects, parsed, text
+from obagent_semconv.dialects.values import first, mapping, objects, parsed, text
 from obagent_semconv.messages import Message
-from obagent_semconv.usage import Usage
+from obagent_semconv.usage import Usage, read_langchain_usage, read_usage
 
 _CONTEXT_KEYS: Final = ("messages", "input", "contents", "prompts", "prompt")
 _SYSTEM_KEYS: Final = ("system", "instructions", "system_instruction")
@@ -30,8 +30,7 @@ def combined(call: ModelCall, *others: ModelCall) -> ModelCall:
         for name in _FIELDS:
             if getattr(call, name) in (None, "", [], {}):
                 setattr(call, name, getattr(other, name))
-        pairs = zip(call.usage, other.usage, strict=True)
-        call.usage = Usage(*(theirs if ours is None else ours for ours, theirs in pairs))
+        call.usage = call.usage.filled_from(other.usage)
     return call
 
 
@@ -72,12 +71,13 @@ def response(value: Any) -> ModelCall:
     else:
         replies = messages_of(value if parsed(value) != {} else None, "assistant")
     model = text(body, "model", "model_version")
+    metadata = mapping(body.get("response_metadata"))
     return ModelCall(
         replies=replies,
         response_model=model,
         # Without a model beside it, an id is that of a message.
         response_id=text(body, "id", "response_id") if model else "",
-        usage=usage_of(first(body, "usage_metadata", "usage")),
+        usage=read_langchain_usage(mapping(body.get("usage_metadata")), body, metadata),
         finish_reason=text(body, "stop_reason") or finish_reason_of(replies),
     )
 
@@ -113,37 +113,8 @@ def tools_of(value: Any) -> list[dict[str, Any]]:
 
 
 def usage_of(value: Any) -> Usage:
-    """The usage object of OpenAI, Anthropic, Gemini or LangChain."""
-    usage = mapping(value)
-    of_input = mapping(
-        first(usage, "input_token_details", "input_tokens_details", "prompt_tokens_details")
-    )
-    of_output = mapping(
-        first(usage, "output_token_details", "output_tokens_details", "completion_tokens_details")
-    )
-    counts = usage | of_input | {f"output.{key}": item for key, item in of_output.items()}
-    found = Usage(
-        count(usage, "input_tokens", "prompt_tokens", "prompt_token_count"),
-        count(usage, "output_tokens", "completion_tokens", "candidates_token_count"),
-        count(
-            counts,
-            *("cache_read", "cached_tokens", "cache_read_input_tokens"),
-            "cached_content_token_count",
-        ),
-        count(counts, "cache_creation_input_tokens", "cache_creation", "cache_write_tokens"),
-        count(counts, "output.reasoning", "output.reasoning_tokens", "thoughts_token_count"),
-    )
-    total = count(usage, "total_tokens", "total_token_count")
-    if total is None and "cache_read_input_tokens" in usage:
-        return with_cache_added(found)
-    return found.inclusive(total)
-
-
-def with_cache_added(usage: Usage) -> Usage:
-    """For counts that are Anthropic's own, whose input leaves out the cache."""
-    if usage.input is None:
-        return usage
-    return usage._replace(input=usage.input + (usage.cache_read or 0) + (usage.cache_write or 0))
+    """From a usage object, which may be JSON text."""
+    return read_usage(mapping(value))
 
 
 def _langchain_result(body: dict[str, Any]) -> ModelCall:
@@ -157,6 +128,6 @@ def _langchain_result(body: dict[str, Any]) -> ModelCall:
         provider=text(details, "model_provider"),
         response_model=text(details, "model_name", "model"),
         response_id=text(details, "id"),
-        usage=usage_of(message.get("usage_metadata") or first(details, "token_usage", "usage")),
+        usage=read_langchain_usage(mapping(message.get("usage_metadata")), details),
         finish_reason=finish_reason_of(replies) or text(details, "finish_reason", "stop_reason"),
     )

@@ -30,6 +30,16 @@ _CACHE_WRITE: Final = (
     *("cache_write_input_tokens", "details.cache_write_tokens"),
     "details.cache_creation_input_tokens",
 )
+_CACHE_WRITE_1H: Final = (
+    oa.USAGE_CACHE_WRITE_1H_TOKENS,
+    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+)
+# The tier that answered comes before the one that was asked for.
+_SERVICE_TIER: Final = (
+    *(oa.USAGE_SERVICE_TIER, "openai.response.service_tier", "anthropic.response.service_tier"),
+    *("gen_ai.openai.response.service_tier", "gen_ai.response.service_tier"),
+    *("openai.request.service_tier", "gen_ai.openai.request.service_tier"),
+)
 _REASONING: Final = (
     *("reasoning.output_tokens", "reasoning_tokens", "thinking_tokens"),
     *("details.reasoning_tokens", "details.thoughts_tokens"),
@@ -128,6 +138,8 @@ def stated_usage(attributes: Attributes) -> Usage:
         count(counts, *_CACHE_READ),
         count(counts, *_CACHE_WRITE),
         count(counts, *_REASONING),
+        count(attributes, *_CACHE_WRITE_1H) or None,
+        text(attributes, *_SERVICE_TIER) or None,
     )
 
 

@@ -43,7 +43,9 @@ def content(span: Span) -> ModelCall:
     numbered = ModelCall(
         messages=with_system(whole.get(otel.SYSTEM_INSTRUCTIONS), messages) if messages else [],
         replies=[_numbered(fields, "assistant") for fields in indexed(attributes, COMPLETION)],
-        tools=bodies.tools_of(indexed(attributes, "llm.request.functions")),
+        tools=bodies.tools_of(
+            indexed(attributes, "llm.request.functions") or whole.get(otel.TOOL_DEFINITIONS)
+        ),
     )
     return bodies.combined(
         numbered,
@@ -56,8 +58,11 @@ def content(span: Span) -> ModelCall:
 def from_events(events: Iterable[tuple[str, Attributes]]) -> ModelCall:
     call = ModelCall()
     for name, attributes in events:
-        # A span event has no body, so some put it in this attribute.
-        body = mapping(attributes.get("gen_ai.event.content")) or attributes
+        content = attributes.get(otel.EVENT_CONTENT)
+        # The body of a log record may be the message's bare text.
+        body = mapping(content) or (
+            attributes if parsed(content) in (None, {}) else {"content": content}
+        )
         if named := _MESSAGE_EVENT.fullmatch(name):
             fields = {"role": named[1], **body, "content": _blocks(body.get("content"))}
             call.messages.append(message_of(fields, named[1]))
@@ -65,7 +70,9 @@ def from_events(events: Iterable[tuple[str, Attributes]]) -> ModelCall:
             said = body.get("message")
             reply = {"role": "assistant", **(mapping(said) or {"content": _blocks(said)})}
             call.replies.append(bodies.choice_of({**body, "message": reply}))
-    return call
+    asked = [message for message in call.messages if message["role"] in ("system", "user")]
+    # With content switched off the events still come, and must not pass for empty messages.
+    return ModelCall() if asked and not any(message["parts"] for message in asked) else call
 
 
 def _numbered(fields: Attributes, role: str) -> Message:

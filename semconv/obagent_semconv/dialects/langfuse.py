@@ -9,7 +9,7 @@ from obagent_semconv.dialects.readings import ModelCall, Reading, ToolCall
 from obagent_semconv.dialects.state import arguments_of, tool_result_of
 from obagent_semconv.dialects.values import count, mapping, objects, parsed, text, under
 from obagent_semconv.spans import Attributes, Span
-from obagent_semconv.usage import Usage
+from obagent_semconv.usage import Usage, stated_in
 
 _OBSERVATION: Final = "langfuse.observation."
 _TYPE: Final = "langfuse.observation.type"
@@ -117,13 +117,10 @@ def _usage(details: dict[str, Any]) -> Usage:
     elif total and len(sides) == 2 and total >= counts["input"] + sides["output"]:
         # Details of the input can overlap, such as cache writes and their lifetimes.
         sides["input"] = total - sides["output"]
-    return Usage(
-        sides.get("input"),
-        sides.get("output"),
-        count(counts, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens"),
-        count(counts, "input_cache_creation", "cache_creation_input_tokens"),
-        count(counts, "output_reasoning", "output_reasoning_tokens"),
-    )
+    parts = {f"{side}_token_details": under(counts, f"{side}_") for side in ("input", "output")}
+    lifetimes = {"cache_creation": under(counts, "cache_creation_")}
+    usage = stated_in(counts | lifetimes | parts)
+    return usage._replace(input=sides.get("input"), output=sides.get("output")).inclusive()
 
 
 def _seconds_until(moment: Any, span: Span) -> float | None:

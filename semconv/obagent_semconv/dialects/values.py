@@ -5,9 +5,7 @@ from typing import Any
 
 from obagent_semconv import json_text
 from obagent_semconv.spans import Attributes
-
-# Far above any real call, and low enough that sums of counts cannot overflow.
-_MAX_TOKENS = 10**12
+from obagent_semconv.usage import MAX_TOKENS
 
 
 def text(attributes: Attributes, *names: str) -> str:
@@ -36,7 +34,7 @@ def number(attributes: Attributes, *names: str) -> float | None:
 
 def count(attributes: Attributes, *names: str) -> int | None:
     found = number(attributes, *names)
-    return int(found) if found is not None and found <= _MAX_TOKENS else None
+    return int(found) if found is not None and found <= MAX_TOKENS else None
 
 
 def parsed(value: Any) -> Any:

@@ -15,7 +15,7 @@ from obagent_semconv.dialects.readings import (
 from obagent_semconv.dialects.values import count, first, mapping, number, parsed, text, under
 from obagent_semconv.messages import Message
 from obagent_semconv.spans import Attributes, Span
-from obagent_semconv.usage import Usage
+from obagent_semconv.usage import Usage, service_tier_in, stated_in
 
 _OPERATION: Final = "ai.operationId"
 _GENAI_SCOPE: Final = "gen_ai"
@@ -129,7 +129,10 @@ def _usage(attributes: Attributes, provider: str, by_vendor: dict[str, Any]) -> 
             *("cacheCreationInputTokens", "cacheWriteInputTokens"),
         ),
         count(counts, "outputTokenDetails.reasoningTokens", "reasoningTokens"),
+        # A vendor's metadata holds its own usage object.
+        stated_in(counts).cache_write_1h,
+        service_tier_in(counts) or text(counts, "serviceTier") or None,
     )
     if provider.startswith(_CACHE_BESIDE_INPUT) and "inputTokenDetails.noCacheTokens" not in counts:
-        return bodies.with_cache_added(usage)
+        return usage.with_cache_added()
     return usage.inclusive(count(counts, "totalTokens"))

@@ -9,10 +9,11 @@ from typing import Any, Final
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from obagent_semconv import otlp_json
+from obagent_semconv.log_records import LogsReader
 from obagent_semconv.otlp_json import DECODER, Decoded, NotOtlp
 from obagent_semconv.trace_files import jaeger, others
 
-_OTHER_SIGNALS: Final = frozenset({"resourceLogs", "resourceMetrics", "resourceProfiles"})
+_OTHER_SIGNALS: Final = LogsReader.KEYS | {"resourceMetrics", "resourceProfiles"}
 # Tempo's /api/v2/traces and Jaeger's /api/v3/traces put OTLP under these.
 _ENVELOPES: Final = ("trace", "result")
 # The last is Tempo's /api/traces, and Grafana's download.
@@ -42,13 +43,21 @@ def _spans_in(document: Any) -> Decoded | None:
     return None if document else otlp_json.from_document(document)
 
 
+def _events_in(document: Any) -> Decoded | None:
+    """None unless it is a document of logs that holds GenAI events."""
+    if not isinstance(document, dict) or LogsReader.KEYS.isdisjoint(document):
+        return None
+    decoded = LogsReader().from_document(document)
+    return decoded if decoded.request.resource_spans or decoded.rejections else None
+
+
 class LinesReader:
     """Reads whole documents, one on a line or indented over many. Messages name the line."""
 
     def __init__(self, content: bytes | bytearray, first_line: int) -> None:
         self._content = content
         self._first_line = first_line
-        # Documents of logs or metrics, which the file exporter mixes in.
+        # Documents of other logs or of metrics, which the file exporter mixes in.
         self.skipped = 0
 
     def read(self) -> Decoded:
@@ -56,7 +65,7 @@ class LinesReader:
         merged = Decoded(ExportTraceServiceRequest(), [])
         for line, document in self._documents():
             try:
-                decoded = _spans_in(document)
+                decoded = _spans_in(document) or _events_in(document)
             except NotOtlp as error:
                 raise NotOtlp(f"Line {line}: {error}") from None
             if decoded is not None:

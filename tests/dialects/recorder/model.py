@@ -2,6 +2,7 @@
 
 import json
 
+import priced_calls
 import scenario
 
 CALLS = [
@@ -13,6 +14,8 @@ THOUGHT = "Two look-ups are needed."
 
 def answer(path, request):
     """A JSON document, or the list of them that makes a stream."""
+    if "/priced/" in path:
+        return priced_calls.answer(request)
     asks = bool(request.get("tools")) and "call_weather_1" not in json.dumps(request)
     turn = 1 if asks or not request.get("tools") else 2
     calls = CALLS if asks else []

@@ -14,13 +14,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import model
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from obagent_collector.receivers import protobuf
 from obagent_semconv import otlp_json
 
 HERE = Path(__file__).resolve().parent
-exported = ExportTraceServiceRequest()
+exported, logged = ExportTraceServiceRequest(), ExportLogsServiceRequest()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -28,6 +29,8 @@ class Handler(BaseHTTPRequestHandler):
         body, kind, reply = self._body(), self.headers["Content-Type"], b""
         if self.path.endswith("/v1/traces"):
             exported.MergeFrom((otlp_json if "json" in kind else protobuf).loads(body).request)
+        elif self.path.endswith("/v1/logs"):
+            logged.MergeFromString(body)
         elif self.path.startswith("/model/"):
             answer = model.answer(self.path, json.loads(body))
             kind, reply = "application/json", json.dumps(answer).encode()
@@ -90,6 +93,9 @@ def main(name, *command):
         sys.exit(f"{name} exported no spans.")
     content = gzip.compress(without_paths(exported).SerializeToString(), mtime=0)
     (HERE.parent / "captures" / f"{name}.pb.gz").write_bytes(content)
+    if logged.resource_logs:
+        content = gzip.compress(logged.SerializeToString(), mtime=0)
+        (HERE.parent / "captures" / f"{name}.logs.pb.gz").write_bytes(content)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
-"""Usage: with_langchain.py PRODUCER streamed|long|graph
+"""Usage: with_langchain.py PRODUCER streamed|long|graph|priced
 
 `streamed` is the agent of the scenario, and `long` gives it 100 earlier messages. `graph` has what
-that lacks: a fan-out, a subgraph, a router, a chain, a retriever and a pause.
+that lacks: a fan-out, a subgraph, a router, a chain, a retriever and a pause. `priced` makes
+the calls of priced_calls.py. A PRODUCER that ends in `-clients` traces the vendors' clients.
 """
 
+import importlib
 import operator
 import os
 import sys
 from typing import Annotated, TypedDict
 
+import priced_calls
 import scenario
 
 producer, program = sys.argv[1:]
@@ -39,6 +42,14 @@ elif producer == "genai":
     from opentelemetry.instrumentation.genai.langchain import LangChainInstrumentor
 
     LangChainInstrumentor().instrument()
+elif producer.endswith("-clients"):
+    package = {
+        "openinference-clients": "openinference.instrumentation",
+        "openllmetry-clients": "opentelemetry.instrumentation",
+        "genai-clients": "opentelemetry.instrumentation.genai",
+    }[producer]
+    importlib.import_module(f"{package}.openai").OpenAIInstrumentor().instrument()
+    importlib.import_module(f"{package}.anthropic").AnthropicInstrumentor().instrument()
 
 
 def run_agent():
@@ -91,7 +102,10 @@ def run_graph():
     graph.compile(InMemorySaver(), name="research").invoke({"question": scenario.QUESTION}, config)
 
 
-run_graph() if program == "graph" else run_agent()
+if program == "priced":
+    priced_calls.make(f"{scenario.ADDRESS}/model/priced", config)
+else:
+    run_graph() if program == "graph" else run_agent()
 if producer == "langsmith":
     from langchain_core.tracers.langchain import wait_for_all_tracers
 
