@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Container
 from typing import Any, Protocol
 
+from obagent_otel._core.call_matching import CallMatcher
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.histories import Histories
 from obagent_otel._core.hubs import Hub
@@ -43,6 +44,8 @@ class BaseRun:
     hub: Hub | None = None
     # False if the program has asked that LangChain's calls be left out of the record.
     collects = True
+    # There only once other instrumentation has started a span in the run.
+    matcher: CallMatcher | None = None
 
     def __init__(
         self, config: SdkConfig, writer: SpanWriter | None, project: str = "", agent: str = ""

@@ -8,6 +8,9 @@ if parent := find_parent():
     call.end(ToolOutput(hits))  # or call.end(error=error)
 """
 
+import weakref
+from contextvars import ContextVar
+
 from obagent_otel._core import context, endings, roots
 from obagent_otel._core.call_frames import CallFrame, frame_for
 from obagent_otel._core.calls import Request, Result
@@ -17,6 +20,15 @@ from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.hubs import CallMode, ObservedCall, run_unsuspended
 from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import guard
+
+# Weak, or a long-lived context would keep the messages of its last call.
+_latest: ContextVar["weakref.ref[Call] | None"] = ContextVar("obagent_otel.call", default=None)
+
+
+def call_under_way() -> "Call | None":
+    """The call that the running code carries out, which something else may be about to tell of."""
+    call = latest() if (latest := _latest.get()) else None
+    return call if call is not None and call.is_under_way else None
 
 
 def find_parent(within: FrameworkRun | None = None, *, is_outermost: bool = True) -> Parent | None:
@@ -50,7 +62,10 @@ class Call:
     that announce. With `is_recorded=False` observers still hear the call, and there is no `frame`.
     """
 
-    __slots__ = ("_is_recorded", "_observed", "frame", "parent", "request")
+    # Until it ends, or its reply begins to stream and the program has control again.
+    is_under_way = True
+    # Whether the function of a tool call has started.
+    has_body = False
 
     def __init__(self, parent: Parent, request: Request, *, is_recorded: bool = True) -> None:
         self.parent = parent
@@ -58,6 +73,7 @@ class Call:
         self.frame: CallFrame | None = None
         self._is_recorded = is_recorded
         self._observed: ObservedCall | None = None
+        _latest.set(weakref.ref(self))
 
     def start(self) -> None:
         """Observers come first, so a call that they stop leaves no span."""
@@ -93,6 +109,7 @@ class Call:
         return Activation(self.frame or self.parent.frame)
 
     def saw_chunk(self) -> None:
+        self.is_under_way = False
         if self.frame is not None:
             self.frame.saw_chunk()
 
@@ -113,6 +130,7 @@ class Call:
             if observed is not None:
                 await observed.started(mode)
         except BaseException as error:
+            self.is_under_way = False
             self._end_own_run(endings.ending_of(error))
             raise
 
@@ -129,6 +147,7 @@ class Call:
             frame.start(fanout or self.parent.take_branch(frame))
 
     def record_end(self, result: Result | None, ending: Ending = endings.RETURNED) -> None:
+        self.is_under_way = False
         if (frame := self.frame) is None:
             return
         if result is not None and frame.run.recording:

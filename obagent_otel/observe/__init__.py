@@ -20,6 +20,7 @@ from obagent_otel.observe._plain import collect_images, jsonable
 from obagent_otel.observe._runs import RunHandle, current_run, run
 from obagent_otel.observe._scopes import module
 from obagent_otel.observe._slots import Slot
+from obagent_otel.observe._tools import tool
 from obagent_otel.observe._views import ViewField, ViewItems, ViewSpec
 
 KIND_AGENT: Final = "agent"
@@ -61,5 +62,6 @@ __all__ = [
     "run",
     "run_parallel",
     "spawn",
+    "tool",
     "workflow",
 ]

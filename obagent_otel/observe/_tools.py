@@ -1,0 +1,170 @@
+"""`@observe.tool`."""
+
+import functools
+import inspect
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, closing, nullcontext
+from typing import Any, TypeVar, overload
+
+from obagent_otel._core.calls import ToolCall, ToolOutput
+from obagent_otel._core.context import Parent
+from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._integrations import tools
+from obagent_otel.observe._wrapping import Arguments, joined_yields
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# What a framework hands to a tool beside the model's arguments. It may hold credentials.
+_INJECTED = re.compile(
+    r"\b(RunContext|RunContextWrapper|ToolContext|RunnableConfig|Runtime|ToolRuntime|BaseStore"
+    r"|StreamWriter|Injected\w+|(workflows|llama_index|mcp|fastmcp|ag2)[\w.]*\.Context)\b"
+)
+_RECEIVERS = ("self", "cls")
+_END: Any = object()
+
+
+@overload
+def tool(fn: Function, /, *, name: str = "") -> Function: ...
+
+
+@overload
+def tool(*, name: str = "") -> Callable[[Function], Function]: ...
+
+
+def tool(fn: Any = None, /, *, name: str = "") -> Any:
+    """Makes each call of a function a recorded tool call, which observers hear before it starts.
+
+    Put it directly above the `def`, below a framework's own decorator. Give `name` if the framework
+    calls the tool something other than the function's name.
+    """
+    if fn is None:
+        return functools.partial(tool, name=name)
+    if isinstance(fn, staticmethod | classmethod):
+        return type(fn)(tool(fn.__func__, name=name))
+    if isinstance(fn, str):
+        raise TypeError(f"@observe.tool takes its name by name. Write @observe.tool(name={fn!r}).")
+    if not inspect.isroutine(fn) and not isinstance(fn, functools.partial):
+        raise TypeError(
+            f"@observe.tool decorates a function, and this is a {type(fn).__name__}. "
+            "Put it directly above the `def`, below the framework's own decorator."
+        )
+    named: Any = getattr(fn, "func", fn)
+    declared = _Tool(fn, name or named.__name__)
+    tools.declared_names.add(declared.name)
+    return functools.wraps(fn)(_wrapper_of(declared))
+
+
+class _Tool:
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self.function = function
+        self.name = name
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values()
+        self._injected = {
+            each.name
+            for position, each in enumerate(parameters)
+            if _INJECTED.search(str(each.annotation))
+            or each.name == "tool_context"
+            or (position == 0 and each.name in _RECEIVERS)
+        }
+        self._rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
+
+    def find_call(self, given: Arguments) -> tuple[Parent, ToolCall] | None:
+        return tools.find_call(self.name, lambda: self._arguments(given))
+
+    def _arguments(self, given: Arguments) -> dict[str, Any]:
+        args, kwargs = given
+        try:
+            bound = self._signature.bind_partial(*args, **kwargs).arguments
+        except TypeError:
+            # The call itself is about to raise, in Python's own words.
+            bound = dict(zip(self._signature.parameters, args, strict=False)) | kwargs
+        rest = bound.pop(self._rest, {})
+        return {name: value for name, value in (bound | rest).items() if name not in self._injected}
+
+    def call(self, given: Arguments, replaced: dict[str, Any] | None = None) -> Any:
+        args, kwargs = given
+        if replaced is None:
+            return self.function(*args, **kwargs)
+        bound, known = self._signature.bind_partial(*args, **kwargs), self._signature.parameters
+        kept = {name: value for name, value in bound.arguments.items() if name in self._injected}
+        bound.arguments.clear()
+        bound.arguments.update({k: v for k, v in replaced.items() if k in known} | kept)
+        rest = {name: value for name, value in replaced.items() if name not in known}
+        return self.function(*bound.args, **bound.kwargs, **rest)
+
+
+def _wrapper_of(declared: _Tool) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if (found := declared.find_call((args, kwargs))) is None:
+            return declared.call((args, kwargs))
+        stopped: list[StopIteration] = []
+
+        async def body(replaced: dict[str, Any] | None) -> Any:
+            try:
+                return declared.call((args, kwargs), replaced)
+            except StopIteration as error:
+                stopped.append(error)
+                raise
+
+        try:
+            return run_unsuspended(tools.make(*found, body, CallMode.BLOCK))
+        except RuntimeError:
+            # Python makes this of a StopIteration that passes through our coroutines.
+            if not stopped:
+                raise
+        raise stopped[0]
+
+    async def await_call(*args: Any, **kwargs: Any) -> Any:
+        if (found := declared.find_call((args, kwargs))) is None:
+            return await declared.call((args, kwargs))
+        body = functools.partial(declared.call, (args, kwargs))
+        return await tools.make(*found, body, CallMode.AWAIT)
+
+    def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        if (found := declared.find_call((args, kwargs))) is None:
+            yield from declared.call((args, kwargs))
+            return
+        made, items = tools.new_call(*found), []
+        made.start()
+        try:
+            with closing(declared.call((args, kwargs))) as inner:
+                while True:
+                    with made.in_force():
+                        item = next(inner, _END)
+                    if item is _END:
+                        break
+                    items.append(item)
+                    yield item
+        except BaseException as error:
+            made.end(ToolOutput(joined_yields(items)), error)
+            raise
+        made.end(ToolOutput(joined_yields(items)))
+
+    async def generate_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        found = declared.find_call((args, kwargs))
+        made, items = found and tools.new_call(*found), []
+        if made:
+            await made.astart()
+        try:
+            async with aclosing(declared.call((args, kwargs))) as inner:
+                while True:
+                    with made.in_force() if made else nullcontext():
+                        item = await anext(inner, _END)
+                    if item is _END:
+                        break
+                    items.append(item)
+                    yield item
+        except BaseException as error:
+            if made:
+                await made.aend(ToolOutput(joined_yields(items)), error)
+            raise
+        if made:
+            await made.aend(ToolOutput(joined_yields(items)))
+
+    if inspect.isasyncgenfunction(declared.function):
+        return generate_async
+    if inspect.isgeneratorfunction(declared.function):
+        return generate
+    return await_call if inspect.iscoroutinefunction(declared.function) else call
