@@ -1,6 +1,7 @@
 """Records calls: the frames of model calls, tool calls and retrievals."""
 
 import time
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import chain, repeat, takewhile
 from typing import Any
@@ -110,7 +111,7 @@ class ModelFrame(CallFrame):
             request.messages,
             request.parameters,
         )
-        tools_json = _tools_json(parameters.get("tools") or parameters.get("functions"))
+        tools_json = json_of_tools(parameters)
         prompts = list(takewhile(_is_system, messages))
         self._set_variant(prompts, tools_json)
         kept = request_parameters(parameters)
@@ -279,7 +280,8 @@ def _array(entries: list[bytes]) -> bytes:
     return b"[%b]" % b",".join(entries)
 
 
-def _tools_json(tools: Any) -> bytes:
+def json_of_tools(parameters: Mapping[str, Any]) -> bytes:
+    tools = parameters.get("tools") or parameters.get("functions")
     if not tools or not isinstance(tools, list | tuple):
         return b""
     try:

@@ -9,7 +9,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from obagent_semconv.messages import EXTRAS, parts_in
+from obagent_otel._core.values import Copier
+from obagent_semconv.messages import EXTRAS, is_exact_message, parts_in
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -90,6 +91,22 @@ def to_genai(fields: dict[str, Any]) -> dict[str, Any]:
     if extras:
         message[EXTRAS] = extras
     return message
+
+
+def json_value(value: Any) -> Any:
+    """A copy made of JSON values, with messages as they are recorded."""
+    return Copier(lambda messages: [to_genai(Copier().copy(vars(m))) for m in messages]).copy(value)
+
+
+def revived(value: Any) -> Any:
+    """A fresh copy, in which recorded messages are LangChain's again."""
+    if isinstance(value, dict):
+        return {key: revived(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    if value and all(map(is_exact_message, value)):
+        return list(map(from_genai, value))
+    return [revived(item) for item in value]
 
 
 def tool_call_part(call: Mapping[str, Any]) -> dict[str, Any]:

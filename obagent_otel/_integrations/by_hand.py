@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from obagent_otel._core import stand_ins
 from obagent_otel._core.call_frames import frame_for
 from obagent_otel._core.calls import (
     ModelCall,
@@ -58,6 +59,7 @@ def model_call(
     finished: list[tuple[Request, Result]] = []
     with guard:
         finished = [(_request_of(parent, sent), ModelReply([_message_of(reply)], usage=usage))]
+        stand_ins.announce(lambda: finished[0][0])
         if parent.run.recording:
             record(parent, *finished[0], ok, label)
     _report(parent, finished)
@@ -89,6 +91,7 @@ def tool_call(
     parent: Frame, name: str, arguments: Any, result: Any, ok: bool | None, call_id: str | None
 ) -> None:
     call = ToolCall(text_of(name), arguments, text_of(call_id) if call_id else None)
+    stand_ins.announce(lambda: call)
     output = _output_of(result, has_failed=ok is not None and not ok)
     if parent.run.recording:
         with guard:

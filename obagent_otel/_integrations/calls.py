@@ -11,7 +11,7 @@ if parent := find_parent():
 import weakref
 from contextvars import ContextVar
 
-from obagent_otel._core import context, endings, roots
+from obagent_otel._core import context, endings, roots, stand_ins
 from obagent_otel._core.call_frames import CallFrame, frame_for
 from obagent_otel._core.calls import Request, Result
 from obagent_otel._core.context import Activation, FrameworkRun, Parent
@@ -60,6 +60,9 @@ class Call:
     `start` and `end`, or `astart` and `aend`, do it all. An adapter that learns things in another
     order uses the steps that they are made of. Only a halt is ever raised, and only by the steps
     that announce. With `is_recorded=False` observers still hear the call, and there is no `frame`.
+
+    An adapter that asks `stand_ins.active` for the result says `is_answerable`. During a replay,
+    making any other call raises `Refused`.
     """
 
     # Until it ends, or its reply begins to stream and the program has control again.
@@ -67,9 +70,18 @@ class Call:
     # Whether the function of a tool call has started.
     has_body = False
 
-    def __init__(self, parent: Parent, request: Request, *, is_recorded: bool = True) -> None:
+    def __init__(
+        self,
+        parent: Parent,
+        request: Request,
+        *,
+        is_recorded: bool = True,
+        is_answerable: bool = False,
+    ) -> None:
         self.parent = parent
         self.request = request
+        if stand_ins.active is not None:
+            stand_ins.announce(lambda: self.request, is_answerable=is_answerable)
         self.frame: CallFrame | None = None
         self._is_recorded = is_recorded
         self._observed: ObservedCall | None = None

@@ -41,7 +41,7 @@ def find_call(name: str, arguments: Callable[[], Any]) -> tuple[Parent, ToolCall
 
 
 def new_call(parent: Parent, request: ToolCall) -> Call:
-    call = Call(parent, request, is_recorded=parent.frame.run.recording)
+    call = Call(parent, request, is_recorded=parent.frame.run.recording, is_answerable=True)
     call.has_body = True
     return call
 

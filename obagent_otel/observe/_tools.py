@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, nullcontext
 from typing import Any, TypeVar, overload
 
+from obagent_otel._core import stand_ins
 from obagent_otel._core.calls import ToolCall, ToolOutput
 from obagent_otel._core.context import Parent
 from obagent_otel._core.hubs import CallMode, run_unsuspended
@@ -85,6 +86,10 @@ class _Tool:
 
     def call(self, given: Arguments, replaced: dict[str, Any] | None = None) -> Any:
         args, kwargs = given
+        if (stand_in := stand_ins.active) is not None:
+            arguments = self._arguments(given) if replaced is None else replaced
+            if (recorded := stand_in.answer(ToolCall(self.name, arguments))) is not None:
+                return _as_returned(self.function, stand_ins.result_of(recorded, self.function))
         if replaced is None:
             return self.function(*args, **kwargs)
         bound, known = self._signature.bind_partial(*args, **kwargs), self._signature.parameters
@@ -93,6 +98,24 @@ class _Tool:
         bound.arguments.update({k: v for k, v in replaced.items() if k in known} | kept)
         rest = {name: value for name, value in replaced.items() if name not in known}
         return self.function(*bound.args, **bound.kwargs, **rest)
+
+
+def _as_returned(function: Callable[..., Any], result: Any) -> Any:
+    """A recorded result, in the form in which a call of the function gives one."""
+    items = result if isinstance(result, list) else [result]
+
+    async def awaited() -> Any:
+        return result
+
+    async def yielded() -> AsyncIterator[Any]:
+        for item in items:
+            yield item
+
+    if inspect.isasyncgenfunction(function):
+        return yielded()
+    if inspect.isgeneratorfunction(function):
+        return (item for item in items)
+    return awaited() if inspect.iscoroutinefunction(function) else result
 
 
 def _wrapper_of(declared: _Tool) -> Callable[..., Any]:

@@ -108,7 +108,9 @@ async def _start_call(mode: CallMode, details: Details, describe: Callable[[], R
         if (parent := _parent_of(details)) is not None:
             run = parent.frame.run
             if run.captures or run.hub is not None:
-                call = Call(parent, describe(), is_recorded=run.captures)
+                request = describe()
+                is_answerable = getattr(request, "operation", "") != "text_completion"
+                call = Call(parent, request, is_recorded=run.captures, is_answerable=is_answerable)
     if call is not None:
         await call.astart(mode)
         Link(details["run_id"], call.parent).own_call(call)

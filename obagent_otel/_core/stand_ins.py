@@ -1,0 +1,90 @@
+"""Lets something answer calls in place of the models and tools, as a replay or a trial does."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol, TypeAlias, get_type_hints
+
+from obagent_otel._core.calls import Request
+from obagent_otel._core.messages import json_value, revived
+
+# How a call ended, in JSON values: a `result` and perhaps `ok`, or an `error` with its `type` and
+# `message`.
+Recorded: TypeAlias = Mapping[str, Any]
+
+
+class Refused(BaseException):
+    """Stops a call that must not be made. Frameworks retry or swallow any `Exception`."""
+
+
+class StandIn(Protocol):
+    """Each method may raise `Refused`."""
+
+    def answer(self, request: Request) -> Recorded | None:
+        """What the call gives, or None if it is to be made for real."""
+
+    def hear(self, request: Callable[[], Request], *, is_answerable: bool) -> None:
+        """A call is starting, of which more may be known later.
+
+        If it is not answerable, `answer` will never be asked of it.
+        """
+
+
+# For the whole process: on a thread that has lost its context, a tool must still not run.
+active: StandIn | None = None
+
+
+@contextmanager
+def standing_in(stand_in: StandIn) -> Iterator[None]:
+    global active
+    if active is not None:
+        raise RuntimeError("A replay, or a trial that hears tools, is under way in this process.")
+    active = stand_in
+    try:
+        yield
+    finally:
+        active = None
+
+
+def announce(request: Callable[[], Request], *, is_answerable: bool = False) -> None:
+    if active is not None:
+        active.hear(request, is_answerable=is_answerable)
+
+
+def result_of(recorded: Recorded, function: Callable[..., Any] | None = None) -> Any:
+    """The result as the type that `function` says it returns. A recorded error is raised."""
+    if error := recorded.get("error"):
+        raise _error(str(error.get("type")), str(error.get("message")))
+    result = revived(recorded.get("result"))
+    with suppress(Exception):
+        from pydantic import TypeAdapter
+
+        built = TypeAdapter(get_type_hints(function)["return"]).validate_python(result)
+        # Validation also turns 1 into 1.0, and drops the keys that a TypedDict does not name.
+        if built != result or type(built) not in (type(result), float):
+            return built if json_value(built) == recorded["result"] else result
+    return result
+
+
+def _error(name: str, message: str) -> Exception:
+    """Of the recorded class if it is loaded, so that the program's `except` clauses still fit."""
+    if name == "KeyError" and len(message) > 1 and message[0] == message[-1] == "'":
+        return KeyError(message[1:-1])
+    # Only the name was recorded, and several libraries may have one such as NotFoundError.
+    namesakes = {one: None for one in _subclasses(Exception) if one.__qualname__ == name}
+    loaded = tuple(one for one in reversed(namesakes) if one.__module__ != __name__)
+    members = {"__str__": lambda self: message, "__qualname__": name, "__module__": __name__}
+    choices: list[tuple[type, ...]] = [loaded, loaded[-1:], (Exception,)]
+    for bases in filter(None, choices):
+        with suppress(TypeError, ValueError):
+            kind = type(name.rpartition(".")[2], bases, members)
+            # No constructor runs, since its arguments are not known.
+            error: Exception = kind.__new__(kind)  # type: ignore[call-overload]
+            error.args = (message,) * bool(message)
+            return error
+    return Exception(message)
+
+
+def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
+    for one in kind.__subclasses__():
+        yield one
+        yield from _subclasses(one)
