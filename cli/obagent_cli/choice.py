@@ -15,9 +15,24 @@ def _time(value: str) -> str:
     return value if re.fullmatch(r"[0-9]+[mhd]", value) else arguments.moment(value)
 
 
+def traffic_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option(
+            "--environment",
+            default="",
+            metavar="NAME",
+            help="Only this environment; * is every one, and - is runs that name none.",
+        ),
+        click.option("--until", type=_time, metavar="TIME", help="Only before this time."),
+        click.option("--since", type=_time, metavar="TIME", help="From a time, or 24h or 7d ago."),
+    ):
+        command = option(command)
+    return command
+
+
 def choice_options(*, last: int | None, version: str) -> Decorator:
     """They give the fields of `Choice`, but for its `key` and `where`."""
-    options = [
+    options: list[Decorator] = [
         click.option(
             "--last",
             type=click.IntRange(min=1),
@@ -42,9 +57,7 @@ def choice_options(*, last: int | None, version: str) -> Decorator:
             metavar="VERSION",
             help="A version or its prefix, newest, or all.",
         ),
-        click.option("--since", type=_time, metavar="TIME", help="From a time, or 24h or 7d ago."),
-        click.option("--until", type=_time, metavar="TIME", help="Only before this time."),
-        click.option("--environment", default="", metavar="NAME", help="Only this environment."),
+        traffic_options,
         click.option("--contains", default="", metavar="TEXT", help="Only with this in a slot."),
     ]
 

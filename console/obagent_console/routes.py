@@ -12,6 +12,7 @@ from obagent_console.annotations import explain, rating
 from obagent_console.data import api as care_of_data
 from obagent_console.datasets import api as dataset_api
 from obagent_console.modules import api as modules_api
+from obagent_console.modules import compare_page
 from obagent_console.modules import page as modules
 from obagent_console.reference import page as reference
 from obagent_console.run import api as run_api
@@ -19,6 +20,8 @@ from obagent_console.run import page as run
 from obagent_console.run.loading import KeptRuns
 from obagent_console.run_list import api as run_list_api
 from obagent_console.run_list import page as run_list
+from obagent_console.scores import api as scores_api
+from obagent_console.scores import page as scores
 from obagent_console.sessions import page as sessions
 from obagent_console.side_by_side import page as side_by_side
 from obagent_console.trials import api as trials_api
@@ -32,6 +35,8 @@ ROUTERS: Final = (
     run_list.router,
     run.router,
     modules.router,
+    compare_page.router,
+    scores.router,
     trials.router,
     rating.router,
     side_by_side.router,
@@ -46,6 +51,7 @@ ROUTERS: Final = (
     dataset_api.router,
     trials_api.router,
     annotations.router,
+    scores_api.router,
     explain.router,
 )
 

@@ -99,15 +99,62 @@ def test_keys_rate_one_instance_after_another_across_runs(server, stored_run, op
         assert serious_findings(page) == []
         rest.click()
         arrives_at(second, "2 of 3 rated")
-        page.get_by_label("Scale").select_option("five")
-        page.keyboard.type("04")
+        page.keyboard.type("41")
         expect(page.get_by_role("heading", name="Every instance is rated")).to_be_visible()
     fields = ("span_id", "name", "score", "text", "source")
     assert [said(server, trace.id, *fields) for trace in (first, second, third)] == [
         {(first.inst.id, "correct", 0, "1 is wrong", "person")},
-        {(second.inst.id, "correct", 4, "", "person")},
+        {(second.inst.id, "correct", 1, "", "person")},
         {(third.inst.id, "correct", 1, "", "person")},
     ]
+
+
+def test_a_rating_keeps_its_scale_its_reason_and_its_one_author(server, stored_run, open_page):
+    key = "acme.support.starred"
+    *rest, first = (stored_run(key, f"Question {n}", fingerprint="ab" * 8) for n in range(9))
+
+    def arrives_at(trace):
+        expect(page.locator("#rating")).to_have_attribute("data-instance", trace.inst.id)
+        expect(page.locator("#rating")).to_contain_text("of 9 rated")
+
+    address = f"{server.url}/rate?key={key}&name=quality&version=abababab"
+    with open_page() as page:
+        page.goto(address)
+        page.get_by_label("Scale").select_option("1-5")
+        expect(page.locator("#rating [data-score]")).to_have_count(5)
+    with open_page() as page:
+        page.goto(address)
+        arrives_at(first)
+        page.keyboard.type("mToo terse\n2")
+        for trace in rest[:0:-1]:
+            arrives_at(trace)
+            page.keyboard.press("5")
+        for trace in rest:
+            arrives_at(trace)
+            page.keyboard.press("z")
+        arrives_at(first)
+        page.locator("#rating").get_by_label("Author").fill("ann")
+        page.keyboard.type("\n3")
+        arrives_at(rest[0])
+    assert said(server, first.id, "score", "text", "author") == {(3, "Too terse", "ann")}
+
+
+def test_the_dialog_warns_before_it_replaces_a_label(server, stored_run, open_page):
+    trace = stored_run()
+    with open_page() as page:
+        page.goto(f"{server.url}/runs/{trace.id}?select={trace.inst.id}")
+        dialog = page.locator("#annotate")
+        for label in ("wrong team", "too terse"):
+            expect(dialog).to_be_hidden()
+            page.keyboard.press("a")
+            dialog.get_by_label("Name").fill("issue")
+            dialog.get_by_label("Label or comment").fill(label)
+            dialog.get_by_role("button", name="Save").click()
+        expect(dialog.get_by_role("alert")).to_contain_text("already said “wrong team”")
+        assert said(server, trace.id, "text") == {("wrong team",)}
+        dialog.get_by_role("button", name="Save").click()
+        expect(dialog).to_be_hidden()
+    assert said(server, trace.id, "text") == {("too terse",)}
 
 
 def test_the_button_asks_the_model_and_shows_a_refusal(server, models, stored_run, open_page):

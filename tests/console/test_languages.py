@@ -6,10 +6,11 @@ from pathlib import Path
 from jinja2 import nodes
 
 import obagent_console
+import obagent_evals
 from obagent_console.web.language import LOCALES, catalogue
 from obagent_console.web.templating import templates
 
-PACKAGE = Path(obagent_console.__file__).parent
+PACKAGES = [Path(package.__file__).parent for package in (obagent_console, obagent_evals)]
 # Which argument is the catalogue's key.
 KEY_AT = {"_": 0, "N_": 0, "_n": 1}
 
@@ -17,7 +18,7 @@ KEY_AT = {"_": 0, "N_": 0, "_n": 1}
 def marked_texts():
     """Each text that is marked for translation, with a file that has it."""
     texts = {}
-    for path in PACKAGE.rglob("*.py"):
+    for path in (path for package in PACKAGES for path in package.rglob("*.py")):
         for call in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(call, ast.Call) and getattr(call.func, "id", "") in KEY_AT:
                 key = call.args[KEY_AT[call.func.id]]

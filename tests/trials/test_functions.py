@@ -75,6 +75,39 @@ def test_a_fix_is_better_than_the_recording_and_leaves_production_figures_alone(
     assert "timed where it was recorded" in on_latency and warnings(result) == ""
 
 
+def test_nonsense_that_merely_returns_is_not_better_than_a_recording_that_states_ok(shop, server):
+    def route(n):
+        with observe.module("route") as module:
+            module.declare(system_prompt="Route.", blocks=[InputBlock("n", n, key="n")])
+            module.set_output("billing", ok=n < 2)
+
+    shop.serve(route, range(12))
+    result = trial(shop.key("route"), lambda n: "banana")
+    assert result.verdict is None
+    assert "A states whether it worked, and B merely returned" in str(result)
+    [listed] = server.get_json(f"/api/trials?key={shop.key('route')}")["trials"]
+    assert (listed["trial_id"], listed["instances"]) == (result.trial_id, 12)
+    assert result.trial_id in server.request("GET", "/trials").data.decode()
+
+
+def test_ratings_of_a_recording_and_of_a_trials_model_calls_count_in_the_trial(shop, server):
+    shop.serve(double, range(3))
+    model = testing.ScriptedChatModel(lambda _: "4")
+    result = trial(shop.key("double"), lambda n: model.invoke("Double it.").text)
+    recorded = server.sql(
+        f"SELECT run_id, inst_id FROM oa_module_inst WHERE module_key = '{shop.key('double')}' "
+        "AND trial_id = ''"
+    )
+    calls = server.sql(
+        "SELECT run_id, node_id FROM oa_flow_node WHERE type = 'llm' AND run_id IN "
+        f"(SELECT run_id FROM oa_run WHERE trial_id = '{result.trial_id}')"
+    )
+    rated = [{**ids, "name": "liked", "score": "node_id" in ids} for ids in recorded + calls]
+    assert server.request("POST", "/api/annotations", json={"annotations": rated}).status == 200
+    result.comparison.update(server.get_json(f"/api/trial?id={result.trial_id}&wait=true"))
+    assert (finding(result, "liked")["pairs"], finding(result, "liked")["improved"]) == (3, 3)
+
+
 @pytest.mark.slow
 def test_retrying_failures_does_not_make_an_unchanged_flaky_module_better(shop):
     luck = random.Random(1)

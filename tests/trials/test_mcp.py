@@ -68,7 +68,7 @@ def agent(server):
 
 
 def test_every_tool_only_reads_and_says_what_it_does(agent):
-    assert len(agent.tools) == 7
+    assert len(agent.tools) == 8
     assert all(tool.annotations.read_only_hint and tool.description for tool in agent.tools)
     assert "SELECT" in agent("run_sql", sql="DROP TABLE spans", fails=True)
 
@@ -129,6 +129,11 @@ def test_versions_are_compared_and_queries_run(agent, recorded):
     compared = agent("compare_versions", key=recorded.shop.key("route"))
     assert compared.startswith("Verdict: worse\n")
     assert " well" in compared
+    lenient = agent(
+        "compare_versions", key=recorded.shop.key("route"), metric="latency", margin="9e9"
+    )
+    assert lenient.startswith(("Verdict: no_worse\n", "Verdict: better\n"))
+    assert agent("list_scores") == "None is defined."
 
     sql = f"SELECT objective, tool_calls FROM oa_run WHERE run_id = '{recorded.run_id}'"
     assert agent("run_sql", sql=sql).endswith('\n["the long one", 100]')

@@ -1,62 +1,20 @@
 """The registry and the comparison, through a real server: the API, the command and the pages."""
 
-import itertools
 import json
-import time
 from urllib.parse import quote, urlencode
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, opened_page, page, serious_findings  # noqa: F401
-from tests.support.server import Server
-from tests.support.spans import Trace, message, request_of
-from tests.support.waiting import wait_for
+from tests.verdicts.traffic import Runs, compared, findings
 
 MARKUP = '<img src=x onerror="throw 1"></td>'
 FIXED = {"key": "shop.fixed.answer"}
-_minutes = itertools.count()
 
 
-class Runs:
-    def __init__(self):
-        self.spans = []
-
-    def add(
-        self,
-        key,
-        prompt,
-        ok,
-        *,
-        ticket="",
-        declared=True,
-        score=None,
-        model="gpt-4o-mini",
-        resource=None,
-        callee=None,
-        **more,
-    ):
-        """One run, later than all before it, in which the module makes one model call."""
-        start_ns = time.time_ns() + (next(_minutes) - 10_000) * 60 * 10**9
-        trace = Trace(start_ns=start_ns, resource=resource)
-        root = trace.root("shop.support", trial_id=more.pop("trial_id", None))
-        structure = {"system_prompt": prompt} if declared else None
-        more |= {"structure": structure, "declared": declared, "kind": "llm", "ok": ok}
-        module = trace.module(key, root, slots={"ticket": ticket}, output=f"re: {ticket}", **more)
-        said = [message("system", prompt), message("user", ticket)]
-        trace.llm(
-            module, model=model, messages=said, input_tokens=10 * len(prompt), output_tokens=5
-        )
-        if callee:
-            trace.module(f"{key}.helper", module, structure={"source": callee})
-        if score is not None:
-            trace.annotation(module, f"rating-{trace.id}", name=score[0], score=score[1])
-        self.spans += trace.spans
-        return trace, module
-
-
-@pytest.fixture(scope="module")
-def server():
+@pytest.fixture(scope="module", autouse=True)
+def _traffic(server):
     runs = Runs()
     for prompt, works in (("Be kind.", lambda n: n < 4), ("Be very kind.", lambda n: n > 0)):
         for n in range(20):
@@ -77,8 +35,7 @@ def server():
         for _ in range(8):
             runs.add("shop.broken", prompt, ok)
     for prompt, name in (("One.", "staging"), ("Two.", "production")):
-        where = {"deployment.environment.name": name}
-        runs.add("shop.muddled", prompt, None, model=f"model-{name}", resource=where, callee=name)
+        runs.add("shop.muddled", prompt, None, model=f"model-{name}", environment=name, callee=name)
     for prompt, variant in (("Short.", "aaa1"), ("Short, please.", "aaa2")):
         runs.add("shop.undeclared", prompt, True, declared=False, variant=variant)
     for day in range(1, 6):
@@ -94,23 +51,7 @@ def server():
         )
     runs.add("shop.alone", "Only one.", True)
 
-    with Server() as running:
-        running.send(request_of(runs.spans))
-        wait_for(
-            lambda: (
-                running.sql("SELECT count() AS n FROM oa_annotation WHERE inst_id = ''")
-                == [{"n": 0}]
-            )
-        )
-        yield running
-
-
-def compared(server, **query):
-    return server.get_json(f"/api/compare?{urlencode(query | {'wait': True})}")
-
-
-def findings(comparison):
-    return {finding["metric"]: finding for finding in comparison["findings"]}
+    runs.send(server)
 
 
 def test_the_last_two_versions_are_compared_in_pairs_on_success(server):

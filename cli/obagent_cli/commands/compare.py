@@ -1,10 +1,13 @@
 """`obagent compare`."""
 
 import sys
+from typing import Any
 
 import click
 
+from obagent_cli import gates
 from obagent_cli.arguments import url_option
+from obagent_cli.choice import traffic_options
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
 from obagent_evals.terminal import harmless
@@ -15,39 +18,42 @@ from obagent_evals.terminal import harmless
 @click.argument("a", required=False)
 @click.argument("b", required=False)
 @click.option(
+    "--by",
+    type=click.Choice(["version", "release"]),
+    default="version",
+    show_default=True,
+    help="Whether A and B are the module's versions, or releases (service.version).",
+)
+@click.option(
     "--metric",
     default="success",
     show_default=True,
     metavar="NAME",
     help="What the verdict is on: success, latency, tokens, cost, or the name of a score.",
 )
-@click.option("--lower-is-better", is_flag=True, help="For a score that counts faults.")
+@click.option("--lower-is-better", is_flag=True, help="For a score that is not defined so.")
+@traffic_options
+@gates.margin_option
+@gates.fail_on_option
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 @url_option
-def command(
-    key: str,
-    a: str | None,
-    b: str | None,
-    metric: str,
-    lower_is_better: bool,
-    as_json: bool,
-    url: str | None,
-) -> None:
+def command(fail_on: str, as_json: bool, url: str | None, **asked: Any) -> None:
     """Compare version B of the module KEY with version A, in structure and in outcome.
 
-    A and B are fingerprints or their prefixes, and default to the last two versions. It exits 1 if
-    B is worse, so it can gate a release.
+    A and B are fingerprints or their prefixes. They default to the last two versions in the
+    environment with the most runs. It exits 1 if B is worse, so it can gate a release.
 
     \b
     Examples:
       obagent compare acme.support.triage
       obagent compare acme.support.triage 3f2a 91cc --metric cost --json
+      obagent compare acme.support --by release --metric thumbs --since 7d
+      obagent compare acme.support.triage --margin 5% --fail-on unclear
     """
-    asked = {"key": key, "a": a, "b": b, "metric": metric, "lower_is_better": lower_is_better}
     comparison = ConsoleClient(url).get_json("/api/compare", asked | {"wait": True})
     lines = comparison.pop("report")
     if as_json:
         echo_json(comparison)
     else:
         click.echo("\n".join(map(harmless, lines)))
-    sys.exit(int(comparison["verdict"] == "worse"))
+    sys.exit(int(gates.fails(comparison["verdict"], fail_on)))

@@ -130,16 +130,30 @@ class Tools:
         b: Annotated[str, Field(description="A version's prefix. Else the newest.")] = "",
         metric: Annotated[str, Field(description="Or latency, tokens, cost, a score.")] = "success",
         lower_is_better: Annotated[bool, Field(description="For a score of faults.")] = False,
+        by: Annotated[
+            Literal["version", "release"],
+            Field(description="By release, an agent's root also lists the modules that changed."),
+        ] = "version",
+        environment: Annotated[str, Field(description="Else the busiest. * is every one.")] = "",
+        since: Time = "",
+        until: Time = "",
+        margin: Annotated[str, Field(description="A loss to tolerate, such as 5%.")] = "",
         offset: Offset = 0,
         max_chars: MaxChars = _DEFAULT_CHARS,
     ) -> str:
         """Say whether version B of a module is better or worse than A, and what changed."""
-        query = {"key": key, "a": a, "b": b, "metric": metric}
+        query = {"key": key, "a": a, "b": b, "metric": metric, "by": by, "margin": margin}
+        query |= {"environment": environment, "since": since, "until": until}
         flags = {"lower_is_better": lower_is_better, "wait": True}
         found = self._client.get_json("/api/compare", {**query, **flags})
         # The verdict comes first, so that no cut takes it.
         lines = [f"Verdict: {found['verdict']}", *found["report"]]
         return budget.page("\n".join(lines), offset, max_chars)
+
+    def list_scores(self) -> str:
+        """List the scores that are defined, with their scale or labels and which way is better."""
+        found = self._client.get_json("/api/scores")["definitions"]
+        return "\n".join(json.dumps(one, ensure_ascii=False) for one in found) or "None is defined."
 
     def run_sql(
         self,

@@ -13,10 +13,12 @@ from obagent_console.annotations.batches import NewAnnotation, Source, Text
 from obagent_console.annotations.reading import Queue, list_annotations, read_queue
 from obagent_console.annotations.targets import Ids, Target, find_targets
 from obagent_console.annotations.writing import Ledger, Revision, Saved
+from obagent_console.modules.verdicts.history import whole_version
 from obagent_console.reads.rows import Annotation
 from obagent_console.run.loading import RunLoader, RunNotFound, TheRuns
+from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.answers import ExactJSON
-from obagent_console.web.dependencies import TheReader
+from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
 from obagent_semconv.annotating import MAX_BATCH
 
@@ -56,11 +58,20 @@ class AnnotationPage:
 
 
 @router.post("/annotations", response_model=SavedBatch, summary="Annotate")
-async def create(request: Request, reader: TheReader, batch: Batch, wait: Wait = True) -> Response:
+async def create(
+    request: Request,
+    reader: TheReader,
+    metadata: TheMetadata,
+    batch: Batch,
+    wait: Wait = True,
+    replace: Annotated[bool, Query(description="If false, replacing another is a 409.")] = True,
+) -> Response:
     """Stores all or none. The same target, name, source and author replace an annotation, so
     sending a batch again is harmless. An unknown target is 404, and any other fault 422.
     """
-    saved, revisions = await run_in_threadpool(batches.plan, reader, batch.annotations)
+    saved, revisions = await run_in_threadpool(
+        batches.plan, reader, metadata, batch.annotations, replace=replace
+    )
     await writing.submit(request.app.state.ingest, revisions)
     if wait:
         await writing.until_placed(reader, revisions)
@@ -103,13 +114,14 @@ def list_(
 @router.get("/annotations/unrated", summary="Find the next unrated instance")
 def unrated(
     reader: TheReader,
+    runs: TheRuns,
     key: Annotated[str, Query(description="The module's whole key.")],
     name: str,
-    version: Annotated[str, Query(description="A whole fingerprint or variant.")] = "",
+    version: Annotated[str, Query(description="A version or its prefix.")] = "",
     after: Annotated[str, Query(description="The instance to go on from.")] = "",
 ) -> Queue:
     """Newest first. An instance is rated once a person has given it a score of this name."""
-    return read_queue(reader, key, version, name, after)
+    return read_queue(reader, key, whole_version(reader, runs, key, version), name, after)
 
 
 @router.patch("/runs/{run_id}/annotations/{annotation_id:path}", summary="Edit an annotation")
@@ -117,6 +129,7 @@ async def edit(
     request: Request,
     reader: TheReader,
     runs: TheRuns,
+    metadata: TheMetadata,
     run_id: str,
     annotation_id: str,
     changes: Edit,
@@ -128,7 +141,8 @@ async def edit(
     statement = latest.statement._replace(**changes.model_dump(exclude_unset=True))
     if statement == latest.statement:
         return Saved(annotation_id, "unchanged")
-    if fault := statement.fault():
+    definitions = await run_in_threadpool(definitions_in, metadata, run.project)
+    if fault := statement.fault() or batches.off_scale(statement, definitions):
         raise HTTPException(422, f"The annotation was not changed: {fault}.")
     if ledger.holder(run._replace(span_id=latest.span_id), statement) not in (None, latest):
         raise HTTPException(409, _("This author has such an annotation here. Edit that one."))

@@ -2,14 +2,19 @@
 
 import time
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Annotated, Any, Final, Literal
 
 from fastapi import HTTPException
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.annotations.targets import Ids, Target, find_targets
 from obagent_console.annotations.writing import Ledger, Revision, Saved, identity
+from obagent_console.scores.definitions import Definitions, definitions_in
+from obagent_console.web import formats
+from obagent_console.web.language import _
 from obagent_semconv.annotating import Statement
 from obagent_semconv.text import storable
 
@@ -45,7 +50,9 @@ class NewAnnotation(BaseModel):
         return Statement(self.name, self.score, self.text, self.source, self.author)
 
 
-def plan(reader: Reader, items: Sequence[Any]) -> tuple[list[Saved], list[Revision]]:
+def plan(
+    reader: Reader, metadata: Metadata, items: Sequence[Any], *, replace: bool = True
+) -> tuple[list[Saved], list[Revision]]:
     """What becomes of each, and the revisions to write. Raises `HTTPException`."""
     batch = _checked(items)
     found = _targets(reader, {new.ids for new in batch})
@@ -60,8 +67,38 @@ def plan(reader: Reader, items: Sequence[Any]) -> tuple[list[Saved], list[Revisi
             why = f"it would replace {other.place}, which has the same target, name and author"
             clashes.append((new.place, why))
     _refuse(422, clashes)
-    ledger = Ledger(reader, {target for _, target in pairs})
+    in_project = cache(partial(definitions_in, metadata))
+    off = [(new.place, off_scale(new.statement, in_project(to.project))) for new, to in pairs]
+    _refuse(422, [(place, fault) for place, fault in off if fault])
+    ledger = Ledger(reader, {target for _new, target in pairs})
+    if not replace:
+        for new, target in pairs:
+            _keep_earlier(ledger.holder(target, new.statement), new.statement)
     return [ledger.say(target, new.statement) for new, target in pairs], ledger.added
+
+
+def off_scale(statement: Statement, definitions: Definitions) -> str:
+    """Why its score does not fit the definition of its name, if so."""
+    definition = definitions.get(statement.name)
+    if definition is None or statement.score is None or definition.allows(statement.score):
+        return ""
+    return _(
+        "{name} is defined as {scale}, so it cannot be {score}",
+        name=statement.name,
+        scale=definition.scale(),
+        score=formats.score(statement.score, 6),
+    )
+
+
+def _keep_earlier(held: Revision | None, statement: Statement) -> None:
+    if held and held.statement and held.statement != statement:
+        said = formats.clipped(held.statement.text, 60) or formats.score(held.statement.score, 6)
+        text = _(
+            "This author already said “{said}” here under this name. Save again to replace that, "
+            "or use another name to keep both.",
+            said=said,
+        )
+        raise HTTPException(409, text)
 
 
 def _checked(items: Sequence[Any]) -> list[NewAnnotation]:

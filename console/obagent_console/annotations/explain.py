@@ -51,7 +51,9 @@ async def explain(
     found = await run_in_threadpool(lambda: exact_call(runs.load(run_id), node_id))
     account = await run_in_threadpool(_ask, found, question)
     item = {"run_id": found.run_id, "node_id": found.node_id, **account._asdict()}
-    [saved], revisions = await run_in_threadpool(batches.plan, reader, [item])
+    [saved], revisions = await run_in_threadpool(
+        batches.plan, reader, request.app.state.metadata, [item]
+    )
     await writing.submit(request.app.state.ingest, revisions)
     return Explained(saved.annotation_id, account.name, account.author, account.text)
 

@@ -4,6 +4,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from obagent_console.annotations.reading import read_queue, usual_name
+from obagent_console.modules.verdicts.history import whole_version
+from obagent_console.run.loading import TheRuns
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.templating import page
 from obagent_console.web.urls import run_url
@@ -15,12 +17,14 @@ router = APIRouter(include_in_schema=False)
 def rate(
     request: Request,
     reader: TheReader,
+    runs: TheRuns,
     key: str,
     version: str = "",
     name: str = "",
     after: str = "",
 ) -> Response:
     name = name.strip() or usual_name(reader, key)
+    version = whole_version(reader, runs, key, version)
     queue = read_queue(reader, key, version, name, after)
     if queue.run_id:
         address = run_url(queue.run_id, at=queue.inst_id, rate=name, version=version)

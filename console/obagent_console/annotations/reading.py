@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from obagent_collector.store.reader import Reader
-from obagent_console.modules.queries import OF_MODULE, OF_VERSION
+from obagent_console.modules.queries import OF_VERSION
+from obagent_console.modules.traffic import OF_MODULE
 from obagent_console.reads.rows import Annotation, as_rows, columns
 
 DEFAULT_NAME: Final = "correct"

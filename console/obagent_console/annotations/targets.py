@@ -32,6 +32,7 @@ class Target(NamedTuple):
     trace_id: str
     span_id: str
     root_id: str
+    project: str
 
 
 def find_targets(reader: Reader, wanted: Collection[Ids]) -> dict[Ids, Target | str]:
@@ -39,11 +40,13 @@ def find_targets(reader: Reader, wanted: Collection[Ids]) -> dict[Ids, Target | 
     found: dict[Ids, Target | str] = {}
     for some in chunks(sorted(wanted)):
         runs = reader.query(
-            "SELECT run_id, trace_id FROM oa_run_index WHERE run_id IN {run_ids:Array(String)} "
+            "SELECT run_id, trace_id, project FROM oa_run_index "
+            "WHERE run_id IN {run_ids:Array(String)} "
             "ORDER BY started_at, trace_id LIMIT 1 BY run_id",
             {"run_ids": list({ids.run_id for ids in some})},
         )
         traces = {run["run_id"]: run["trace_id"] for run in runs}
+        projects = {run["run_id"]: run["project"] for run in runs}
         rows = reader.query(
             "SELECT trace_id, run_id, span_id, type, caller, is_root FROM steps FINAL "
             f"WHERE {IN_TRACES} AND NOT deleted AND (is_root OR span_id IN {{ids:Array(String)}}) "
@@ -59,7 +62,9 @@ def find_targets(reader: Reader, wanted: Collection[Ids]) -> dict[Ids, Target | 
             root_id = roots.get((trace_id, ids.run_id), "")
             span_id = ids.node_id or ids.inst_id
             fault = span_id and _mismatch(ids, steps.get((trace_id, span_id)))
-            found[ids] = fault or Target(ids.run_id, trace_id, span_id or root_id, root_id)
+            found[ids] = fault or Target(
+                ids.run_id, trace_id, span_id or root_id, root_id, projects[ids.run_id]
+            )
     return found
 
 

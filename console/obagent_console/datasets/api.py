@@ -2,12 +2,14 @@
 
 import re
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from obagent_console.datasets.queries import Selection, read_examples
 from obagent_console.modules.api import let_settle
+from obagent_console.modules.verdicts.choosing import newest
 from obagent_console.modules.verdicts.history import History
 from obagent_console.run.loading import TheRuns
 from obagent_console.web.answers import streamed
@@ -21,14 +23,17 @@ router = APIRouter(prefix="/api", tags=["Modules"])
 def dataset(
     reader: TheReader, runs: TheRuns, wanted: Annotated[Selection, Query()]
 ) -> StreamingResponse:
-    """One finished production instance a line, the newest first, with slots, output and scores."""
+    """One finished production instance a line, the newest first, with slots, output and scores.
+
+    The `newest` version is that of one environment, by default the busiest. The header
+    `Obagent-Note` then says, percent-encoded, which others were left out.
+    """
     if wanted.wait:
         let_settle(reader)
-    history = History(reader, runs, wanted.key)
-    version = None
+    history = History.of_known(reader, runs, wanted.key)
+    version, note = None, ""
     if wanted.version == "newest":
-        # An undeclared module that failed before its model call has no variant.
-        version = next((one.id for one in history.versions if one.id), None)
+        version, wanted.environment, note = newest(reader, runs, wanted.key, wanted)
     elif wanted.version != "all":
         version = history.named(wanted.version).id
     lines = (
@@ -36,4 +41,5 @@ def dataset(
         for batch in read_examples(reader, wanted, version)
     )
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", wanted.key)[:100].strip("._") or "dataset"
-    return streamed(lines, {"Content-Disposition": f'attachment; filename="{name}.jsonl"'})
+    headers = {"Content-Disposition": f'attachment; filename="{name}.jsonl"'}
+    return streamed(lines, headers | ({"Obagent-Note": quote(note)} if note else {}))

@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 
 from obagent_collector.store.reader import IN_TRACES, Reader
 from obagent_console.datasets.referred import Referred, flaw_of
-from obagent_console.modules.queries import OF_MODULE, OF_VERSION, VERSION, read_definitions
-from obagent_console.reads.filters import Conditions, Cursor, Period
+from obagent_console.modules.queries import OF_VERSION, VERSION, read_definitions
+from obagent_console.modules.traffic import OF_MODULE, Traffic
+from obagent_console.reads.filters import Conditions, Cursor
 from obagent_console.reads.rows import parsed
 from obagent_console.run.messages import objects
 from obagent_console.web.language import _
@@ -29,13 +30,12 @@ _LABELS: Final = (
 )
 
 
-class Selection(Period):
+class Selection(Traffic):
     key: str = Field(description="The module's whole key.")
     version: str = Field("all", min_length=1, description="Or `newest`, or a version's prefix.")
     failures: bool = Field(False, description="Only those that did not work or have a score of 0.")
     score: str = Field("", description="With `below`: only those whose score of this name is less.")
     below: float | None = Field(None, allow_inf_nan=False)
-    environment: str = ""
     contains: str = Field("", description="Text in the slots, in either case.")
     last: int | None = Field(None, ge=1, description="At most so many.")
     calls: bool = Field(False, description="Add the structure and the first model call.")
@@ -48,8 +48,7 @@ class Selection(Period):
         return self
 
     def conditions(self, version_id: str | None) -> Conditions:
-        where = Conditions(OF_MODULE, key=self.key).within(self, "started_at")
-        where = where.equal(environment=self.environment)
+        where = self.of_module(self.key)
         if version_id is not None:
             where = where.also(OF_VERSION, id=version_id)
         if self.failures:

@@ -10,13 +10,16 @@ from fastapi import APIRouter, Query, Response
 from obagent_collector.store.reader import Reader
 from obagent_console.modules import queries as modules
 from obagent_console.modules.queries import Module, Version
+from obagent_console.modules.verdicts.choosing import Asked, choose
 from obagent_console.modules.verdicts.churn import Churn
-from obagent_console.modules.verdicts.comparison import Comparison, compare
+from obagent_console.modules.verdicts.comparison import Comparison, compare, success_of
 from obagent_console.modules.verdicts.history import History
 from obagent_console.modules.verdicts.report import report
 from obagent_console.run.loading import TheRuns
+from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.answers import ExactJSON
-from obagent_console.web.dependencies import TheReader
+from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_evals.comparison.findings import Figure
 
 router = APIRouter(prefix="/api", tags=["Modules"])
 
@@ -33,12 +36,13 @@ class ModuleList:
 
 @dataclass(kw_only=True)
 class Versions:
-    """`structures` has those of the latest versions, by their id."""
+    """`structures` has those of the latest versions, by their id. `success` is the first's."""
 
     module_key: str
     versions: list[Version]
     structures: dict[str, Any]
     churn: Churn | None
+    success: Figure
 
 
 @dataclass(kw_only=True)
@@ -70,7 +74,7 @@ def versions(
     version: Annotated[str, Query(description="Only the version with this prefix.")] = "",
 ) -> Response:
     """The newest first. An undeclared module's variants stand for its versions."""
-    history = History(reader, runs, key)
+    history = History.of_known(reader, runs, key)
     listed = [history.named(version)] if version else history.versions
     latest = listed[:20]
     known = zip(latest, history.definitions(latest), strict=True)
@@ -80,27 +84,24 @@ def versions(
             versions=listed,
             structures={version.id: one.structure for version, one in known if one},
             churn=history.churning(),
+            success=success_of(reader, key, listed[0]),
         )
     )
 
 
 @router.get("/compare", response_model=ReportedComparison, summary="Compare two versions")
 def comparison(
-    reader: TheReader,
-    runs: TheRuns,
-    key: Key,
-    a: Annotated[str, Query(description="A version or its prefix; else the one before B.")] = "",
-    b: Annotated[str, Query(description="A version or its prefix; else the newest.")] = "",
-    metric: Annotated[str, Query(description="Or latency, tokens, cost, or a score.")] = "success",
-    lower_is_better: Annotated[bool, Query(description="For a score such as errors.")] = False,
-    wait: Annotated[bool, Query(description="First let what was just sent settle.")] = False,
+    reader: TheReader, runs: TheRuns, metadata: TheMetadata, asked: Annotated[Asked, Query()]
 ) -> Response:
-    """The difference in structure and in outcome, and a verdict for B against A."""
-    if wait:
+    """The difference in structure and in outcome, and a verdict for B against A.
+
+    With no `environment`, the busiest counts, unless both `a` and `b` are given.
+    """
+    if asked.wait:
         let_settle(reader)
-    found = compare(
-        reader, History(reader, runs, key), a, b, metric, lower_is_better=lower_is_better
-    )
+    sides = choose(reader, runs, asked)
+    definitions = definitions_in(metadata, sides.b.project)
+    found = compare(reader, runs, sides, asked.question, definitions)
     return ExactJSON(ReportedComparison(**vars(found), report=report(found)))
 
 

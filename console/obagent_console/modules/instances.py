@@ -1,43 +1,36 @@
-"""Reads the instances of one module: how each went, its scores, and what it was given."""
+"""Reads the instances of one module: how each went, and what it was given."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import IN_TRACES, Reader
 from obagent_console.modules.queries import (
-    OF_MODULE,
     OF_VERSION,
     OUTCOMES_OF_MODULE,
     VERSION,
     Version,
+    of_side,
 )
+from obagent_console.modules.traffic import OF_MODULE, Traffic
+from obagent_console.reads.filters import Conditions
 from obagent_console.reads.rows import Json, as_rows, columns, parsed
+from obagent_evals.comparison import metrics
 from obagent_semconv.payloads import with_last_messages
 
 PAGE_SIZE: Final = 25
 # Of each version. This many settle any question that a comparison can.
 MAX_COMPARED: Final = 5_000
+RUN_INPUT: Final = "slots_hash"
 _MAX_SHOWN_CHARS: Final = 100_000
 
 
 @dataclass(slots=True, kw_only=True)
-class Outcome:
-    """Tokens and cost include what the instance called, and are None unless they are complete."""
-
-    run_id: str
+class Outcome(metrics.Outcome):
     trace_id: str
-    inst_id: str
     version: str
-    slots_hash: str
-    status: str
-    ok: bool | None
     started_at: datetime
-    duration_ms: float
-    tokens: int | None
-    whole_cost_usd: float | None
     models: list[str]
     environment: str
 
@@ -52,16 +45,6 @@ class Content:
     withheld: bool = False
 
 
-@dataclass(slots=True)
-class Scores:
-    """By the name of the score: each instance's mean, and each version's with its count."""
-
-    of_instance: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
-    of_version: dict[str, dict[str, tuple[float, int]]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
-
-
 class Call(NamedTuple):
     """An instance in a run. `caller` is the id of the instance that called it."""
 
@@ -73,29 +56,34 @@ class Call(NamedTuple):
     variant: str
 
 
-_SELECT_OUTCOMES: Final = f"""
-    WITH {VERSION} AS version,
-        if(uncounted_calls = 0, input_tokens + output_tokens, NULL) AS tokens,
-        if(unpriced_calls = 0, cost_usd, NULL) AS whole_cost_usd
-    SELECT {columns(Outcome)}
-"""
-ANY_OUTCOMES: Final = f"{_SELECT_OUTCOMES} FROM oa_module_outcome"
-_OUTCOMES: Final = f"{_SELECT_OUTCOMES} FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE}"
-_SCORED: Final = f"{OF_MODULE} AND score IS NOT NULL AND inst_id != ''"
+def select_outcomes(
+    scores: str = "CAST(map(), 'Map(String, Float64)')",
+    input_id: str = f"if(slots_hash = '' AND is_root, {RUN_INPUT}, slots_hash)",
+) -> str:
+    """The start of a query for `Outcome`s. The arguments are SQL for those fields."""
+    return f"""
+        WITH {VERSION} AS version, {input_id} AS input_id, {scores} AS scores,
+            if(uncounted_calls = 0, input_tokens + output_tokens, NULL) AS tokens,
+            if(unpriced_calls = 0, cost_usd, NULL) AS whole_cost_usd
+        SELECT {columns(Outcome)}
+    """
 
 
-def read_outcomes(
-    reader: Reader, module_key: str, version: Version, *, only_scored: bool = False
-) -> list[Outcome]:
-    """The latest `MAX_COMPARED`, oldest first."""
-    scored = f"AND inst_id GLOBAL IN (SELECT inst_id FROM oa_annotation WHERE {_SCORED})"
+def instances_of(module_key: str, side: Version, traffic: Traffic) -> Conditions:
+    where = traffic.of_module(module_key).also(of_side(side), id=side.id)
     # A variant may also have run on other days, under a fingerprint.
-    days = "AND toDate(started_at) BETWEEN {first:Date} AND {last:Date}" * (not version.is_variant)
-    seen = {"first": version.first_seen.date(), "last": version.last_seen.date()}
+    if side.is_variant:
+        return where
+    days = "toDate(started_at) BETWEEN {first:Date} AND {last:Date}"
+    return where.also(days, first=side.first_seen.date(), last=side.last_seen.date())
+
+
+def read_outcomes(reader: Reader, where: Conditions) -> list[Outcome]:
+    """The latest `MAX_COMPARED`, oldest first."""
     found = reader.query(
-        f"{_OUTCOMES} AND {OF_VERSION} {days} {scored * only_scored} "
+        f"{select_outcomes()} FROM {OUTCOMES_OF_MODULE} WHERE {where} "
         f"ORDER BY started_at DESC, inst_id LIMIT {MAX_COMPARED}",
-        {"key": module_key, "id": version.id, **seen},
+        where.values,
     )
     return as_rows(Outcome, reversed(found))
 
@@ -105,7 +93,8 @@ def read_page(
 ) -> list[Outcome]:
     """Failures first, then the latest. One more than a page, if there is more."""
     found = reader.query(
-        f"{_OUTCOMES} AND {'1' if version_id is None else OF_VERSION} "
+        f"{select_outcomes()} FROM {OUTCOMES_OF_MODULE} "
+        f"WHERE {OF_MODULE} AND {'1' if version_id is None else OF_VERSION} "
         "ORDER BY ifNull(ok, true), started_at DESC, inst_id "
         f"LIMIT {PAGE_SIZE + 1} OFFSET {{offset:UInt32}}",
         {"key": module_key, "id": version_id or "", "offset": offset},
@@ -113,28 +102,15 @@ def read_page(
     return as_rows(Outcome, found)
 
 
-def read_scores(reader: Reader, module_key: str) -> Scores:
-    """A score on a flow node counts for its instance, and an instance counts once."""
-    found = reader.query(
-        f"SELECT name, inst_id, any({VERSION}) AS version, avg(score) AS mean FROM oa_annotation "
-        f"WHERE {_SCORED} GROUP BY name, trace_id, inst_id ORDER BY name",
-        {"key": module_key},
-    )
-    scores = Scores()
-    for row in found:
-        scores.of_instance[row["name"]][row["inst_id"]] = row["mean"]
-        mean, count = scores.of_version[row["name"]].get(row["version"], (0.0, 0))
-        mean += (row["mean"] - mean) / (count + 1)
-        scores.of_version[row["name"]][row["version"]] = (mean, count + 1)
-    return scores
-
-
-def count_unfinished(reader: Reader, module_key: str, version_id: str) -> dict[str, int]:
+def count_unfinished(
+    reader: Reader, module_key: str, side: Version, traffic: Traffic
+) -> dict[str, int]:
     """By status, which is `running` or `lost`."""
+    where = traffic.of_module(module_key).also(of_side(side), id=side.id)
     found = reader.query(
-        f"SELECT status, count() AS instances FROM oa_module_inst "
-        f"WHERE NOT finished AND {OF_MODULE} AND {OF_VERSION} GROUP BY status",
-        {"key": module_key, "id": version_id},
+        f"SELECT status, count() AS instances FROM oa_module_inst WHERE NOT finished AND {where} "
+        "GROUP BY status",
+        where.values,
     )
     return {row["status"]: row["instances"] for row in found}
 

@@ -1,4 +1,4 @@
-"""The list of modules, one module with its versions and instances, and two versions compared."""
+"""The list of modules, and one module with its versions and instances."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,26 +11,27 @@ from obagent_console.modules import queries as modules
 from obagent_console.modules.api import Offset
 from obagent_console.modules.instances import Call
 from obagent_console.modules.queries import Figures, Version
-from obagent_console.modules.verdicts import plots, wording
+from obagent_console.modules.scores import ModuleScores
+from obagent_console.modules.verdicts import descriptions
 from obagent_console.modules.verdicts.changes import Change
 from obagent_console.modules.verdicts.churn import is_churning
-from obagent_console.modules.verdicts.comparison import compare
+from obagent_console.modules.verdicts.comparison import success_of
+from obagent_console.modules.verdicts.history import PAGE_SIZE as VERSIONS_PER_PAGE
 from obagent_console.modules.verdicts.history import History
 from obagent_console.modules.verdicts.neighbours import Neighbours, sample
 from obagent_console.rendering.charts import Buckets, sparkline
-from obagent_console.rendering.diff import inline_diff
 from obagent_console.run.loading import TheRuns
 from obagent_console.run.messages import gist
 from obagent_console.run.painting import Painter
 from obagent_console.run.structure import declared_structure
-from obagent_console.web.dependencies import TheReader
+from obagent_console.scores.definitions import definitions_in
+from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.templating import page
+from obagent_evals.comparison import wording
 
 router = APIRouter(include_in_schema=False)
 
 _WINDOW_DAYS: Final = {"24h": 1, "7d": 7, "30d": 30}
-_SHOWN_VERSIONS: Final = 20
-_SHOWN_SCORES: Final = 4
 
 
 class Entry(NamedTuple):
@@ -75,24 +76,34 @@ def module(
     request: Request,
     reader: TheReader,
     runs: TheRuns,
+    metadata: TheMetadata,
     module_key: str,
     key: str = "",
     version: str = "",
     offset: Offset = 0,
+    older: Offset = 0,
 ) -> Response:
-    history = History(reader, runs, key or module_key)
+    history = History.of_known(reader, runs, key or module_key)
     chosen = history.named(version) if version else None
     found = instances.read_page(reader, history.module_key, chosen.id if chosen else None, offset)
     outcomes = found[: instances.PAGE_SIZE]
     neighbours = Neighbours(instances.read_calls(reader, sample(outcomes)))
     calls = neighbours.calls(outcomes)
     drawn = chosen or history.versions[0]
-    scores = instances.read_scores(reader, history.module_key)
+    definitions = definitions_in(metadata, drawn.project)
+    scores = ModuleScores(reader, history.module_key, definitions)
     return page(
         request,
         "modules/module.html",
         history=history,
-        timeline=_timeline(history),
+        timeline=_timeline(history, older),
+        version_paging=(
+            older,
+            VERSIONS_PER_PAGE,
+            len(history.versions) > older + VERSIONS_PER_PAGE,
+        ),
+        has_releases=modules.has_releases(reader, history.module_key),
+        success=success_of(reader, history.module_key, drawn),
         churn=history.churning(),
         chosen=chosen,
         drawn=drawn,
@@ -101,45 +112,19 @@ def module(
         callees=_keys(neighbours.callees(calls)),
         outcomes=outcomes,
         contents=instances.read_contents(reader, outcomes),
-        scores=scores,
-        score_names=list(scores.of_instance)[:_SHOWN_SCORES],
+        version_scores=scores.by_version(),
+        instance_scores=scores.of_instances(outcomes),
         paging=(offset, instances.PAGE_SIZE, len(found) > len(outcomes)),
         paint=Painter(),
         wording=wording,
+        descriptions=descriptions,
         gist=gist,
     )
 
 
-@router.get("/compare")
-def comparison(
-    request: Request,
-    reader: TheReader,
-    runs: TheRuns,
-    key: str,
-    a: str = "",
-    b: str = "",
-    metric: str = "success",
-    lower_is_better: bool = False,
-) -> Response:
-    history = History(reader, runs, key)
-    found = compare(reader, history, a, b, metric, lower_is_better=lower_is_better)
-    choices = [found.a.version, found.b.version, *history.versions[:_SHOWN_VERSIONS]]
-    unique = {version.id: version for version in choices if version.id}
-    return page(
-        request,
-        "modules/compare.html",
-        comparison=found,
-        trial=None,
-        choices=sorted(unique.values(), key=lambda version: version.first_seen, reverse=True),
-        wording=wording,
-        plots=plots,
-        inline_diff=inline_diff,
-    )
-
-
-def _timeline(history: History) -> list[Entry]:
-    versions = history.versions[: _SHOWN_VERSIONS + 1]
-    first, last = _extent(versions[:_SHOWN_VERSIONS])
+def _timeline(history: History, offset: int) -> list[Entry]:
+    versions = history.versions[offset : offset + VERSIONS_PER_PAGE + 1]
+    first, last = _extent(history.versions)
     length = (last - first) or timedelta(seconds=1)
     earlier: list[Version | None] = [*versions[1:], None]
     return [
@@ -153,7 +138,7 @@ def _timeline(history: History) -> list[Entry]:
             ),
         )
         for version, previous, changes in zip(
-            versions[:_SHOWN_VERSIONS], earlier, [*history.steps(versions), None], strict=False
+            versions[:VERSIONS_PER_PAGE], earlier, [*history.steps(versions), None], strict=False
         )
     ]
 

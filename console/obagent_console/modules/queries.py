@@ -5,16 +5,17 @@ from datetime import datetime
 from typing import Final, Literal
 
 from obagent_collector.store.reader import Reader
+from obagent_console.modules.traffic import ALL_TRAFFIC, NO_ENVIRONMENT, OF_MODULE, Traffic
 from obagent_console.reads.rows import Definition, as_rows, columns
 from obagent_console.rendering.charts import Buckets
 
 PAGE_SIZE: Final = 100
 MAX_VERSIONS: Final = 200
 Order = Literal["key", "instances", "success", "latency", "tokens", "cost", "recent"]
+Line = Literal["version", "variant", "release"]
 
 # An undeclared module has no fingerprint, so its variants stand for its versions.
 VERSION: Final = "if(fingerprint != '', fingerprint, variant)"
-OF_MODULE: Final = "module_key = {key:String} AND trial_id = ''"
 # `oa_module_outcome`, reading only where that module lies.
 OUTCOMES_OF_MODULE: Final = "module_outcomes(module_key = {key:String})"
 # Takes a fingerprint or a variant.
@@ -23,7 +24,7 @@ OF_VERSION: Final = f"({VERSION} = {{id:String}} OR (variant != '' AND variant =
 # Titles that differ from instance to instance, as a fan-out's do, name no module.
 FIGURES: Final = """
     if(uniq(o.title) > uniq(fingerprint), '', argMax(o.title, started_at)) AS title,
-    argMax(o.kind, started_at) AS kind,
+    argMax(o.kind, started_at) AS kind, any(o.project) AS project, max(o.is_root) AS is_root,
     max(o.declared) AS declared, count() AS instances, uniq(run_id) AS runs,
     avgIf(o.ok, status != 'paused') AS ok_share, countIf(o.ok = false) AS failures,
     quantileTDigest(0.5)(duration_ms) AS p50_ms,
@@ -31,6 +32,12 @@ FIGURES: Final = """
     sum(o.cost_usd) AS cost_usd, sum(o.unpriced_calls) AS unpriced_calls,
     min(started_at) AS first_seen, max(started_at) AS last_seen
 """
+# What names a member of each line, and which instances have one.
+_LINES: Final[dict[Line, tuple[str, str]]] = {
+    "version": (VERSION, "true"),
+    "variant": ("variant", "fingerprint != '' AND variant != ''"),
+    "release": ("release", "release != ''"),
+}
 _ORDERS: Final[dict[Order, str]] = {
     "key": "module_key",
     "instances": "instances DESC",
@@ -48,6 +55,8 @@ class Figures:
 
     title: str
     kind: str
+    project: str
+    is_root: bool
     declared: bool
     instances: int
     runs: int
@@ -69,13 +78,18 @@ class Module(Figures):
 
 @dataclass(slots=True, kw_only=True)
 class Version(Figures):
-    """`id` is a fingerprint, or a variant where `is_variant`. The last two name one instance."""
+    """`id` is a fingerprint, or else a variant or a release. The last two name one instance."""
 
     id: str
     is_variant: bool
+    is_release: bool
     variants: int
     last_run_id: str
     last_inst_id: str
+
+    @property
+    def label(self) -> str:
+        return self.id if self.is_release else self.id[:12]
 
 
 def read_modules(
@@ -111,32 +125,70 @@ def read_trends(reader: Reader, module_keys: list[str], buckets: Buckets) -> dic
     return trends
 
 
-def read_versions(reader: Reader, module_key: str, prefix: str = "") -> list[Version]:
-    """Those that begin with `prefix`, the newest first."""
-    return _read_versions(reader, module_key, prefix, VERSION, "1")
-
-
-def read_variants(reader: Reader, module_key: str, prefix: str = "") -> list[Version]:
-    """What a declared module's model calls were seen to use, across its versions."""
-    return _read_versions(reader, module_key, prefix, "variant", "fingerprint != '' AND id != ''")
-
-
-def _read_versions(
-    reader: Reader, module_key: str, prefix: str, identity: str, condition: str
+def read_versions(
+    reader: Reader,
+    module_key: str,
+    line: Line = "version",
+    prefix: str = "",
+    traffic: Traffic = ALL_TRAFFIC,
 ) -> list[Version]:
+    """Those that begin with `prefix`, the newest first.
+
+    The line of variants is what a declared module's model calls were seen to use. `first_seen`
+    looks back beyond the period, since two versions may both have been running when it began.
+    """
+    identity, has_one = _LINES[line]
+    own = f"{has_one} AND startsWith({identity}, {{prefix:String}})"
+    where = traffic.of_module(module_key).also(own, prefix=prefix)
     found = reader.query(
         f"""
-        SELECT toString({identity}) AS id, toBool(max(id != fingerprint)) AS is_variant,
+        SELECT toString({identity}) AS id, {line == "release"} AS is_release,
+            toBool(NOT is_release AND max(id != fingerprint)) AS is_variant,
             argMax(run_id, started_at) AS last_run_id,
             argMax(inst_id, started_at) AS last_inst_id,
             uniqIf(variant, variant != '') AS variants, {FIGURES}
-        FROM {OUTCOMES_OF_MODULE} AS o
-        WHERE {OF_MODULE} AND {condition} AND startsWith(id, {{prefix:String}})
+        FROM {OUTCOMES_OF_MODULE} AS o WHERE {where}
         GROUP BY id ORDER BY first_seen DESC, id LIMIT {MAX_VERSIONS}
         """,
-        {"key": module_key, "prefix": prefix},
+        where.values,
     )
-    return as_rows(Version, found)
+    versions = {version.id: version for version in as_rows(Version, found)}
+    if traffic.since and versions:
+        ever = Traffic(environment=traffic.environment).of_module(module_key)
+        for row in reader.query(
+            f"SELECT toString({identity}) AS id, min(started_at) AS first_seen "
+            f"FROM {OUTCOMES_OF_MODULE} WHERE {ever} AND id IN {{ids:Array(String)}} GROUP BY id",
+            ever.values | {"ids": list(versions)},
+        ):
+            versions[row["id"]].first_seen = row["first_seen"]
+    return sorted(versions.values(), key=lambda version: version.first_seen, reverse=True)
+
+
+def read_environments(reader: Reader, module_key: str, traffic: Traffic) -> dict[str, int]:
+    """How many runs each environment has in the period, the busiest first."""
+    where = traffic.in_environment("").of_module(module_key)
+    found = reader.query(
+        f"SELECT environment, uniq(run_id) AS runs FROM {OUTCOMES_OF_MODULE} WHERE {where} "
+        "GROUP BY environment ORDER BY runs DESC, environment LIMIT 100",
+        where.values,
+    )
+    return {row["environment"] or NO_ENVIRONMENT: row["runs"] for row in found}
+
+
+def has_releases(reader: Reader, module_key: str) -> bool:
+    """Whether it ran in at least two."""
+    found = reader.query(
+        f"SELECT DISTINCT release FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE} AND release != '' "
+        "LIMIT 2",
+        {"key": module_key},
+    )
+    return len(found) == 2
+
+
+def of_side(side: Version, parameter: str = "id") -> str:
+    """SQL for the instances of a version, variant or release, whose id is in `parameter`."""
+    condition = "release = {id:String}" if side.is_release else OF_VERSION
+    return condition.replace("{id:", f"{{{parameter}:")
 
 
 def read_definitions(

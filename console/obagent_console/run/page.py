@@ -11,6 +11,7 @@ from obagent_console.run.export import RUN_STYLESHEETS, inlined_assets
 from obagent_console.run.loading import RunNotFound, TheRuns
 from obagent_console.run.painting import Painter
 from obagent_console.run.queries import read_span
+from obagent_console.scores.rating import rating_scale
 from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.errors import wants_page
@@ -22,7 +23,11 @@ router = APIRouter(prefix="/runs/{run_id}", include_in_schema=False)
 
 @router.get("")
 def run(
-    request: Request, runs: TheRuns, run_id: str, address: Annotated[Address, Query()]
+    request: Request,
+    reader: TheReader,
+    runs: TheRuns,
+    run_id: str,
+    address: Annotated[Address, Query()],
 ) -> Response:
     try:
         board = Board(runs.load(run_id), address, Disclosure())
@@ -32,8 +37,16 @@ def run(
         # A program prints this address before its first spans have arrived.
         return page(request, "run/awaited.html", status_code=404, run_id=run_id, error=error)
     may_explain = request.app.state.settings.allow_explain
+    rating = None
+    if board.rate:
+        rating = rating_scale(reader, request.app.state.metadata, board.rate, board.run.project)
     return page(
-        request, "run/page.html", board=board, stylesheets=RUN_STYLESHEETS, may_explain=may_explain
+        request,
+        "run/page.html",
+        board=board,
+        stylesheets=RUN_STYLESHEETS,
+        may_explain=may_explain,
+        rating=rating,
     )
 
 

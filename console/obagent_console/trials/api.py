@@ -7,15 +7,20 @@ from fastapi import APIRouter, Query, Response
 
 from obagent_console.modules.api import ReportedComparison, let_settle
 from obagent_console.modules.verdicts import report
-from obagent_console.trials.queries import read_attempts
-from obagent_console.trials.verdict import Trial, judge_trial
+from obagent_console.trials.queries import Listed, read_attempts, read_trials
+from obagent_console.trials.verdict import Trial, read_trial
 from obagent_console.web.answers import ExactJSON
-from obagent_console.web.dependencies import TheReader
+from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_evals.statistics.verdict import Name
 
-router = APIRouter(prefix="/api/trial", tags=["Trials"])
+router = APIRouter(prefix="/api", tags=["Trials"])
 
 TrialId = Annotated[str, Query(min_length=1, description="The trial's id.")]
+
+
+@dataclass
+class TrialList:
+    trials: list[Listed]
 
 
 @dataclass(kw_only=True)
@@ -28,7 +33,7 @@ class Progress:
 
 @dataclass(kw_only=True)
 class ReportedTrial(ReportedComparison):
-    """Where `no_verdict` gives a reason, `verdict` is null and every finding is unclear."""
+    """Where `no_verdict` gives a reason, `verdict` is null."""
 
     verdict: Name | None  # type: ignore[assignment]
     trial_id: str
@@ -36,17 +41,27 @@ class ReportedTrial(ReportedComparison):
     no_verdict: str
 
 
-@router.get("", response_model=ReportedTrial, summary="Judge a trial")
+@router.get("/trials", summary="List trials")
+def trial_list(
+    reader: TheReader, key: Annotated[str, Query(description="Only this module's.")] = ""
+) -> TrialList:
+    """The latest 200."""
+    return TrialList(read_trials(reader, key))
+
+
+@router.get("/trial", response_model=ReportedTrial, summary="Judge a trial")
 def verdict(
     reader: TheReader,
+    metadata: TheMetadata,
     id: TrialId,
     metric: Annotated[str, Query(description="If not given, the trial's own.")] = "",
+    margin: Annotated[str, Query(description="A loss to tolerate, such as `5%`.")] = "",
     wait: Annotated[bool, Query(description="First let what was just sent settle.")] = False,
 ) -> Response:
     """The candidate (B) against the old version (A), in pairs on the same recorded input."""
     if wait:
         let_settle(reader)
-    trial = judge_trial(reader, id, metric)
+    trial = read_trial(reader, metadata, id, metric, margin)
     fields = dict(vars(trial.comparison))
     if trial.no_verdict:
         fields["verdict"] = None
@@ -61,7 +76,7 @@ def verdict(
     )
 
 
-@router.get("/progress", response_model=Progress, summary="Tell how far a trial has come")
+@router.get("/trial/progress", response_model=Progress, summary="Tell how far a trial has come")
 def progress(reader: TheReader, id: TrialId) -> Response:
     """What resuming needs. `plan` is null while nothing of the trial has arrived."""
     attempts = read_attempts(reader, id)
@@ -73,11 +88,9 @@ def progress(reader: TheReader, id: TrialId) -> Response:
 def _report(trial: Trial) -> list[str]:
     comparison = trial.comparison
     old = "the old version, run again" if trial.is_rerun else "as recorded"
-    ending = [f"No verdict. {trial.no_verdict}"] if trial.no_verdict else []
     return [
         f"{comparison.module_key}, trial {trial.trial_id}",
         f"  A  {comparison.a.version.id[:12]}  {old}",
         f"  B  {comparison.b.version.id[:12]}  the candidate",
-        *report.details(comparison, with_verdicts=not trial.no_verdict),
-        *(ending or report.conclusion(comparison.finding)),
+        *report.details(comparison),
     ]

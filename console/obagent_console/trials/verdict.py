@@ -1,192 +1,119 @@
-"""A trial's two sides, compared in pairs on the recorded inputs that they share."""
+"""A stored trial's two sides, paired on the recorded inputs that they share."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fastapi import HTTPException
 
+from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.modules import queries as modules
 from obagent_console.modules.instances import Outcome
 from obagent_console.modules.queries import Version
-from obagent_console.modules.verdicts import metrics
 from obagent_console.modules.verdicts.cautions import Caution
 from obagent_console.modules.verdicts.changes import Change, changes_between
-from obagent_console.modules.verdicts.comparison import (
-    Comparison,
-    Finding,
-    Measured,
-    side_of,
-    weigh,
-)
-from obagent_console.modules.verdicts.metrics import Metric
+from obagent_console.modules.verdicts.comparison import Comparison, add_slots, side_of
+from obagent_console.scores.definitions import Definitions, definitions_in
 from obagent_console.trials import queries as trials
-from obagent_console.trials.queries import Attempt, Plan
+from obagent_console.trials.queries import Attempt
 from obagent_console.web.language import _
+from obagent_evals.comparison.findings import Question
+from obagent_evals.comparison.trials import Half, Pair, Terms, judge_trial
 
 
 @dataclass(kw_only=True)
 class Trial:
-    """`no_verdict` says why the comparison must not be read as one. Its findings are unclear."""
+    """`no_verdict` says why the comparison must not be read as one."""
 
     trial_id: str
     comparison: Comparison
     is_rerun: bool
     no_verdict: str
+    definitions: Definitions
 
 
-class _Half(NamedTuple):
+class _Finished(NamedTuple):
     attempt: Attempt
     outcome: Outcome
 
 
-_Pair = tuple[_Half, _Half]
-
-
-def judge_trial(reader: Reader, trial_id: str, metric: str = "") -> Trial:
-    """Raises a 404 until both sides have finished with one instance."""
-    pairs = _read_pairs(reader, trial_id)
-    if not pairs:
+def read_trial(
+    reader: Reader, metadata: Metadata, trial_id: str, metric: str = "", margin: str = ""
+) -> Trial:
+    """Raises a 404 until both sides have finished with one instance, and `CannotCompare`."""
+    attempts = trials.read_attempts(reader, trial_id)
+    outcomes = trials.read_outcomes(reader, attempts)
+    before, after = _sides(attempts, outcomes)
+    if not after:
         raise HTTPException(404, _("No trial with this id has a result yet."))
-    plan = pairs[0][1].attempt.plan
-    is_rerun = all(a.attempt.subject != a.attempt.origin for a, _b in pairs)
-    metric = metric or plan.metric
-    is_turned = plan.lower_is_better and metric == plan.metric
-
-    halves = [half for pair in pairs for half in pair]
-    scores = [
-        _score(name, by_span, halves, plan)
-        for name, by_span in trials.read_scores(reader, trial_id).items()
-    ]
-    success, *costs = metrics.BUILT_IN
-    measured = [_measured(one, pairs) for one in (success, *scores, *costs)]
-    finding, findings, flipped = weigh(reader, measured, metric, lower_is_better=is_turned)
-    runs = {half.outcome.inst_id: half.attempt.subject.run_id for half in halves}
-    for flip in flipped:
-        flip.a.run_id, flip.b.run_id = runs[flip.a.inst_id], runs[flip.b.inst_id]
-
-    no_verdict = _why_no_verdict(plan, pairs, finding, is_rerun=is_rerun)
-    if no_verdict:
-        for one in findings:
-            one.verdict, one.difference, one.more_runs, one.detectable = "unclear", None, None, None
-
-    before, after = ([pair[side] for pair in pairs] for side in (0, 1))
-    version_a, key_a, versions_a = trials.read_side(reader, [half.attempt for half in before])
-    version_b, key_b, _count = trials.read_side(reader, [half.attempt for half in after])
+    plan = after[0].attempt.plan
+    version_a, key_a, versions_a = trials.read_side(reader, [one.attempt for one in before])
+    version_b, key_b, _count = trials.read_side(reader, [one.attempt for one in after])
+    is_rerun = all(one.attempt.subject != one.attempt.origin for one in before)
     # The page is headed by B's title, and a trial's own instances do not have the module's.
     version_b.title = "" if is_rerun else version_a.title
-    warnings = _cautions(
-        plan, before, after, versions_a, finding, is_rerun=is_rerun, has_scores=bool(scores)
+
+    definitions = definitions_in(metadata, version_b.project)
+    scores = trials.read_scores(reader, trial_id, attempts, definitions)
+
+    def half(one: _Finished) -> Half:
+        # What the trial's scorers said of a recording comes before what production did.
+        scored = (one.outcome.inst_id, one.attempt.root_id, one.attempt.scored_id)
+        own = {name: value for id_ in scored for name, value in scores.get(id_, {}).items()}
+        return Half(replace(one.outcome, scores=own), one.attempt.unscored)
+
+    pairs = []
+    for a, b in zip(before, after, strict=True):
+        place = a.attempt.origin
+        origin = outcomes.get(place.inst_id, a.outcome)
+        input_id = origin.input_id or place.inst_id
+        pairs.append(Pair(half(a), half(b), input_id, place.run_id, origin.session_id))
+    terms = Terms(
+        plan.instances,
+        Question(plan.metric, plan.lower_is_better),
+        is_rerun,
+        plan.by_outcome,
+        plan.model_call_only,
+        versions_a,
     )
+    metric = metric or plan.metric
+    question = Question(metric, plan.lower_is_better and metric == plan.metric, margin)
+    (finding, findings, flipped), no_verdict, cautions = judge_trial(
+        pairs, terms, question, definitions
+    )
+    add_slots(reader, flipped, [one.outcome for one in after])
     comparison = Comparison(
         module_key=plan.module_key,
         verdict=finding.verdict,
         metric=finding.metric,
-        a=side_of(version_a, [half.outcome for half in before], {}),
-        b=side_of(version_b, [half.outcome for half in after], {}),
+        a=side_of(version_a, [one.outcome for one in before], {}),
+        b=side_of(version_b, [one.outcome for one in after], {}),
         findings=findings,
         changes=_changes(reader, (key_a, version_a), (key_b, version_b)),
-        warnings=[Caution("trial", text) for text in warnings],
+        warnings=[Caution("trial", text) for text in cautions],
         flipped=flipped,
     )
-    return Trial(trial_id=trial_id, comparison=comparison, is_rerun=is_rerun, no_verdict=no_verdict)
+    return Trial(
+        trial_id=trial_id,
+        comparison=comparison,
+        is_rerun=is_rerun,
+        no_verdict=no_verdict,
+        definitions=definitions,
+    )
 
 
-def _why_no_verdict(plan: Plan, pairs: Sequence[_Pair], finding: Finding, *, is_rerun: bool) -> str:
-    if plan.by_outcome and not is_rerun:
-        return _(
-            "These instances were chosen by how they went, and a second try makes even an "
-            "unchanged module look better. Give the old version as the baseline, to run it too."
-        )
-    # A candidate that breaks the scorer would otherwise be judged on its few sound outputs.
-    scorer = finding.metric.removeprefix(metrics.SCORE_PREFIX)
-    left_out = sum(any(scorer in half.attempt.unscored for half in pair) for pair in pairs)
-    if 2 * left_out > len(pairs) and finding.verdict != "worse":
-        return _(
-            "The scorer {name} raised on most pairs. Mend it, or the outputs that it cannot read.",
-            name=scorer,
-        )
-    return ""
-
-
-def _read_pairs(reader: Reader, trial_id: str) -> list[_Pair]:
-    """Each outcome takes its origin's run and id, which is what clusters and pairs them."""
-    attempts = trials.read_attempts(reader, trial_id)
-    sides: dict[str, dict[str, _Half]] = {"a": {}, "b": {}}
-    for side, halves in sides.items():
-        own = [attempt for attempt in attempts if attempt.side == side]
-        outcomes = trials.read_outcomes(reader, own)
-        for attempt in own:
-            if outcome := outcomes.get(attempt.subject.inst_id):
-                origin = attempt.origin
-                outcome = replace(outcome, run_id=origin.run_id, slots_hash=origin.inst_id)
-                halves[origin.inst_id] = _Half(attempt, outcome)
-    return [(a, sides["b"][origin]) for origin, a in sides["a"].items() if origin in sides["b"]]
-
-
-def _score(name: str, by_span: Mapping[str, float], halves: Sequence[_Half], plan: Plan) -> Metric:
-    """A call that raised gets the worst score: left out, crashing on hard inputs would pay."""
-    known = {
-        half.outcome.inst_id: by_span[half.attempt.scored_id]
-        for half in halves
-        if half.attempt.scored_id in by_span
-    }
-    is_turned = plan.lower_is_better and name == plan.metric.removeprefix(metrics.SCORE_PREFIX)
-    seen = list(known.values())
-    worst = max([*seen, 1]) if is_turned else min([*seen, 0])
-    raised = {half.outcome.inst_id: worst for half in halves if half.outcome.status == "failed"}
-    return metrics.score_metric(name, raised | known)._replace(lower_is_better=is_turned)
-
-
-def _measured(metric: Metric, pairs: Sequence[_Pair]) -> Measured:
-    """Only whole pairs, so that both sides are judged on the same inputs."""
-    outcomes = ((a.outcome, b.outcome) for a, b in pairs)
-    whole = [both for both in outcomes if len(metric.observations(both)) == 2]
-    return Measured(metric, [a for a, _b in whole], [b for _a, b in whole])
+def _sides(attempts: Sequence[Attempt], outcomes: dict[str, Outcome]) -> list[list[_Finished]]:
+    """A and B, in step, on the inputs that both have finished."""
+    sides: dict[str, dict[str, _Finished]] = {"a": {}, "b": {}}
+    for attempt in attempts:
+        if outcome := outcomes.get(attempt.subject.inst_id):
+            sides[attempt.side][attempt.origin.inst_id] = _Finished(attempt, outcome)
+    shared = [origin for origin in sides["a"] if origin in sides["b"]]
+    return [[side[origin] for origin in shared] for side in sides.values()]
 
 
 def _changes(reader: Reader, *sides: tuple[str, Version]) -> list[Change] | None:
     found = (modules.read_definitions(reader, key, [one.id]).get(one.id) for key, one in sides)
     old, new = (definition.structure if definition else None for definition in found)
     return changes_between(old, new) if isinstance(old, dict) and isinstance(new, dict) else None
-
-
-def _cautions(
-    plan: Plan,
-    before: Sequence[_Half],
-    after: Sequence[_Half],
-    versions_a: int,
-    deciding: Finding,
-    *,
-    is_rerun: bool,
-    has_scores: bool,
-) -> Iterator[str]:
-    if len(after) < plan.instances:
-        yield _("Only {n} of its {all} inputs have a result.", n=len(after), all=plan.instances)
-    if versions_a > 1:
-        yield _("A is a mixture of {n} versions.", n=versions_a)
-    if plan.by_outcome and is_rerun:
-        yield _("The inputs were chosen by how they went, so this says nothing about the others.")
-    if plan.model_call_only and not is_rerun:
-        yield _("A went through the module's own code, and B is only its model call.")
-    if deciding.metric == "latency" and not is_rerun:
-        yield _(
-            "A was timed where it was recorded, and B in the trial. To compare like with like, "
-            "give the old version as the baseline."
-        )
-    a, b = (sum(half.outcome.status == "failed" for half in side) for side in (before, after))
-    if has_scores and (a or b):
-        yield _("Calls that raised count as the worst score: {a} in A, {b} in B.", a=a, b=b)
-    unscored = [
-        Counter(name for half in side for name in half.attempt.unscored) for side in (before, after)
-    ]
-    for name in sorted(unscored[0] | unscored[1]):
-        yield _(
-            "The scorer {name} raised on {a} outputs of A and {b} of B. Those pairs are left out "
-            "of its score.",
-            name=name,
-            a=unscored[0][name],
-            b=unscored[1][name],
-        )

@@ -15,10 +15,11 @@ from obagent_console.web.middleware import HEADERS
 from obagent_console.web.templating import page
 from obagent_console.web.urls import page_path
 from obagent_console.web.visit import answering
+from obagent_evals.comparison.findings import CannotCompare
 
 
 def install(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, Exception):
+    for kind in (HTTPException, RequestValidationError, CannotCompare, Exception):
         app.add_exception_handler(kind, _answer)
     for_programs: Any = app.exception_handlers.get(StoreUnavailable)
 
@@ -62,6 +63,8 @@ def _describe(error: Exception) -> tuple[int, str, str]:
             return error.status_code, _("That did not work"), error.detail
         is_stock = error.detail == HTTPStatus.NOT_FOUND.phrase
         return 404, _("Not found"), _("No page has this address.") if is_stock else error.detail
+    if isinstance(error, CannotCompare):
+        return 400, _("That did not work"), str(error)
     if isinstance(error, RequestValidationError):
         faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
         return 422, _("That did not work"), faults

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Final
 
 from obagent_console.web.visit import current_request
+from obagent_evals.language import N_, _, _n, translate_with
+
+__all__ = ["LANGUAGES", "N_", "_", "_n", "language"]
 
 LANGUAGES: Final = {"en": "English", "zh": "中文"}
 LOCALES: Final = Path(__file__).parents[1] / "locales"
@@ -36,18 +39,4 @@ def catalogue(code: str) -> dict[str, str]:
     }
 
 
-def _(english: str, /, **values: object) -> str:
-    """Plain text in the reader's language, with each `{name}` filled in."""
-    text = catalogue(language()).get(english, english)
-    return text.format(**values) if values else text
-
-
-def _n(one: str, many: str, n: int, /, **values: object) -> str:
-    """Like `_`, for a text that counts `{n}` things. Catalogues list only the plural."""
-    english = one if n == 1 else many
-    return catalogue(language()).get(many, english).format(n=f"{n:,}", **values)
-
-
-def N_(english: str, /) -> str:
-    """Marks a constant for translation. Whoever shows it passes it through `_`."""
-    return english
+translate_with(lambda: catalogue(language()))

@@ -1,17 +1,15 @@
-"""Figures with 95% intervals. Each run counts once, however many instances it holds."""
+"""Figures of one side, with 95% intervals that allow for repeated inputs and shared sessions."""
 
-import math
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 import numpy as np
-import scipy  # Its parts load when first used, which keeps them out of the server's start.
+import scipy
 
-from obagent_evals.statistics.samples import Floats, Observation, run_means
+from obagent_evals.statistics.clustering import spread, t_value
+from obagent_evals.statistics.samples import Sample, means_by
 
-CONFIDENCE: Final = 0.95
+LEVEL: Final = 0.05
 
 
 @dataclass(frozen=True)
@@ -23,52 +21,69 @@ class Estimate:
     high: float | None = None
 
 
-def mean(observations: Sequence[Observation]) -> Estimate | None:
-    """A rate when every value is 0 or 1, with the exact interval of Clopper and Pearson."""
-    if not observations:
+@dataclass(frozen=True)
+class Consistency:
+    """Of the `inputs` that ran more than once, the shares that work always, at times and never."""
+
+    inputs: int
+    always: float
+    flicker: float
+    never: float
+
+
+def mean(side: Sample) -> Estimate | None:
+    """A rate has the exact interval of Clopper and Pearson, for the runs that it is worth."""
+    if not side:
         return None
-    runs = run_means(observations)
-    value = float(runs.mean())
-    if not is_yes_or_no(observations):
-        return Estimate(value, *interval_of_sum(runs))
-    tail = (1 - CONFIDENCE) / 2
-    yes, no = float(runs.sum()), float((1 - runs).sum())
-    low = float(scipy.stats.beta.ppf(tail, yes, no + 1)) if yes else 0.0
-    high = float(scipy.stats.beta.isf(tail, yes + 1, no)) if no else 1.0
-    return Estimate(value, low, high)
+    if not side.is_rate:
+        return Estimate(*map(side.unscaled, (side.mean, *(spread(side).interval(LEVEL) or ()))))
+    runs = _effective_runs(side)
+    yes, no = runs * side.mean, runs * (1 - side.mean)
+    low = float(scipy.special.betaincinv(yes, no + 1, LEVEL / 2)) if yes else 0.0
+    high = float(scipy.special.betaincinv(yes + 1, no, 1 - LEVEL / 2)) if no else 1.0
+    return Estimate(side.mean, min(low, side.mean), max(high, side.mean))
 
 
-def quantile(observations: Sequence[Observation], level: float) -> Estimate | None:
+def quantile(side: Sample, level: float) -> Estimate | None:
     """The interval lies between order statistics, so it assumes no shape of the values."""
-    if not observations:
+    if not side:
         return None
-    sizes = Counter(one.run_id for one in observations)
-    values = [one.value for one in observations]
-    weights = [1 / sizes[one.run_id] for one in observations]
-    runs = len(sizes)
-    below, above = scipy.stats.binom.interval(CONFIDENCE, runs, level)
-    levels = np.clip([level, (below - 0.5) / runs, (above + 0.5) / runs], 0, 1)
-    value, low, high = np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
-    return Estimate(value, low if below > 0 else None, high if above < runs else None)
+
+    def at(share: float) -> float:
+        # Sums of weights are a little off, which would move a quantile that lies on a step.
+        share = min(max(share - 1e-9, 0), 1)
+        return float(np.quantile(side.values, share, weights=side.weights, method="inverted_cdf"))
+
+    value = at(level)
+    is_below = replace(side, values=(side.values <= value).astype(float))
+    runs = max(round(_effective_runs(is_below)), 1)
+    below, above = scipy.stats.binom.interval(1 - LEVEL, runs, level)
+    return Estimate(
+        side.unscaled(value),
+        side.unscaled(min(at((below - 0.5) / runs), value)) if below > 0 else None,
+        side.unscaled(max(at((above + 0.5) / runs), value)) if above < runs else None,
+    )
 
 
-def is_yes_or_no(observations: Sequence[Observation]) -> bool:
-    return all(one.value in (0, 1) for one in observations)
+def consistency(side: Sample, *, works: int = 1) -> Consistency | None:
+    """For a rate, where some input was met by several runs."""
+    if not (side and side.is_rate):
+        return None
+    inputs, means = means_by(side.inputs, side.values)
+    met = np.unique(np.stack([side.inputs, side.runs]), axis=1)[0]
+    repeated = means[np.bincount(met)[inputs] > 1]
+    if not len(repeated):
+        return None
+    always, never = repeated == works, repeated == 1 - works
+    shares = (float(kind.mean()) for kind in (always, ~always & ~never, never))
+    return Consistency(len(repeated), *shares)
 
 
-def standard_error(*samples: Floats) -> float:
-    """Of the sum of the samples' means."""
-    return math.hypot(*(float(scipy.stats.sem(sample)) for sample in samples if np.ptp(sample)))
-
-
-def interval_of_sum(*samples: Floats) -> tuple[float, float] | tuple[None, None]:
-    """Student's interval for the sum of the samples' means.
-
-    It has the degrees of freedom of the smallest sample, which is safe whatever their variances.
-    """
-    freedom = min(map(len, samples)) - 1
-    if freedom < 1:
-        return None, None
-    centre = sum(float(sample.mean()) for sample in samples)
-    margin = float(scipy.stats.t.isf((1 - CONFIDENCE) / 2, freedom)) * standard_error(*samples)
-    return centre - margin, centre + margin
+def _effective_runs(side: Sample) -> float:
+    """How many independent runs would tell as much about this rate, after Korn and Graubard."""
+    runs, found = len(side.run_means), spread(side)
+    if found.samples < 1.5 or found.variance < 1e-18:
+        return found.samples
+    equivalent = min(side.mean * (1 - side.mean) / found.variance + 1, runs)
+    shrunk = equivalent * (t_value(runs, LEVEL) / t_value(found.samples, LEVEL)) ** 2
+    return max(shrunk, 1)

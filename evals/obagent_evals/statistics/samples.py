@@ -1,83 +1,135 @@
-"""Turns instances into independent samples. Instances of one run are not independent."""
+"""Observations as arrays, with the runs, inputs and sessions that make some of them alike."""
 
-from collections import defaultdict
+import math
+import sys
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Final, NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+# An input or session is common with this share of a side's runs, and so many times the usual share.
+_COMMON_SHARE: Final = 0.05
+_COMMON_TIMES: Final = 5
+# Means of equal values must be equal, whatever rounding their sums met.
+_DIGITS: Final = 13
 
 
 @dataclass(slots=True)
 class Observation:
-    """One instance's value. `input_id` is equal for equal slots, and empty when there are none."""
+    """One instance's value. `input_id` is equal for equal slots, and empty if they are unknown."""
 
     run_id: str
     inst_id: str
     input_id: str
     value: float
+    session_id: str = ""
 
 
-class Pair(NamedTuple):
-    a: Observation
-    b: Observation
+@dataclass(frozen=True)
+class Sample:
+    """One side. Sides that were made together share their codes and their `scale`.
 
-
-def run_means(observations: Sequence[Observation]) -> Floats:
-    return _means([one.run_id for one in observations], [one.value for one in observations])
-
-
-def pair_up(a: Sequence[Observation], b: Sequence[Observation]) -> list[Pair]:
-    """Instances with the same input, one to one, or none when the versions should not be paired.
-
-    Both sides come oldest first. Of an input that one side ran more often, the latest are used.
+    `values` are in units of `scale`, so that no sum or square overflows. An unknown input is an
+    input of its own, and a run with no session is a session of its own.
     """
-    if {one.input_id for one in a}.isdisjoint([one.input_id for one in b]):
-        return []
-    inputs_a, inputs_b = _by_input(a), _by_input(b)
-    shared = [input_id for input_id in inputs_a if input_id in inputs_b]
-    for side, inputs in ((a, inputs_a), (b, inputs_b)):
-        if 2 * sum(len(inputs[input_id]) for input_id in shared) <= len(side):
-            return []
-    return [
-        Pair(*both)
-        for input_id in shared
-        for both in zip(reversed(inputs_a[input_id]), reversed(inputs_b[input_id]), strict=False)
-    ]
+
+    values: Floats
+    runs: Codes
+    inputs: Codes
+    sessions: Codes
+    scale: float
+    is_rate: bool
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """They add up to 1. Each run counts once, however many instances it holds."""
+        sizes = np.bincount(self.runs)
+        return np.asarray(1 / sizes[self.runs] / np.count_nonzero(sizes), float)
+
+    @cached_property
+    def run_means(self) -> Floats:
+        return means_by(self.runs, self.values)[1]
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.run_means.mean())
+
+    def unscaled(self, value: float) -> float:
+        return min(max(value * self.scale, -sys.float_info.max), sys.float_info.max)
+
+    def where(self, kept: Mask) -> "Sample":
+        parts = ("values", "runs", "inputs", "sessions")
+        return replace(self, **{name: getattr(self, name)[kept] for name in parts})
 
 
-def pair_means(pairs: Sequence[Pair]) -> tuple[Floats, Floats] | None:
-    """Each side's mean in each group of pairs, where pairs that share a run are one group.
+class Pairs(NamedTuple):
+    """The inputs that both sides met, and each side's mean on each."""
 
-    None when common inputs tie so many runs together that comparing run by run tells more.
-    """
-    runs = scipy.cluster.hierarchy.DisjointSet([one.run_id for pair in pairs for one in pair])
-    for pair in pairs:
-        runs.merge(pair.a.run_id, pair.b.run_id)
-    fewest_runs = min(len({pair[side].run_id for pair in pairs}) for side in (0, 1))
-    if 2 * runs.n_subsets < fewest_runs:
-        return None
-    groups = [runs[pair.a.run_id] for pair in pairs]
-    return (
-        _means(groups, [pair.a.value for pair in pairs]),
-        _means(groups, [pair.b.value for pair in pairs]),
+    inputs: Codes
+    before: Floats
+    after: Floats
+
+    @property
+    def changes(self) -> Floats:
+        return np.round(self.after - self.before, _DIGITS)
+
+
+def samples_of(*sides: Sequence[Observation]) -> list[Sample]:
+    """The values must be finite."""
+    every = [one for side in sides for one in side]
+    values = np.array([one.value for one in every], float)
+    is_rate = bool(np.isin(values, (0, 1)).all())
+    # A power of two, so that scaling loses nothing.
+    scale = 1.0 if is_rate else math.ldexp(1, math.frexp(np.abs(values).max())[1] - 1)
+    runs = _codes(one.run_id for one in every)
+    inputs = _codes(one.input_id or place for place, one in enumerate(every))
+    sessions = _codes(one.session_id or (one.run_id,) for one in every)
+    # One session that holds every run is a constant, such as a fixed thread id, and groups nothing.
+    sessions = sessions if sessions.any() else runs
+    ends = np.cumsum([len(side) for side in sides])[:-1]
+    parts = (np.split(column, ends) for column in (values / scale, runs, inputs, sessions))
+    return [Sample(*side, scale, is_rate) for side in zip(*parts, strict=True)]  # type: ignore[call-arg]
+
+
+def pairs_of(before: Sample, after: Sample) -> Pairs:
+    (inputs_a, means_a), (inputs_b, means_b) = (
+        means_by(s.inputs, s.values) for s in (before, after)
     )
+    shared, in_a, in_b = np.intersect1d(inputs_a, inputs_b, assume_unique=True, return_indices=True)
+    return Pairs(shared, means_a[in_a], means_b[in_b])
 
 
-def _by_input(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
-    found = defaultdict(list)
-    for one in observations:
-        if one.input_id:
-            found[one.input_id].append(one)
-    return found
+def means_by(codes: Codes, values: Floats) -> tuple[Codes, Floats]:
+    """The codes that occur, in order, and the mean of each."""
+    sizes = np.bincount(codes)
+    present = np.flatnonzero(sizes)
+    means = np.bincount(codes, values)[present] / sizes[present]
+    return present, np.where(sizes[present] > 1, np.round(means, _DIGITS), means)
 
 
-def _means(groups: Sequence[Hashable], values: Sequence[float]) -> Floats:
-    """In the order in which the groups first appear."""
-    places: dict[Hashable, int] = {}
-    placed = np.array([places.setdefault(group, len(places)) for group in groups], dtype=int)
-    return (np.bincount(placed, weights=values) / np.bincount(placed)).astype(np.float64)
+def in_common_groups(sides: Sequence[Sample], grouping: str) -> list[Mask]:
+    """For each side, which observations have a common input, or a common session.
+
+    Such a group, like the input "hi", is a fixed part of the traffic and no draw from it.
+    """
+    common = []
+    for side in sides:
+        shares = np.bincount(getattr(side, grouping), side.weights)
+        least = max(_COMMON_SHARE, _COMMON_TIMES / np.count_nonzero(shares))
+        common.append(np.flatnonzero(shares > least))
+    return [np.isin(getattr(side, grouping), np.concatenate(common)) for side in sides]
+
+
+def _codes(keys: Iterable[Hashable]) -> Codes:
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)

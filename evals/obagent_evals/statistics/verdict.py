@@ -1,128 +1,170 @@
 """The verdict on one metric, for version B against version A.
 
-Two things must agree: the interval of the difference in means leaves out 0, and a test that assumes
-no shape of the values finds the same. Either alone is fooled by some small or lopsided samples.
+Two things must agree: the clustered interval of the difference in means leaves out 0, and a test
+that assumes no shape of the values finds the same. Either alone is fooled by some samples.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, Literal
 
 import numpy as np
 import scipy
 
-from obagent_evals.statistics import estimates
-from obagent_evals.statistics.estimates import Estimate
-from obagent_evals.statistics.samples import (
-    Floats,
-    Observation,
-    Pair,
-    pair_means,
-    pair_up,
-    run_means,
-)
+from obagent_evals.statistics.clustering import Spread, Unit, spread
+from obagent_evals.statistics.estimates import LEVEL, Estimate
+from obagent_evals.statistics.samples import Floats, Sample, in_common_groups, pairs_of
 
-_EXACT_LEVEL: Final = 1 - estimates.CONFIDENCE
-# Rank tests are only approximate among ties, so they are held to a stricter level.
-_RANK_LEVEL: Final = 0.04
+# Intervals and rank tests are approximate, so they are held to this share of an exact test's level.
+_STRICTER: Final = 0.8
 _POWER: Final = 0.8
 # Fewer than this seldom give a verdict, and cannot say how much the values vary.
-_FEWEST_USEFUL_RUNS: Final = 10
-Name = Literal["better", "worse", "unclear"]
+_FEWEST_USEFUL: Final = 10
+Name = Literal["better", "worse", "no_worse", "unclear"]
+Doubt = Literal["", "common", "chance"]
 _Direction = Literal["greater", "less"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`difference` is B minus A, and `samples` the independent samples of each that it rests on.
+    """`difference` is B minus A. The smaller side is worth `samples` independent `unit`s.
 
-    When unclear, about `more_runs` further runs of each version would tell a difference the size of
-    `detectable`, four times in five. It is 0 when all the values are equal. `pairs` is empty unless
-    the versions were compared in pairs.
+    When unclear, about `more` further units of each version would tell a difference the size of
+    `detectable`, four times in five. It is 0 when all the values are equal. `doubt` says why an
+    interval that leaves out 0 was not enough: it rests on a common input or session, or the second
+    check put it down to chance.
     """
 
     verdict: Name
-    samples: tuple[int, int]
+    samples: int
+    unit: Unit = "runs"
     difference: Estimate | None = None
-    pairs: Sequence[Pair] = ()
-    more_runs: int | None = None
+    is_paired: bool = False
+    more: int | None = None
     detectable: float | None = None
+    doubt: Doubt = ""
 
 
 def judge(
-    a: Sequence[Observation], b: Sequence[Observation], *, lower_is_better: bool = False
+    before: Sample,
+    after: Sample,
+    *,
+    lower_is_better: bool = False,
+    margin: float | None = None,
+    span: float | None = None,
+    level: float = LEVEL,
 ) -> Verdict:
-    """Both sides come oldest first, with finite values, and without the unknown outcomes."""
-    pairs = pair_up(a, b)
-    paired = pair_means(pairs) if pairs else None
-    before, after = paired or (run_means(a), run_means(b))
-    samples = (len(before), len(after))
-    pairs = pairs if paired else []
-    if not min(samples):
-        return Verdict("unclear", samples, more_runs=_FEWEST_USEFUL_RUNS)
+    """`level` is the chance of a verdict between equal versions.
 
-    is_rate = estimates.is_yes_or_no(a) and estimates.is_yes_or_no(b)
-    terms = _terms(before, after, is_paired=bool(paired), is_rate=is_rate)
-    change = float(after.mean() - before.mean())
-    low, high = estimates.interval_of_sum(*terms)
-    if low is not None and high is not None:
-        bound = 1 if is_rate else math.inf
-        low, high = max(min(low, change), -bound), min(max(high, change), bound)
-        direction: _Direction = "greater" if change > 0 else "less"
-        agrees = _pairs_agree if paired else _runs_agree
-        if not low <= 0 <= high and agrees(before, after, direction):
-            is_better = (change < 0) == lower_is_better
-            name: Name = "better" if is_better else "worse"
-            return Verdict(name, samples, Estimate(change, low, high), pairs)
-    more_runs, detectable = _runs_to_tell(terms, change, min(samples))
-    return Verdict("unclear", samples, Estimate(change, low, high), pairs, more_runs, detectable)
-
-
-def _terms(before: Floats, after: Floats, *, is_paired: bool, is_rate: bool) -> list[Floats]:
-    """Independent samples whose means add up to the difference.
-
-    A rate gets one made-up outcome each way, as Agresti and Caffo advise: otherwise a few runs that
-    all succeeded would seem to have no uncertainty.
+    With a `margin`, B is `no_worse` once a loss of that size is ruled out. `span` is then the width
+    of the metric's scale, where it has one.
     """
-    if is_paired:
-        return [np.append(after - before, [-1, 1] * is_rate)]
-    return [np.append(after, [0, 1] * is_rate), -np.append(before, [0, 1] * is_rate)]
+    if not (before and after):
+        return Verdict("unclear", 0, more=_FEWEST_USEFUL)
+    whole = spread(before, after)
+    usual = _without_common_groups(before, after)
+    # What holds only with the common inputs may be one input's luck, so it must hold without too.
+    spreads = [whole]
+    if len(usual[0]) + len(usual[1]) < len(before) + len(after):
+        spreads.append(spread(*usual) if all(usual) else whole._replace(samples=1))
+    padded = [one.padded(1) if before.is_rate else one for one in spreads]
+    difference = _difference(before, whole.centre, padded[0].interval(LEVEL))
+    found = Verdict("unclear", round(whole.samples), whole.unit, difference, _are_paired(*usual))
 
+    sign = 1 if whole.centre > 0 else -1
+    clear = [_exceeds(one, sign, 0, level) for one in padded]
+    differs = all(clear) and _agrees(*usual, found.is_paired, sign, level)
+    good = -1 if lower_is_better else 1
+    if differs and sign == good:
+        return replace(found, verdict="better")
+    if margin is not None:
+        # A few runs cannot rule out a rare large loss, so one is made up.
+        width = span / before.scale if span else _width(before, after)
+        loss = -margin / before.scale
+        if all(_exceeds(one.padded(width), good, loss, level) for one in spreads):
+            return replace(found, verdict="no_worse")
+    if differs:
+        return replace(found, verdict="worse")
 
-def _pairs_agree(before: Floats, after: Floats, direction: _Direction) -> bool:
-    changes = (after - before)[after != before]
-    if not np.ptp(np.abs(changes)):
-        rises = int((changes > 0).sum())
-        return (
-            2 * scipy.stats.binomtest(rises, len(changes), alternative=direction).pvalue
-            <= _EXACT_LEVEL
-        )
-    return bool(2 * scipy.stats.wilcoxon(changes, alternative=direction).pvalue <= _RANK_LEVEL)
-
-
-def _runs_agree(before: Floats, after: Floats, direction: _Direction) -> bool:
-    values = np.union1d(before, after)
-    if len(values) == 2:
-        table = np.array(
-            [[(side == value).sum() for value in values[::-1]] for side in (after, before)]
-        )
-        return bool(
-            2 * scipy.stats.fisher_exact(table, alternative=direction).pvalue <= _EXACT_LEVEL
-        )
-    return bool(
-        2 * scipy.stats.mannwhitneyu(after, before, alternative=direction).pvalue <= _RANK_LEVEL
+    more, detectable = _more_to_tell(padded[0], whole, level)
+    doubt: Doubt = "common" if clear[0] and not all(clear) else "chance"
+    leaves_out_zero = difference.low is not None and not difference.low <= 0 <= (
+        difference.high or 0
+    )
+    return replace(
+        found,
+        more=more,
+        detectable=detectable and before.unscaled(detectable),
+        doubt=doubt if leaves_out_zero else "",
     )
 
 
-def _runs_to_tell(terms: list[Floats], change: float, runs: int) -> tuple[int, float | None]:
-    error = estimates.standard_error(*terms)
-    to_be_useful = _FEWEST_USEFUL_RUNS - runs
-    if not error:
-        return max(to_be_useful, 0), abs(change) or None
+def _without_common_groups(*sides: Sample) -> tuple[Sample, Sample]:
+    masks = (in_common_groups(sides, grouping) for grouping in ("inputs", "sessions"))
+    before, after = (side.where(~(a | b)) for side, a, b in zip(sides, *masks, strict=True))
+    return before, after
+
+
+def _are_paired(before: Sample, after: Sample) -> bool:
+    """Whether most instances of each side have an input that the other met too."""
+    shared = np.intersect1d(before.inputs, after.inputs)
+    return all(2 * np.isin(side.inputs, shared).sum() > len(side) for side in (before, after))
+
+
+def _difference(side: Sample, change: float, interval: tuple[float, float] | None) -> Estimate:
+    if interval is None:
+        return Estimate(side.unscaled(change))
+    bound = 1 if side.is_rate else math.inf
+    low, high = max(min(interval[0], change), -bound), min(max(interval[1], change), bound)
+    return Estimate(*map(side.unscaled, (change, low, high)))
+
+
+def _exceeds(found: Spread, sign: int, bound: float, level: float) -> bool:
+    """Whether the difference, times `sign`, is surely over `bound`."""
+    interval = found.interval(_STRICTER * level)
+    return interval is not None and min(sign * end for end in interval) > bound
+
+
+def _width(before: Sample, after: Sample) -> float:
+    values = np.concatenate([before.values, after.values])
+    return 1 if before.is_rate else float(np.ptp(values) or abs(values[0]))
+
+
+def _agrees(before: Sample, after: Sample, is_paired: bool, sign: int, level: float) -> bool:
+    direction: _Direction = "greater" if sign > 0 else "less"
+    if is_paired:
+        return 2 * _p_of_pairs(pairs_of(before, after).changes, direction) <= level
+    return 2 * _p_of_runs(before.run_means, after.run_means, direction) <= level
+
+
+def _p_of_pairs(changes: Floats, direction: _Direction) -> float:
+    changes = changes[changes != 0]
+    if not len(changes):
+        return 1
+    if np.ptp(np.abs(changes)):
+        return float(scipy.stats.wilcoxon(changes, alternative=direction).pvalue) / _STRICTER
+    rises = int((changes > 0).sum())
+    return float(scipy.stats.binomtest(rises, len(changes), alternative=direction).pvalue)
+
+
+def _p_of_runs(before: Floats, after: Floats, direction: _Direction) -> float:
+    values = np.union1d(before, after)[::-1]
+    if len(values) > 2:
+        ranks = scipy.stats.mannwhitneyu(after, before, alternative=direction)
+        return float(ranks.pvalue) / _STRICTER
+    if len(values) < 2:
+        return 1
+    table = np.array([[(side == value).sum() for value in values] for side in (after, before)])
+    return float(scipy.stats.fisher_exact(table, alternative=direction).pvalue)
+
+
+def _more_to_tell(padded: Spread, plain: Spread, level: float) -> tuple[int, float | None]:
+    samples, change, error = round(plain.samples), abs(plain.centre), math.sqrt(padded.variance)
+    to_be_useful = _FEWEST_USEFUL - samples
+    if error < 1e-12:
+        return max(to_be_useful, 0), change if change > 1e-12 and samples > 1 else None
     # A change smaller than its own error is no guide to the true one.
-    detectable = max(abs(change), error)
-    errors_needed = scipy.stats.norm.isf(_EXACT_LEVEL / 2) + scipy.stats.norm.ppf(_POWER)
-    variance = sum(float(term.var(ddof=1)) for term in terms)
-    needed = math.ceil(variance * (errors_needed / detectable) ** 2)
-    return max(needed - runs, to_be_useful, runs // 2), detectable
+    detectable = max(change, error)
+    errors_needed = scipy.special.ndtri(1 - level / 2) + scipy.special.ndtri(_POWER)
+    needed = math.ceil(padded.samples * (errors_needed * error / detectable) ** 2)
+    return max(needed - samples, to_be_useful, samples // 2), detectable

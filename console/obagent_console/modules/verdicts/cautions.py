@@ -10,12 +10,12 @@ from obagent_console.modules.verdicts.neighbours import Neighbours
 from obagent_console.web.language import _
 
 # A value this rare, such as a fallback model's, is no change of circumstances.
-_LEAST_SHARE: Final = 0.1
+LEAST_SHARE: Final = 0.1
 
 
 @dataclass(frozen=True)
 class Caution:
-    kind: Literal["callee", "model", "environment", "unknown_outcomes", "trial"]
+    kind: Literal["callee", "model", "environment", "unknown_outcomes", "success", "scale", "trial"]
     message: str
 
 
@@ -66,5 +66,5 @@ def _moved(a: Iterable[str], b: Iterable[str]) -> dict[str, str] | None:
 
 def _usual(values: Iterable[str]) -> list[str]:
     counts = Counter(values)
-    least = _LEAST_SHARE * counts.total()
+    least = LEAST_SHARE * counts.total()
     return sorted(value for value, count in counts.items() if count >= least)

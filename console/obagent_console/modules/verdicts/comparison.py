@@ -1,29 +1,44 @@
-"""Two versions of a module: what differs in their structure, and in how they did."""
+"""Two versions or releases of a module: what differs in their structure, and in how they did."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Final, NamedTuple
-
-from fastapi import HTTPException
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final
 
 from obagent_collector.store.reader import Reader
 from obagent_console.modules import instances
 from obagent_console.modules.instances import Outcome
 from obagent_console.modules.queries import Version
-from obagent_console.modules.verdicts import metrics
+from obagent_console.modules.scores import ModuleScores
+from obagent_console.modules.traffic import ALL_TRAFFIC, Traffic
+from obagent_console.modules.verdicts import releases
 from obagent_console.modules.verdicts.cautions import Caution, cautions
 from obagent_console.modules.verdicts.changes import Change
+from obagent_console.modules.verdicts.choosing import Sides
 from obagent_console.modules.verdicts.history import History
-from obagent_console.modules.verdicts.metrics import Metric
 from obagent_console.modules.verdicts.neighbours import Neighbours, sample
-from obagent_console.web.language import _
-from obagent_evals.statistics import estimates
-from obagent_evals.statistics.estimates import Estimate
-from obagent_evals.statistics.samples import Observation, Pair
-from obagent_evals.statistics.verdict import Name, judge
+from obagent_console.modules.verdicts.releases import Move
+from obagent_console.run.loading import RunLoader
+from obagent_console.scores.definitions import Definitions
+from obagent_console.web.language import _, _n
+from obagent_evals.comparison import metrics
+from obagent_evals.comparison.findings import (
+    Figure,
+    Finding,
+    Flip,
+    Measured,
+    Question,
+    figure_of,
+    find,
+    weigh,
+)
+from obagent_evals.comparison.success import mismatch
+from obagent_evals.statistics.estimates import LEVEL
+from obagent_evals.statistics.samples import samples_of
+from obagent_evals.statistics.verdict import Name
 
-MAX_FLIPS: Final = 50
+_MAX_MODULES: Final = 20
+_SUSPECTS_FIRST: Final = ("worse", "unclear", "no_worse", "better", None)
 
 
 @dataclass(kw_only=True)
@@ -36,50 +51,26 @@ class Side:
 
 
 @dataclass(kw_only=True)
-class Figure:
-    """One version on one metric. Latency also has its quantiles."""
+class ChangedModule:
+    """`a` and `b` are its usual versions in the two releases, and None where it did not run.
 
-    instances: int
-    runs: int
-    mean: Estimate | None
-    p50: Estimate | None = None
-    p95: Estimate | None = None
-
-
-@dataclass(kw_only=True)
-class Finding:
-    """`difference` is B minus A, from `pairs` of instances with equal input if there are any.
-
-    When unclear, about `more_runs` of each version would tell a difference of `detectable`.
+    `finding` compares its instances in one release with those in the other.
     """
 
-    metric: str
-    unit: str
-    lower_is_better: bool
-    verdict: Name
-    a: Figure
-    b: Figure
-    difference: Estimate | None
-    pairs: int
-    improved: int
-    regressed: int
-    more_runs: int | None
-    detectable: float | None
-
-
-@dataclass(kw_only=True)
-class Flip:
-    """An input on which the two versions did differently."""
-
-    improved: bool
-    slots: Any
-    a: Observation
-    b: Observation
+    module_key: str
+    a: str | None
+    b: str | None
+    changes: list[Change] | None = None
+    finding: Finding | None = None
 
 
 @dataclass(kw_only=True)
 class Comparison:
-    """`verdict` is that of `metric`. `changes` is None where a structure is not known."""
+    """`verdict` is that of `metric`. `changes` is None where a structure is not known.
+
+    `environment` is the one that counts, and `note` says which others were left out. Between two
+    releases of an agent, `modules` has those that changed, the likeliest suspects first.
+    """
 
     module_key: str
     verdict: Name
@@ -90,69 +81,99 @@ class Comparison:
     changes: list[Change] | None
     warnings: list[Caution]
     flipped: list[Flip]
+    environment: str = ""
+    note: str = ""
+    modules: list[ChangedModule] = field(default_factory=list)
 
     @property
     def finding(self) -> Finding:
         return next(finding for finding in self.findings if finding.metric == self.metric)
 
 
-class Measured(NamedTuple):
-    metric: Metric
-    a: list[Outcome]
-    b: list[Outcome]
+class _Evidence:
+    """All that one module's instances on the two sides can be compared on."""
+
+    def __init__(self, reader: Reader, key: str, sides: Sides, definitions: Definitions) -> None:
+        traffic = sides.history.traffic
+        self.a, self.b = (
+            instances.read_outcomes(reader, instances.instances_of(key, side, traffic))
+            for side in (sides.a, sides.b)
+        )
+        self.scores = ModuleScores(reader, key, definitions)
+        success, *costs = (Measured(metric, self.a, self.b) for metric in metrics.BUILT_IN)
+        self.measured = [success, *self.scores.measured(sides.a, sides.b, traffic), *costs]
+        self._unlike = mismatch(self.a, self.b)
+
+    def mind_success(self, finding: Finding) -> None:
+        if finding.metric == metrics.SUCCESS and self._unlike and self._unlike.is_sure:
+            finding.withdraw(self._unlike.reason)
+
+    def cautions(self) -> Iterator[Caution]:
+        if self._unlike and not self._unlike.is_sure:
+            text = _(
+                "Only one of the two ever states ok, so they may not mean the same by success."
+            )
+            yield Caution("success", text)
+        for name, count in (+self.scores.off_scale).items():
+            text = _n(
+                "{n} score of {name} is off its defined scale, and is left out.",
+                "{n} scores of {name} are off its defined scale, and are left out.",
+                count,
+                name=name,
+            )
+            yield Caution("scale", text)
 
 
 def compare(
-    reader: Reader, history: History, a: str, b: str, metric: str, *, lower_is_better: bool = False
+    reader: Reader, runs: RunLoader, sides: Sides, question: Question, definitions: Definitions
 ) -> Comparison:
-    """`a` and `b` are as `History.pair` takes them. `lower_is_better` turns a score around."""
-    key, versions = history.module_key, history.pair(a, b)
-    before, after = (instances.read_outcomes(reader, key, version) for version in versions)
-    measured = [Measured(one, before, after) for one in metrics.BUILT_IN]
-    # Scores are rare, so the scored instances need not be among the latest.
-    if scores := instances.read_scores(reader, key).of_instance:
-        scored = [instances.read_outcomes(reader, key, v, only_scored=True) for v in versions]
-        measured[1:1] = [Measured(metrics.score_metric(*one), *scored) for one in scores.items()]
-    finding, findings, flipped = weigh(reader, measured, metric, lower_is_better=lower_is_better)
+    """Raises `CannotCompare`."""
+    history, key = sides.history, sides.history.module_key
+    evidence = _Evidence(reader, key, sides, definitions)
+    finding, findings, flipped = weigh(evidence.measured, question)
+    evidence.mind_success(findings[0])
+    add_slots(reader, flipped, [one for measured in evidence.measured for one in measured.b])
 
-    [changes] = history.steps(versions[::-1])
-    neighbours = Neighbours(instances.read_calls(reader, sample(before) + sample(after)))
-    model_changed = any(change.part == "model" for change in changes or ())
+    warnings, changed = list(evidence.cautions()), []
+    if sides.a.is_release:
+        own, others = releases.read_moves(reader, key, sides.a, sides.b, history.traffic)
+        changes = _changes(reader, runs, own, history.traffic) if own else []
+        changed = _changed_modules(reader, runs, others, sides, finding, definitions)
+    else:
+        [changes] = history.steps([sides.b, sides.a])
+    # The list of changed modules says more than a caution about callees would.
+    sampled = [] if changed else sample(evidence.a) + sample(evidence.b)
+    neighbours = Neighbours(instances.read_calls(reader, sampled) if sampled else [])
+    every_change = [*(changes or ()), *(change for one in changed for change in one.changes or ())]
+    model_changed = any(change.part == "model" for change in every_change)
+    warnings[:0] = cautions(evidence.a, evidence.b, neighbours, model_changed=model_changed)
+    a, b = (
+        side_of(side, outcomes, instances.count_unfinished(reader, key, side, history.traffic))
+        for side, outcomes in ((sides.a, evidence.a), (sides.b, evidence.b))
+    )
     return Comparison(
         module_key=key,
         verdict=finding.verdict,
         metric=finding.metric,
-        a=side_of(versions[0], before, instances.count_unfinished(reader, key, versions[0].id)),
-        b=side_of(versions[1], after, instances.count_unfinished(reader, key, versions[1].id)),
+        a=a,
+        b=b,
         findings=findings,
         changes=changes,
-        warnings=list(cautions(before, after, neighbours, model_changed=model_changed)),
-        flipped=flipped,
+        warnings=warnings,
+        flipped=[] if finding.no_verdict else flipped,
+        environment=history.traffic.environment,
+        note=sides.note,
+        modules=changed,
     )
 
 
-def weigh(
-    reader: Reader, measured: Sequence[Measured], metric: str, *, lower_is_better: bool
-) -> tuple[Finding, list[Finding], list[Flip]]:
-    """The finding on `metric`, those on every metric, and the inputs that flipped on `metric`."""
-    chosen = _chosen(measured, metric)
-    findings, flipped = [], []
-    for one in measured:
-        is_turned = one is chosen and lower_is_better
-        judged = one.metric._replace(lower_is_better=True) if is_turned else one.metric
-        finding, pairs = _finding(judged, one.a, one.b)
-        findings.append(finding)
-        if one is chosen:
-            flipped = _flips(reader, pairs, judged, one.b)
-    return findings[measured.index(chosen)], findings, flipped
-
-
-def _chosen(measured: Sequence[Measured], name: str) -> Measured:
-    by_name = {one.metric.name: one for one in measured}
-    if found := by_name.get(name) or by_name.get(name.removeprefix(metrics.SCORE_PREFIX)):
-        return found
-    names = ", ".join(by_name)
-    raise HTTPException(400, _("It has no metric “{name}”, only {names}.", name=name, names=names))
+def success_of(reader: Reader, module_key: str, version: Version) -> Figure:
+    """One version by itself, as a comparison would count it."""
+    outcomes = instances.read_outcomes(
+        reader, instances.instances_of(module_key, version, ALL_TRAFFIC)
+    )
+    success = metrics.BUILT_IN[0]
+    return figure_of(success, samples_of(success.observations(outcomes))[0])
 
 
 def side_of(version: Version, outcomes: Sequence[Outcome], unfinished: Mapping[str, int]) -> Side:
@@ -166,57 +187,47 @@ def side_of(version: Version, outcomes: Sequence[Outcome], unfinished: Mapping[s
     return Side(version=version, compared=len(outcomes), left_out=dict(left_out))
 
 
-def _finding(
-    metric: Metric, before: Sequence[Outcome], after: Sequence[Outcome]
-) -> tuple[Finding, Sequence[Pair]]:
-    a, b = metric.observations(before), metric.observations(after)
-    found = judge(a, b, lower_is_better=metric.lower_is_better)
-    gains = [_gain(pair, metric) for pair in found.pairs]
-    finding = Finding(
-        metric=metric.name,
-        unit=metric.unit,
-        lower_is_better=metric.lower_is_better,
-        verdict=found.verdict,
-        a=_figure(metric, a),
-        b=_figure(metric, b),
-        difference=found.difference,
-        pairs=len(gains),
-        improved=sum(gain > 0 for gain in gains),
-        regressed=sum(gain < 0 for gain in gains),
-        more_runs=found.more_runs,
-        detectable=found.detectable,
+def add_slots(reader: Reader, flips: Sequence[Flip], after: Sequence[metrics.Outcome]) -> None:
+    wanted = {flip.b.inst_id for flip in flips}
+    shown = [one for one in after if one.inst_id in wanted and isinstance(one, Outcome)]
+    contents = instances.read_contents(reader, shown) if shown else {}
+    for flip in flips:
+        flip.slots = contents[flip.b.inst_id].slots if flip.b.inst_id in contents else None
+
+
+def _changed_modules(
+    reader: Reader,
+    runs: RunLoader,
+    moves: Sequence[Move],
+    sides: Sides,
+    deciding: Finding,
+    definitions: Definitions,
+) -> list[ChangedModule]:
+    """The chance of a false verdict is shared among those that get one, as Bonferroni has it."""
+    judged = [move for move in moves if move.a is not None and move.b is not None][:_MAX_MODULES]
+    changed = []
+    for move in moves:
+        module = ChangedModule(module_key=move.module_key, a=move.a, b=move.b)
+        changed.append(module)
+        if move in judged:
+            module.changes = _changes(reader, runs, move, sides.history.traffic)
+            evidence = _Evidence(reader, move.module_key, sides, definitions)
+            # A run's score is the same for every module in the run, so it points at none of them.
+            own = [one for one in evidence.measured if not metrics.is_of_run(one.metric.name)]
+            same = find(own, deciding.metric)
+            if same and same.a and same.b:
+                question = Question(same.metric.name, deciding.lower_is_better)
+            else:
+                same, question = own[0], Question()
+            module.finding = weigh([same], question, level=LEVEL / len(judged)).finding
+            evidence.mind_success(module.finding)
+    return sorted(
+        changed, key=lambda one: _SUSPECTS_FIRST.index(one.finding and one.finding.verdict)
     )
-    return finding, found.pairs
 
 
-def _figure(metric: Metric, observations: Sequence[Observation]) -> Figure:
-    runs = len({one.run_id for one in observations})
-    figure = Figure(instances=len(observations), runs=runs, mean=estimates.mean(observations))
-    if metric.name == metrics.LATENCY:
-        figure.p50, figure.p95 = (estimates.quantile(observations, q) for q in (0.5, 0.95))
-    return figure
-
-
-def _gain(pair: Pair, metric: Metric) -> float:
-    return (pair.b.value - pair.a.value) * (-1 if metric.lower_is_better else 1)
-
-
-def _flips(
-    reader: Reader, pairs: Sequence[Pair], metric: Metric, after: Sequence[Outcome]
-) -> list[Flip]:
-    """The largest changes, regressions first."""
-    changed = [pair for pair in pairs if _gain(pair, metric)]
-    changed.sort(key=lambda pair: (_gain(pair, metric) > 0, -abs(_gain(pair, metric))))
-    shown = {pair.b.inst_id: pair for pair in changed[:MAX_FLIPS]}
-    if not shown:
-        return []
-    contents = instances.read_contents(reader, [one for one in after if one.inst_id in shown])
-    return [
-        Flip(
-            improved=_gain(pair, metric) > 0,
-            slots=contents[inst_id].slots if inst_id in contents else None,
-            a=pair.a,
-            b=pair.b,
-        )
-        for inst_id, pair in shown.items()
-    ]
+def _changes(reader: Reader, runs: RunLoader, move: Move, traffic: Traffic) -> list[Change] | None:
+    if not (move.a and move.b):
+        return None
+    history = History(reader, runs, move.module_key, traffic)
+    return history.steps([history.named(move.b), history.named(move.a)])[0]

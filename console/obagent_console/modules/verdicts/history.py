@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Final
+from typing import Any, Final, Self
 
 from fastapi import HTTPException
 
 from obagent_collector.store.reader import Reader
 from obagent_console.modules import queries as modules
-from obagent_console.modules.queries import Version
+from obagent_console.modules.queries import Line, Version
+from obagent_console.modules.traffic import ALL_TRAFFIC, Traffic
 from obagent_console.modules.verdicts import churn
 from obagent_console.modules.verdicts.changes import Change, changes_between
 from obagent_console.reads.rows import Definition
@@ -17,46 +18,65 @@ from obagent_console.run.loading import RunLoader
 from obagent_console.run.structure import first_call, observed_structure
 from obagent_console.web.language import _
 
-# Each variant's structure costs the reading of one run.
-_MAX_OBSERVED: Final = churn.VERSIONS + 1
+# Each variant's structure costs the reading of one run, so pages list so many at a time.
+PAGE_SIZE: Final = 25
+
+
+class NoPair(HTTPException):
+    """The module is known, but has no two such versions."""
 
 
 class History:
-    """Raises a 404 for a module that has no finished production instance."""
+    """The versions, or the releases, that ran in some traffic. There may be none."""
 
-    def __init__(self, reader: Reader, runs: RunLoader, module_key: str) -> None:
-        self._reader, self._runs = reader, runs
+    def __init__(
+        self,
+        reader: Reader,
+        runs: RunLoader,
+        module_key: str,
+        traffic: Traffic = ALL_TRAFFIC,
+        line: Line = "version",
+    ) -> None:
+        self._reader, self._runs, self._line = reader, runs, line
         self._known: dict[str, Definition | None] = {}
-        self.module_key = module_key
-        self.versions = modules.read_versions(reader, module_key)
-        if not self.versions:
+        self.module_key, self.traffic = module_key, traffic
+        self.versions = self._read(line)
+
+    @classmethod
+    def of_known(cls, reader: Reader, runs: RunLoader, module_key: str) -> Self:
+        """Raises a 404 for a module that has no finished production instance."""
+        history = cls(reader, runs, module_key)
+        if not history.versions:
             similar = modules.read_modules(reader, text=module_key, order="instances")[:3]
             names = ", ".join(module.module_key for module in similar)
             hint = " " + _("Did you mean {names}?", names=names) if similar else ""
             raise HTTPException(404, _("No module with this key has finished yet.") + hint)
+        return history
 
     @cached_property
     def variants(self) -> list[Version]:
-        return modules.read_variants(self._reader, self.module_key)
+        return self._read("variant") if self._line == "version" else []
 
     def named(self, prefix: str) -> Version:
-        """The one fingerprint, or else the one variant, that begins so."""
-        found = (
-            [version for version in self.versions if version.id == prefix]
-            or modules.read_versions(self._reader, self.module_key, prefix)
-            or modules.read_variants(self._reader, self.module_key, prefix)
-        )
+        """The one fingerprint or release, or else the one variant, that begins so."""
+        found = [one for one in self.versions if one.id == prefix] or self._read(self._line, prefix)
+        if not found and self._line == "version":
+            found = self._read("variant", prefix)
         if len(found) == 1:
             return found[0]
-        names = ", ".join(version.id[:12] for version in (found or self.versions)[:10])
+        names = ", ".join(version.label for version in (found or self.versions)[:10])
         if found:
             text = _("Several versions begin with “{prefix}”: {names}.", prefix=prefix, names=names)
-            raise HTTPException(400, text)
+            raise NoPair(400, text)
         text = _("No version begins with “{prefix}”. It has {names}.", prefix=prefix, names=names)
-        raise HTTPException(404, text)
+        raise NoPair(404, text)
 
     def pair(self, a: str, b: str) -> tuple[Version, Version]:
         """B defaults to the newest version, and A to the one before B."""
+        if not self.versions:
+            if self._line == "release":
+                raise NoPair(404, _("None of its runs names a release. Set service.version."))
+            raise NoPair(404, _("None of its instances finished in that environment and period."))
         before, after = (self.named(name) if name else None for name in (a, b))
         line = [version for version in self.versions if version.id]
         named = before or after
@@ -66,18 +86,18 @@ class History:
         if after and not before:
             before = next((one for one in line if one.first_seen < after.first_seen), None)
         if before is None or after is None:
-            raise HTTPException(404, _("There is no earlier version to compare with."))
+            raise NoPair(404, _("There is no earlier version to compare with."))
         if before == after:
-            raise HTTPException(400, _("A and B are the same version."))
+            raise NoPair(400, _("A and B are the same version."))
         return before, after
 
     def definitions(self, versions: Sequence[Version]) -> list[Definition | None]:
         """None where the structure was not declared, is withheld or has not arrived."""
-        new = [version for version in versions if version.id not in self._known]
+        new = [one for one in versions if one.id not in self._known and not one.is_release]
         if declared := [version.id for version in new if not version.is_variant]:
             found = modules.read_definitions(self._reader, self.module_key, declared)
             self._known |= {fingerprint: found.get(fingerprint) for fingerprint in declared}
-        for version in [version for version in new if version.is_variant][:_MAX_OBSERVED]:
+        for version in [version for version in new if version.is_variant][: PAGE_SIZE + 1]:
             self._known[version.id] = self._observed(version)
         return [self._known.get(version.id) for version in versions]
 
@@ -93,6 +113,9 @@ class History:
         # Variants that change only with the version say nothing more, and each costs reading a run.
         do_vary = any(version.variants > 1 for version in self.versions)
         return self._churn(self.versions) or (self._churn(self.variants) if do_vary else None)
+
+    def _read(self, line: Line, prefix: str = "") -> list[Version]:
+        return modules.read_versions(self._reader, self.module_key, line, prefix, self.traffic)
 
     def _churn(self, line: Sequence[Version]) -> churn.Churn | None:
         latest = line[: churn.VERSIONS]
@@ -119,3 +142,8 @@ class History:
         return Definition(
             module_key=self.module_key, fingerprint="", kind="", title="", structure=structure
         )
+
+
+def whole_version(reader: Reader, runs: RunLoader, module_key: str, prefix: str) -> str:
+    """The id that begins so, or with no prefix nothing."""
+    return prefix and History.of_known(reader, runs, module_key).named(prefix).id

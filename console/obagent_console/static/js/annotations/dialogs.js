@@ -2,11 +2,12 @@
 
 import { all, on, toast } from "../dom.js";
 import { bindKey } from "../keys.js";
+import { field, kept, request, root, send, showProblem } from "../requests.js";
 import { redraw } from "../run/redraw.js";
 import { goTo, selectedBox } from "../run/selection.js";
 import "./rating.js";
-import { field, kept, root, runId, send, showProblem } from "./requests.js";
 
+const runId = all("#annotating")[0].dataset.run ?? "";
 const FIELDS = ["name", "score", "text", "source", "author"];
 
 /** @type {WeakMap<HTMLElement, () => Promise<boolean>>} */
@@ -52,16 +53,21 @@ function statement(form) {
 /** @param {HTMLElement} button */
 function pathOf(button) {
   const id = button.parentElement?.dataset.annotation ?? "";
-  return `runs/${runId}/annotations/${encodeURIComponent(id)}`;
+  return `runs/${runId}/annotations/${encodeURIComponent(id)}?wait=false`;
 }
 
 on("click", "[data-action=annotate]", (button) => {
+  // Saving the same once more, after the warning, replaces the earlier annotation.
+  let warnedOf = "";
   const opened = openDialog("annotate", button, async (form, boxId) => {
     const said = statement(form);
     if (!said) return false;
     kept("author", field(form, "author").value);
     const annotations = [{ run_id: runId, node_id: boxId, ...said }];
-    return send(form, "POST", "annotations", { annotations });
+    const path = `annotations?wait=false&replace=${warnedOf === JSON.stringify(said)}`;
+    const response = await request(form, "POST", path, { annotations });
+    if (response?.status === 409) warnedOf = JSON.stringify(said);
+    return response?.ok ?? false;
   });
   field(opened, "author").value = kept("author");
 });

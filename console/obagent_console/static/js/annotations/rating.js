@@ -1,28 +1,54 @@
 /** The rating bar: one key scores the instance in focus and leads to the next unrated one. */
 
 import { all, on, onContent } from "../dom.js";
+import { field, kept, request, root, send } from "../requests.js";
 import "./back.js";
-import { field, kept, root, runId, send } from "./requests.js";
+
+/** @typedef {{annotation_id: string, span_id: string, author: string, text: string}} Rating */
 
 const [rating] = all("#rating");
 if (rating) start(rating);
 
 /** @param {HTMLElement} bar */
 function start(bar) {
-  const { instance = "", keyOfModule: key = "", version = "", name = "" } = bar.dataset;
+  const { run = "", instance = "", keyOfModule: key = "", version = "", name = "" } = bar.dataset;
   const queue = new URLSearchParams({ key, version, name, after: instance });
   const moveOn = () => location.assign(`${root}rate?${queue}`);
   let isSaving = false;
 
-  /** @param {string} scale */
-  function showScale(scale) {
-    field(bar, "scale").value = scale;
-    for (const group of all("[data-scale]", bar)) {
-      group.hidden = group.dataset.scale !== scale;
-      for (const button of all("[data-score]", group)) {
-        button.dataset.key = group.hidden ? "" : button.dataset.score;
-      }
+  /**
+   * What this reader said before. It is asked for, since Back may show a stale copy of the page.
+   * @returns {Promise<Rating | undefined>}
+   */
+  async function findOwn() {
+    const wanted = new URLSearchParams({ run_id: run, name, source: "person" });
+    const response = await request(bar, "GET", `annotations?${wanted}`);
+    /** @type {Rating[]} */
+    const ratings = response?.ok ? (await response.json()).annotations : [];
+    const here = ratings.filter((one) => one.span_id === instance);
+    const own =
+      here.find((one) => one.author === kept("author")) ??
+      here.find((one) => kept("rated").includes(one.annotation_id));
+    if (own) field(bar, "text").value ||= own.text;
+    return own;
+  }
+
+  /** @param {number} score */
+  async function save(score) {
+    const earlier = await own;
+    const author = kept("author", field(bar, "author").value.trim());
+    const said = { name, score, author, source: "person", text: field(bar, "text").value };
+    if (earlier) {
+      const id = encodeURIComponent(earlier.annotation_id);
+      return send(bar, "PATCH", `runs/${run}/annotations/${id}?wait=false`, said);
     }
+    const annotations = [{ run_id: run, inst_id: instance, ...said }];
+    const response = await request(bar, "POST", "annotations?wait=false", { annotations });
+    if (!response?.ok) return false;
+    // By these a rating is known as this reader's, even after they fill in their name.
+    const [saved] = (await response.json()).annotations;
+    kept("rated", [saved.annotation_id, ...kept("rated").split(" ")].slice(0, 1000).join(" "));
+    return true;
   }
 
   async function showProgress() {
@@ -35,17 +61,20 @@ function start(bar) {
       .replace("%2", instances.toLocaleString());
   }
 
-  on("click", "#rating [data-score]", async (button) => {
+  /**
+   * @param {number} score
+   * @param {HTMLElement} control
+   */
+  async function rate(score, control) {
     if (isSaving) return;
     isSaving = true;
-    button.setAttribute("aria-busy", "true");
-    const author = kept("author", field(bar, "author").value.trim());
-    const said = { name, score: Number(button.dataset.score), text: field(bar, "text").value };
-    const annotations = [{ run_id: runId, inst_id: instance, source: "person", author, ...said }];
-    if (await send(bar, "POST", "annotations", { annotations })) return moveOn();
+    control.setAttribute("aria-busy", "true");
+    if (await save(score)) return moveOn();
     isSaving = false;
-    button.removeAttribute("aria-busy");
-  });
+    control.removeAttribute("aria-busy");
+  }
+
+  on("click", "#rating [data-score]", (button) => rate(Number(button.dataset.score), button));
 
   // A key that is held down would rate instance after instance unseen.
   addEventListener(
@@ -59,12 +88,24 @@ function start(bar) {
   on("click", "#rating [data-move=skip]", moveOn);
 
   on("keydown", "#rating input", (input, event) => {
-    if (["Enter", "Escape"].includes(event.key) && !event.isComposing) input.blur();
+    const leaves = event.key === "Escape" || (event.key === "Enter" && !input.closest("form"));
+    if (leaves && !event.isComposing) input.blur();
   });
 
-  on("change", "#rating [name=scale]", (select) => {
-    showScale(kept(`scale.${name}`, field(bar, "scale").value));
-    select.blur();
+  on("change", "#rating [name=scale]", async () => {
+    const [minimum, maximum] = field(bar, "scale").value.split("-").map(Number);
+    isSaving = true;
+    if (
+      await send(bar, "PUT", "scores", { name, project: bar.dataset.project, minimum, maximum })
+    ) {
+      location.reload();
+    }
+    isSaving = false;
+  });
+
+  on("submit", "#rating .rating-scores", (form, event) => {
+    event.preventDefault();
+    rate(field(form, "score").valueAsNumber, form);
   });
 
   on("change", "#rating [name=author]", () => kept("author", field(bar, "author").value.trim()));
@@ -86,12 +127,6 @@ function start(bar) {
   addEventListener("pageshow", (event) => event.persisted && location.reload());
 
   field(bar, "author").value = kept("author");
-  // Rating again replaces the annotation, and must not wipe its reason.
-  for (const button of all("#board > .box > .card > .card-notes [data-edit-annotation]")) {
-    const said = JSON.parse(button.dataset.editAnnotation ?? "{}");
-    const isOwn = said.source === "person" && said.author === kept("author");
-    if (isOwn && said.name === name) field(bar, "text").value = said.text;
-  }
-  showScale(kept(`scale.${name}`) || "binary");
+  const own = findOwn();
   showProgress();
 }

@@ -1,10 +1,8 @@
-/** What the dialogs and the rating bar share: calls to the API, and the author's name. */
+/** What forms that call the API share. Such a form has `data-offline` on it or around it. */
 
-import { all } from "../dom.js";
+import { all } from "./dom.js";
 
-const [{ dataset }] = all("#annotating");
 export const root = document.documentElement.dataset.root ?? "/";
-export const runId = dataset.run ?? "";
 
 /**
  * Sends a change. If it is refused, the reason shows in the alert within `holder`.
@@ -12,25 +10,33 @@ export const runId = dataset.run ?? "";
  * @param {string} method
  * @param {string} path
  * @param {unknown} [body]
- * @returns {Promise<boolean>} Whether it is stored.
+ * @returns {Promise<Response | null>} The answer, or null if the API gave none.
  */
-export async function send(holder, method, path, body) {
-  let reason = dataset.offline ?? "";
+export async function request(holder, method, path, body) {
+  const address = new URL(`${root}api/${path}`, location.href);
+  address.searchParams.set("lang", document.documentElement.lang.slice(0, 2));
   showProblem(holder, "");
   try {
-    const language = document.documentElement.lang.slice(0, 2);
-    const response = await fetch(`${root}api/${path}?wait=false&lang=${language}`, {
+    const response = await fetch(address, {
       method,
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify(body),
     });
-    if (response.ok && !response.redirected) return true;
-    reason = (await response.json()).detail ?? reason;
+    if (!response.ok) showProblem(holder, (await response.json()).detail);
+    if (!response.redirected) return response;
   } catch {
     // No answer, or a proxy's.
   }
-  showProblem(holder, reason);
-  return false;
+  showProblem(holder, holder.closest("[data-offline]")?.getAttribute("data-offline") ?? "");
+  return null;
+}
+
+/**
+ * As `request`, and gives whether the change is stored.
+ * @param {Parameters<typeof request>} details
+ */
+export async function send(...details) {
+  return (await request(...details))?.ok ?? false;
 }
 
 /**

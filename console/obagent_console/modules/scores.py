@@ -1,0 +1,137 @@
+"""Reads a module's scores: its instances' own, and those of the runs that it took part in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+from obagent_collector.store.reader import Reader
+from obagent_console.modules.instances import (
+    MAX_COMPARED,
+    RUN_INPUT,
+    Outcome,
+    instances_of,
+    select_outcomes,
+)
+from obagent_console.modules.queries import OUTCOMES_OF_MODULE, VERSION, Version, of_side
+from obagent_console.modules.traffic import OF_MODULE, Traffic
+from obagent_console.reads.filters import Conditions
+from obagent_console.reads.rows import as_rows
+from obagent_console.scores.definitions import Definitions
+from obagent_console.scores.queries import (
+    OF_RUN,
+    mean_of,
+    read_instance_scores,
+    scale_parameters,
+    scores_sql,
+)
+from obagent_evals.comparison import metrics
+from obagent_evals.comparison.findings import Measured
+
+_OWN: Final = f"{OF_MODULE} AND inst_id != ''"
+_OF_RUNS: Final = f"trial_id = '' AND module_key != {{key:String}} AND {OF_RUN}"
+_WITH_OWN: Final = (
+    f"{OUTCOMES_OF_MODULE} AS o GLOBAL JOIN {scores_sql(_OWN)} AS s USING (trace_id, inst_id)"
+)
+_WITH_RUNS: Final = (
+    f"{OUTCOMES_OF_MODULE} AS o GLOBAL JOIN {scores_sql(_OF_RUNS, 'run_id')} AS s USING (run_id)"
+)
+_ONE_SCORE: Final = "map(toString(name), ifNull(score, 0))"
+
+
+class Mean(NamedTuple):
+    value: float
+    scored: int
+
+
+@dataclass
+class ModuleScores:
+    """`off_scale` counts, by name, the scores that the comparisons so far have left out."""
+
+    reader: Reader
+    module_key: str
+    definitions: Definitions
+
+    def __post_init__(self) -> None:
+        self.off_scale: Counter[str] = Counter()
+        self._parameters = {"key": self.module_key, **scale_parameters(self.definitions)}
+        # Most modules have none, and each join below reads all of a module's instances.
+        [found] = self._query(
+            f"SELECT countIf({_OWN}) AS own, countIf({_OF_RUNS}) AS of_runs FROM oa_annotation "
+            "WHERE name != ''"
+        )
+        self._kinds = [of_run for of_run in (False, True) if found["of_runs" if of_run else "own"]]
+
+    def measured(self, a: Version, b: Version, traffic: Traffic) -> list[Measured]:
+        """Scores are rare, so the scored instances need not be among the latest."""
+        found = []
+        for of_run in self._kinds:
+            before, after = self._scored(a, b, traffic, of_run), self._scored(b, a, traffic, of_run)
+            for name in sorted(before.keys() | after.keys()):
+                both, definition = before[name] + after[name], self.definitions.get(name)
+                metric = metrics.score_metric(name, both, definition, of_run=of_run)
+                found.append(Measured(metric, before[name], after[name]))
+        return found
+
+    def by_version(self) -> dict[str, dict[str, Mean]]:
+        """By metric and then by version. A run that met several versions counts for none."""
+        own = f"SELECT name, {VERSION} AS version, score FROM {_WITH_OWN} WHERE {OF_MODULE}"
+        of_runs = (
+            f"SELECT name, any({VERSION}) AS version, any(s.score) AS score FROM {_WITH_RUNS} "
+            f"WHERE {OF_MODULE} GROUP BY name, run_id HAVING uniq({VERSION}) = 1"
+        )
+        means: dict[str, dict[str, Mean]] = defaultdict(dict)
+        for of_run in self._kinds:
+            for row in self._query(
+                f"SELECT name, version, {mean_of('score')} AS mean, count() AS scored "
+                f"FROM ({of_runs if of_run else own}) WHERE score IS NOT NULL "
+                "GROUP BY name, version ORDER BY name"
+            ):
+                metric = metrics.metric_of(row["name"], of_run=of_run)
+                means[metric][row["version"]] = Mean(row["mean"], row["scored"])
+        return means
+
+    def of_instances(self, outcomes: Sequence[Outcome]) -> dict[str, dict[str, float]]:
+        """Their own, by the instance's id and then by name."""
+        if False not in self._kinds:
+            return {}
+        where = Conditions(
+            "trace_id IN {trace_ids:Array(String)} AND inst_id IN {inst_ids:Array(String)}",
+            trace_ids=[one.trace_id for one in outcomes],
+            inst_ids=[one.inst_id for one in outcomes],
+        )
+        return read_instance_scores(self.reader, where, self.definitions)
+
+    def _scored(
+        self, side: Version, other: Version, traffic: Traffic, of_run: bool
+    ) -> dict[str, list[Outcome]]:
+        """By name, oldest first. For a run's score, the module's first instance stands for it."""
+        where = instances_of(self.module_key, side, traffic)
+        extras = "name, score IS NULL AS is_off, off_scale"
+        if of_run:
+            met_other = (
+                f"SELECT run_id FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE} "
+                f"AND {of_side(other, 'other')} "
+                f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {_OF_RUNS})"
+            )
+            rows = (
+                f"{select_outcomes(_ONE_SCORE, RUN_INPUT)}, {extras} FROM {_WITH_RUNS} "
+                f"WHERE {where} AND run_id GLOBAL NOT IN ({met_other}) "
+                "ORDER BY status = 'paused', started_at, inst_id LIMIT 1 BY name, run_id"
+            )
+        else:
+            rows = f"{select_outcomes(_ONE_SCORE)}, {extras} FROM {_WITH_OWN} WHERE {where}"
+        found = self._query(
+            f"SELECT * FROM ({rows}) ORDER BY started_at DESC, inst_id "
+            f"LIMIT {MAX_COMPARED} BY name",
+            where.values | {"other": other.id},
+        )
+        scored = defaultdict(list)
+        for row, outcome in zip(reversed(found), as_rows(Outcome, reversed(found)), strict=True):
+            self.off_scale[row["name"]] += row["off_scale"]
+            if not row["is_off"]:
+                scored[row["name"]].append(outcome)
+        return scored
+
+    def _query(self, sql: str, values: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+        return self.reader.query(sql, self._parameters | (values or {}))

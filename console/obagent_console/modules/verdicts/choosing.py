@@ -1,0 +1,103 @@
+"""Which two versions or releases a request means, and in which environment."""
+
+from typing import Final, Literal, NamedTuple
+
+from pydantic import Field
+
+from obagent_collector.store.reader import Reader
+from obagent_console.modules.queries import Version, read_environments
+from obagent_console.modules.traffic import EVERY_ENVIRONMENT, NO_ENVIRONMENT, Traffic
+from obagent_console.modules.verdicts.history import History, NoPair
+from obagent_console.run.loading import RunLoader
+from obagent_console.web.language import _, _n
+from obagent_evals.comparison.findings import Question
+from obagent_evals.comparison.metrics import SUCCESS
+
+_MAX_TRIED: Final = 5
+
+
+class Asked(Traffic):
+    key: str = Field(description="The module's whole key.")
+    a: str = Field("", description="A version or its prefix; else the one before B.")
+    b: str = Field("", description="A version or its prefix; else the newest.")
+    by: Literal["version", "release"] = Field("version", description="What A and B are.")
+    metric: str = Field(SUCCESS, description="Or latency, tokens, cost, or a score.")
+    lower_is_better: bool = Field(False, description="For a score that has no definition.")
+    margin: str = Field("", description="A loss to tolerate, such as `0.05` or `5%`.")
+    wait: bool = Field(False, description="First let what was just sent settle.")
+
+    @property
+    def question(self) -> Question:
+        return Question(self.metric or SUCCESS, self.lower_is_better, self.margin)
+
+
+class Sides(NamedTuple):
+    """`environments` has the runs of each in the period. `note` says which were left out."""
+
+    history: History
+    a: Version
+    b: Version
+    environments: dict[str, int]
+    note: str
+
+
+def choose(reader: Reader, runs: RunLoader, asked: Asked) -> Sides:
+    """Raises `NoPair`, or a plain 404 for a module that is not known."""
+    environments = read_environments(reader, asked.key, asked)
+    if not environments:
+        History.of_known(reader, runs, asked.key)
+        raise NoPair(404, _("None of its instances finished in that environment and period."))
+    for environment in _candidates(asked, environments):
+        history = History(reader, runs, asked.key, asked.in_environment(environment), asked.by)
+        note = _note(asked, environment, environments)
+        try:
+            return Sides(history, *history.pair(asked.a, asked.b), environments, note)
+        except NoPair as error:
+            refusal = NoPair(error.status_code, f"{error.detail} {note}".strip())
+    raise refusal
+
+
+def newest(
+    reader: Reader, runs: RunLoader, module_key: str, traffic: Traffic
+) -> tuple[str | None, str, str]:
+    """The newest version's id if there is one, its environment, and the note on the others."""
+    environments = read_environments(reader, module_key, traffic)
+    environment = traffic.environment or next(iter(environments), "")
+    history = History(reader, runs, module_key, traffic.in_environment(environment))
+    # An undeclared module that failed before its model call has no variant.
+    version = next((one.id for one in history.versions if one.id), None)
+    return version, environment, _note(traffic, environment, environments)
+
+
+def _candidates(asked: Asked, environments: dict[str, int]) -> list[str]:
+    """In order. A version that is named keeps to the busiest environment where it has a partner."""
+    if asked.environment or len(environments) == 1:
+        return [asked.environment or next(iter(environments))]
+    if asked.a and asked.b:
+        return [EVERY_ENVIRONMENT]
+    if asked.a or asked.b:
+        return [*list(environments)[:_MAX_TRIED], EVERY_ENVIRONMENT]
+    busiest = [name for name, runs in environments.items() if runs == max(environments.values())]
+    return busiest if len(busiest) == 1 else [*busiest[:_MAX_TRIED], EVERY_ENVIRONMENT]
+
+
+def _note(asked: Traffic, environment: str, environments: dict[str, int]) -> str:
+    others = [
+        f"{environment_name(name)} ({_n('{n} run', '{n} runs', runs)})"
+        for name, runs in environments.items()
+        if name != environment
+    ]
+    if environment == EVERY_ENVIRONMENT or not others:
+        return ""
+    values = {"name": environment_name(environment), "others": ", ".join(others[:_MAX_TRIED])}
+    if asked.environment:
+        return _("Only the environment {name} counts. Left out: {others}.", **values)
+    return _(
+        "Only the environment {name} counts, as the one with the most runs. Left out: {others}."
+        " Choose another environment, or * for all.",
+        **values,
+    )
+
+
+def environment_name(environment: str) -> str:
+    return _("without a name") if environment == NO_ENVIRONMENT else environment

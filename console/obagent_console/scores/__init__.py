@@ -1,0 +1,1 @@
+"""Score definitions, and how annotations add up to a score."""

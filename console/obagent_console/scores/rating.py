@@ -1,0 +1,67 @@
+"""The choices that the rating bar offers for a score."""
+
+from typing import Final, NamedTuple
+
+from obagent_collector.metadata import Metadata
+from obagent_collector.store.reader import Reader
+from obagent_console.scores.definitions import definitions_in
+from obagent_console.web.language import _
+from obagent_evals.comparison.scores import ScoreDefinition
+
+_MOST_BUTTONS: Final = 11
+
+
+class Choice(NamedTuple):
+    """`key` is the digit that gives it, if any does."""
+
+    label: str
+    score: float
+    key: str
+    tone: str = ""
+
+
+class RatingScale(NamedTuple):
+    """With no `choices`, a number is typed."""
+
+    choices: list[Choice]
+    scale: str
+    lower_is_better: bool
+    is_defined: bool
+
+
+def rating_scale(reader: Reader, metadata: Metadata, name: str, project: str) -> RatingScale:
+    defined = definitions_in(metadata, project).get(name)
+    definition = defined or _as_used(reader, name)
+    return RatingScale(
+        _choices(definition), definition.scale(), definition.lower_is_better, bool(defined)
+    )
+
+
+def _as_used(reader: Reader, name: str) -> ScoreDefinition:
+    """A Yes that stored 1 among ratings from 1 to 5 would count as the worst."""
+    [used] = reader.query(
+        "SELECT min(score) AS low, max(score) AS high FROM oa_annotation "
+        "WHERE name = {name:String}",
+        {"name": name},
+    )
+    for low, high in ((0, 1), (1, 5)):
+        if used["low"] is None or low <= used["low"] <= used["high"] <= high:
+            return ScoreDefinition(name=name, minimum=low, maximum=high)
+    return ScoreDefinition(name=name)
+
+
+def _choices(definition: ScoreDefinition) -> list[Choice]:
+    if definition.labels:
+        ordered = sorted(definition.labels.items(), key=lambda item: item[1])
+        return [Choice(label, score, _key(at)) for at, (label, score) in enumerate(ordered, 1)]
+    low, high = definition.bounds
+    if (low, high) == (0, 1):
+        no, yes = ("good", "bad") if definition.lower_is_better else ("bad", "good")
+        return [Choice(_("No"), 0, "0", no), Choice(_("Yes"), 1, "1", yes)]
+    if high - low >= _MOST_BUTTONS or low % 1 or high % 1:
+        return []
+    return [Choice(str(n), n, _key(n), "square") for n in range(int(low), int(high) + 1)]
+
+
+def _key(number: int) -> str:
+    return str(number) if 0 <= number <= 9 else ""

@@ -1,0 +1,105 @@
+"""What versions are compared on, and the value that one instance has for each."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple
+
+from obagent_evals.comparison.scores import ScoreDefinition
+from obagent_evals.statistics.samples import Observation
+
+SUCCESS: Final = "success"
+LATENCY: Final = "latency"
+SCORE_PREFIX: Final = "score:"
+RUN_PREFIX: Final = "run:"
+
+
+@dataclass(slots=True, kw_only=True)
+class Outcome:
+    """How one instance went.
+
+    Tokens and cost include what it called, and are None unless they are complete. `ok_stated` says
+    whether the program stated `ok` or merely returned, and is None where that is not known.
+    """
+
+    run_id: str
+    inst_id: str
+    input_id: str
+    status: str
+    ok: bool | None
+    duration_ms: float
+    ok_stated: bool | None = None
+    session_id: str = ""
+    tokens: int | None = None
+    whole_cost_usd: float | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+class Metric(NamedTuple):
+    """`value_of` gives None for an instance that is left out. `span` is the width of its scale."""
+
+    name: str
+    unit: str
+    lower_is_better: bool
+    value_of: Callable[[Outcome], float | None]
+    span: float | None = None
+
+    def observations(self, outcomes: Iterable[Outcome]) -> list[Observation]:
+        return [
+            Observation(one.run_id, one.inst_id, one.input_id, float(value), one.session_id)
+            for one in outcomes
+            if one.status != "paused" and (value := self.value_of(one)) is not None
+        ]
+
+
+def _if_it_ran_its_course(outcome: Outcome, value: float | None) -> float | None:
+    """One that was cut short would look fast and cheap."""
+    return value if outcome.status in ("success", "failed") else None
+
+
+BUILT_IN: Final = (
+    Metric(SUCCESS, "share", False, lambda one: one.ok),
+    Metric(LATENCY, "ms", True, lambda one: _if_it_ran_its_course(one, one.duration_ms)),
+    Metric("tokens", "tokens", True, lambda one: _if_it_ran_its_course(one, one.tokens)),
+    Metric("cost", "usd", True, lambda one: _if_it_ran_its_course(one, one.whole_cost_usd)),
+)
+
+
+def score_metric(
+    name: str,
+    outcomes: Iterable[Outcome],
+    definition: ScoreDefinition | None,
+    *,
+    of_run: bool = False,
+) -> Metric:
+    """With no definition, a score that is only ever 0 or 1 is a share."""
+    definition = definition or ScoreDefinition(name=name)
+    if definition.span:
+        is_share = definition.bounds == (0, 1)
+    else:
+        is_share = all(one.scores.get(name, 0) in (0, 1) for one in outcomes)
+    return Metric(
+        metric_of(name, of_run=of_run),
+        "share" if is_share else "score",
+        definition.lower_is_better,
+        lambda one: one.scores.get(name),
+        definition.span,
+    )
+
+
+def metric_of(score: str, *, of_run: bool = False) -> str:
+    """A run's score goes by `run:NAME`, and one that could be mistaken by `score:NAME`."""
+    if of_run:
+        return RUN_PREFIX + score
+    is_taken = any(metric.name == score for metric in BUILT_IN)
+    return SCORE_PREFIX * (is_taken or score.startswith((SCORE_PREFIX, RUN_PREFIX))) + score
+
+
+def is_of_run(metric: str) -> bool:
+    return metric.startswith(RUN_PREFIX)
+
+
+def score_of(metric: str) -> str | None:
+    """The name of the score behind a metric, or None for a built-in one."""
+    if any(metric == one.name for one in BUILT_IN):
+        return None
+    return metric.removeprefix(RUN_PREFIX if is_of_run(metric) else SCORE_PREFIX)

@@ -1,0 +1,162 @@
+"""A trial's two sides, compared on the inputs that they share."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from obagent_evals.comparison import metrics
+from obagent_evals.comparison.findings import Finding, Measured, Question, Weighed, weigh
+from obagent_evals.comparison.metrics import Metric, Outcome
+from obagent_evals.comparison.scores import ScoreDefinition
+from obagent_evals.comparison.success import mismatch
+from obagent_evals.language import _
+
+
+class Half(NamedTuple):
+    """One side on one input. `unscored` names the scorers that raised on its output."""
+
+    outcome: Outcome
+    unscored: Sequence[str] = ()
+
+
+class Pair(NamedTuple):
+    """The ids are those of where the input came from. Pairs that share one are not independent."""
+
+    a: Half
+    b: Half
+    input_id: str
+    run_id: str
+    session_id: str = ""
+
+
+class Terms(NamedTuple):
+    """How the trial was made. It was to have `instances` pairs, and A had `versions_a` versions."""
+
+    instances: int
+    question: Question
+    is_rerun: bool
+    by_outcome: bool = False
+    model_call_only: bool = False
+    versions_a: int = 1
+
+
+class TrialVerdict(NamedTuple):
+    """`no_verdict` says why the finding that was asked about must not be read as a verdict."""
+
+    weighed: Weighed
+    no_verdict: str
+    cautions: list[str]
+
+
+def judge_trial(
+    pairs: Sequence[Pair],
+    terms: Terms,
+    question: Question,
+    definitions: Mapping[str, ScoreDefinition],
+) -> TrialVerdict:
+    """Raises `CannotCompare`. `question` may differ from the one that the trial was made for."""
+    a = [_clustered(pair.a.outcome, pair) for pair in pairs]
+    b = [_clustered(pair.b.outcome, pair) for pair in pairs]
+    names = sorted({name for one in b for name in one.scores} | _scored_in_vain(pairs, a))
+    scores = [_score(name, a + b, definitions.get(name), terms.question) for name in names]
+    success, *costs = metrics.BUILT_IN
+    weighed = weigh([_measured(one, a, b) for one in (success, *scores, *costs)], question)
+
+    outcomes = [half.outcome for pair in pairs for half in (pair.a, pair.b)]
+    runs = {outcome.inst_id: outcome.run_id for outcome in outcomes}
+    for flip in weighed.flipped:
+        flip.a.run_id, flip.b.run_id = runs[flip.a.inst_id], runs[flip.b.inst_id]
+    if unlike := mismatch(a, b):
+        weighed.findings[0].withdraw(unlike.reason)
+    if reason := _why_no_verdict(pairs, terms, weighed.finding):
+        for finding in weighed.findings:
+            finding.withdraw(reason)
+    cautions = _cautions(pairs, terms, weighed.finding, has_scores=bool(scores))
+    return TrialVerdict(weighed, weighed.finding.no_verdict, list(cautions))
+
+
+def _clustered(outcome: Outcome, pair: Pair) -> Outcome:
+    return replace(
+        outcome,
+        run_id=pair.run_id,
+        input_id=pair.input_id,
+        session_id=pair.session_id,
+        scores=dict(outcome.scores),
+    )
+
+
+def _scored_in_vain(pairs: Sequence[Pair], a: Sequence[Outcome]) -> set[str]:
+    """A's scores, where B has none because it gave nothing that could be scored."""
+    had_nothing = all(pair.b.outcome.status == "failed" or pair.b.unscored for pair in pairs)
+    return {name for one in a for name in one.scores} if had_nothing else set()
+
+
+def _score(
+    name: str, outcomes: Sequence[Outcome], definition: ScoreDefinition | None, planned: Question
+) -> Metric:
+    """A call that raised gets the worst score: left out, crashing on hard inputs would pay."""
+    definition = definition or ScoreDefinition(name=name)
+    if planned.lower_is_better and name == metrics.score_of(planned.metric):
+        definition = replace(definition, lower_is_better=True)
+    seen = [one.scores[name] for one in outcomes if name in one.scores]
+    ends = definition.bounds if definition.span else (0, 1)
+    worst = max(*seen, ends[1]) if definition.lower_is_better else min(*seen, ends[0])
+    for one in outcomes:
+        if one.status == "failed":
+            one.scores.setdefault(name, worst)
+    return metrics.score_metric(name, outcomes, definition)
+
+
+def _measured(metric: Metric, a: Sequence[Outcome], b: Sequence[Outcome]) -> Measured:
+    """Only whole pairs, so that both sides are judged on the same inputs."""
+    whole = [both for both in zip(a, b, strict=True) if len(metric.observations(both)) == 2]
+    return Measured(metric, [one for one, _b in whole], [one for _a, one in whole])
+
+
+def _why_no_verdict(pairs: Sequence[Pair], terms: Terms, finding: Finding) -> str:
+    if terms.by_outcome and not terms.is_rerun:
+        return _(
+            "These instances were chosen by how they went, and a second try makes even an "
+            "unchanged module look better. Give the old version as the baseline, to run it too."
+        )
+    # A candidate that breaks the scorer would otherwise be judged on its few sound outputs.
+    scorer = metrics.score_of(finding.metric)
+    left_out = sum(scorer in pair.a.unscored or scorer in pair.b.unscored for pair in pairs)
+    if 2 * left_out > len(pairs) and finding.verdict != "worse":
+        return _(
+            "The scorer {name} raised on most pairs. Mend it, or the outputs that it cannot read.",
+            name=scorer,
+        )
+    return ""
+
+
+def _cautions(
+    pairs: Sequence[Pair], terms: Terms, deciding: Finding, *, has_scores: bool
+) -> Iterator[str]:
+    sides = [pair.a for pair in pairs], [pair.b for pair in pairs]
+    if len(pairs) < terms.instances:
+        yield _("Only {n} of its {all} inputs have a result.", n=len(pairs), all=terms.instances)
+    if terms.versions_a > 1:
+        yield _("A is a mixture of {n} versions.", n=terms.versions_a)
+    if terms.by_outcome and terms.is_rerun:
+        yield _("The inputs were chosen by how they went, so this says nothing about the others.")
+    if terms.model_call_only and not terms.is_rerun:
+        yield _("A went through the module's own code, and B is only its model call.")
+    if deciding.metric == metrics.LATENCY and not terms.is_rerun:
+        yield _(
+            "A was timed where it was recorded, and B in the trial. To compare like with like, "
+            "give the old version as the baseline."
+        )
+    a, b = (sum(half.outcome.status == "failed" for half in side) for side in sides)
+    if has_scores and (a or b):
+        yield _("Calls that raised count as the worst score: {a} in A, {b} in B.", a=a, b=b)
+    unscored = [Counter(name for half in side for name in half.unscored) for side in sides]
+    for name in sorted(unscored[0] | unscored[1]):
+        yield _(
+            "The scorer {name} raised on {a} outputs of A and {b} of B. Those pairs are left out "
+            "of its score.",
+            name=name,
+            a=unscored[0][name],
+            b=unscored[1][name],
+        )

@@ -1,0 +1,100 @@
+"""How much a mean, or the difference of two, would vary with other inputs and other sessions.
+
+This is the bias-reduced cluster estimate (CR2) of Bell and McCaffrey, taken two ways as Cameron,
+Gelbach and Miller do: by input and by session. An input that both sides met is one cluster, so its
+luck cancels, as it does in a paired test. With no repeats it is the ordinary standard error.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import scipy  # Its parts load when first used, which keeps them out of the server's start.
+
+from obagent_evals.statistics.samples import Codes, Floats, Sample, in_common_groups
+
+Unit = Literal["runs", "inputs", "sessions"]
+
+
+class Spread(NamedTuple):
+    """`samples` is how many independent `unit`s the smallest side is worth. With 1, no variance."""
+
+    centre: float
+    variance: float
+    samples: float
+    unit: Unit
+
+    def interval(self, level: float) -> tuple[float, float] | None:
+        """Student's, which misses the truth with the chance `level`."""
+        if self.samples < 1.5:
+            return None
+        reach = t_value(self.samples, level) * math.sqrt(self.variance)
+        return self.centre - reach, self.centre + reach
+
+    def padded(self, span: float) -> "Spread":
+        """With one made-up sample of `span` each way, as Agresti and Caffo advise for rates.
+
+        Otherwise a few runs that all went alike would seem to have no uncertainty.
+        """
+        n = self.samples
+        if n < 1.5:
+            return self
+        centre = self.centre * n / (n + 2)
+        squares = n * (n - 1) * self.variance + n * (self.centre - centre) ** 2
+        squares += 2 * (span**2 + centre**2)
+        return Spread(centre, squares / (n + 2) / (n + 1), n + 2, self.unit)
+
+
+def t_value(samples: float, level: float) -> float:
+    return float(scipy.special.stdtrit(samples - 1, 1 - level / 2))
+
+
+def spread(*sides: Sample) -> Spread:
+    """Of one side's mean, or of the second's minus the first's. No side may be empty."""
+    centre = sides[-1].mean - sum(side.mean for side in sides[:-1])
+    ends = np.cumsum([len(side) for side in sides])[:-1]
+    runs = np.concatenate([side.runs for side in sides])
+    inputs = _groups(sides, "inputs", apart=np.arange(len(runs)))
+    sessions = _groups(sides, "sessions", apart=runs)
+    both = np.unique(inputs * (sessions.max() + 1) + sessions, return_inverse=True)[1]
+
+    groupings: dict[Unit, Codes] = {"runs": runs, "sessions": sessions, "inputs": inputs}
+    worth = {
+        unit: min(map(_samples, sides, np.split(codes, ends))) for unit, codes in groupings.items()
+    }
+    samples = min(worth.values())
+    unit = next(unit for unit in worth if 0.9 * worth[unit] <= samples)
+    if samples < 1.5:
+        return Spread(centre, 0, 1, unit)
+    by_input, by_session, by_both = (
+        _variance(sides, np.split(codes, ends)) for codes in (inputs, sessions, both)
+    )
+    return Spread(centre, by_input + max(by_session - by_both, 0), samples, unit)
+
+
+def _groups(sides: Sequence[Sample], grouping: str, apart: Codes) -> Codes:
+    """A common group is taken apart: whole, it alone would decide how much the evidence counts."""
+    codes = np.concatenate([getattr(side, grouping) for side in sides])
+    is_common = np.concatenate(in_common_groups(sides, grouping))
+    return np.where(is_common, codes.max() + 1 + apart, codes)
+
+
+def _variance(sides: Sequence[Sample], groups: Sequence[Codes]) -> float:
+    size = max(codes.max() for codes in groups) + 1
+    pulls = np.zeros(size)
+    for sign, side, codes in zip((1, -1), sides, groups, strict=False):
+        shares = np.bincount(codes, side.weights, size)
+        residuals = np.bincount(codes, side.weights * (side.values - side.mean), size)
+        pulls += sign * residuals / np.sqrt(1 - shares)
+    return float(pulls @ pulls)
+
+
+def _samples(side: Sample, groups: Codes) -> float:
+    """Satterthwaite's degrees of freedom, plus one. For equal groups it is their number."""
+    shares: Floats = np.bincount(groups, side.weights).astype(float)
+    if np.count_nonzero(shares) < 2:
+        return 1
+    odds = shares**2 / (1 - shares)
+    trace = (odds * (1 - 2 * shares) / (1 - shares)).sum() + odds.sum() ** 2
+    return round(1 + 1 / float(trace), 6)
