@@ -6,7 +6,7 @@ Recording (`call_frames.py`) and the observers both read these, and neither chan
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from obagent_otel._core.usage import Usage
+from obagent_semconv.usage import Usage
 
 # Either all in the GenAI conventions' shape, `{"role", "parts"}`, or all LangChain's objects. Those
 # stay as they are, since a history that has been seen before then costs next to nothing.

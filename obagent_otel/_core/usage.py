@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from obagent_semconv.usage import Usage as Usage
-from obagent_semconv.usage import read_langchain_usage
+from obagent_semconv.usage import Usage, read_langchain_usage
 
 
 def token_count(value: Any) -> int | None:

@@ -18,11 +18,12 @@ from obagent_otel._core.calls import (
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import Frame
 from obagent_otel._core.messages import to_genai
-from obagent_otel._core.usage import Usage, usage_of
+from obagent_otel._core.usage import usage_of
 from obagent_otel._core.values import Copier, dumps, fields_of, loaded_class, text_of
 from obagent_otel._guard import guard, warn_once
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text
+from obagent_semconv.usage import Usage
 
 
 class Reply(NamedTuple):

@@ -7,7 +7,6 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from obagent_otel._compat.event_loops import running_loop
 from obagent_otel._core import endings
-from obagent_otel._core import usage as recorded
 from obagent_otel._core.calls import (
     Messages,
     ModelCall,
@@ -36,6 +35,7 @@ from obagent_otel._observers.events import (
     json_of,
 )
 from obagent_otel._observers.scopes import ObserverScope
+from obagent_semconv import usage as recorded
 
 
 class ObservedCall:

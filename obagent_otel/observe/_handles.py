@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from obagent_otel._core import context
 from obagent_otel._core.frames import Frame, ModuleFrame
-from obagent_otel._core.usage import Usage, token_count
+from obagent_otel._core.usage import token_count
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._integrations import by_hand
 from obagent_otel.observe import _declaring, _fanout, _observing
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._lineage import OutRef, Ref
+from obagent_semconv.usage import Usage
 
 if TYPE_CHECKING:
     from obagent_otel._observers.conditions import Filter

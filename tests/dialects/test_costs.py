@@ -57,27 +57,38 @@ def test_our_sdk_gives_the_true_counts_and_costs():
     assert through_our_sdk(priced_calls.make) == TRUE
 
 
-@pytest.mark.parametrize(
-    ("producer", "sent_in_full"),
-    [
-        ("openinference", TRUE),
-        ("langsmith", TRUE),
-        ("langfuse", TRUE),
-        # No client is called when the local cache answers.
-        ("openinference-clients", [HOUR_OF_CACHE, FLEX, GATEWAY]),
-        # These leave out what the other calls' prices depend on, as docs/prices.md says.
-        ("genai-clients", [FLEX, GATEWAY]),
-        ("openllmetry-clients", [FLEX, GATEWAY]),
-        ("genai", [GATEWAY]),
-        ("openllmetry", [(*GATEWAY[:4], None, GATEWAY[5])]),
-    ],
-)
-def test_a_dialect_gives_the_same(producer, sent_in_full):
+def calls_of(producer, *, by_anthropics_client=False):
     spans = spans_of(f"priced/{producer}.pb.gz")
-    calls = calls_in([span for span in spans if span.origin.scope_name != ANTHROPIC_CLIENT])
-    assert calls[-len(sent_in_full) :] == sent_in_full
-    own = [span for span in spans if span.origin.scope_name == ANTHROPIC_CLIENT]
-    assert calls_in(own) == [HOUR_OF_CACHE]
+    return calls_in(
+        [s for s in spans if (s.origin.scope_name == ANTHROPIC_CLIENT) == by_anthropics_client]
+    )
+
+
+# Only LangChain has the local cache. None is a call whose span leaves out what its price depends
+# on, as docs/prices.md says.
+PRODUCERS = {
+    "openinference": TRUE,
+    "langsmith": TRUE,
+    "langfuse": TRUE,
+    "openinference-clients": [HOUR_OF_CACHE, FLEX, GATEWAY],
+    "genai-clients": [None, FLEX, GATEWAY],
+    "openllmetry-clients": [None, FLEX, GATEWAY],
+    "pydantic-ai": [HOUR_OF_CACHE, None, GATEWAY],
+    "vercel-ai": [HOUR_OF_CACHE, None, GATEWAY],
+    "ag2": [None, None, GATEWAY],
+    "genai": [None, None, GATEWAY, None],
+    "openllmetry": [None, None, (*GATEWAY[:4], None, GATEWAY[5]), None],
+}
+
+
+@pytest.mark.parametrize("producer", PRODUCERS)
+def test_a_dialect_gives_the_same(producer):
+    pairs = zip(PRODUCERS[producer], calls_of(producer), strict=True)
+    assert [expected and call for expected, call in pairs] == PRODUCERS[producer]
+
+
+def test_anthropics_client_gives_the_same():
+    assert calls_of("langsmith", by_anthropics_client=True) == [HOUR_OF_CACHE]
 
 
 def test_a_twin_gives_what_the_first_report_left_out():

@@ -33,6 +33,7 @@ _CACHE_WRITE: Final = (
 _CACHE_WRITE_1H: Final = (
     oa.USAGE_CACHE_WRITE_1H_TOKENS,
     "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+    "gen_ai.usage.details.ephemeral_1h_input_tokens",
 )
 # The tier that answered comes before the one that was asked for.
 _SERVICE_TIER: Final = (

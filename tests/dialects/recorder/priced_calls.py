@@ -28,7 +28,8 @@ def answer(request):
         "finish_reason": "stop",
     }
     tier = {"service_tier": request.get("service_tier", "default")}
-    return head | tier | {"object": "chat.completion", "choices": [choice], "usage": GPT}
+    head |= {"object": "chat.completion", "created": 1}
+    return head | tier | {"choices": [choice], "usage": GPT}
 
 
 def make(url, config=None):
