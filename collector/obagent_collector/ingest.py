@@ -110,9 +110,8 @@ class _Waiting:
 class Ingest:
     """Lives on the server's event loop: call it only from there."""
 
-    def __init__(self, store: Store, capacity_bytes: int, on_stored: Callable[[], None]) -> None:
+    def __init__(self, store: Store, capacity_bytes: int) -> None:
         self._store = store
-        self._on_stored = on_stored
         self._budget = _Budget(capacity_bytes)
         self._queue: deque[_Waiting] = deque()
         self._writing: asyncio.Task[None] | None = None
@@ -232,7 +231,6 @@ class Ingest:
             refusal = Unstorable("The server failed on these spans. Its log has the cause.")
         else:
             logger.debug("Stored the spans of %d requests.", len(batch))
-            self._on_stored()
         for waiting in batch:
             if not waiting.outcome.done():
                 waiting.outcome.set_result(refusal)

@@ -41,6 +41,9 @@ WRITE_SECONDS = Histogram(
 WRITES_SETTLED = Counter(
     "obagent_writes_settled", "Writes whose traces have been settled.", registry=REGISTRY
 )
+TRACES_SET_ASIDE = Gauge(
+    "obagent_traces_set_aside", "Traces that could not be settled.", registry=REGISTRY
+)
 STORE_FAILURES = Counter(
     "obagent_store_failures", "Failed work on the store.", ["job"], registry=REGISTRY
 )

@@ -4,13 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
+import click
+
 from obagent_collector import upkeep
 from obagent_collector.ingest import Ingest
 from obagent_collector.metadata import Metadata, MetadataError
 from obagent_collector.prices import PriceFileError, Prices
 from obagent_collector.refusals import MIB
 from obagent_collector.settings import CannotStart, Settings
-from obagent_collector.store import Store, StoreError
+from obagent_collector.store import Progress, Store, StoreError, Watcher
 
 
 class Services(NamedTuple):
@@ -28,18 +30,33 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
             store = stack.enter_context(_open_store(settings))
             metadata = stack.enter_context(Metadata(settings.metadata))
             metadata.migrate()
-            store.migrate()
+            store.migrate(_upgrade_reporter())
         except (StoreError, MetadataError, PriceFileError) as error:
             raise CannotStart(str(error)) from None
-        settling = upkeep.settling(store)
-        stack.callback(settling.stop)
+        stack.callback(upkeep.settling(store).stop)
+        stack.callback(upkeep.large_settling(store).stop)
         if settings.retention_days:
             stack.callback(upkeep.retention(store, settings.retention_days).stop)
         stack.callback(upkeep.deletions(store).stop)
         stack.callback(store.interrupt)
-        ingest = Ingest(store, settings.queue_mib * MIB, on_stored=settling.wake)
+        ingest = Ingest(store, settings.queue_mib * MIB)
         stack.push_async_callback(ingest.close)
         yield Services(settings, store, metadata, ingest)
+
+
+def _upgrade_reporter() -> Watcher:
+    said = -1
+
+    def report(progress: Progress) -> None:
+        nonlocal said
+        percent = 100 * progress.done // max(progress.total, 1)
+        if said < 0:
+            click.echo("Upgrading the store to format 2. If stopped, it goes on at the next start.")
+        if percent > said:
+            click.echo(f"  {percent}%")
+            said = percent
+
+    return report
 
 
 def _open_store(settings: Settings) -> Store:

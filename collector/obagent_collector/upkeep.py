@@ -9,40 +9,29 @@ from obagent_collector import metrics
 from obagent_collector.log import logger, warn_sparingly
 from obagent_collector.store import Store, StoreUnavailable
 
-# Lets the writes of a busy moment share one pass.
-_REST_S: Final = 0.2
-_SETTLE_SOONEST_S: Final = 0.5
-# An idle server still looks now and then, for what another one wrote and did not live to settle.
-_SETTLE_LATEST_S: Final = 30
+# Looking costs nothing: what waits for settling is known in memory.
+_SETTLE_EVERY_S: Final = 0.5
 _RETENTION_EVERY_S: Final = 3600
 _DELETIONS_EVERY_S: Final = 60
 _RETRY_S: Final = 5
 
 
 class Job:
-    """Runs `step` on a thread of its own: at once, when woken, and after the seconds it returns."""
+    """Runs `step` on a thread of its own: at once, and after the seconds that it returns."""
 
     def __init__(self, name: str, step: Callable[[], float]) -> None:
         self._name = name
         self._step = step
-        self._woken = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"obagent-{name}", daemon=True)
         self._thread.start()
 
-    def wake(self) -> None:
-        self._woken.set()
-
     def stop(self) -> None:
         self._stopping.set()
-        self._woken.set()
         self._thread.join()
 
     def _run(self) -> None:
-        while True:
-            self._woken.clear()
-            if self._stopping.is_set():
-                return
+        while not self._stopping.is_set():
             try:
                 pause_s = self._step()
             except Exception as error:
@@ -54,23 +43,20 @@ class Job:
                     self._name, f"{self._name} failed and will be retried: {error}", cause
                 )
                 pause_s = _RETRY_S
-            self._stopping.wait(_REST_S)
-            self._woken.wait(pause_s)
+            self._stopping.wait(pause_s)
 
 
 def settling(store: Store) -> Job:
-    pause_s = _SETTLE_SOONEST_S
-
     def step() -> float:
-        nonlocal pause_s
-        if settled := store.settle_once():
-            metrics.WRITES_SETTLED.inc(settled)
-            pause_s = _SETTLE_SOONEST_S / 2
-            return 0
-        pause_s = min(pause_s * 2, _SETTLE_LATEST_S)
-        return pause_s
+        store.settle_due()
+        return _SETTLE_EVERY_S
 
     return Job("settling", step)
+
+
+def large_settling(store: Store) -> Job:
+    """Apart, so that a trace which takes a minute holds up no other."""
+    return Job("large-settling", lambda: 0 if store.settle_next_large() else _SETTLE_EVERY_S / 2)
 
 
 def retention(store: Store, days: int) -> Job:

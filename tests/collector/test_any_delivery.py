@@ -28,7 +28,8 @@ def delivered_once(spans):
     with new_store() as store:
         deliver(store, spans)
         rows = all_rows(store)
-    assert all(rows.values()), "every view must have something to compare"
+    empty = [view for view in rows if not rows[view]]
+    assert empty == ["oa_unsettled_trace"], "the other views must have something to compare"
     return rows
 
 

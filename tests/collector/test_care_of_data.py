@@ -55,7 +55,7 @@ def rows_if_only(spans):
 @pytest.mark.slow
 def test_export_then_import_gives_the_same_rows(empty_store, monkeypatch):
     monkeypatch.setattr(exporting, "_TRACES_A_PAGE", 8)
-    monkeypatch.setattr(span_table, "_MAX_BATCH_BYTES", 40_000)
+    monkeypatch.setattr(span_table, "MAX_BATCH_BYTES", 40_000)
     spans = spans_of(everything())
     deliver(empty_store, spans, spans)
     batches = list(empty_store.export())
@@ -96,7 +96,7 @@ def test_deleting_a_run_reaches_every_table_and_spares_what_others_share(empty_s
     doomed.module("a.own", doomed.spans[0], structure={"system_prompt": "only here"})
     deliver(empty_store, doomed.decoded())
     empty_store.write(spans_of([doomed, kept]))
-    assert len(tables_holding(empty_store, doomed.id)) == 7
+    assert len(tables_holding(empty_store, doomed.id)) == 6
     assert empty_store.delete_run(doomed.id) == 1
     assert tables_holding(empty_store, doomed.id) <= {"arrivals", "deletions"}
     assert tables_holding(empty_store, "only here") == set()

@@ -15,12 +15,12 @@ from tests.support.stores import deliver, pick, rows_of
     [
         ({"ok": True, "ok_stated": True}, True),
         ({"ok": False, "ok_stated": False}, False),
-        ({"ok": True}, False),
+        ({"ok": True}, None),
         ({"ok": False}, True),
         ({"ok": False, "error": "boom"}, False),
         ({"ok": True, "scope": "by-hand"}, True),
         ({"scope": "by-hand", "error": "boom"}, False),
-        ({"ok_stated": True}, False),
+        ({"ok_stated": True}, None),
     ],
 )
 def test_an_outcome_is_stated_only_if_its_author_gave_it(store, said, is_stated):

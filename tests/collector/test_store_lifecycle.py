@@ -72,7 +72,6 @@ from obagent_collector.store import Store
 from tests.support.waiting import wait_for
 with Store.embedded(sys.argv[1]) as store:
     store.migrate()
-    store.settle_once()
     [run] = store.query("SELECT run_id, input_tokens FROM oa_run")
     parts = store.query("SELECT path FROM system.parts WHERE table IN ('spans', 'steps')")
     assert parts and all(pathlib.Path(part["path"]).exists() for part in parts)
@@ -93,14 +92,16 @@ def test_a_write_survives_a_kill_and_a_deletion_removes_its_files(tmp_path, pyte
     assert reopened.stdout == "50\n", reopened.stderr
 
 
-@pytest.mark.parametrize("table", ["spans", "structures", "steps", "annotations", "arrivals"])
+@pytest.mark.parametrize(
+    "table", ["spans", "traces", "structures", "steps", "annotations", "instances", "runs"]
+)
 def test_a_write_that_stops_between_its_inserts_is_mended_by_the_retry(store, monkeypatch, table):
     ours, theirs = declared_run(Trace()), foreign_run(Trace())
     ours.module(f"a.{ours.id}", ours.spans[0], structure={"new": True})
     spans = ours.decoded() + theirs.decoded()
     with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
         failing_at(patch, "insert", lambda name: name == table)
-        store.write(spans)
+        deliver(store, spans)
     deliver(store, spans)
     assert pick(rows_of(store, "oa_run", ours), "input_tokens", "instances") == [(114, 5)]
     assert pick(rows_of(store, "oa_run", theirs), "input_tokens") == [50]
@@ -116,8 +117,7 @@ def test_settling_that_stops_half_way_is_done_again(store, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
         failing_at(patch, "insert", lambda name: name == "instances")
         settle(store)
-    assert store.unsettled() > 0
-    settle(store)
+    assert store.settle_once() == 1
     assert pick(rows_of(store, "oa_module_outcome", trace), "input_tokens") == [50, 50, None]
     assert store.unsettled() == 0
 
@@ -125,14 +125,14 @@ def test_settling_that_stops_half_way_is_done_again(store, monkeypatch):
 def test_an_interrupted_migration_resumes(monkeypatch):
     store = open_store()
     try:
-        for stop in ("steps_to_runs", "oa_message"):
+        for stop in ("instances", "oa_message"):
             with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
-                failing_at(patch, "command", lambda sql, stop=stop: f".{stop} " in sql)
+                failing_at(patch, "command", lambda sql, stop=stop: f".{stop}" in sql)
                 store.migrate()
         store.migrate()
-        assert pick(store.query("SELECT number FROM migrations ORDER BY 1"), "number") == list(
-            schema.migrations()
-        )
+        assert pick(store.query("SELECT number FROM migrations ORDER BY 1"), "number") == [
+            number for number in schema.migrations() if number > 2
+        ]
         trace = declared_run(Trace())
         store.write(trace.decoded())
         assert len(rows_of(store, "oa_run_index", trace)) == 1
@@ -160,7 +160,7 @@ def test_threads_write_settle_and_read_at_once_and_parts_stay_few(empty_store):
         return empty_store.query(sql)[0]["n"]
 
     with ThreadPoolExecutor(8) as pool:
-        settling = pool.submit(wait_for, empty_store.settle_once)
+        settling = pool.submit(lambda: [empty_store.settle_once() for _ in range(50)])
         assert list(pool.map(send, range(24))) == [2] * 24
         settling.result()
     settle(empty_store)

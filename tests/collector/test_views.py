@@ -50,7 +50,6 @@ def test_a_declared_run_is_whole_as_soon_as_it_is_written(store):
     assert pick([run], "input_tokens", "output_tokens", "cached_input_tokens") == [(114, 12, None)]
     assert run["cost_usd"] == pytest.approx((114 * 0.15 + 12 * 0.6) / 1e6)
     assert pick([run], "duration_ms", "llm_calls", "failures", "alerts") == [(9000, 3, 2, 1)]
-    assert store.query(f"SELECT * FROM runs_of(trace_ids = ['{trace.id}'])") == [run]
 
     nodes = rows_of(store, "oa_flow_node", trace, "started_at, branch_key")
     assert pick(nodes[:5], "type", "name", "seq", "fanout_group", "branch_key") == [
@@ -324,14 +323,21 @@ def test_otel_traces_has_the_exporters_columns(store):
 @pytest.mark.slow
 def test_a_look_up_by_run_or_module_reads_a_sliver_of_the_table(empty_store):
     with empty_store.client() as client:
-        client.command("""
-            INSERT INTO steps (trace_id, span_id, run_id, type, start_ns, input_ranges, finished,
-                module_key, stated_key)
+        numbered = """
             WITH intDiv(number, 50) AS run, toString(number % 100) AS key
-            SELECT hex(sipHash64(run)), toString(number), toString(run),
-                if(number % 4, 'module', 'llm'), number, '0', true, key, key
-            FROM numbers(100000)
-        """)
+            SELECT hex(sipHash64(run)), toString(run), number, {} FROM numbers(100000)
+        """
+        for table, columns, values in (
+            (
+                "steps",
+                "span_id, type, display",
+                """toString(number), if(number % 4, 'module', 'llm'), '{"input_ranges":"0"}'""",
+            ),
+            ("instances", "span_id, module_key, stated_key", "toString(number), key, key"),
+            ("runs", "status", "'success'"),
+        ):
+            into = f"INSERT INTO {table} (trace_id, run_id, start_ns, {columns})"
+            client.command(into + numbered.format(values))
     for view, column in (
         *((view, "run_id") for view in ("oa_run", "oa_module_inst", "oa_flow_node", "oa_message")),
         *((view, "module_key") for view in ("oa_module_outcome", "oa_module_def")),

@@ -52,7 +52,7 @@ def test_a_request_that_breaks_a_shared_write_costs_only_itself(store, monkeypat
     traces = [one_span(), one_span(), one_span("acme.poison"), one_span()]
 
     async def scenario():
-        ingest = Ingest(store, MIB, lambda: None)
+        ingest = Ingest(store, MIB)
         answers = [asyncio.create_task(ingest.submit(traces[0].request()))]
         await until(lambda: begun)
         answers += [asyncio.create_task(ingest.submit(trace.request())) for trace in traces[1:]]
@@ -76,7 +76,7 @@ def test_tiny_spans_count_for_the_memory_that_they_take(store):
     assert trace.request().ByteSize() < MIB / 4
 
     async def scenario():
-        ingest = Ingest(store, MIB, lambda: None)
+        ingest = Ingest(store, MIB)
         with pytest.raises(Overloaded):
             await ingest.submit(trace.request())
         await ingest.close()
@@ -90,7 +90,7 @@ def test_a_write_waits_for_a_request_on_its_way(store, monkeypatch):
     monkeypatch.setattr(ingest_module, "_GATHER_S", 60)
 
     async def scenario():
-        ingest = Ingest(store, MIB, lambda: None)
+        ingest = Ingest(store, MIB)
         with ingest.reserve() as slow:
             quick = asyncio.create_task(ingest.submit(one_span().request()))
             await until(lambda: REGISTRY.get_sample_value("obagent_queue_requests") == 1)
@@ -107,7 +107,7 @@ def test_a_store_that_hangs_gets_senders_told_to_retry_and_piles_nothing_up(stor
     monkeypatch.setattr(ingest_module, "_STORE_TIMEOUT_S", 0.05)
 
     async def scenario():
-        ingest = Ingest(store, MIB, lambda: None)
+        ingest = Ingest(store, MIB)
         for _ in range(3):
             with pytest.raises(StoreDown):
                 await ingest.submit(one_span().request())

@@ -14,10 +14,8 @@ def number_flow(flow: list[Step]) -> None:
     asked_by: dict[str, Step] = {}
     groups: dict[Step, str] = {}
     for step in flow:
-        if isinstance(step.reading, ModelCall):
-            for part in parts_in(step.reading.replies, "tool_call"):
-                if part.get("id") and isinstance(part["id"], str):
-                    asked_by[part["id"]] = step
+        for call_id in calls_asked_for(step):
+            asked_by[call_id] = step
         if "seq" not in step.row:
             asker = asked_by.get(step.row.get("tool_call_id", ""))
             groups[step] = step.row.get("fanout_group") or step.reading.fanout
@@ -36,6 +34,15 @@ def number_flow(flow: list[Step]) -> None:
         if group and (sizes[group] > 1 or group in seqs):
             seqs[group] = step.row["seq"]
             step.row["fanout_group"] = group
+
+
+def calls_asked_for(step: Step) -> list[str]:
+    """The ids of the tool calls in a model's replies."""
+    if step.asked_for is not None:
+        return step.asked_for
+    replies = step.reading.replies if isinstance(step.reading, ModelCall) else []
+    ids = (part.get("id") for part in parts_in(replies, "tool_call"))
+    return [call_id for call_id in ids if call_id and isinstance(call_id, str)]
 
 
 def variant_of(flow: list[Step]) -> str:

@@ -1,9 +1,11 @@
 """Acts on what a dialect read in one span and could not decide without the others."""
 
+from obagent_collector.projection.flow import calls_asked_for
 from obagent_collector.projection.modules import fill_input
 from obagent_collector.projection.rows import Step, json_of
 from obagent_collector.projection.tree import Tree
 from obagent_semconv.dialects.readings import ModelCall, Module, ToolCall
+from obagent_semconv.messages import parts_in
 
 
 def follow_hints(tree: Tree) -> None:
@@ -32,19 +34,17 @@ def _hide_repeated_sums(steps: list[Step]) -> None:
 
 def _name_bare_arguments(steps: list[Step]) -> None:
     """Some record a tool's only argument without its name. The reply that asked for it has both."""
-    asked = {}
+    asked_by: dict[str, ModelCall] = {}
     for step in sorted(steps, key=lambda step: step.order):
         call = step.reading
         if isinstance(call, ModelCall):
-            for reply in call.replies:
-                parts = reply.get("parts")
-                for part in parts if isinstance(parts, list) else ():
-                    if isinstance(part, dict) and isinstance(part.get("id"), str):
-                        asked[part["id"]] = part.get("arguments")
-        elif step.type == "tool" and isinstance(call, ToolCall):
-            named = asked.get(call.call_id)
-            is_bare = call.arguments is not None and not isinstance(call.arguments, dict)
-            if is_bare and isinstance(named, dict) and len(named) == 1:
+            asked_by.update(dict.fromkeys(calls_asked_for(step), call))
+        elif step.type == "tool" and isinstance(call, ToolCall) and call.call_id in asked_by:
+            if call.arguments is None or isinstance(call.arguments, dict):
+                continue
+            asked = parts_in(asked_by[call.call_id].replies, "tool_call")
+            named = [part for part in asked if part.get("id") == call.call_id][-1].get("arguments")
+            if isinstance(named, dict) and len(named) == 1:
                 [(name, value)] = named.items()
                 # Text that reads as JSON, such as a postcode, was parsed.
                 is_text = value == json_of(call.arguments)
@@ -69,9 +69,11 @@ def _borrow_content(tree: Tree, steps: list[Step]) -> None:
     """The input is what the first model call was given, and the output the last one's reply."""
     for step in steps:
         agent, call = tree.above.get(step), step.reading
-        if agent is None or agent.is_placed or not isinstance(call, ModelCall) or not call.messages:
+        if agent is None or agent.is_placed or not isinstance(call, ModelCall):
             continue
         if not isinstance(agent.reading, Module) or not agent.reading.borrows_content:
+            continue
+        if not call.messages:
             continue
         if "input" not in agent.row:
             fill_input(agent.row, {"messages": call.messages})

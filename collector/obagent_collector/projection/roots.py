@@ -4,7 +4,7 @@ from typing import Final
 
 from obagent_collector.projection.flow import first_model_call
 from obagent_collector.projection.modules import MAX_OBJECTIVE_CHARS, objective_of
-from obagent_collector.projection.rows import FLOW_TYPES, Row, Step, hash_of
+from obagent_collector.projection.rows import FLOW_TYPES, Row, Step, hash_of, whole
 from obagent_collector.projection.tree import Tree
 from obagent_semconv import json_text
 from obagent_semconv.dialects.readings import ModelCall, Module, Reading
@@ -44,7 +44,8 @@ def undeclared_root(members: list[Step], outermost: list[Step], tree: Tree) -> S
         "project": project,
         "agent": agent,
         "objective": _objective(members, outermost)[:MAX_OBJECTIVE_CHARS],
-        "start_ns": first["start_ns"],
+        # A span that has no time at all does not date the run.
+        "start_ns": next((ns for step in members if (ns := step.row["start_ns"])), 0),
         "end_ns": max(step.row["end_ns"] for step in members if step.type != "alert"),
     }
     # A call that failed and was tried again has not failed the run, so the last one decides.
@@ -57,7 +58,7 @@ def undeclared_root(members: list[Step], outermost: list[Step], tree: Tree) -> S
         failure = endings["failed"]
         row.update(ok=False, error=failure["error"], error_type=failure["error_type"])
     elif len(outermost) == 1 and last.type == "module":
-        row.update(ok=last.row.get("ok"), ok_stated=last.row.get("ok_stated", False))
+        row.update(ok=last.row.get("ok"), ok_stated=last.row.get("ok_stated"))
         if isinstance(last.reading, Module) and "output" in last.row:
             row["output"] = last.row["output"]
     return Step(row, Reading())
@@ -66,7 +67,7 @@ def undeclared_root(members: list[Step], outermost: list[Step], tree: Tree) -> S
 def _objective(members: list[Step], outermost: list[Step]) -> str:
     """A slot of that name, or else what the user last said to the first model call."""
     first = outermost[0]
-    slots = first.row.get("input", "") if first.type == "module" else ""
+    slots = whole(first.row.get("input", "")) if first.type == "module" else ""
     if '"objective"' in slots and (stated := objective_of(_parsed_slots(slots))):
         return stated
     step = first_model_call(member for member in members if not member.hidden)

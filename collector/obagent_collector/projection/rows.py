@@ -1,6 +1,7 @@
 """What the projection makes, and the values that its rows hold."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
@@ -37,6 +38,22 @@ class Bill(NamedTuple):
         return self.response_models + self.request_models
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Omitted:
+    """Stands in a row for a large value. Move it as it is, and read it through `whole`."""
+
+    fetch: Callable[[], Any]
+    chars: int
+    label: str
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+def whole(value: Any) -> Any:
+    return value.fetch() if type(value) is Omitted else value
+
+
 @dataclass(slots=True, eq=False)
 class Step:
     """One span's row of `steps`, with what settling needs to know besides.
@@ -52,6 +69,8 @@ class Step:
     bill: Bill | None = None
     # Makes no row: plumbing, a duplicate, or context outside any run.
     hidden: bool = False
+    # See `flow.calls_asked_for`. It is worked out early if the replies are not kept.
+    asked_for: list[str] | None = None
 
     @property
     def id(self) -> str:
@@ -77,12 +96,13 @@ class Rows:
 
     steps: list[Row] = field(default_factory=list)
     annotations: list[Row] = field(default_factory=list)
-    structures: dict[str, Row] = field(default_factory=dict)
+    # By id and project.
+    structures: dict[tuple[str, str], Row] = field(default_factory=dict)
 
     def add(self, step: Step) -> None:
         self.steps.append(step.row)
         if step.structure:
-            self.structures[step.structure["structure_id"]] = step.structure
+            self.structures[step.structure["structure_id"], step.row["project"]] = step.structure
 
     def extend(self, other: "Rows") -> None:
         self.steps += other.steps

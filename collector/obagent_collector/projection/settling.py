@@ -19,10 +19,10 @@ from obagent_collector.projection.tree import Tree
 # Labels of a whole run: a root takes them from its steps, and the steps from their root.
 _RUN_LABELS: Final = ("session_id", "user_id", "environment", "release", "trial_id")
 _HANDED_DOWN: Final = (*_RUN_LABELS, "task_id", "project", "agent")
-# Every column that is part of a row's key or version in `steps` or in a table made from it.
+# Every column that is part of a row's key, scope or version in `steps` or a table made from it.
 _IDENTITY: Final = (
     *("trace_id", "span_id", "run_id", "start_ns", "type", "stated_key", "is_root", "is_placed"),
-    *("finished", "revision", "digest"),
+    *("finished", "revision", "digest", "project"),
 )
 # Past this, a graph node's key starts afresh, or deep recursion would make ever longer keys.
 _MAX_KEY_CHARS: Final = 200
@@ -136,7 +136,6 @@ class SettledTrace:
                     root.row.setdefault(column, label)
             labels = (*_RUN_LABELS, "project", "agent")
             shared |= {column: root.row[column] for column in labels if column in root.row}
-            shared["run_has_root"] = True
         for step in members:
             step.row |= {column: shared[column] for column in shared.keys() - step.row.keys()}
 
@@ -192,7 +191,8 @@ class SettledTrace:
             target = self._tree.above.get(target) or self._roots.get(target.row["run_id"])
         if target is None:
             return row
-        row["run_id"] = target.row["run_id"]
+        row.update(run_id=target.row["run_id"], project=target.row["project"])
+        row["of_run"] = "is_root" in target.row
         module: Step | None = target
         if target.type != "module":
             row.update(node_id=target.id, inst_id=target.row["caller"])

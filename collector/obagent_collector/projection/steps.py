@@ -18,6 +18,7 @@ from obagent_semconv.dialects.values import text
 
 _log = logging.getLogger(__name__)
 
+_YEAR_2000_NS: Final = 946_684_800 * 10**9
 _SDK_SCOPE: Final = "obagent"
 
 _COLUMNS: Final = {
@@ -64,11 +65,6 @@ class Projected:
         return bool(self.steps) and self.steps[0].type == "context"
 
     @property
-    def has_usage(self) -> bool:
-        row = self.steps[-1].row if self.steps else {}
-        return row.get("type") == "llm" or "input_tokens" in row or "output_tokens" in row
-
-    @property
     def needs_settling(self) -> bool:
         if not self.steps or not self.steps[0].is_placed:
             return True
@@ -81,6 +77,11 @@ class Projected:
 def digest_of(span: Span) -> int:
     """Tells apart two different spans that claim the same ids."""
     return zlib.crc32(span.attributes_json, (span.end_ns ^ span.status_code) & 0xFFFFFFFF) & 0xFFFF
+
+
+def project_of(span: Span) -> str:
+    stated = text(span.attributes, oa.PROJECT) or text(span.origin.resource, oa.PROJECT)
+    return stated or "default"
 
 
 class Projector:
@@ -121,6 +122,8 @@ class Projector:
         row = self._row(span, values, reading)
         if problems or reading.problems:
             row["problems"] = [*map(str, problems), *reading.problems]
+        if _has_no_start(span):
+            row["problems"] = [*row.get("problems", ()), "the span has no start, and so no length"]
         if oa.METADATA in values or oa.TAGS in values:
             run_labels.fill(row, values.get(oa.METADATA, {}), values.get(oa.TAGS, ()))
         service = text(span.origin.resource, otel.SERVICE_NAME)
@@ -150,7 +153,7 @@ class Projector:
         if span.origin.json is not self._origin:
             self._origin = span.origin.json
             self._labels = _labels(span.origin.resource, _RESOURCE_LABELS)
-        start_ns = min(span.start_ns, MAX_TIME_NS)
+        start_ns = min(span.end_ns if _has_no_start(span) else span.start_ns, MAX_TIME_NS)
         row: Row = {
             "trace_id": span.trace_id,
             "span_id": span.span_id,
@@ -195,6 +198,11 @@ class Projector:
         return step
 
 
+def _has_no_start(span: Span) -> bool:
+    """Zero is how OTLP leaves a value out. Only a clock that counts from its own start means it."""
+    return not span.start_ns and span.end_ns > _YEAR_2000_NS
+
+
 def _labels(attributes: dict[str, Any], names: dict[str, tuple[str, ...]]) -> dict[str, str]:
     return {column: found for column in names if (found := text(attributes, *names[column]))}
 
@@ -212,10 +220,8 @@ def _says_where_it_belongs(row: Row, values: dict[str, Any]) -> bool:
 def _fill_outcome(row: Row, span: Span, values: dict[str, Any], reading: Reading) -> None:
     failed = (span.status_code == STATUS_ERROR or reading.failed) and not reading.ending
     row["status"] = values.get(oa.STATUS) or reading.ending or ("failed" if failed else "success")
-    if oa.OK in values:
-        # Older SDKs wrote `ok` for every module that returned or raised, and did not say which.
-        is_by_hand = not span.origin.scope_name.startswith(_SDK_SCOPE)
-        row["ok_stated"] = values.get(oa.OK_STATED, is_by_hand or not (values[oa.OK] or failed))
+    if (is_stated := _is_ok_stated(span, values, failed)) is not None:
+        row["ok_stated"] = is_stated
     if not failed:
         return
     row.setdefault("ok", False)
@@ -224,6 +230,17 @@ def _fill_outcome(row: Row, span: Span, values: dict[str, Any], reading: Reading
     row["error_type"] = reading.error_type or stated_type
     row["error"] = reading.error or text(exception, otel.EXCEPTION_MESSAGE) or span.status_message
     row["traceback"] = reading.traceback or text(exception, otel.EXCEPTION_STACKTRACE)
+
+
+def _is_ok_stated(span: Span, values: dict[str, Any], failed: bool) -> bool | None:
+    """The first SDK wrote `ok` for every module that ended, so its true may be anybody's word."""
+    if oa.OK not in values:
+        return False if failed else None
+    if oa.OK_STATED in values:
+        return bool(values[oa.OK_STATED])
+    if not span.origin.scope_name.startswith(_SDK_SCOPE):
+        return True
+    return None if values[oa.OK] else not failed
 
 
 def _fill_alert(row: Row, values: dict[str, Any]) -> None:
@@ -244,6 +261,8 @@ def _annotation(span: Span, values: dict[str, Any]) -> Row:
         "annotation_id": values[oa.ANNOTATION_ID],
         "span_id": span.parent_id,
         "run_id": values.get(oa.RUN_ID, span.trace_id),
+        "project": project_of(span),
+        "of_run": not span.parent_id,
         "name": values.get(oa.ANNOTATION_NAME, ""),
         "score": values.get(oa.ANNOTATION_SCORE),
         "text": values.get(oa.ANNOTATION_TEXT, ""),

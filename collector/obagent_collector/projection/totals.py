@@ -16,14 +16,16 @@ def instance_totals(steps: Sequence[Row]) -> dict[str, Row]:
     A sum is `None` when no call gave its part. Modules in a cycle of callers count only what
     hangs off them, not each other.
     """
-    callers = {step["span_id"]: step["caller"] for step in steps if step["type"] == "module"}
+    callers = {
+        step["span_id"]: step.get("caller", "") for step in steps if step["type"] == "module"
+    }
     totals: dict[str, Row] = defaultdict(_nothing)
     for step in steps:
         if step["type"] == "llm":
-            _add(totals[step["caller"]], _spent_by_call(step))
-        elif step["input_tokens"] or step["output_tokens"]:
+            _add(totals[step.get("caller", "")], _spent_by_call(step))
+        elif step.get("input_tokens") or step.get("output_tokens"):
             # A root's tokens from outside any recorded call, which name no model to price them by.
-            spent = _nothing() | {column: step[column] for column in SUMMED}
+            spent = _nothing() | {column: step.get(column) for column in SUMMED}
             _add(totals[step["span_id"]], spent | {"unpriced_calls": 1})
     callees_left = Counter(callers.values())
     ready = [module for module in callers if not callees_left[module]]
@@ -47,11 +49,11 @@ def _nothing() -> Row:
 
 def _spent_by_call(step: Row) -> Row:
     return {
-        **{column: step[column] for column in SUMMED},
+        **{column: step.get(column) for column in SUMMED},
         "llm_calls": 1,
-        "uncounted_calls": step["input_tokens"] is None or step["output_tokens"] is None,
-        "unpriced_calls": step["cost"] is None,
-        "models": {step["model"]} - {""},
+        "uncounted_calls": step.get("input_tokens") is None or step.get("output_tokens") is None,
+        "unpriced_calls": step.get("cost") is None,
+        "models": {step.get("model", "")} - {""},
     }
 
 

@@ -21,6 +21,7 @@ PUBLIC_VIEWS: Final = (
     "oa_text",
     "oa_annotation",
     "oa_alert",
+    "oa_unsettled_trace",
     "otel_traces",
     "otel_traces_trace_id_ts",
 )

@@ -10,6 +10,8 @@ from typing import Final
 _SHARDED_BY: Final = {
     "structures": "structure_id",
     "arrivals": "write_id",
+    "writers": "writer",
+    "upgrade_progress": "stage",
     "rebuilds": "generation",
     "migrations": "number",
 }
@@ -28,11 +30,17 @@ def on_cluster(statement: str, cluster: str) -> list[str]:
     whole, local = f"{database}.{name}", f"{database}.{name}_local"
     match verb:
         case "CREATE TABLE IF NOT EXISTS":
-            key = f"cityHash64({_SHARDED_BY.get(name, 'trace_id')})"
-            engine = f"Distributed('{cluster}', '{database.strip('`')}', '{name}_local', {key})"
+            local_table = f"{verb} {local} {clause}{_replicated(rest)}"
+            return [local_table, _distributed(database, name, cluster)]
+        case "DROP TABLE IF EXISTS":
+            return [f"{verb} {table} {clause}{rest}" for table in (local, whole)]
+        case "RENAME TABLE IF EXISTS":
+            # A distributed table names its local one, so it is made anew.
+            new_name = rest.rpartition(".")[2]
             return [
-                f"{verb} {local} {clause}{_replicated(rest)}",
-                f"{verb} {whole} {clause} AS {local} ENGINE = {engine}",
+                f"{verb} {local}{rest}_local {clause}",
+                f"DROP TABLE IF EXISTS {whole} {clause}",
+                _distributed(database, new_name, cluster),
             ]
         case "CREATE MATERIALIZED VIEW IF NOT EXISTS":
             return [f"{verb} {whole} {clause}" + re.sub(_NAME, r"\g<0>_local", rest)]
@@ -45,9 +53,19 @@ def on_cluster(statement: str, cluster: str) -> list[str]:
     raise ValueError(f"no rule for a cluster: {statement[:60]}")
 
 
+def _distributed(database: str, name: str, cluster: str) -> str:
+    key = f"cityHash64({_SHARDED_BY.get(name.removeprefix('format_1_'), 'trace_id')})"
+    return (
+        f"CREATE TABLE IF NOT EXISTS {database}.{name} ON CLUSTER '{cluster}' "
+        f"AS {database}.{name}_local "
+        f"ENGINE = Distributed('{cluster}', '{database.strip('`')}', '{name}_local', {key})"
+    )
+
+
 def _replicated(definition: str) -> str:
     def engine(match: re.Match[str]) -> str:
-        arguments = ["'/clickhouse/tables/{shard}/{database}/{table}'", "'{replica}'", match[2]]
+        # A table keeps its path when it is renamed, so those of format 1 still have theirs.
+        arguments = ["'/clickhouse/tables/{shard}/{database}/{table}.2'", "'{replica}'", match[2]]
         return f"ENGINE = Replicated{match[1]}({', '.join(filter(None, arguments))})"
 
     return re.sub(r"ENGINE = (\w*MergeTree)(?:\((\w*)\))?", engine, definition)

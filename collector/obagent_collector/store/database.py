@@ -31,12 +31,16 @@ _JSON_COLUMNS: Final = frozenset(
 class Database:
     """Lends each caller a client of its own, since one client runs one query at a time."""
 
-    def __init__(self, name: str, cluster: str | None, connect: Callable[[], Client]) -> None:
+    def __init__(
+        self, name: str, cluster: str | None, connect: Callable[[], Client], is_shared: bool = True
+    ) -> None:
         for what, value in (("database", name), ("cluster", cluster)):
             if value is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", value):
                 raise StoreError(f"The {what} name {value!r} must be letters, digits, _ and -.")
         self.name = name
         self.cluster = cluster
+        # Whether other processes can use it too.
+        self.is_shared = is_shared
         self._connect = connect
         self._idle: list[Client] = []
         self._lock = threading.Lock()
@@ -122,14 +126,19 @@ def _storable_row(row: Row) -> Row:
     # A note's or an alert's `output` is plain text, in which an escape is just characters.
     plain = {"output"} if row.get("type") in ("note", "alert") else set()
     json_columns = _JSON_COLUMNS - plain
-    return {key: _storable(value, key in json_columns) for key, value in row.items()}
+    return {
+        key: _storable_row(value)
+        if key == "display" and isinstance(value, dict)
+        else _storable(value, key in json_columns)
+        for key, value in row.items()
+    }
 
 
 def _storable(value: Any, is_json: bool) -> Any:
     if isinstance(value, list):
         return [_storable(item, is_json) for item in value]
     if isinstance(value, dict):
-        return {storable(key): storable(item) for key, item in value.items()}
+        return {storable(key): _storable(item, False) for key, item in value.items()}
     if not isinstance(value, str):
         return value
     return storable(

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from obagent_collector.spans import Span
 from obagent_collector.store.database import Database
-from obagent_collector.store.span_table import read_traces
+from obagent_collector.store.span_table import stream_traces
 
 _TRACES_A_PAGE: Final = 500
 
@@ -54,6 +54,5 @@ def export_spans(database: Database, selection: Selection) -> Iterator[list[Span
     sql = f"{traces} ORDER BY trace_id LIMIT {_TRACES_A_PAGE}"
     while found := database.query(sql, parameters, {"optimize_aggregation_in_order": 1}):
         trace_ids = [row["trace_id"] for row in found]
-        for batch in read_traces(database, trace_ids):
-            yield [span for spans in batch.values() for span in spans]
+        yield from stream_traces(database, trace_ids)
         parameters["cursor"] = trace_ids[-1]

@@ -14,7 +14,7 @@ from obagent_collector.store.store import Store
 __all__ = ["IN_TRACES", "Reader", "of_traces"]
 
 # The store's own books. They hold ids and times, and no view shows a row of theirs.
-_UNSCOPED_TABLES: Final = frozenset({"arrivals", "migrations", "rebuilds"})
+_UNSCOPED_TABLES: Final = frozenset({"writers", "migrations", "rebuilds"})
 
 
 class Reader:
@@ -46,6 +46,7 @@ class Reader:
         values = {name: format_str(text) for name, text in self._scope_settings.items()}
         # In the text, since the driver would SET them, and `readonly` cannot be set back.
         clause = ", ".join(f"{name} = {value}" for name, value in {**values, **settings}.items())
+        self._store.catch_up()
         with self._store.client() as client:
             return client.raw_query(f"{select} SETTINGS {clause}", fmt=output_format)
 
@@ -54,7 +55,7 @@ class Reader:
         return self._store.client()
 
     def unsettled(self) -> int:
-        """How many writes, of any project, wait for settling."""
+        """How many traces, of any project, this server is about to settle."""
         return self._store.unsettled()
 
     @cached_property

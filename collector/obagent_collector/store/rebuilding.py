@@ -1,22 +1,18 @@
 """Derives every row from `spans` again, beside the old rows and under a higher generation."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from typing import Any, Final
+from typing import Final
 
-from obagent_collector.prices import Prices
 from obagent_collector.store.database import Database
 from obagent_collector.store.mutations import Mutations
 from obagent_collector.store.progress import Progress
 from obagent_collector.store.removal import DERIVED_TABLES
-from obagent_collector.store.settler import rebuild_traces
+from obagent_collector.store.settler import Settler
 
 _TRACES_A_STEP: Final = 500
 
 
-def reproject(
-    database: Database, prices: Prices, mutations: Mutations, exclusive: AbstractContextManager[Any]
-) -> Iterator[Progress]:
+def reproject(database: Database, mutations: Mutations, settler: Settler) -> Iterator[Progress]:
     """Counts traces, whose total can grow while spans keep arriving."""
     generation, cursor = _begin_or_resume(database)
     counts = database.query(
@@ -32,8 +28,7 @@ def reproject(
         {"cursor": cursor},
     ):
         trace_ids = [row["trace_id"] for row in found]
-        with exclusive:
-            rebuild_traces(database, prices, trace_ids)
+        settler.rebuild(trace_ids)
         cursor, done = trace_ids[-1], done + len(trace_ids)
         database.insert("rebuilds", [{"generation": generation, "last_trace_id": cursor}])
         yield Progress(done, max(done, total))

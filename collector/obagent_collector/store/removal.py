@@ -5,21 +5,19 @@ is finished later by any server, and what slipped in meanwhile is deleted too.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from obagent_collector.prices import Prices
 from obagent_collector.projection.settling import SettledTrace
-from obagent_collector.projection.steps import Projector
-from obagent_collector.spans import Span
 from obagent_collector.store.database import Database
+from obagent_collector.store.loading import Loader
 from obagent_collector.store.mutations import Mutations, sql_list
 from obagent_collector.store.progress import Task, Watcher, carry_out
-from obagent_collector.store.settler import rebuild_traces
-from obagent_collector.store.span_table import IN_TRACES, chunks, read_traces
-from obagent_collector.store.tombstones import Stage, Tombstone, Tombstones, stated_run
+from obagent_collector.store.settler import Settler
+from obagent_collector.store.span_table import IN_TRACES, chunks
+from obagent_collector.store.tombstones import Stage, Tombstone, Tombstones
 from obagent_semconv import attributes as oa
 
 DERIVED_TABLES: Final = ("annotations", "instances", "runs", "steps")
@@ -36,10 +34,7 @@ _TRACES_OF_USER: Final = """SELECT DISTINCT trace_id FROM spans WHERE arrayExist
 
 
 class Removal:
-    """`settled` is entered to keep settling out, with every row that is due written.
-
-    It is never held while ClickHouse rewrites files.
-    """
+    """Settling is kept out at times, but never while ClickHouse rewrites files."""
 
     def __init__(
         self,
@@ -47,17 +42,17 @@ class Removal:
         prices: Prices,
         mutations: Mutations,
         tombstones: Tombstones,
-        settled: Callable[[], AbstractContextManager[Any]],
+        settler: Settler,
     ) -> None:
         self._database = database
         self._prices = prices
         self._mutations = mutations
         self._tombstones = tombstones
-        self._settled = settled
+        self._settler = settler
 
     def delete_run(self, run_id: str, watcher: Watcher | None) -> int:
         self._check_room()
-        with self._settled():
+        with self._settler.settled():
             runs = self._runs_with("run_id", run_id.lower())
         return self._delete_runs(runs, watcher)
 
@@ -83,7 +78,7 @@ class Removal:
         self._mutations.check_room(*(table.name for table in self._mutations.tables_of_traces()))
 
     def _let_settle(self) -> None:
-        with self._settled():
+        with self._settler.settled():
             pass
 
     def _runs_with(self, column: str, value: str) -> set[tuple[str, str]]:
@@ -113,12 +108,12 @@ class Removal:
         shared = {trace_id for trace_id in present if present[trace_id].keys() - doomed[trace_id]}
         tombstones = [Tombstone(trace_id) for trace_id in doomed.keys() - shared]
         for trace_id in shared:
-            if spans := list(
+            if spans := dict(
                 self._spans_of(trace_id, doomed[trace_id], present[trace_id], user_id)
             ):
                 # An id that no span states came from the trace, and may now pass to another run.
-                run_ids = frozenset(map(stated_run, spans)) & doomed[trace_id]
-                tombstones.append(Tombstone(trace_id, run_ids, frozenset(s.span_id for s in spans)))
+                run_ids = frozenset(spans.values()) & doomed[trace_id]
+                tombstones.append(Tombstone(trace_id, run_ids, frozenset(spans)))
         self._carry_out(self._tombstones.add(tombstones), watcher)
         return count
 
@@ -127,8 +122,8 @@ class Removal:
         runs: dict[str, dict[str, str]] = defaultdict(dict)
         for some_ids in chunks(trace_ids):
             for row in self._database.query(
-                "SELECT trace_id, run_id, max(parent_run_id) AS parent FROM steps FINAL "
-                f"WHERE {IN_TRACES} AND NOT deleted GROUP BY trace_id, run_id",
+                "SELECT trace_id, run_id, max(parent_run_id) AS parent FROM current_steps "
+                f"WHERE {IN_TRACES} GROUP BY trace_id, run_id",
                 {"trace_ids": some_ids},
             ):
                 runs[row["trace_id"]][row["run_id"]] = row["parent"]
@@ -136,17 +131,16 @@ class Removal:
 
     def _spans_of(
         self, trace_id: str, doomed: Collection[str], runs: Collection[str], user_id: str
-    ) -> Iterator[Span]:
-        """Those in the doomed runs, and the user's that are in no run."""
-        projector = Projector(self._prices)
-        for traces in read_traces(self._database, [trace_id]):
-            projected = projector.project_together(traces[trace_id])
-            stated_users = [span.steps and span.steps[0].row.get("user_id") for span in projected]
-            settled = SettledTrace(projected)
-            for span, read, user in zip(traces[trace_id], projected, stated_users, strict=True):
-                run_id = settled.run_of(read)
-                if run_id in doomed or (user_id and user == user_id and run_id not in runs):
-                    yield span
+    ) -> Iterator[tuple[str, str]]:
+        """The id and stated run of those in the doomed runs, and of the user's in no run."""
+        trace = Loader(self._database, self._prices).load([trace_id])[trace_id]
+        projected = trace.copies()
+        stated = [dict(span.steps[0].row) if span.steps else {} for span in projected]
+        settled = SettledTrace(projected)
+        for span_id, read, row in zip(trace.span_ids, projected, stated, strict=True):
+            run_id = settled.run_of(read)
+            if run_id in doomed or (row.get("user_id") == user_id and run_id not in runs):
+                yield span_id, row.get("run_id", "")
 
     def _carry_out(self, tombstones: Sequence[Tombstone], watcher: Watcher | None) -> None:
         if not tombstones:
@@ -176,8 +170,8 @@ class Removal:
 
     def _rebuild(self, trace_ids: list[str]) -> None:
         for some_ids in chunks(trace_ids):
-            with self._settled():
-                rebuild_traces(self._database, self._prices, some_ids)
+            with self._settler.settled():
+                self._settler.rebuild(some_ids)
 
     def _has_remains(self, tombstones: Sequence[Tombstone]) -> bool:
         return any(

@@ -1,13 +1,20 @@
 """Applies the numbered SQL files in `migrations/`."""
 
 import re
+from collections.abc import Collection
+from functools import partial
 from importlib.resources import files
 from typing import Final
 
+from obagent_collector.prices import Prices
 from obagent_collector.store.cluster import on_cluster
 from obagent_collector.store.database import Database
 from obagent_collector.store.errors import StoreError
+from obagent_collector.store.progress import Watcher
+from obagent_collector.store.upgrade import OLD_MARK, PROGRESS_TABLE, Upgrade
 
+# Those before it made format 1, and a new store leaves them out.
+_FORMAT_2: Final = 3
 _LEDGER: Final = """CREATE TABLE IF NOT EXISTS obagent.migrations
 (number UInt32, applied_at DateTime('UTC') DEFAULT now()) ENGINE = MergeTree ORDER BY number"""
 
@@ -29,31 +36,61 @@ def adapted(statement: str, database: str, cluster: str | None) -> list[str]:
     return on_cluster(statement, cluster) if cluster else [statement]
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, prices: Prices, watcher: Watcher) -> None:
     """A migration counts once all of it has run, and until then is run again from its start."""
     known = migrations()
+    engines = _tables(database)
+    applied: set[int] = set()
+    if "migrations" in engines:
+        applied = {row["number"] for row in database.query("SELECT number FROM migrations")}
+        _refuse_a_mismatch(database, engines["migrations"], max(applied, default=0), max(known))
+
+    def run(*statements: str) -> None:
+        for statement in statements:
+            for sql in adapted(statement, database.name, database.cluster):
+                database.command(sql)
+
+    def record(number: int) -> None:
+        if number not in applied:
+            database.insert("migrations", [{"number": number}])
+            applied.add(number)
+
+    if _is_format_1(database, engines):
+        if OLD_MARK not in engines or not applied:
+            run(*known[1])
+        upgrade = Upgrade(database, prices, run, lambda: set(_tables(database)), watcher)
+        upgrade.carry_out(partial(record, _FORMAT_2), partial(run, *known[_FORMAT_2]))
+        applied.add(_FORMAT_2)
+        engines = _tables(database)
+    if PROGRESS_TABLE in engines:
+        run(f"DROP TABLE IF EXISTS obagent.{PROGRESS_TABLE} SYNC")
+    for number, statements in known.items():
+        if number >= _FORMAT_2 and number not in applied:
+            run(_LEDGER, *statements)
+            record(number)
+
+
+def _tables(database: Database) -> dict[str, str]:
+    """Their engines by name. It creates the database if that has none."""
     with database.client() as client:
         # Ours may not exist yet, and a statement that names a missing database as its own fails.
         client.database = "system"
         try:
             sql = "SELECT name, engine FROM system.tables WHERE database = {name:String}"
             tables = client.query(sql, {"name": database.name}).result_rows
-            engines = {table[0]: table[1] for table in tables}
-            if not engines:
+            if not tables:
                 create = "CREATE DATABASE IF NOT EXISTS obagent"
                 client.command(adapted(create, database.name, database.cluster)[0])
         finally:
             client.database = database.name
-    applied: set[int] = set()
-    if "migrations" in engines:
-        applied = {row["number"] for row in database.query("SELECT number FROM migrations")}
-        _refuse_a_mismatch(database, engines["migrations"], max(applied, default=0), max(known))
-    for number, statements in known.items():
-        if number not in applied:
-            for statement in (_LEDGER, *statements):
-                for sql in adapted(statement, database.name, database.cluster):
-                    database.command(sql)
-            database.insert("migrations", [{"number": number}])
+    return {table[0]: table[1] for table in tables}
+
+
+def _is_format_1(database: Database, tables: Collection[str]) -> bool:
+    """Also one that a release had only begun to create, or that is being upgraded."""
+    if OLD_MARK in tables or "spans" not in tables:
+        return OLD_MARK in tables
+    return all(column["name"] != "write_id" for column in database.query("DESCRIBE spans"))
 
 
 def _refuse_a_mismatch(database: Database, engine: str, stored: int, known: int) -> None:

@@ -1,18 +1,17 @@
-"""Spans into rows of `spans`, and whole traces back out of it."""
+"""Spans into rows of `spans`, and back out of it."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
-from functools import lru_cache
-from typing import Any, Final, TypeVar
+from typing import Any, Final, NamedTuple, TypeVar
 
 import orjson
 
-from obagent_collector.projection.rows import DAY_NS, MAX_TIME_NS, Row
-from obagent_collector.projection.steps import Projected, digest_of
+from obagent_collector.projection.rows import Row
+from obagent_collector.projection.steps import Projected, digest_of, project_of
 from obagent_collector.spans import Event, Link, Origin, Span
 from obagent_collector.store.database import Database
+from obagent_collector.store.step_table import day_of, partition_of
 from obagent_semconv import attributes as oa
 from obagent_semconv import read_attributes
 
@@ -20,7 +19,9 @@ T = TypeVar("T")
 
 # ClickHouse's HTTP interface takes 128 KiB in one parameter.
 MAX_IDS: Final = 1000
-_MAX_BATCH_BYTES: Final = 16 * 2**20
+MAX_BATCH_BYTES: Final = 8 * 2**20
+# What a span holds in memory however little it says.
+_LEAST_BYTES: Final = 600
 
 _PLAIN_COLUMNS: Final = (
     "trace_id, span_id, parent_id, name, kind, start_ns, end_ns, status_code, status_message, "
@@ -57,12 +58,29 @@ def of_traces(trace_ids: str) -> str:
 IN_TRACES: Final = of_traces("{trace_ids:Array(String)}")
 
 
+class StaleReadError(Exception):
+    """The store did not give what it must have. A lagging replica will, and a deletion never."""
+
+
+class Listed(NamedTuple):
+    """A stored span, without its content."""
+
+    trace_id: str
+    span_id: str
+    start_ns: int
+    digest: int
+    size_bytes: int
+    # The span that it is read together with, which for most is itself.
+    part_of: str
+
+
 def span_row(span: Span, projected: Projected, received_ms: int) -> Row:
     start_ns = projected.steps[0].row["start_ns"] if projected.steps else span.start_ns
-    row = {
+    row: Row = {
         "trace_id": span.trace_id,
         "span_id": span.span_id,
         "parent_id": span.parent_id,
+        "project": project_of(span),
         "name": span.name,
         "kind": span.kind,
         "start_ns": span.start_ns,
@@ -75,40 +93,69 @@ def span_row(span: Span, projected: Projected, received_ms: int) -> Row:
         "attributes": orjson.Fragment(span.attributes_json),
         "origin": span.origin.json,
         "is_marker": projected.is_marker,
-        "step_day": _day(min(start_ns, MAX_TIME_NS) // DAY_NS),
+        "is_part": bool(projected.part_of),
+        "step_day": day_of(start_ns),
+        "day": partition_of(span.start_ns),
         "is_plain": projected.is_plain,
         "needs_settling": projected.needs_settling,
-        "has_usage": projected.has_usage,
         "received_ms": received_ms,
         "digest": digest_of(span),
     }
+    size = _LEAST_BYTES + len(span.attributes_json) + len(span.name) + len(span.status_message)
     if span.events:
         row["events"] = orjson.dumps([event._asdict() for event in span.events]).decode()
+        size += len(row["events"])
     if span.links:
         row["links"] = orjson.dumps([link._asdict() for link in span.links]).decode()
+        size += len(row["links"])
     if span.original:
         row["original"] = b64encode(span.original).decode()
+        size += len(row["original"])
+    row["size_bytes"] = size + len(span.trace_state)
     return row
 
 
-def read_traces(database: Database, trace_ids: Sequence[str]) -> Iterator[dict[str, list[Span]]]:
-    """Whole traces by id, as many at a time as make a modest batch. Unknown ids are left out."""
+def list_spans(database: Database, where: str, parameters: dict[str, Any]) -> list[Listed]:
+    """By trace, and then by start."""
+    sql = (
+        "SELECT trace_id, span_id, start_ns, digest, size_bytes, "
+        f"if(is_part, parent_id, span_id) FROM spans FINAL WHERE {where} "
+        "ORDER BY trace_id, start_ns, span_id"
+    )
+    with database.client() as client:
+        return list(map(Listed._make, client.query(sql, parameters).result_rows))
+
+
+def batches(groups: Iterable[Sequence[Listed]]) -> Iterator[list[Listed]]:
+    """As many at a time as take modest memory. A group is not divided."""
+    batch: list[Listed] = []
+    batch_bytes = 0
+    for group in groups:
+        size_bytes = sum(span.size_bytes for span in group)
+        if batch and batch_bytes + size_bytes > MAX_BATCH_BYTES:
+            yield batch
+            batch, batch_bytes = [], 0
+        batch += group
+        batch_bytes += size_bytes
+    if batch:
+        yield batch
+
+
+def read_spans(database: Database, listed: Sequence[Listed]) -> dict[Listed, Span]:
+    """In the order given. One that has been deleted or replaced since is left out."""
+    found = {}
+    for some in chunks(listed):
+        for digest, span in _read(database, some):
+            found[span.trace_id, span.span_id, span.start_ns, digest] = span
+    return {each: found[each[:4]] for each in listed if each[:4] in found}
+
+
+def stream_traces(database: Database, trace_ids: Sequence[str]) -> Iterator[list[Span]]:
+    """Their spans in order of trace, in modest batches."""
     for some_ids in chunks(trace_ids):
-        sizes = database.query(
-            f"SELECT trace_id, sum(size_bytes) AS bytes FROM spans WHERE {IN_TRACES} "
-            "GROUP BY trace_id ORDER BY trace_id",
-            {"trace_ids": some_ids},
-        )
-        batch: list[str] = []
-        batch_bytes = 0
-        for trace in sizes:
-            if batch and batch_bytes + trace["bytes"] > _MAX_BATCH_BYTES:
-                yield _read(database, batch)
-                batch, batch_bytes = [], 0
-            batch.append(trace["trace_id"])
-            batch_bytes += trace["bytes"]
-        if batch:
-            yield _read(database, batch)
+        listed = list_spans(database, IN_TRACES, {"trace_ids": some_ids})
+        for batch in batches([each] for each in listed):
+            yield list(read_spans(database, batch).values())
 
 
 def chunks(items: Sequence[T], size: int = MAX_IDS) -> Iterator[list[T]]:
@@ -116,16 +163,25 @@ def chunks(items: Sequence[T], size: int = MAX_IDS) -> Iterator[list[T]]:
         yield list(items[start : start + size])
 
 
-def _read(database: Database, trace_ids: list[str]) -> dict[str, list[Span]]:
-    sql = (
-        f"SELECT {_PLAIN_COLUMNS}, attributes, events, links, origin, original "
-        f"FROM spans FINAL WHERE {IN_TRACES} ORDER BY trace_id, start_ns, span_id"
-    )
+def _read(database: Database, listed: list[Listed]) -> Iterator[tuple[int, Span]]:
+    # Without FINAL, which would hold a block of every part. The digest picks the version.
+    sql = f"""
+        SELECT digest, {_PLAIN_COLUMNS}, attributes, events, links, origin, original FROM spans
+        PREWHERE toDate(started_at) IN {{days:Array(Date)}}
+            AND trace_id IN {{trace_ids:Array(String)}} AND span_id IN {{span_ids:Array(String)}}
+            AND concat(trace_id, span_id, toString(digest)) IN {{keys:Array(String)}}
+        LIMIT 1 BY trace_id, span_id, start_ns, digest
+    """
+    parameters = {
+        "days": sorted({day_of(each.start_ns) for each in listed}),
+        "trace_ids": sorted({each.trace_id for each in listed}),
+        "span_ids": sorted({each.span_id for each in listed}),
+        "keys": [f"{each.trace_id}{each.span_id}{each.digest}" for each in listed],
+    }
     with database.client() as client:
-        rows = client.query(sql, {"trace_ids": trace_ids}).result_rows
-    traces: dict[str, list[Span]] = {}
+        rows = client.query(sql, parameters).result_rows
     origins: dict[str, Origin] = {}
-    for *plain, attributes, events, links, origin, original in rows:
+    for digest, *plain, attributes, events, links, origin, original in rows:
         if origin not in origins:
             said = orjson.loads(origin)
             origins[origin] = Origin(
@@ -140,10 +196,4 @@ def _read(database: Database, trace_ids: list[str]) -> dict[str, list[Span]]:
             origins[origin],
             b64decode(original),
         ]
-        traces.setdefault(plain[0], []).append(Span(*fields))
-    return traces
-
-
-@lru_cache(maxsize=64)
-def _day(days_since_epoch: int) -> str:
-    return (date(1970, 1, 1) + timedelta(days=days_since_epoch)).isoformat()
+        yield digest, Span(*fields)

@@ -1,6 +1,5 @@
 """The store as the rest of the server sees it."""
 
-import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
@@ -9,23 +8,25 @@ from typing import Any, Self
 
 from clickhouse_connect.driver.client import Client
 
+from obagent_collector import metrics
+from obagent_collector.log import warn_sparingly
 from obagent_collector.prices import Prices
 from obagent_collector.spans import Span
 from obagent_collector.store import exporting, rebuilding, retention, schema
 from obagent_collector.store.database import Database
 from obagent_collector.store.engines import DataDirectory, database_in, server_connector
-from obagent_collector.store.errors import QueryError, StoreUnavailable
+from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
 from obagent_collector.store.mutations import Mutations
 from obagent_collector.store.progress import Progress, Watcher
 from obagent_collector.store.removal import Removal
-from obagent_collector.store.settler import settle_arrivals
-from obagent_collector.store.span_table import read_traces
+from obagent_collector.store.settler import Settler
+from obagent_collector.store.span_table import stream_traces
 from obagent_collector.store.tombstones import Tombstones
-from obagent_collector.store.writing import write_spans
+from obagent_collector.store.writing import now_ms
 
 
 class Store:
-    """Safe to use from any thread. It starts none, and keeps no state outside ClickHouse.
+    """Safe to use from any thread. It starts none, and loses nothing if the process is killed.
 
     Any method can raise `StoreUnavailable`, and is safe to call again after it.
     """
@@ -36,12 +37,11 @@ class Store:
         self._database = database
         self._prices = prices or Prices()
         self._on_close = on_close
-        # Settling writes what it read a moment ago, which would undo a deletion in between.
-        self._exclusive = threading.RLock()
+        self._settler = Settler(database, self._prices)
         self._mutations = Mutations(database)
         self._tombstones = Tombstones(database)
         self._removal = Removal(
-            database, self._prices, self._mutations, self._tombstones, self._settled
+            database, self._prices, self._mutations, self._tombstones, self._settler
         )
 
     @classmethod
@@ -50,7 +50,8 @@ class Store:
     ) -> Self:
         """Raises `StoreError` if another process has the directory."""
         directory = DataDirectory.acquire(Path(data_dir))
-        return cls(Database(database, None, directory.connect), prices, directory.release)
+        own = Database(database, None, directory.connect, is_shared=False)
+        return cls(own, prices, directory.release)
 
     @classmethod
     def connect(
@@ -69,11 +70,20 @@ class Store:
     def database(self) -> str:
         return self._database.name
 
-    def migrate(self) -> None:
-        """Raises `StoreError`, having changed nothing, if a newer version wrote the store."""
-        schema.migrate(self._database)
+    def migrate(self, watcher: Watcher = lambda _: None) -> None:
+        """Brings the store up to date, and settles what a collector that died had left.
+
+        `watcher` hears how far an upgrade from an older format has come. Raises `StoreError`,
+        having changed nothing, if a newer version wrote the store or an upgrade lacks room.
+        """
+        schema.migrate(self._database, self._prices, watcher)
+        # A full disk must not keep the store from opening. `settle_due` tries again.
+        with _put_off():
+            self._settler.recover()
 
     def close(self) -> None:
+        with _put_off():
+            self._settler.close()
         self._database.close()
         on_close, self._on_close = self._on_close, None
         if on_close:
@@ -88,25 +98,42 @@ class Store:
     def write(self, spans: Sequence[Span], received_ms: int | None = None) -> None:
         """Returns once the spans are stored. Writing one again changes nothing.
 
-        Spans that name their run, caller and place are in the views by then. Others appear after
-        `settle_once`. Each call costs a few inserts, so gather small requests first.
+        Any query from then on sees them, unless their trace is large: see `catch_up`. Each call
+        costs an insert or more, so gather small requests first.
         """
         if not spans:
             return
         try:
-            write_spans(self._database, self._prices, spans, received_ms)
+            self._settler.write(spans, now_ms() if received_ms is None else received_ms)
         except QueryError as error:
             # No span can make our own SQL fail, so the sender should keep them and try again.
             raise StoreUnavailable(f"ClickHouse refused a write: {error}") from error
 
+    def catch_up(self) -> None:
+        """Derives the rows of what was written, as `query` does first. It may find no work.
+
+        It leaves a large trace to `settle_next_large` if its spans must be read, and for a few
+        seconds leaves one alone that keeps growing. If the store fails it, rows stay as they were.
+        """
+        with _put_off():
+            self._settler.catch_up()
+
     def settle_once(self) -> int:
-        """Settles and totals the traces of the oldest waiting writes. Returns how many writes."""
-        with self._exclusive:
-            return settle_arrivals(self._database, self._prices)
+        """Settles every trace that waits, large or not. Returns how many there were."""
+        return self._settler.settle_now()
+
+    def settle_due(self) -> None:
+        """To be called every second or so, for what no read has asked for."""
+        self._settler.settle_due()
+
+    def settle_next_large(self) -> bool:
+        """To be called likewise from another thread. Returns whether there was one."""
+        return self._settler.settle_next_large()
 
     def unsettled(self) -> int:
-        """How many writes, of any collector on this store, wait for `settle_once`."""
-        return int(self.query("SELECT countIf(NOT done) AS n FROM arrivals FINAL")[0]["n"])
+        """How many of the traces written here are about to be settled, once it has caught up."""
+        self.catch_up()
+        return self._settler.count_due()
 
     def query(
         self,
@@ -115,6 +142,7 @@ class Store:
         settings: Mapping[str, Any] | None = None,
     ) -> list[dict[str, Any]]:
         """For trusted SQL, with `{name:Type}` parameters. Raises `QueryError` if it is refused."""
+        self.catch_up()
         return self._database.query(sql, parameters, settings)
 
     def client(self) -> AbstractContextManager[Client]:
@@ -127,13 +155,12 @@ class Store:
 
     def ping(self) -> None:
         """Raises unless the store answers a query."""
-        self.query("SELECT count() FROM migrations")
+        self._database.query("SELECT count() FROM migrations")
 
     def trace(self, trace_id: str) -> list[Span]:
         """Every stored span of a trace, markers too. Empty if there is none."""
-        return [
-            span for batch in read_traces(self._database, [trace_id]) for span in batch[trace_id]
-        ]
+        self.catch_up()
+        return [span for batch in stream_traces(self._database, [trace_id]) for span in batch]
 
     def export(
         self,
@@ -142,7 +169,8 @@ class Store:
         until: datetime | None = None,
         project: str | None = None,
     ) -> Iterator[list[Span]]:
-        """Batches of whole traces: those that hold the run or project and began in that time."""
+        """The spans of the traces that hold the run or project and began in that time."""
+        self.catch_up()
         selection = exporting.Selection(run_id, project, since, until)
         return exporting.export_spans(self._database, selection)
 
@@ -154,6 +182,7 @@ class Store:
         project: str | None = None,
     ) -> int:
         """How many spans `export` would give."""
+        self.catch_up()
         selection = exporting.Selection(run_id, project, since, until)
         return exporting.count_spans(self._database, selection)
 
@@ -170,6 +199,7 @@ class Store:
 
     def delete_before(self, cutoff: datetime, watcher: Watcher | None = None) -> int:
         """Deletes each trace that had ended, or last been heard of, by then. Returns how many."""
+        self.catch_up()
         return retention.delete_before(self._database, self._mutations, cutoff, watcher)
 
     def finish_deletions(self) -> None:
@@ -190,13 +220,15 @@ class Store:
 
     def reproject(self) -> Iterator[Progress]:
         """Rebuilds every derived row as it is iterated. Another call resumes an unfinished one."""
-        return rebuilding.reproject(self._database, self._prices, self._mutations, self._exclusive)
+        self.catch_up()
+        return rebuilding.reproject(self._database, self._mutations, self._settler)
 
-    @contextmanager
-    def _settled(self) -> Iterator[None]:
-        """Runs are found by their rows, which a trace that waits for settling does not have."""
-        with self._exclusive:
-            waiting = self.unsettled()
-            while waiting > 0 and (settled := self.settle_once()):
-                waiting -= settled
-            yield
+
+@contextmanager
+def _put_off() -> Iterator[None]:
+    """For work that is not lost by failing."""
+    try:
+        yield
+    except StoreError as error:
+        metrics.STORE_FAILURES.labels("settling").inc()
+        warn_sparingly("settling", f"The latest spans are stored, and will show later. {error}")

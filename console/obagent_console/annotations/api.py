@@ -94,7 +94,7 @@ def list_(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
     """Oldest first. An instance's include those on its flow nodes."""
-    run = None if run_id is None else runs.find(run_id)
+    run = None if run_id is None else runs.find(run_id).key
     given = {
         "trace_id": run.trace_id if run else None,
         "run_id": run.run_id if run else None,
@@ -169,7 +169,7 @@ async def delete(
 def _find(
     reader: Reader, runs: RunLoader, run_id: str, annotation_id: str
 ) -> tuple[Ledger, Target, Revision]:
-    [run] = find_targets(reader, [Ids(runs.find(run_id).run_id)]).values()
+    [run] = find_targets(reader, [Ids(runs.find(run_id).key.run_id)]).values()
     if isinstance(run, str):
         raise RunNotFound(run_id)
     ledger = Ledger(reader, [run])

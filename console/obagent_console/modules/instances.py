@@ -149,8 +149,8 @@ def _read_messages(reader: Reader, outcomes: Sequence[Outcome], places: set[str]
         f"""
         SELECT concat(trace_id, payload_scope, ' ', toString(number)) AS place,
             argMin(item, (NOT finished, start_ns, span_id)) AS message
-        FROM steps FINAL ARRAY JOIN payloads AS item, payload_numbers AS number
-        WHERE {IN_TRACES} AND NOT deleted AND place IN {{places:Array(String)}}
+        FROM current_steps ARRAY JOIN payloads AS item, payload_numbers AS number
+        WHERE {IN_TRACES} AND place IN {{places:Array(String)}}
         GROUP BY place
         """,
         _traces_of(outcomes) | {"places": list(places)},

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from obagent_console.reads.rows import FlatRun
 from obagent_console.run.loading import TheRuns
-from obagent_console.run.queries import read_revision, read_span
+from obagent_console.run.queries import read_span
 from obagent_console.run.rounds import Rounds
 from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheReader
@@ -41,15 +41,15 @@ def flat(
 
 
 @router.get("/revision", summary="Tell whether a run has changed")
-def revision(runs: TheRuns, reader: TheReader, run_id: str) -> dict[str, str]:
+def revision(runs: TheRuns, run_id: str) -> dict[str, str]:
     """An opaque token that changes whenever the run does. It is much cheaper than the run."""
-    return {"revision": read_revision(reader, runs.find(run_id))}
+    return {"revision": runs.find(run_id).revision}
 
 
 @router.get("/spans/{span_id}", response_model=dict[str, Any], summary="Read a raw span")
 def span(runs: TheRuns, reader: TheReader, run_id: str, span_id: str) -> Response:
     """A span of the run's trace as it was received. For one still open, its latest marker."""
-    found = read_span(reader, runs.find(run_id), span_id)
+    found = read_span(reader, runs.find(run_id).key, span_id)
     if found is None:
         raise HTTPException(404, _("The run's trace has no span with this id."))
     return ExactJSON(found)

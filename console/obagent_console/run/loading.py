@@ -12,7 +12,7 @@ from obagent_collector.store.reader import Reader
 from obagent_console.reads.rows import FlatRun
 from obagent_console.run.exchange import Exchange
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.queries import RunKey, find_run, read_revision, read_run
+from obagent_console.run.queries import RunKey, Summary, find_run, read_run
 from obagent_console.run.rounds import RoundCutter
 from obagent_console.run.tree import RunTree
 from obagent_console.web.dependencies import TheReader
@@ -90,22 +90,22 @@ class RunLoader:
         self._reader = reader
         self._kept = kept
 
-    def find(self, run_id: str) -> RunKey:
-        if key := find_run(self._reader, run_id):
-            return key
+    def find(self, run_id: str) -> Summary:
+        if summary := find_run(self._reader, run_id):
+            return summary
         raise RunNotFound(run_id)
 
     def load(self, run_id: str) -> LoadedRun:
         """Always as the store has it now: a kept run is used only while its revision stands."""
-        key = self.find(run_id)
-        revision = read_revision(self._reader, key)
-        loaded = self._kept.get(self._reader, key)
-        if loaded is None or loaded.revision != revision:
-            flat = read_run(self._reader, key)
-            if flat is None:
+        summary = self.find(run_id)
+        loaded = self._kept.get(self._reader, summary.key)
+        if loaded is None or loaded.revision != summary.revision:
+            flat = read_run(self._reader, summary)
+            if not (flat.instances or flat.flow_nodes or flat.context_spans):
+                # It is being deleted.
                 raise RunNotFound(run_id)
-            loaded = LoadedRun(flat, revision)
-        self._kept.keep(self._reader, key, loaded)
+            loaded = LoadedRun(flat, summary.revision)
+        self._kept.keep(self._reader, summary.key, loaded)
         return loaded
 
 

@@ -95,7 +95,7 @@ def payloads(runs: TheRuns, run_id: str, scope: str, numbers: str) -> Response:
 
 @router.get("/spans/{span_id}")
 def span(request: Request, runs: TheRuns, reader: TheReader, run_id: str, span_id: str) -> Response:
-    key = runs.find(run_id)
+    key = runs.find(run_id).key
     found = read_span(reader, key, span_id)
     if found is None:
         raise HTTPException(404, _("The run's trace has no span with this id."))

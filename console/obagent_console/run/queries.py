@@ -2,8 +2,6 @@
 
 import re
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
-from datetime import date
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
@@ -22,81 +20,80 @@ from obagent_console.run.steps import STEP_COLUMNS, RunSteps, Step
 _OF_RUN: Final = "trace_id = {trace_id:String} AND run_id = {run_id:String}"
 _IN_TRACE: Final = "trace_id = {trace_id:String} AND toDate(started_at) IN {days:Array(Date)}"
 # `identity` hides the run from its index, after which FINAL would read every overlapping part.
-_STEPS_OF_RUN: Final = f"current_steps WHERE {_IN_TRACE} AND identity(run_id) = {{run_id:String}}"
+_STEPS_OF_RUN: Final = f"steps FINAL WHERE {_IN_TRACE} AND identity(run_id) = {{run_id:String}}"
 # Keys are the producer's, and a server takes only so much in one parameter.
 _VERSIONS_A_QUERY: Final = 200
 _RUN_ID: Final = re.compile("[0-9a-f]{8,32}")
-# A query of one run spends its time in planning, which several can do at once.
-_READERS: Final = ThreadPoolExecutor(max_workers=4, thread_name_prefix="obagent-read-run")
 
 
 class RunKey(NamedTuple):
     run_id: str
     trace_id: str
     # Those on which the trace has rows.
-    days: tuple[date, ...]
+    days: tuple[str, ...]
 
     @property
     def parameters(self) -> dict[str, Any]:
         return self._asdict() | {"days": list(self.days)}
 
 
-def find_run(reader: Reader, run_id: str) -> RunKey | None:
+class Summary(NamedTuple):
+    """A run's row in `runs`, which says where the rest of it is and what there is to ask for."""
+
+    key: RunKey
+    run: Run
+    # A token that changes whenever a row of the run does, also when it only turns lost.
+    revision: str
+    is_live: bool
+    nested_runs: int
+    may_be_annotated: bool
+
+
+def find_run(reader: Reader, run_id: str) -> Summary | None:
     """The run with this id, or the only one whose id begins with these 8 or more digits."""
     run_id = run_id.strip().lower()
     if not _RUN_ID.fullmatch(run_id):
         return None
     matches = "run_id = {id:String}" if len(run_id) == 32 else "startsWith(run_id, {id:String})"
     found = reader.query(
-        f"SELECT run_id, trace_id FROM oa_run_index WHERE {matches} "
+        f"SELECT {columns(Run)}, details, is_live FROM current_runs WHERE {matches} "
         "ORDER BY started_at, trace_id LIMIT 1 BY run_id LIMIT 2",
         {"id": run_id},
     )
     if len(found) != 1:
         return None
-    days = reader.query(
-        "SELECT DISTINCT arrayJoin(days) AS day FROM traces WHERE trace_id = {trace_id:String}",
-        found[0],
+    [run], details, is_live = as_rows(Run, found), parsed(found[0]["details"]), found[0]["is_live"]
+    return Summary(
+        RunKey(run.run_id, run.trace_id, tuple(details["days"])),
+        run,
+        details["revision"] + ("-live" if is_live and details["has_open_steps"] else ""),
+        bool(is_live),
+        details["nested_runs"],
+        details["may_be_annotated"],
     )
-    return RunKey(**found[0], days=tuple(sorted(row["day"] for row in days)))
 
 
-def read_revision(reader: Reader, key: RunKey) -> str:
-    """A token that changes whenever a row of the run does, also when it only turns lost."""
-    [row] = reader.query(
-        "SELECT hex(sum(cityHash64("
-        "span_id, toString(status), generation, finished, spans_read, revision, digest"
-        ")) + ifNull((SELECT sum(cityHash64(annotation_id, toString(version))) "
-        f"FROM annotations FINAL WHERE {_OF_RUN}), 0)) AS token FROM {_STEPS_OF_RUN}",
-        key.parameters,
-    )
-    return str(row["token"])
-
-
-def read_run(reader: Reader, key: RunKey) -> FlatRun | None:
+def read_run(reader: Reader, summary: Summary) -> FlatRun:
     """The queries see no one snapshot, so the header of a live run may not add up to its rows."""
-    header = _READERS.submit(
-        reader.query,
-        f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
-        "WHERE {run_id:String} IN (run_id, parent_run_id) "
-        "ORDER BY run_id != {run_id:String}, started_at",
-        {"trace_ids": [key.trace_id], "run_id": key.run_id},
-    )
-    annotations = _READERS.submit(
-        reader.query,
-        f"SELECT {columns(Annotation)} FROM oa_annotation WHERE {_OF_RUN} "
-        "ORDER BY created_at, annotation_id",
-        key.parameters,
-    )
-    steps = RunSteps(reader.query(f"SELECT {STEP_COLUMNS} FROM {_STEPS_OF_RUN}", key.parameters))
-    definitions = _READERS.submit(_read_definitions, reader, steps.of_type("module"))
-    family = header.result()
-    if not family or family[0]["run_id"] != key.run_id:
-        return None
-    run, *nested_runs = as_rows(Run, family)
+    parameters = summary.key.parameters
+    stored = reader.query(f"SELECT {STEP_COLUMNS} FROM {_STEPS_OF_RUN} AND NOT deleted", parameters)
+    steps = RunSteps(stored, summary.is_live)
+    nested_runs, annotations = [], []
+    if summary.nested_runs:
+        nested_runs = reader.query(
+            f"SELECT {columns(Run)} FROM current_runs WHERE trace_id = {{trace_id:String}} "
+            "AND parent_run_id = {run_id:String} AND run_id != {run_id:String} ORDER BY started_at",
+            parameters,
+        )
+    if summary.may_be_annotated:
+        annotations = reader.query(
+            f"SELECT {columns(Annotation)} FROM oa_annotation WHERE {_OF_RUN} "
+            "ORDER BY created_at, annotation_id",
+            parameters,
+        )
     return FlatRun(
-        run=run,
-        nested_runs=nested_runs,
+        run=summary.run,
+        nested_runs=as_rows(Run, nested_runs),
         instances=steps.instances(),
         flow_nodes=steps.flow_nodes(),
         alerts=steps.alerts(),
@@ -104,8 +101,8 @@ def read_run(reader: Reader, key: RunKey) -> FlatRun | None:
         payloads=steps.payloads(),
         parents=steps.parents(),
         heard_at=steps.heard_at(),
-        definitions=definitions.result(),
-        annotations=as_rows(Annotation, annotations.result()),
+        definitions=_read_definitions(reader, steps.of_type("module")),
+        annotations=as_rows(Annotation, annotations),
     )
 
 

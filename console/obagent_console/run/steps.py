@@ -5,32 +5,30 @@ holds these rows equal to the views'.
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any, Final
 
+from obagent_collector.store.step_table import unpacked
 from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance, Payload, as_rows
 
 Step = dict[str, Any]
 
 STEP_COLUMNS: Final = """
-    span_id, parent_id, caller, seq, type, is_root, finished, name, status, ok, task_id, error_type,
-    error, traceback, start_ns, started_at, ended_at, duration_ms, problems, cut, masked, withheld,
-    branch_key, fanout_group, input, output, module_key, fingerprint, structure_id, variant, kind,
-    summary, declared, graph_node, images, view, tool_call_id, provider, model, request_model,
-    parameters, finish_reason, first_chunk_s * 1000 AS first_chunk_ms, cached, input_tokens,
-    output_tokens, cached_input_tokens, cache_write_tokens, reasoning_tokens,
-    cost / 1e12 AS cost_usd, payload_scope, payloads, payload_numbers, reply_count, input_ranges,
-    tools_number, severity, halt, end_ns
+    span_id, caller, type, is_root, finished, start_ns, end_ns, status, ok, task_id, name, input,
+    output, error, payloads, display, module_key, fingerprint, structure_id, model, input_tokens,
+    output_tokens, cached_input_tokens, cache_write_tokens, reasoning_tokens, cost
 """
 _FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
+_EPOCH: Final = datetime.fromtimestamp(0, UTC)
 _REPLIES: Final = "gen_ai.output.messages"
 
 
 class RunSteps:
-    """Takes rows of `current_steps` with `STEP_COLUMNS`."""
+    """Takes rows of `steps` with `STEP_COLUMNS`, and whether their run was heard of lately."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, stored: Sequence[Step], is_live: bool) -> None:
+        steps = (_as_shown(unpacked(step), is_live) for step in stored)
         self._steps = sorted(steps, key=itemgetter("start_ns", "span_id"))
 
     def of_type(self, step_type: str) -> list[Step]:
@@ -79,6 +77,19 @@ class RunSteps:
     def _renamed(self, step_type: str, columns: dict[str, str]) -> Iterator[Step]:
         for step in self.of_type(step_type):
             yield step | {name: step[column] for name, column in columns.items()}
+
+
+def _as_shown(step: Step, is_live: bool) -> Step:
+    """Adds what the views work out."""
+    step["started_at"] = _EPOCH + timedelta(microseconds=step["start_ns"] // 1000)
+    if step["status"] == "running":
+        step.update(status="running" if is_live else "lost", ended_at=None, duration_ms=None)
+    else:
+        step["ended_at"] = _EPOCH + timedelta(microseconds=step["end_ns"] // 1000)
+        step["duration_ms"] = (step["end_ns"] - step["start_ns"]) / 1e6
+    step["cost_usd"] = None if step["cost"] is None else step["cost"] / 1e12
+    step["first_chunk_ms"] = None if step["first_chunk_s"] is None else step["first_chunk_s"] * 1e3
+    return step
 
 
 def _as_node(step: Step) -> Step:

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from typing import Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
+from obagent_collector.store.step_table import day_of
 from obagent_console.reads.filters import Conditions, Cursor
 from obagent_console.reads.rows import Run, as_rows, columns
 from obagent_console.run_list.run_filter import RunFilter
@@ -19,7 +20,7 @@ PAGE_SIZE: Final = 50
 FIRST_SEARCHED_RUNS: Final = 5000
 SEARCH_BUDGET_S: Final = 2.0
 
-PLACE: Final = "toUnixTimestamp64Nano(started_at), run_id"
+PLACE: Final = "toUnixTimestamp64Nano(listed_at), run_id"
 _FIRST_LISTED_RUNS: Final = 20_000
 _PERIOD_GROWTH: Final = 4
 _MAX_GROWTH: Final = 16
@@ -78,8 +79,8 @@ def list_runs(
     reader: Reader, where: Conditions, direction: str, limit: int, offset: int = 0
 ) -> list[Listed]:
     found = reader.query(
-        "SELECT toUnixTimestamp64Nano(started_at) AS at_ns, run_id, trace_id FROM oa_run_index "
-        f"WHERE {where} ORDER BY started_at {direction}, run_id {direction} "
+        "SELECT toUnixTimestamp64Nano(listed_at) AS at_ns, run_id, trace_id FROM oa_run_index "
+        f"WHERE {where} ORDER BY listed_at {direction}, run_id {direction} "
         "LIMIT {limit:UInt32} OFFSET {offset:UInt64}",
         where.values | {"limit": limit, "offset": offset},
     )
@@ -91,10 +92,11 @@ def read_totals(reader: Reader, listed: Sequence[Listed]) -> list[Run]:
     if not listed:
         return []
     found = reader.query(
-        f"SELECT {columns(Run)} FROM runs_of(trace_ids = {{trace_ids:Array(String)}}) "
+        f"SELECT {columns(Run)} FROM current_runs WHERE listed_day IN {{days:Array(Date)}} "
         # `identity` hides the ids from their index, which would make FINAL read more.
-        "WHERE identity(run_id) IN {run_ids:Array(String)}",
+        "AND trace_id IN {trace_ids:Array(String)} AND identity(run_id) IN {run_ids:Array(String)}",
         {
+            "days": sorted({day_of(row.at_ns) for row in listed}),
             "trace_ids": [row.trace_id for row in listed],
             "run_ids": [row.run_id for row in listed],
         },
@@ -123,8 +125,8 @@ def _growing_periods(reader: Reader, wanted: RunFilter) -> Iterator[list[date]]:
         first, last = (max(first, day), last) if wanted.after else (first, min(last, day))
     days: list[date] = []
     runs, enough = 0, _FIRST_LISTED_RUNS
-    sql = f"SELECT day, count() AS runs FROM runs GROUP BY day ORDER BY day {wanted.direction}"
-    for row in reader.query(sql):
+    sql = "SELECT listed_day AS day, count() AS runs FROM runs GROUP BY listed_day"
+    for row in reader.query(f"{sql} ORDER BY listed_day {wanted.direction}"):
         if first <= row["day"] <= last:
             days.append(row["day"])
             runs += row["runs"]

@@ -61,7 +61,7 @@ class RunFilter(Paging, Period):
 
     def conditions(self, days: Sequence[date] = ()) -> Conditions:
         """On `oa_run_index`, for all but the text and the cursor. `days` are those to look in."""
-        where = Conditions().within(self, "started_at")
+        where = Conditions().within(self, "listed_at")
         where = where.equal(
             project=self.project,
             agent=self.agent,

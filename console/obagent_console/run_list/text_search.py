@@ -41,8 +41,8 @@ def find_text(
         position = f"length(leftUTF8(text, {position}))"
     found = reader.query(
         f"""
-        SELECT toUnixTimestamp64Nano(started_at) AS at_ns, run_id, trace_id, span_id, excerpt
-        FROM (SELECT run_id, trace_id, started_at FROM oa_run_index WHERE {runs}) AS listed
+        SELECT toUnixTimestamp64Nano(listed_at) AS at_ns, run_id, trace_id, span_id, excerpt
+        FROM (SELECT run_id, trace_id, listed_at FROM oa_run_index WHERE {runs}) AS listed
         GLOBAL JOIN (
             SELECT run_id, trace_id, argMin(t.span_id, (started_at, t.span_id)) AS span_id, argMin(
                 toValidUTF8(substring(text, greatest({position} - {_BYTES_BEFORE}, 1),
@@ -54,7 +54,7 @@ def find_text(
                 AND multiSearchAny{folded}(text, {{spellings:Array(String)}})
             GROUP BY run_id, trace_id
         ) AS matched USING (run_id, trace_id)
-        ORDER BY started_at {direction}, run_id {direction}
+        ORDER BY listed_at {direction}, run_id {direction}
         LIMIT {{limit:UInt32}}
         """,
         runs.values

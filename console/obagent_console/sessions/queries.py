@@ -81,7 +81,7 @@ def read_sessions(reader: Reader, wanted: SessionFilter) -> tuple[list[Session],
 def read_members(reader: Reader, session_id: str) -> list[Listed]:
     """The oldest first. A run that another of the session started is part of that one's turn."""
     found = reader.query(
-        "SELECT toUnixTimestamp64Nano(started_at) AS at_ns, run_id, trace_id, parent_run_id "
+        "SELECT toUnixTimestamp64Nano(listed_at) AS at_ns, run_id, trace_id, parent_run_id "
         "FROM oa_run_index WHERE session_id = {session_id:String} ORDER BY started_at, run_id",
         {"session_id": session_id},
     )

@@ -1,0 +1,115 @@
+"""What a run adds up to, and its instances. It needs none of a step's content."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Final
+
+from obagent_collector.projection.calls import USAGE_COLUMNS
+from obagent_collector.projection.rows import Row
+from obagent_collector.projection.totals import instance_totals
+
+# Taken from the first step that has one.
+LABELS: Final = ("session_id", "user_id", "environment", "release", "trial_id")
+FROM_ROOT: Final = (
+    *("objective", "parent_run_id", "parent_inst_id", "round_anchor", "metadata", "tags", "ok"),
+    "error",
+)
+_INSTANCE_COLUMNS: Final = (
+    *("stated_key", "trace_id", "span_id", "run_id", "start_ns", "end_ns", "module_key"),
+    *("fingerprint", "structure_id", "variant", "kind", "name", "declared", "is_root", "status"),
+    *("ok", "ok_stated", "slots_hash", "task_id", "project", "agent", "environment", "release"),
+    *("session_id", "trial_id"),
+)
+_SUMMED: Final = (*USAGE_COLUMNS, "cost")
+_MAX_SUM: Final = 2**63 - 1
+
+
+def summarise_runs(steps: Iterable[Row]) -> list[Row]:
+    """Takes the rows of one trace that stand. Alerts alone make no run."""
+    members: dict[str, list[Row]] = defaultdict(list)
+    for step in steps:
+        if not step.get("deleted"):
+            members[step["run_id"]].append(step)
+    runs = [_run(sorted(run_steps, key=_place)) for run_steps in members.values()]
+    return [run for run in runs if run["alerts"] < len(members[run["run_id"]])]
+
+
+def summarise_instances(steps: Sequence[Row], runs: list[Row], only: set[str] | None) -> list[Row]:
+    """`only` names the steps that changed, which changes no instance but them and their callers."""
+    shown = [step for step in steps if not step.get("deleted")]
+    totals = instance_totals(shown)
+    wanted = None if only is None else _with_callers(only, shown)
+    input_hashes = {run["run_id"]: run["input_hash"] for run in runs}
+    instances = []
+    for step in steps:
+        is_wanted = wanted is None or step["span_id"] in wanted
+        if is_wanted and step.get("type") == "module" and step["finished"]:
+            row: Row = {column: step[column] for column in _INSTANCE_COLUMNS if column in step}
+            if step.get("deleted") or step["status"] == "running":
+                row["deleted"] = True
+            else:
+                row.update(totals.get(step["span_id"], {}))
+                row["run_input_hash"] = input_hashes[step["run_id"]]
+            instances.append(row)
+    return instances
+
+
+def _place(step: Row) -> tuple[bool, bool, int, str]:
+    return not step.get("is_root"), step["type"] == "alert", step["start_ns"], step["span_id"]
+
+
+def _run(steps: list[Row]) -> Row:
+    first = steps[0]
+    run: Row = {column: first.get(column, "") for column in ("project", "agent")}
+    run.update(trace_id=first["trace_id"], run_id=first["run_id"], start_ns=first["start_ns"])
+    run.update(status="running", input_hash=_first("slots_hash", steps))
+    run.update((column, _first(column, steps)) for column in LABELS)
+    if first.get("is_root"):
+        run.update((column, first[column]) for column in FROM_ROOT if column in first)
+        run.update(root_inst_id=first["span_id"], status=first["status"])
+        if first["status"] != "running":
+            run["end_ns"] = first["end_ns"]
+    return run | _totals(steps)
+
+
+def _first(column: str, steps: list[Row]) -> str:
+    return next((step[column] for step in steps if step.get(column)), "")
+
+
+def _totals(steps: list[Row]) -> Row:
+    """A sum is left out when no step gave its part."""
+    sums: dict[str, int] = defaultdict(int)
+    counts: dict[str, int] = defaultdict(int)
+    for step in steps:
+        kind = step["type"]
+        counts[kind] += 1
+        if step.get("ok") is False and kind not in ("context", "alert"):
+            counts["failed"] += 1
+        tokens = step.get("input_tokens"), step.get("output_tokens")
+        if kind != "llm" and tokens == (None, None):
+            continue
+        for column in _SUMMED:
+            if step.get(column) is not None:
+                sums[column] = min(sums[column] + step[column], _MAX_SUM)
+        counts["uncounted"] += kind == "llm" and None in tokens
+        counts["unpriced"] += step.get("cost") is None and (kind == "llm" or any(tokens))
+    return {
+        **sums,
+        "llm_calls": counts["llm"],
+        "uncounted_calls": counts["uncounted"],
+        "unpriced_calls": counts["unpriced"],
+        "tool_calls": counts["tool"],
+        "instances": counts["module"],
+        "failures": counts["failed"],
+        "alerts": counts["alert"],
+    }
+
+
+def _with_callers(ids: set[str], steps: list[Row]) -> set[str]:
+    callers = {step["span_id"]: step.get("caller", "") for step in steps}
+    found: set[str] = set()
+    for span_id in ids:
+        while span_id and span_id not in found:
+            found.add(span_id)
+            span_id = callers.get(span_id, "")
+    return found

@@ -1,0 +1,54 @@
+"""What `spans` holds of a trace, in figures. It decides how the trace is settled."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import NamedTuple
+
+from obagent_collector.store.database import Database
+from obagent_collector.store.span_table import IN_TRACES, chunks
+
+
+class Census(NamedTuple):
+    trace_id: str
+    # One of those that its spans state, and how many there are.
+    project: str
+    projects: int
+    spans: int
+    # A span that was sent again counts again, until ClickHouse has merged the two.
+    size_bytes: int
+    # Changes with the set of spans. `Pending.add` computes the same.
+    checksum: int
+    is_plain: bool
+    needs_settling: bool
+    # A marker and its span disagree on the day, so neither row replaces the other.
+    has_doubles: bool
+    days: list[date]
+    first_received_ms: int
+    last_received_ms: int
+    last_own_write: int
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether its rows depend on one another."""
+        return self.needs_settling or self.has_doubles
+
+
+def take_census(database: Database, trace_ids: Sequence[str], writer: int) -> dict[str, Census]:
+    """A trace with no spans is left out."""
+    # Without FINAL, under which the index of trace ids would save little.
+    sql = f"""
+        WITH if(is_marker, parent_id, span_id) AS step_id
+        SELECT
+            trace_id, min(project), uniqExact(project), uniqExact(span_id), sum(size_bytes),
+            sumDistinct(CRC32(concat(span_id, toString(start_ns), toString(digest)))),
+            min(is_plain), max(needs_settling), uniqExact(step_id) != uniqExact(step_id, step_day),
+            arraySort(groupUniqArray(step_day)), min(received_ms), max(received_ms),
+            maxIf(write_id, bitShiftRight(write_id, 32) = {{writer:UInt32}})
+        FROM spans WHERE {IN_TRACES} GROUP BY trace_id
+    """
+    found = {}
+    with database.client() as client:
+        for some_ids in chunks(trace_ids):
+            for row in client.query(sql, {"trace_ids": some_ids, "writer": writer}).result_rows:
+                found[row[0]] = Census(*row)
+    return found

@@ -1,0 +1,90 @@
+"""Writes what settling worked out for a trace, leaving alone the rows that are stored already."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from obagent_collector.projection.rows import DAY_NS, Omitted, Row, Rows, whole
+from obagent_collector.store.database import Database
+from obagent_collector.store.span_table import IN_TRACES, MAX_BATCH_BYTES
+from obagent_collector.store.step_table import hash_of_row, key_of
+from obagent_collector.store.writing import write_rows
+
+
+class StoredStep(NamedTuple):
+    trace_id: str
+    span_id: str
+    start_ns: int
+    row_hash: int
+    generation: int
+    deleted: bool
+    finished: bool
+    caller: str
+    project: str
+    # None unless it has a row in `instances`, which lies under this key.
+    stated_key: str | None
+
+
+class Changes(NamedTuple):
+    rows: Rows
+    former_callers: set[str]
+    # Those whose row in `instances` no new row will replace.
+    retired: list[StoredStep]
+
+
+def read_stored(database: Database, trace_ids: Sequence[str]) -> dict[str, list[StoredStep]]:
+    sql = f"""
+        SELECT {", ".join(StoredStep._fields[:-1])},
+            if(type = 'module' AND finished, JSONExtractString(display, 'stated_key'), NULL)
+        FROM steps FINAL WHERE {IN_TRACES}
+    """
+    stored: dict[str, list[StoredStep]] = defaultdict(list)
+    if trace_ids:
+        with database.client() as client:
+            for row in client.query(sql, {"trace_ids": list(trace_ids)}).result_rows:
+                stored[row[0]].append(StoredStep(*row))
+    return stored
+
+
+def changes(settled: Rows, stored: list[StoredStep], generation: int, is_rebuilt: bool) -> Changes:
+    """With `is_rebuilt`, `settled` has every row of the trace, and all of them are written."""
+    found = Changes(Rows(annotations=settled.annotations), set(), [])
+    before = {(step.start_ns // DAY_NS, step.span_id): step for step in stored}
+    for row in settled.steps:
+        old = before.pop(key_of(row), None)
+        row["row_hash"] = hash_of_row(row)
+        if "deleted" in row and "is_placed" not in row and (old is None or old.deleted):
+            # There is nothing to take back. A placed row could still come again by itself.
+            continue
+        if old is None or is_rebuilt or old.row_hash != row["row_hash"]:
+            _replace(found, old, row)
+    for old in before.values() if is_rebuilt else ():
+        if old.generation < generation and not old.deleted:
+            # An earlier projection made it, and today's does not.
+            identity = {"trace_id": old.trace_id, "span_id": old.span_id, "start_ns": old.start_ns}
+            _replace(found, old, identity | {"finished": old.finished, "deleted": True})
+    carried = {row.get("structure_id") for row in found.rows.steps}
+    found.rows.structures = {k: row for k, row in settled.structures.items() if k[0] in carried}
+    return found
+
+
+def write_whole(database: Database, rows: Rows, generation: int) -> None:
+    """Fetches what narrowing left out, a batch at a time."""
+    batch, batch_chars = Rows(annotations=rows.annotations, structures=rows.structures), 0
+    for row in rows.steps:
+        omitted = {column: value for column, value in row.items() if type(value) is Omitted}
+        batch.steps.append(row | {column: whole(row[column]) for column in omitted})
+        batch_chars += sum(value.chars for value in omitted.values())
+        if batch_chars > MAX_BATCH_BYTES:
+            write_rows(database, batch, generation)
+            batch, batch_chars = Rows(), 0
+    write_rows(database, batch, generation)
+
+
+def _replace(found: Changes, old: StoredStep | None, row: Row) -> None:
+    found.rows.steps.append(row)
+    if old is not None:
+        found.former_callers.add(old.caller)
+        stated_key = row.get("stated_key", "") if row.get("type") == "module" else None
+        if old.stated_key not in (None, stated_key):
+            found.retired.append(old)
