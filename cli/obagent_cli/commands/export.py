@@ -34,8 +34,8 @@ def command(
 ) -> None:
     """Write stored spans to FILE, or to standard output, as OTLP JSON lines.
 
-    All other rows are made from these, so this is the backup. FILE appears only once it is whole,
-    and is compressed if its name ends in .gz.
+    With no filter it also holds the metadata database, and is a whole backup. FILE appears only
+    once it is whole, and is compressed if its name ends in .gz.
 
     \b
     Examples:

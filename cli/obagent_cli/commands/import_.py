@@ -50,7 +50,7 @@ def command(files: tuple[Path, ...], as_json: bool, url: str | None) -> None:
     counts = Counter(stored=0, rejected=0, skipped=0)
     found_none = False
     for path in files:
-        before = counts["stored"]
+        before = counts["stored"] + counts["metadata_rows"]
         try:
             _import_file(client, path, counts)
         except (ConsoleError, _Unreadable) as error:
@@ -58,7 +58,7 @@ def command(files: tuple[Path, ...], as_json: bool, url: str | None) -> None:
             raise CannotRun(
                 f"{path}: {error.message}{so_far if counts['stored'] else ''}"
             ) from None
-        if counts["stored"] == before:
+        if counts["stored"] + counts["metadata_rows"] == before:
             # A failed export leaves such a file, and restoring from it must not look like success.
             click.echo(f"{path} holds no span that could be stored.", err=True)
             found_none = True
@@ -78,7 +78,7 @@ def _import_file(client: ConsoleClient, path: Path, counts: Counter[str]) -> Non
         with click.open_file(str(path), "rb") as file, progress(path.name, size, _REPEAT) as show:
             for first_line, chunk in _chunks(expanded(path, file)):
                 answer = _send(client, chunk, first_line)
-                counts.update({name: answer[name] for name in counts})
+                counts.update({name: n for name, n in answer.items() if name != "reasons" and n})
                 if answer["rejected"]:
                     click.echo(f"{path}: rejected {harmless(answer['reasons'])}", err=True)
                 show(file.tell() if size else 0)
@@ -131,6 +131,8 @@ def _send(client: ConsoleClient, chunk: bytes, first_line: int) -> Any:
 
 def _summary(counts: Counter[str]) -> str:
     summary = f"Imported {counted(counts['stored'], 'span')}."
+    if counts["metadata_rows"]:
+        summary += f" Restored {counted(counts['metadata_rows'], 'row')} of metadata."
     if counts["rejected"]:
         summary += f" Rejected {counts['rejected']:,}."
     if counts["skipped"]:

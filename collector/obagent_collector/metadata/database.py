@@ -50,15 +50,23 @@ class Metadata:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """Reads that agree with each other. In SQLite, writers wait for its end."""
+        with self.reading() as connection:
+            is_sqlite = connection.dialect.name == "sqlite"
+            connection.exec_driver_sql(
+                "BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
+            yield connection
+
     def migrate(self) -> None:
         """All or nothing. Servers that start together take turns."""
-        config = Config()
-        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        known = {one.revision for one in ScriptDirectory.from_config(config).walk_revisions()}
+        config = _config()
         with self.writing() as connection:
             if connection.dialect.name == "postgresql":
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            if (found := revision_of(connection)) and found not in known:
+            if (found := revision_of(connection)) and found not in revisions():
                 raise MetadataError(
                     f"The metadata database {self.label} is at revision {found}, which this "
                     "version does not know. Upgrade obagent-otel, or give another --metadata."
@@ -77,19 +85,34 @@ class Metadata:
             raise MetadataError(f"Cannot use the metadata database {self.label}: {cause}") from None
 
 
+def revisions() -> set[str]:
+    return {one.revision for one in ScriptDirectory.from_config(_config()).walk_revisions()}
+
+
 def revision_of(connection: sa.Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
 
 
+def insert_into(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    """The kind of INSERT that can say what to do on a conflict."""
+    is_sqlite = connection.dialect.name == "sqlite"
+    return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+
+
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Each row takes the place of one with its primary key."""
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
-    insert = dialect.insert(table)
+    insert = insert_into(connection, table)
     replacing = insert.on_conflict_do_update(
         index_elements=list(table.primary_key), set_=dict(insert.excluded)
     )
     if rows:
         connection.execute(replacing, rows)
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    return config
 
 
 def _engine(url: str) -> sa.Engine:

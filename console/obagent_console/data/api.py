@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import Annotated, Final, Self
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, model_validator
@@ -18,10 +18,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, m
 from obagent_collector import otlp_lines
 from obagent_collector.ingest import Ingest
 from obagent_collector.log import logger
+from obagent_collector.metadata import backup
 from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.json_limit import within_limit
 from obagent_collector.store import Progress, Store, StoreError, Watcher
 from obagent_console.web.answers import JSON_LINES, streamed
+from obagent_console.web.dependencies import TheMetadata
 from obagent_semconv import json_text, trace_files
 
 _SETTLE_WAIT_S: Final = 30
@@ -36,16 +38,26 @@ router = APIRouter(prefix="/api", tags=["Care of data"])
 @router.get("/export", response_class=StreamingResponse)
 def export(
     request: Request,
+    metadata: TheMetadata,
     run_id: RunId | None = None,
     project: str | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
 ) -> StreamingResponse:
-    """Whole traces as OTLP JSON lines. `Obagent-Spans` says about how many will come."""
+    """Whole traces as OTLP JSON lines. `Obagent-Spans` says about how many will come.
+
+    With no filter it is a backup, and begins with the metadata database.
+    """
     store: Store = request.app.state.store
     total = store.count_spans(run_id=run_id, project=project, since=since, until=until)
     batches = store.export(run_id=run_id, project=project, since=since, until=until)
-    return streamed((otlp_lines.write(spans) for spans in batches), {"Obagent-Spans": str(total)})
+
+    def lines() -> Generator[bytes]:
+        if (run_id, project, since, until) == (None,) * 4:
+            yield from backup.lines(metadata)
+        yield from map(otlp_lines.write, batches)
+
+    return streamed(lines(), {"Obagent-Spans": str(total)})
 
 
 class Imported(BaseModel):
@@ -53,11 +65,15 @@ class Imported(BaseModel):
     rejected: int
     reasons: str
     skipped: int
+    metadata_rows: int
 
 
 @router.post("/import", openapi_extra={"requestBody": {"content": {JSON_LINES: {"schema": {}}}}})
 async def import_(
-    request: Request, first_line: Annotated[int, Query(ge=1)] = 1, settle: bool = False
+    request: Request,
+    metadata: TheMetadata,
+    first_line: Annotated[int, Query(ge=1)] = 1,
+    settle: bool = False,
 ) -> Imported:
     """Stores OTLP JSON lines, or Tempo's or Jaeger's JSON, all or none.
 
@@ -67,6 +83,10 @@ async def import_(
     ingest: Ingest = request.app.state.ingest
     with ingest.reserve() as reservation:
         body = await read_body(request, reservation)
+        try:
+            restored = await run_in_threadpool(backup.restore, metadata, body)
+        except backup.CannotRestore as error:
+            raise HTTPException(400, str(error)) from None
         reader = trace_files.LinesReader(body, first_line)
         read = partial(within_limit, reader.read, body)
         receipt = await ingest.accept(read, reservation, is_import=True)
@@ -80,6 +100,7 @@ async def import_(
         rejected=len(receipt.rejections),
         reasons=receipt.explanation(),
         skipped=reader.skipped,
+        metadata_rows=restored,
     )
 
 
