@@ -156,3 +156,20 @@ def test_alerts_are_filtered_and_each_leads_to_its_place(page, server, runs):
     expect(alerts).to_have_text(["Alert 2"])
     alerts.click()
     expect(page.locator(f"#box-{runs[2].raised.id}")).to_have_attribute("aria-current", "true")
+
+
+def test_two_runs_ticked_on_two_pages_are_compared(page, rows, runs):
+    page.locator(".pick input").first.check()
+    page.get_by_role("link", name="Older").click()
+    expect(rows).to_have_count(10)
+    page.locator(".pick input").first.check()
+    page.keyboard.press("c")
+    expect(page).to_have_url(re.compile(f"/side-by-side\\?a={runs[50].id}&b={runs[0].id}$"))
+
+
+@pytest.mark.parametrize("path", ["/", "/sessions", "/alerts"])
+def test_a_period_that_ends_before_it_begins_says_so(page, server, runs, path):
+    page.goto(f"{server.url}{path}?since=1h&until=7d")
+    expect(page.get_by_role("heading", name="From is after Until")).to_be_visible()
+    page.get_by_role("link", name="Swap").click()
+    expect(page).to_have_url(f"{server.url}{path}?since=7d&until=1h")

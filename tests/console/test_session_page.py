@@ -56,7 +56,9 @@ def test_a_turn_shows_only_the_last_message_of_a_growing_list(page, server, send
 
     page.goto(f"{server.url}/sessions?q=GROW")
     page.get_by_role("link", name="growing").click()
-    expect(page.locator(".turn .value")).to_have_text(["Hi", "Hello!", "Where is it?", "In Leeds."])
+    expect(page.locator(".turn .value > :first-child")).to_have_text(
+        ["Hi", "Hello!", "Where is it?", "In Leeds."]
+    )
     expect(page.locator(".stats")).to_contain_text("Tokens9")
 
 
@@ -104,3 +106,35 @@ def test_wordy_turns_give_a_bounded_page_whose_values_open_when_asked(page, serv
 def test_an_unknown_session_is_not_found(server):
     for path in ("/sessions/nobody", "/sessions/"):
         assert server.request("GET", path).status == 404
+
+
+def test_plain_chains_and_genai_spans_read_as_questions_and_answers(page, server, send, real):
+    page.goto(f"{server.url}/sessions/real-rag")
+    asked = "When do you ship?"
+    expect(page.locator(".turn .value")).to_have_text([asked, "On Monday.", asked, "On Friday."])
+
+    said = [message(("user", "assistant")[n % 2], f"m{n}") for n in range(4)]
+    for count in (1, 3):
+        trace = Trace(start_ns=time.time_ns() - (100 - count) * 10**9)
+        ids = {"gen_ai.conversation.id": "foreign", "session.id": "foreign"}
+        trace.llm(None, ids, messages=said[:count], reply=said[count], placed=False)
+        send(trace)
+    page.goto(f"{server.url}/sessions/foreign")
+    expect(page.locator(".turn :is(.value, .objective)")).to_have_text(["m0", "m1", "m2", "m3"])
+
+
+def test_a_pause_shows_its_question_and_nothing_of_its_envelope(page, server, real):
+    page.goto(f"{server.url}/sessions/real-pause")
+    expect(page.locator(".answered .labelled")).to_have_text(["Refund 480?"])
+
+
+def test_a_period_chooses_sessions_and_does_not_cut_them_short(page, server, send):
+    for number, status in enumerate([None, "paused", None, None]):
+        hours_ago = (30 if number < 2 else 2) - number / 10
+        trace = Trace(start_ns=time.time_ns() - int(hours_ago * 3600) * 10**9)
+        trace.root("chat.bot", {"session.id": "overnight"}, status=status)
+        send(trace)
+    page.goto(f"{server.url}/sessions?q=overnight&since=48h&until=24h")
+    row = page.locator("tbody tr")
+    expect(row.locator(".numeric")).to_have_text("4")
+    expect(row.get_by_role("img")).to_have_accessible_name("Success")

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 from playwright.sync_api import expect
 
@@ -21,7 +23,7 @@ def shop_run(*, is_new):
         output={"messages": [{"role": "assistant", "parts": [call]}]}
         | dict(sorted({"a": 1, "b": 2}.items(), reverse=is_new)),
     )
-    trace.llm(route, messages=[message("system", "Name the topic.")])
+    trace.llm(route, messages=[message("system", "Name the topic.")], reply="Orders")
     n = 1 if is_new else "1"
     prompt = "请简短地回答客户。" if is_new else "请详细地回答客户。"
     trace.module(
@@ -103,3 +105,84 @@ def test_deep_wide_and_wordy_runs_give_a_bounded_page(page, server, send):
     assert element_count(page) < 20_000
     page.get_by_role("link", name="Last").click()
     expect(page.locator(".pair").last).to_contain_text("depth 1001")
+
+
+def changes(page):
+    """Those of the row that is open, as the words of A and then of B."""
+    return [
+        page.locator(f".pair[open] .is-{side}").all_inner_texts() for side in ("before", "after")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "opened", "before", "after"),
+    [
+        (("rag 1", "rag 2"), "rag", "assistant: On Monday.", "assistant: On Friday."),
+        (
+            ("rag 1", "rag 2"),
+            "rag",
+            '→ [{"content": "We ship on Monday."}]',
+            '→ [{"content": "We ship on Friday."}]',
+        ),
+        (("stock 1", "stock 3"), "tools", "→ 12 in stock", "→ ERROR 500"),
+        (("line 1", "line 2"), "second", '  "yes"', '  "no"'),
+    ],
+)
+def test_real_runs_open_where_they_first_part(page, server, real, names, opened, before, after):
+    page.goto(f"{server.url}/side-by-side?a={real[names[0]]}&b={real[names[1]]}")
+    expect(page.locator(".pair[open] > summary b")).to_have_text(opened)
+    removed, added = changes(page)
+    assert before in removed
+    assert after in added
+
+
+def test_the_same_agent_twice_does_not_differ_by_its_generated_ids(page, server, real):
+    page.goto(f"{server.url}/side-by-side?a={real['stock 1']}&b={real['stock 2']}")
+    expect(page.get_by_role("heading", name="Nothing differs")).to_be_visible()
+
+
+def test_an_id_that_is_data_is_compared_and_a_sub_agent_parts_before_its_tool(page, server, send):
+    orders, traces = [str(uuid.uuid4()) for _ in "ab"], (Trace(), Trace())
+    for trace, order in zip(traces, orders, strict=True):
+        root = trace.root("pairs.ids")
+        trace.tool("list", root, result={"orders": orders, "request": str(uuid.uuid4())})
+        task = trace.tool("task", root, result=f"Cancelled {order}")
+        place = {"caller": root.id, "seq": 2, "run_id": trace.id, "module_key": "pairs.ids.clerk"}
+        trace.span("clerk", task, output=order, **place)
+        send(trace)
+    page.goto(f"{server.url}/side-by-side?a={traces[0].id}&b={traces[1].id}")
+    expect(page.locator(".pair[open] > summary b")).to_have_text("clerk")
+    assert changes(page) == [orders[:1], orders[1:]]
+
+
+def test_runs_with_no_content_are_not_called_the_same(page, server, send):
+    traces = Trace(), Trace()
+    for trace in traces:
+        trace.llm(trace.root("pairs.quiet"))
+        send(trace)
+    page.goto(f"{server.url}/side-by-side?a={traces[0].id}&b={traces[1].id}")
+    expect(page.get_by_role("heading", name="No difference in what was recorded")).to_be_visible()
+
+
+def test_two_instances_are_compared_whichever_calls_they_were(page, server, send):
+    traces, chosen = (Trace(), Trace()), []
+    for trace, place in zip(traces, (1, 3), strict=True):
+        root = trace.root("pairs.many")
+        calls = [trace.module("pairs.many.step", root, output=f"answer {n}") for n in range(4)]
+        trace.module("pairs.many.inner", calls[place], output=place)
+        chosen.append(calls[place].id)
+        send(trace)
+    whole = f"{server.url}/side-by-side?a={traces[0].id}&b={traces[1].id}"
+    page.goto(f"{whole}&at_a={chosen[0]}&at_b={chosen[1]}")
+    assert table(page) == ["step: Output", "inner: Output"]
+    page.locator(".pair > summary").first.click()
+    expect(page.locator(".pair").first.locator(".is-after")).to_have_text("answer 3")
+    expect(page.get_by_role("link", name="Compare the whole runs")).to_have_js_property(
+        "href", whole
+    )
+    assert server.request("GET", f"{whole}&at_a=0000").status == 404
+
+
+def test_with_no_runs_the_page_says_how_to_choose_them(server):
+    answer = server.request("GET", "/side-by-side")
+    assert (answer.status, b"Tick two runs in the list" in answer.data) == (200, True)

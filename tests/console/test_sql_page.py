@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from obagent_collector.store import PUBLIC_VIEWS
 from tests.support.browser import browser, element_count, page  # noqa: F401
+from tests.support.server import Server
 from tests.support.spans import Trace
 
 pytestmark = pytest.mark.slow
@@ -76,3 +77,35 @@ def test_a_large_answer_gives_a_bounded_page_that_says_so(page, server):
     expect(page.locator(".answer")).to_contain_text("the first 35 are shown")
     expect(page.locator(".answer")).to_contain_text("100 of 121 columns")
     assert element_count(page) < 20_000
+
+
+def test_a_small_cost_is_written_out(page, ask):
+    ask("SELECT 2.625e-5 AS cost_usd, 1e-300 AS tiny, 0.5 AS half")
+    expect(page.locator("td")).to_have_text(["0.00002625", "1e-300", "0.5"])
+
+
+def test_a_draft_outlasts_a_language_the_end_of_a_sign_in_and_the_server(page):
+    key, editor = "a-key-that-is-long-enough", page.locator("#sql")
+
+    def sign_in():
+        page.locator("[type=password]").fill(key)
+        page.keyboard.press("Enter")
+
+    with Server(console_key=key) as own:
+        page.goto(f"{own.url}/sql")
+        sign_in()
+        editor.fill("SELECT 'draft'")
+        page.get_by_label("Preferences").click()
+        page.get_by_label("中文").click()
+        expect(page.locator("html")).to_have_attribute("lang", "zh-Hans")
+        expect(editor).to_have_value("SELECT 'draft'")
+
+        page.context.clear_cookies()
+        editor.fill(too_long_for_an_address := f"SELECT '{'x' * 8000}'")
+        editor.press("Control+Enter")
+        page.get_by_role("alert").get_by_role("button").click()
+        sign_in()
+        expect(editor).to_have_value(too_long_for_an_address)
+    editor.press("Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("The server did not answer.")
+    expect(editor).to_have_value(too_long_for_an_address)

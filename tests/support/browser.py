@@ -83,7 +83,11 @@ def page(browser):
 
 
 def serious_findings(tab):
-    """What axe rates serious or critical on the page as it stands, each with an example."""
+    return findings(tab, ("serious", "critical"))
+
+
+def findings(tab, impacts=("minor", "moderate", "serious", "critical")):
+    """What axe finds on the page as it stands, each with an example."""
     if not _AXE.exists():
         needs.missing("needs axe-core: run `npm ci`")
     if not tab.evaluate("'axe' in window"):
@@ -92,7 +96,7 @@ def serious_findings(tab):
     return [
         f"{finding['id']}: {node['html'][:200]} {node['failureSummary']}"
         for finding in found
-        if finding["impact"] in ("serious", "critical")
+        if finding["impact"] in impacts
         for node in finding["nodes"][:3]
     ]
 

@@ -120,6 +120,11 @@ class Period(BaseModel):
         text = getattr(self, name)
         return moment(text) if text else None
 
+    @property
+    def is_reversed(self) -> bool:
+        since, until = self.bound("since"), self.bound("until")
+        return since is not None and until is not None and since > until
+
 
 class Conditions:
     """A WHERE clause whose values are all bound as parameters."""

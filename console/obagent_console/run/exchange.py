@@ -7,14 +7,21 @@ from typing import Any, Final, NamedTuple
 from obagent_console.reads.rows import FlowNode, Instance
 from obagent_console.rendering.code import as_text
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import Message, objects, replies, stands_for_messages, text_at
+from obagent_console.run.messages import (
+    Message,
+    gist,
+    objects,
+    replies,
+    stands_for_messages,
+    text_at,
+)
 from obagent_console.run.sections import ABOUT_THE_RUN, apply_view
 from obagent_console.run.tree import Box, RunTree
 
 _MAX_PARTS: Final = 6
 _MAX_WRAPPERS: Final = 4
 # Where LangGraph puts what a paused graph asks of a person.
-_INTERRUPTS: Final = "__interrupt__"
+INTERRUPTS: Final = "__interrupt__"
 
 
 @dataclass(slots=True)
@@ -54,6 +61,10 @@ class Speech(NamedTuple):
     def text(self) -> str:
         """Empty unless all of it is one text."""
         return self.parts[0].text if len(self.parts) == 1 else ""
+
+    @property
+    def gist(self) -> str:
+        return " · ".join(p.message.gist if p.message else gist(p.value) for p in self.parts)
 
 
 class Speakers(NamedTuple):
@@ -115,7 +126,11 @@ class Exchange:
         given = next(filter(None, map(self._given, self._speakers.wrappers)), None)
         if given and (given.box.is_declared or all(part.is_simple for part in given.parts)):
             return given
-        return self._user_message or given or self._given(self._speakers.first)
+        first = self._given(self._speakers.first)
+        # A declared module's slots are what its prompt was made of.
+        if first and first.box.is_declared and not given:
+            return first
+        return self._user_message or given or first
 
     def _first_user_message(self) -> Speech | None:
         """The last that the first model call got: those before it are history."""
@@ -164,7 +179,7 @@ class Exchange:
     def _result(self, box: Box | None) -> Speech | None:
         if box is None or not isinstance(row := box.row, Instance):
             return None
-        if isinstance(row.output, dict) and (pauses := objects(row.output.get(_INTERRUPTS))):
+        if isinstance(row.output, dict) and (pauses := objects(row.output.get(INTERRUPTS))):
             return self._speech(
                 box, [part for pause in pauses for part in _parts(pause.get("value"))]
             )

@@ -55,11 +55,16 @@ class SessionTotals(NamedTuple):
 
 def read_sessions(reader: Reader, wanted: SessionFilter) -> tuple[list[Session], Neighbours]:
     """Those with a run that matches, the most recently active first. Trials are left out."""
-    where = Conditions("session_id != ''", "trial_id = ''").within(wanted, "started_at")
+    in_a_session = Conditions("session_id != ''", "trial_id = ''")
+    where = in_a_session.within(wanted, "started_at")
     where = where.equal(project=wanted.project, agent=wanted.agent)
     if wanted.q.strip():
         clause = "positionCaseInsensitiveUTF8(concat(session_id, '\n', user_id), {q:String}) > 0"
         where = where.also(clause, q=wanted.q.strip())
+    if where.values:
+        # A filter chooses sessions. How each stands, and its count, are those of all its runs.
+        matching = f"session_id GLOBAL IN (SELECT session_id FROM oa_run_index WHERE {where})"
+        where = in_a_session.also(matching, **where.values)
     beyond = Conditions().beyond(wanted.cursor, wanted.direction, "at_ns, place_id")
     found = reader.query(
         f"""
@@ -118,14 +123,14 @@ def read_anchored(reader: Reader, session_id: str) -> set[str]:
 
 
 def read_skeletons(reader: Reader, runs: Sequence[Run]) -> list[FlatRun]:
-    """Each run's modules, their calls and what failed, with no content."""
+    """Each run's modules, model calls and what failed, with no content."""
     work = "run_id, status, ok, started_at, duration_ms"
     instances = _by_run(reader, runs, f"inst_id, module_key, title, {work} FROM oa_module_inst")
     nodes = _by_run(
         reader,
         runs,
         f"inst_id, node_id, seq, type, fanout_group, callee_inst_id, {work} FROM oa_flow_node",
-        "type = 'call' OR ok = false OR status IN ('failed', 'halted')",
+        "type IN ('call', 'llm') OR ok = false OR status IN ('failed', 'halted')",
     )
     return [
         FlatRun(
@@ -154,21 +159,35 @@ def read_instances(
     }
 
 
-def read_payloads(
-    reader: Reader, runs: Sequence[Run], numbers: Collection[int]
-) -> dict[tuple[str, str, int], Payload]:
-    """By run id, scope and number."""
-    if not numbers:
-        return {}
-    found = reader.query(
-        f"SELECT run_id, {columns(Payload)} FROM oa_payload "
-        "WHERE trace_id IN {trace_ids:Array(String)} AND number IN {numbers:Array(Int64)}",
-        {"trace_ids": [run.trace_id for run in runs], "numbers": list(numbers)},
-    )
+def read_calls(
+    reader: Reader, runs: Sequence[Run], node_ids: Collection[str]
+) -> dict[tuple[str, str], FlowNode]:
+    """Model calls, by run id and node id."""
+    select = f"run_id, {columns(FlowNode)} FROM oa_flow_node"
+    where = "type = 'llm' AND node_id IN {ids:Array(String)}"
+    found = _by_run(reader, runs, select, where, ids=list(node_ids))
     return {
-        (row["run_id"], payload.payload_scope, payload.number): payload
-        for row, payload in zip(found, as_rows(Payload, found), strict=True)
+        (run_id, call.node_id): call
+        for run_id, rows in found.items()
+        for call in as_rows(FlowNode, rows)
     }
+
+
+def read_payloads(
+    reader: Reader, runs: Sequence[Run], wanted: Collection[tuple[str, int]]
+) -> defaultdict[str, list[Payload]]:
+    """Those with these scopes and numbers, by run id."""
+    payloads = defaultdict(list)
+    if wanted:
+        found = reader.query(
+            f"SELECT run_id, {columns(Payload)} FROM oa_payload "
+            "WHERE trace_id IN {trace_ids:Array(String)} "
+            "AND (payload_scope, number) IN {wanted:Array(Tuple(String, Int64))}",
+            {"trace_ids": [run.trace_id for run in runs], "wanted": list(wanted)},
+        )
+        for row, payload in zip(found, as_rows(Payload, found), strict=True):
+            payloads[row["run_id"]].append(payload)
+    return payloads
 
 
 def _by_run(

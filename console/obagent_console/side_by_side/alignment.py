@@ -28,10 +28,10 @@ class Pair:
         return f"{'a' if self.a else 'b'}-{self.box.id}"
 
 
-def align(a: RunTree, b: RunTree) -> list[Pair]:
-    """In reading order. The roots always pair, and other modules only under paired callers."""
+def align(a: RunTree, b: RunTree, tops: tuple[Box, Box]) -> list[Pair]:
+    """In reading order. The `tops` always pair, and other modules only under paired callers."""
     pairs: list[Pair] = []
-    waiting = [Pair(a.root, b.root, None, 0)]
+    waiting = [Pair(*tops, None, 0)]
     while waiting:
         pair = waiting.pop()
         pairs.append(pair)
@@ -43,11 +43,15 @@ def align(a: RunTree, b: RunTree) -> list[Pair]:
 
 def _callees(tree: RunTree, caller: Box | None) -> dict[Box, tuple[str, str]]:
     """Each with its local name, so that two agents' runs align too, and its branch key."""
-    return {
-        box: (tree.flat.run.local_name(box.row.module_key), box.row.branch_key)
-        for box in (caller.children() if caller else ())
-        if isinstance(box.row, Instance)
-    }
+    found = {}
+    waiting = [*reversed(list(caller.children()))] if caller else []
+    while waiting:
+        if isinstance(row := (box := waiting.pop()).row, Instance):
+            found[box] = tree.flat.run.local_name(row.module_key), row.branch_key
+        else:
+            # A tool may have started a module.
+            waiting += reversed(list(box.children()))
+    return found
 
 
 def _partners(

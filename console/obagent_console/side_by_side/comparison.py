@@ -1,18 +1,23 @@
 """Which paired modules differ, in which sections, and how."""
 
 from functools import cached_property
+from itertools import zip_longest
 from typing import Final, NamedTuple
 
 from markupsafe import Markup
 
-from obagent_console.reads.rows import Instance
+from obagent_console.reads.rows import Content, FlowNode
 from obagent_console.rendering.diff import split_diff
 from obagent_console.run.loading import LoadedRun
+from obagent_console.run.sections import ABOUT_THE_RUN
+from obagent_console.run.tree import Box
 from obagent_console.side_by_side.alignment import Pair, align
 from obagent_console.side_by_side.contents import SECTIONS, Contents, Text, Texts
+from obagent_console.side_by_side.generated_ids import GeneratedIds
 
 ROWS_PER_PAGE: Final = 200
 
+_FLOW: Final = SECTIONS.index("flow") + 1
 _MAX_ENTRIES: Final = 30
 _ELEMENTS_PER_SECTION: Final = 1_000
 _MAX_EQUAL_CHARS: Final = 300
@@ -57,15 +62,31 @@ class Row(NamedTuple):
     @property
     def is_partial(self) -> bool:
         """Equal texts then do not show that the values were equal."""
-        rows = (box.row for box in (self.pair.a, self.pair.b) if box)
-        return any(isinstance(r, Instance) and (r.withheld or r.masked or r.cut) for r in rows)
+        modules = [box for box in (self.pair.a, self.pair.b) if box]
+        calls = (call for box in modules for call in box.children() if call.type != "module")
+        return any(map(_is_partial, (*modules, *calls)))
+
+
+def _is_partial(box: Box) -> bool:
+    row = box.row
+    is_unrecorded = (
+        isinstance(row, FlowNode) and box.type == "llm" and not (row.input and row.output)
+    )
+    return is_unrecorded or (
+        isinstance(row, Content) and bool(row.withheld or row.masked or row.cut)
+    )
 
 
 class Comparison:
-    def __init__(self, a: LoadedRun, b: LoadedRun) -> None:
+    """Of two modules and what they called. For whole runs, those are the roots."""
+
+    def __init__(self, a: LoadedRun, b: LoadedRun, tops: tuple[Box, Box]) -> None:
+        self.tops = tops
         self.a, self.b = a.run, b.run
-        self._contents = Contents(a.facts), Contents(b.facts)
-        self._pairs = align(a.tree, b.tree)
+        self.exchanges = a.exchange, b.exchange
+        ids = GeneratedIds(a, b)
+        self._contents = Contents(a.facts, ids), Contents(b.facts, ids)
+        self._pairs = align(a.tree, b.tree, tops)
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -92,13 +113,36 @@ class Comparison:
                 kept |= {row.pair, row.pair.parent or row.pair}
         return [row for row in self.rows if row.pair in kept]
 
-    @staticmethod
-    def where_to_begin(rows: list[Row]) -> str:
-        """The first changed structure, or else where equal input first had another result."""
-        paired = [row for row in rows if row.is_paired and row.differs]
-        rebuilt = [row for row in paired if 2 in row.sections]
-        diverged = [row for row in paired if row.pair.parent and 1 not in row.sections]
-        return next((row.pair.id for row in rebuilt or diverged or paired), "")
+    @property
+    def is_partial(self) -> bool:
+        return any(row.is_partial for row in self.rows)
+
+    @cached_property
+    def first_difference(self) -> Row | None:
+        """Where the runs first part, in the order in which A did things."""
+        paired = [row for row in self.rows if row.is_paired and row.differs]
+        return min(paired, key=self._parting, default=None)
+
+    def _parting(self, row: Row) -> tuple[float, int]:
+        """When a row's first difference came about. Of two at once, the inner one was first."""
+        a, b = row.pair.a, row.pair.b
+        assert a
+        assert b
+        at = [a.place + a.size - 0.5]
+        (inputs, structures, *_), (other_inputs, other_structures, *_) = self._texts(row.pair)
+        # A run's objective is no input, and a graph changes with the source of any of its nodes.
+        changed = {name for name, _ in inputs.items() ^ other_inputs.items()} - {*ABOUT_THE_RUN}
+        changed |= {name for name, _ in structures.items() ^ other_structures.items()} - {"graph"}
+        if changed:
+            at.append(a.place)
+        if _FLOW in row.sections:
+            own, others = self._contents[0].events(a), self._contents[1].events(b)
+            pairs = zip_longest(own, others)
+            first = next(
+                one for one, other in pairs if not (one and other and one.text == other.text)
+            )
+            at += [first.at] if first else []
+        return min(at), -row.pair.depth
 
     def sections(self, row: Row) -> list[Section]:
         sides = zip(*self._texts(row.pair), strict=True)

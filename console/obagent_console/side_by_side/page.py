@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from obagent_collector.store.reader import Reader
 from obagent_console.reads.rows import Run
-from obagent_console.run.loading import TheRuns
+from obagent_console.run.loading import LoadedRun, TheRuns
 from obagent_console.run_list.queries import read_runs
 from obagent_console.run_list.run_filter import RunFilter
 from obagent_console.side_by_side.comparison import ROWS_PER_PAGE, Comparison
@@ -26,19 +26,35 @@ def side_by_side(
     request: Request,
     reader: TheReader,
     runs: TheRuns,
-    a: str,
+    a: str = "",
     b: str = "",
     show: Literal["differences", "all"] = "differences",
-    number: Annotated[int, Query(alias="page", ge=1)] = 1,
+    number: Annotated[int | None, Query(alias="page", ge=1)] = None,
     open: str = "",
+    at_a: str = "",
+    at_b: str = "",
 ) -> Response:
+    a, b = (a, b) if a.strip() else (b, "")
+    if not a.strip():
+        return page(request, "side_by_side/neither.html")
     first = runs.load(a)
     if not b.strip():
         alike, others = _offer(reader, first.run)
-        return page(request, "side_by_side/choose.html", run=first.run, alike=alike, others=others)
-    comparison = Comparison(first, runs.load(b))
+        return page(
+            request,
+            "side_by_side/choose.html",
+            run=first.run,
+            exchange=first.exchange,
+            alike=alike,
+            others=others,
+        )
+    comparison = _compare(first, runs.load(b), at_a, at_b)
     rows = comparison.rows if show == "all" else comparison.differing()
     pages = max(math.ceil(len(rows) / ROWS_PER_PAGE), 1)
+    opened = open or (comparison.first_difference.pair.id if comparison.first_difference else "")
+    if number is None:
+        place = next((place for place, row in enumerate(rows) if row.pair.id == opened), 0)
+        number = place // ROWS_PER_PAGE + 1
     number = min(number, pages)
     rows = rows[(number - 1) * ROWS_PER_PAGE :][:ROWS_PER_PAGE]
     return page(
@@ -47,21 +63,35 @@ def side_by_side(
         comparison=comparison,
         counts=comparison.counts(),
         rows=rows,
-        opened=open or comparison.where_to_begin(rows),
+        opened=opened,
         show=show,
+        at_a=at_a,
+        at_b=at_b,
         number=number,
         pages=pages,
     )
 
 
 @router.get("/module")
-def module(request: Request, runs: TheRuns, a: str, b: str, open: str) -> Response:
+def module(
+    request: Request, runs: TheRuns, a: str, b: str, open: str, at_a: str = "", at_b: str = ""
+) -> Response:
     """The inside of one row, when the reader opens it."""
-    comparison = Comparison(runs.load(a), runs.load(b))
+    comparison = _compare(runs.load(a), runs.load(b), at_a, at_b)
     row = comparison.find(open)
     if row is None:
         raise HTTPException(404, _("Neither run has this module."))
     return page(request, "side_by_side/module.html", comparison=comparison, row=row)
+
+
+def _compare(a: LoadedRun, b: LoadedRun, at_a: str, at_b: str) -> Comparison:
+    one, other = (
+        run.tree.boxes.get(inst_id.lower()) if inst_id else run.tree.root
+        for run, inst_id in ((a, at_a), (b, at_b))
+    )
+    if not (one and other and one.type == other.type == "module"):
+        raise HTTPException(404, _("The run has no module instance with this id."))
+    return Comparison(a, b, (one, other))
 
 
 def _offer(reader: Reader, run: Run) -> tuple[list[Run], list[Run]]:

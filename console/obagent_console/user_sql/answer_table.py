@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import Decimal
 from typing import Any, Final, NamedTuple
 
 from obagent_console.user_sql import Answer
@@ -11,6 +12,7 @@ MAX_ROWS: Final = 500
 MAX_COLUMNS: Final = 100
 _MAX_CELLS: Final = 3_500
 _MAX_CELL_CHARS: Final = 2_000
+_SMALLEST_WRITTEN_OUT: Final = 1e-12
 _RUN_ID: Final = re.compile("[0-9a-f]{32}")
 _SPAN_COLUMNS: Final = ("inst_id", "node_id", "span_id", "alert_id", "callee_inst_id")
 _NUMBER: Final = re.compile(r"U?Int\d|Float|Decimal")
@@ -58,6 +60,9 @@ def _cell(row: dict[str, Any], column: str) -> Cell:
     if value is None:
         return Cell(None)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, float) and _SMALLEST_WRITTEN_OUT <= abs(value) < 1:
+        # A cost of 2.625e-05 is hard to read, and to compare with the one below it.
+        text = f"{Decimal(text):f}"
     if len(text) > _MAX_CELL_CHARS:
         return Cell(f"{text[:_MAX_CELL_CHARS]}…")
     return Cell(text, _address(row, column, value) if value and isinstance(value, str) else "")

@@ -29,7 +29,9 @@ bindKey("k", () => focusRow(-1));
 
 on("keydown", "html", (_, event) => {
   const target = /** @type {HTMLElement} */ (event.target);
-  const isTyping = target.matches("input, textarea, select") || event.isComposing;
+  const isTyping =
+    target.matches("input:not([type=checkbox], [type=radio]), textarea, select") ||
+    event.isComposing;
   const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
   if (isTyping || hasModifier || document.querySelector("dialog[open]")) return;
 

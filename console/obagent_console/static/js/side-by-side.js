@@ -21,4 +21,5 @@ on("click", ".pair > summary", async (summary) => {
   else inside.textContent = pairs.dataset.failed ?? "";
 });
 
-document.getElementById(new URL(location.href).searchParams.get("open") ?? "")?.scrollIntoView();
+const [opened] = all(".pair[open]");
+if (opened?.getBoundingClientRect().top > innerHeight * 0.6) opened.scrollIntoView();

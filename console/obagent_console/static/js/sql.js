@@ -1,13 +1,43 @@
 /** Runs a query without leaving the editor, and keeps it in the address where it fits. */
 
 import { all, on } from "./dom.js";
-import { fetchPage } from "./fetch-page.js";
+import { keep, recall } from "./kept.js";
 
 // Proxies commonly refuse a request line past 8 KB.
 const MAX_ADDRESS_CHARS = 7000;
 const form = /** @type {HTMLFormElement} */ (document.getElementById("query"));
 const editor = /** @type {HTMLTextAreaElement} */ (document.getElementById("sql"));
 let request = new AbortController();
+
+/** The query that the address has. A draft belongs to it, and outlasts a reload or a sign-in. */
+function addressed() {
+  return new URL(location.href).searchParams.get("sql") ?? "";
+}
+
+function keepDraft() {
+  keep("sql", { over: addressed(), text: editor.value });
+}
+
+const draft = recall("sql");
+// Something may have been typed before this script ran.
+if (editor.value !== editor.defaultValue) keepDraft();
+else if (draft?.over === addressed()) editor.value = draft.text;
+on("input", "#sql", keepDraft);
+// Choosing from the cookbook asks for that query as it is.
+on("click", ".recipes a", () => keep("sql", null));
+
+/** @param {Response | null} response */
+function showFailure(response) {
+  const isSignedOut = response?.status === 401 || response?.redirected;
+  const [template] = /** @type {HTMLTemplateElement[]} */ (
+    all(isSignedOut ? "#signed-out" : "#no-answer")
+  );
+  const [answer] = all("#answer");
+  answer.replaceChildren(template.content.cloneNode(true));
+  answer.ariaBusy = null;
+}
+
+on("click", "[data-reload]", () => location.reload());
 
 on("submit", "#query", async (_, event) => {
   event.preventDefault();
@@ -16,18 +46,16 @@ on("submit", "#query", async (_, event) => {
   if (address !== location.href) {
     history.pushState(null, "", address.length <= MAX_ADDRESS_CHARS ? address : form.action);
   }
+  keepDraft();
   request.abort();
   request = new AbortController();
   const { signal } = request;
   all("#answer")[0].ariaBusy = "true";
-  const fresh = await fetchPage(form.action, { method: "POST", body, signal });
+  const response = await fetch(form.action, { method: "POST", body, signal }).catch(() => null);
+  const html = (await response?.text().catch(() => "")) ?? "";
   if (signal.aborted) return;
-  const answer = fresh.getElementById("answer");
-  if (!answer) {
-    // The server's own page says what is wrong.
-    form.method = "post";
-    return form.submit();
-  }
+  const answer = new DOMParser().parseFromString(html, "text/html").getElementById("answer");
+  if (!answer) return showFailure(response);
   all("#answer")[0].replaceWith(answer);
   all(".recipes [aria-current]")[0]?.removeAttribute("aria-current");
 });

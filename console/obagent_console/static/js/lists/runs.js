@@ -3,12 +3,13 @@
 import "../charts.js";
 import { all, contentChanged, on, onContent } from "../dom.js";
 import { fetchPage } from "../fetch-page.js";
+import { keep, recall } from "../kept.js";
 import { bindKey } from "../keys.js";
 import { watch } from "./watch.js";
 
 const [bar] = all("#chosen");
-/** @type {string[]} Kept while the filters change, so that the two may come from two searches. */
-let chosen = [];
+/** @type {{id: string, started: number}[]} The two may come from two pages, or two searches. */
+let chosen = recall("chosen") ?? [];
 
 onContent(async () => {
   const [charts] = all("#charts[data-source]");
@@ -23,8 +24,9 @@ onContent(async () => {
 });
 
 function showChosen() {
+  keep("chosen", chosen);
   for (const box of /** @type {HTMLInputElement[]} */ (all(".pick input"))) {
-    box.checked = chosen.includes(box.value);
+    box.checked = chosen.some(({ id }) => id === box.value);
   }
   const [count] = all("[role=status]", bar);
   count.textContent = (chosen.length === 2 ? count.dataset.two : count.dataset.one) ?? "";
@@ -32,9 +34,14 @@ function showChosen() {
 }
 
 onContent(showChosen);
+addEventListener("pageshow", () => {
+  chosen = recall("chosen") ?? chosen;
+  showChosen();
+});
 on("change", ".pick input", (element) => {
-  const { value, checked } = /** @type {HTMLInputElement} */ (element);
-  chosen = checked ? [...chosen.slice(-1), value] : chosen.filter((id) => id !== value);
+  const { value: id, checked, dataset } = /** @type {HTMLInputElement} */ (element);
+  chosen = chosen.filter((run) => run.id !== id);
+  if (checked) chosen = [...chosen.slice(-1), { id, started: Number(dataset.started) }];
   showChosen();
 });
 bindKey("x", () => all("tr:focus-within .pick input")[0]?.click());
@@ -45,9 +52,9 @@ on("reset", "#chosen", () => {
 on("submit", "#chosen", (form, event) => {
   event.preventDefault();
   if (!chosen.length) return;
-  // The list has the newest first, and a comparison reads from the older to the newer.
-  const listed = all(".pick input:checked").map((box) => box.getAttribute("value") ?? "");
-  const [a, b] = listed.length === 2 ? listed.reverse() : chosen;
+  // A comparison reads from the older to the newer.
+  const [a, b] = chosen.sort((one, other) => one.started - other.started).map(({ id }) => id);
+  keep("chosen", []);
   location.assign(`${form.getAttribute("action")}?${new URLSearchParams(b ? { a, b } : { a })}`);
 });
 
