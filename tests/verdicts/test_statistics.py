@@ -29,6 +29,11 @@ def test_a_versions_first_run_is_unclear():
     assert (found.verdict, found.difference, found.more) == ("unclear", Estimate(0), 9)
 
 
+def test_more_runs_of_one_input_are_not_what_is_asked_for():
+    assert judged(side("a", [1] * 30, [0] * 30), side("b", [1], [0])).unit == "inputs"
+    assert judged(side("a", [1] * 300, [*range(100)] * 3), side("b", [1], [0])).unit == "runs"
+
+
 def test_two_inputs_are_not_forty():
     inputs = [0] * 20 + [1] * 20
     found = judged(side("a", [1] * 20 + [0] * 20, inputs), side("b", [1] * 40, inputs))

@@ -7,18 +7,23 @@ luck cancels, as it does in a paired test. With no repeats it is the ordinary st
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 import numpy as np
 import scipy  # Its parts load when first used, which keeps them out of the server's start.
 
 from obagent_evals.statistics.samples import Codes, Floats, Sample, in_common_groups
 
+# Fewer samples than this seldom give a verdict, and cannot say how much the values vary.
+FEWEST_USEFUL: Final = 10
 Unit = Literal["runs", "inputs", "sessions"]
 
 
 class Spread(NamedTuple):
-    """`samples` is how many independent `unit`s the smallest side is worth. With 1, no variance."""
+    """The smallest side is worth so many independent `samples`, and is short of `unit`s.
+
+    With one sample there is no variance.
+    """
 
     centre: float
     variance: float
@@ -59,12 +64,15 @@ def spread(*sides: Sample) -> Spread:
     sessions = _groups(sides, "sessions", apart=runs)
     both = np.unique(inputs * (sessions.max() + 1) + sessions, return_inverse=True)[1]
 
-    groupings: dict[Unit, Codes] = {"runs": runs, "sessions": sessions, "inputs": inputs}
+    groupings: dict[Unit, Codes] = {"inputs": inputs, "sessions": sessions, "runs": runs}
     worth = {
-        unit: min(map(_samples, sides, np.split(codes, ends))) for unit, codes in groupings.items()
+        unit: np.array(list(map(_samples, sides, np.split(codes, ends))))
+        for unit, codes in groupings.items()
     }
-    samples = min(worth.values())
-    unit = next(unit for unit in worth if 0.9 * worth[unit] <= samples)
+    samples = float(min(map(min, worth.values())))
+    # More runs of the same inputs, or in the same sessions, would not help a side that is short.
+    short = np.minimum(0.9 * worth["runs"], 1.1 * max(samples, FEWEST_USEFUL))
+    unit: Unit = next((unit for unit in worth if (worth[unit] < short).any()), "runs")
     if samples < 1.5:
         return Spread(centre, 0, 1, unit)
     by_input, by_session, by_both = (

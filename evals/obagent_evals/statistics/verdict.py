@@ -11,15 +11,13 @@ from typing import Final, Literal
 import numpy as np
 import scipy
 
-from obagent_evals.statistics.clustering import Spread, Unit, spread
+from obagent_evals.statistics.clustering import FEWEST_USEFUL, Spread, Unit, spread
 from obagent_evals.statistics.estimates import LEVEL, Estimate
 from obagent_evals.statistics.samples import Floats, Sample, in_common_groups, pairs_of
 
 # Intervals and rank tests are approximate, so they are held to this share of an exact test's level.
 _STRICTER: Final = 0.8
 _POWER: Final = 0.8
-# Fewer than this seldom give a verdict, and cannot say how much the values vary.
-_FEWEST_USEFUL: Final = 10
 Name = Literal["better", "worse", "no_worse", "unclear"]
 Doubt = Literal["", "common", "chance"]
 _Direction = Literal["greater", "less"]
@@ -60,7 +58,7 @@ def judge(
     of the metric's scale, where it has one.
     """
     if not (before and after):
-        return Verdict("unclear", 0, more=_FEWEST_USEFUL)
+        return Verdict("unclear", 0, more=FEWEST_USEFUL)
     whole = spread(before, after)
     usual = _without_common_groups(before, after)
     # What holds only with the common inputs may be one input's luck, so it must hold without too.
@@ -160,7 +158,7 @@ def _p_of_runs(before: Floats, after: Floats, direction: _Direction) -> float:
 
 def _more_to_tell(padded: Spread, plain: Spread, level: float) -> tuple[int, float | None]:
     samples, change, error = round(plain.samples), abs(plain.centre), math.sqrt(padded.variance)
-    to_be_useful = _FEWEST_USEFUL - samples
+    to_be_useful = FEWEST_USEFUL - samples
     if error < 1e-12:
         return max(to_be_useful, 0), change if change > 1e-12 and samples > 1 else None
     # A change smaller than its own error is no guide to the true one.
