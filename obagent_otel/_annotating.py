@@ -102,7 +102,9 @@ def _record(target: ModuleFrame, statement: Statement) -> str:
         _warn(f"the module {target.module_key} is outside any run")
     if run.writer is None:
         return ""
-    annotation_id = statement.id_on(run.run_id, "" if target is run.root else target.span_id)
+    annotation_id = statement.id_on(
+        run.run_id, "" if oa.RUN_ROOT in target.attrs.values else target.span_id
+    )
     # It is never started: it has no place in the flow, and observers hear nothing of it.
     frame = Frame(run, target, SPAN_NAME)
     frame.caller = None

@@ -35,7 +35,7 @@ class ObagentSpanProcessor(SpanProcessor):
         return _runtime.flush_sink(timeout_millis / 1000)
 
     def shutdown(self) -> None:
-        """Waits only while the endpoint is taking spans, and leaves the rest on disk."""
+        """Waits only for an endpoint that is alive, and leaves the rest on disk."""
         with guard:
             _runtime.leave()
 

@@ -50,3 +50,14 @@ class Execution:
 
     def is_at_breakpoint(self) -> bool:
         return getattr(self.loop, "status", "") in ("interrupt_before", "interrupt_after")
+
+
+def trace_policy_of(graph: Any, node: str) -> Any:
+    """The node's `TracePolicy`, if it has one that LangGraph has not applied for us.
+
+    It gives the processed values only to subclasses of LangChain's `BaseTracer`, which keep a tree
+    of whole runs. A release without `_split_handlers` gives them to every handler.
+    """
+    policy = getattr(graph.nodes.get(node), "trace_policy", None)
+    runnables = sys.modules.get("langgraph._internal._runnable")
+    return policy if hasattr(runnables, "_split_handlers") else None

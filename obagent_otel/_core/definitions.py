@@ -1,20 +1,17 @@
 """Describes tools, models and output schemas as JSON, in one shape whatever the provider."""
 
 import inspect
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from obagent_otel._compat.langchain import function_of_tool, parameters_of
+from obagent_otel._core.credentials import without_credentials
 from obagent_otel._core.sources import source_of
 from obagent_otel._core.values import Copier, loaded_class
 
 _MAX_CACHED_TOOLS = 512
-_SECRET = re.compile(
-    r"(api|access|secret)_?key|secret|password|credential|headers|(^|_)token$", re.I
-)
 # How a call travels, or what is recorded elsewhere.
 _NOT_PARAMETERS = frozenset(
     {
@@ -62,7 +59,7 @@ def tool_source(tool: Any) -> str:
 
 
 def flatten_tools(tools: list[Any]) -> list[dict[str, Any]]:
-    """OpenAI's, Anthropic's, Bedrock's and Gemini's definitions, given as JSON values."""
+    """OpenAI's, Anthropic's, Bedrock's and Gemini's definitions, as JSON, less any credentials."""
     flat = []
     for tool in tools:
         if not isinstance(tool, dict):
@@ -70,7 +67,7 @@ def flatten_tools(tools: list[Any]) -> list[dict[str, Any]]:
         elif declared := tool.get("function_declarations"):
             flat += flatten_tools(declared)
         else:
-            flat.append(_flatten_tool(tool))
+            flat.append(without_credentials(_flatten_tool(tool)))
     return flat
 
 
@@ -84,25 +81,16 @@ def _flatten_tool(tool: dict[str, Any]) -> dict[str, Any]:
     return {"type": kind, "name": str(flat.pop("name", kind)), **flat}
 
 
-def request_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """What shapes a model's answer, with nothing that could be a credential."""
-    return {
-        name: schema_definition(value) if isinstance(value, type) else _without_secrets(value)
+def request_parameters(parameters: Mapping[str, Any], *, stable: bool = False) -> dict[str, Any]:
+    """What shapes a model's answer, as JSON values, with nothing that could be a credential."""
+    kept = {
+        name: schema_definition(value) if isinstance(value, type) else value
         for name, value in parameters.items()
-        if value is not None and name not in _NOT_PARAMETERS and not _SECRET.search(name)
+        if value is not None and name not in _NOT_PARAMETERS
         if not (type(value) is dict and not value)
     }
-
-
-def _without_secrets(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    # Only texts go: a property called `password` in a response's schema is no secret.
-    return {
-        name: item
-        for name, item in value.items()
-        if not _SECRET.search(str(name)) or (isinstance(item, dict) and "type" in item)
-    }
+    cleaned: dict[str, Any] = without_credentials(Copier(stable=stable).copy(kept))
+    return cleaned
 
 
 def model_definition(model: Any) -> tuple[str, dict[str, Any]]:
@@ -118,7 +106,7 @@ def model_definition(model: Any) -> tuple[str, dict[str, Any]]:
         parameters["bound_tools"] = [tool_definition(tool) for tool in tools]
     names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
     name = next((name for name in names if name and isinstance(name, str)), type(model).__name__)
-    return name, Copier(stable=True).copy(request_parameters(parameters | bound))
+    return name, request_parameters(parameters | bound, stable=True)
 
 
 def _wrapped_by(model: Any) -> Any:

@@ -122,9 +122,11 @@ class Frame:
 
     def issue_span(self) -> SpanHandle:
         assert self.run.writer is not None
-        above = self.parent.span_handle if self.parent else None
-        self.span_handle = self.run.writer.issue(self, above)
+        self.span_handle = self.run.writer.issue(self, self.parent_span())
         return self.span_handle
+
+    def parent_span(self) -> SpanHandle | None:
+        return self.parent.span_handle if self.parent else None
 
     def open_span(self) -> None:
         assert self.run.writer is not None
@@ -265,6 +267,8 @@ class ModuleFrame(Frame):
     mirrors_graph = False
     # The observers of this module and all beneath it.
     scoped_stream: Any = None
+    # Whether a stream that it returned will end it, and not the end of its block or function.
+    is_streaming = False
     # Whether observers hear nothing of its start and end.
     is_quiet = False
 

@@ -53,6 +53,9 @@ class Hub(Protocol):
 
     def started(self, frame: Any) -> None: ...
 
+    def halting(self) -> object:
+        """None unless this run, or one around it, is halted."""
+
     def admit(self, frame: Any) -> None:
         """Ends a module that has just started, and raises, if the run is halted."""
 

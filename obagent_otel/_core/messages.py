@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from obagent_otel._core.credentials import without_credentials
 from obagent_otel._core.values import Copier
 from obagent_semconv.messages import EXTRAS, is_exact_message, parts_in
 
@@ -70,6 +71,8 @@ def to_genai(fields: dict[str, Any]) -> dict[str, Any]:
     # LangChain gives the other messages an id whenever it pleases, and no provider is sent it.
     if kind in ("ai", "remove") and fields.get("id"):
         extras["id"] = fields["id"]
+    if "headers" in (details := extras.get("response_metadata", {})):
+        extras["response_metadata"] = details | {"headers": without_credentials(details["headers"])}
     options = extras.get("additional_kwargs", {})
     if isinstance(options.get("reasoning_content"), str):
         options = extras["additional_kwargs"] = options.copy()

@@ -1,12 +1,16 @@
 """Opens and closes runs, and decides what becomes of work that is in none."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from opentelemetry import trace
 
 from obagent_otel._core import endings
 from obagent_otel._core.endings import Ending
+from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import Frame, ModuleFrame, Run
+from obagent_otel._core.handoff import Handoff
+from obagent_otel._core.labels import Labels
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.span_writers import SpanHandle, writer_for
 from obagent_otel._core.usage import token_count
@@ -27,6 +31,7 @@ class RootFrame(ModuleFrame):
     run_handle: Any = None
     # Whether the program opened it, and so has a place at which a halt can be raised.
     has_boundary = False
+    _labels: Labels | None = None
 
     def __init__(
         self, agent: str, project: str, outer: Frame | None, *, is_recorded: bool = True
@@ -68,6 +73,12 @@ class RootFrame(ModuleFrame):
         runtime.open_runs.add(self.run)
         return span_handle
 
+    def label(self, metadata: Mapping[Any, Any], tags: Iterable[object]) -> None:
+        if self.run.recording and self.ending is None:
+            self._labels = self._labels or Labels(self.attrs)
+            self._labels.add(metadata, tags)
+            self.touch()
+
     def set_slots(self, slots: Any) -> None:
         """Keeps the run's own slots, such as its objective, beside any that are declared later."""
         keys = {slot["key"] for slot in slots}
@@ -91,6 +102,30 @@ class RootFrame(ModuleFrame):
         super().conclude(ending)
         # A run and its root refer to each other, so they wait for the garbage collector.
         self.run.histories.forget()
+
+
+class ContinuedRoot(RootFrame):
+    """This process's part of another's run: a root to the code here, and a module on the wire."""
+
+    def __init__(self, agent: str, project: str, outer: Frame | None, handoff: Handoff) -> None:
+        # A task that is run at once, in the caller's process, stays under its observers.
+        is_within = outer is not None and outer.run.trace_id == handoff.trace_id
+        super().__init__(agent, project, outer if is_within else None)
+        self._handoff = handoff
+        self._begins_trace = False
+        self.run.trace_id, self.remote_parent_id = handoff.trace_id, handoff.parent_id
+        self.run.attributes |= handoff.attributes
+        self.run.run_id = handoff.attributes[oa.RUN_ID]
+        self.task_id = self.run.attributes.pop(oa.TASK_ID, "")
+        self.attrs.values = {oa.CALLER: handoff.caller_id}
+        self.fanout = FanoutGroup()
+        self.fanout.seq = handoff.seq
+
+    def parent_span(self) -> SpanHandle:
+        handoff = self._handoff
+        ids = int(handoff.trace_id, 16), int(handoff.parent_id, 16)
+        remote = trace.SpanContext(*ids, True, trace.TraceFlags(handoff.is_sampled))
+        return SpanHandle(self, handoff.parent_id, trace.NonRecordingSpan(remote))
 
 
 def account(root: ModuleFrame, input_tokens: object, output_tokens: object) -> None:

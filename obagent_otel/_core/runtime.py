@@ -117,7 +117,7 @@ class Runtime:
         return self.workers.flush(_bounded(timeout_s)) and not self.config.enabled
 
     def leave(self) -> None:
-        """A flush for the way out: it waits only while the endpoint is taking spans."""
+        """A flush for the way out: it waits only for an endpoint that is alive."""
         self.workers.leave(self.config.timeout)
 
     def exit(self) -> None:

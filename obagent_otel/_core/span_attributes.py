@@ -8,7 +8,7 @@ from obagent_otel._core.histories import History
 from obagent_otel._core.numbering import Numbered
 from obagent_otel._core.payloads import Payload
 from obagent_otel._core.runs import BaseRun
-from obagent_otel._core.values import Copier
+from obagent_otel._core.values import Copier, text_of
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text
 from obagent_semconv.payloads import DIGEST_KEY, LAST_KEY, MESSAGES_KEY
@@ -76,12 +76,23 @@ class SpanAttributes:
         if (screened := self.screen_text(name, text)) is not None:
             self.values[name] = screened
 
-    def screen_text(self, name: str, text: str) -> str | None:
-        screened = screen(self.run.config, name, text)
+    def put_texts(self, name: str, texts: list[str]) -> None:
+        """`put`, for an attribute that is an array of texts."""
+        if (screened := self._screen(name, Copier().copy(texts))) is not None:
+            encoded, cut = fit_json(list(map(text_of, screened)), self.run.config.max_value_bytes)
+            self.values[name] = json_text.loads(encoded.decode())
+            if cut:
+                self.cut.add(name)
+
+    def _screen(self, name: str, value: Any) -> Any:
+        screened = screen(self.run.config, name, value)
         self._account(name, screened.masked, screened.withheld)
-        if screened.value is None:
+        return screened.value
+
+    def screen_text(self, name: str, text: str) -> str | None:
+        if (screened := self._screen(name, text)) is None:
             return None
-        text, cut = fit_text(screened.value, self.run.config.max_value_bytes)
+        text, cut = fit_text(screened, self.run.config.max_value_bytes)
         if cut:
             self.cut.add(name)
         return text

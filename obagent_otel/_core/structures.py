@@ -1,9 +1,11 @@
 """Turns a declaration into a module's structure and version."""
 
+import encodings.utf_16_be  # noqa: F401  # Else a fork may catch a fingerprint importing it.
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
+from obagent_otel._core.credentials import without_credentials
 from obagent_otel._core.definitions import (
     model_definition,
     schema_definition,
@@ -19,6 +21,8 @@ from obagent_semconv import fingerprint, json_text
 
 _DISPLAY_KEYS = ("note", "source_hint")
 _GRAPH_KEYS = ("nodes", "edges")
+# Their names and texts are those of prompts, slots and nodes, and never credentials.
+_AUTHORED_KEYS = ("system_prompt", "slots", "heading_style", "source", "graph", "routers")
 _MAX_REMEMBERED = 10_000
 
 # By fingerprint: whether instances return with it, or go on to declare more.
@@ -73,7 +77,7 @@ def describe(frame: Declared, declaration: Mapping[str, Any]) -> None:
             if parameters:
                 structure["parameters"] = parameters | structure.get("parameters", {})
         elif key == "parameters" and isinstance(value, Mapping):
-            structure[key] = structure.get(key, {}) | _stable(value)
+            structure[key] = structure.get(key, {}) | without_credentials(_stable(value))
         elif key == "output_schema":
             structure[key] = schema_definition(value)
         elif key == "source" and callable(value):
@@ -82,8 +86,12 @@ def describe(frame: Declared, declaration: Mapping[str, Any]) -> None:
             display["graph"] = value
         elif key in _GRAPH_KEYS:
             structure["graph"] = {**structure.get("graph", {}), key: _stable(value)}
+        elif key in _DISPLAY_KEYS:
+            display[key] = _stable(value)
+        elif key in _AUTHORED_KEYS:
+            structure[key] = _stable(value)
         else:
-            (display if key in _DISPLAY_KEYS else structure)[str(key)] = _stable(value)
+            structure |= without_credentials({str(key): _stable(value)})
     if isinstance(graph := structure.get("graph"), dict):
         structure["graph"] = _tidy_graph(graph, display)
     frame.structure, frame.display = structure, display

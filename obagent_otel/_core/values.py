@@ -4,10 +4,12 @@ import dataclasses
 import math
 import re
 import sys
-from collections import deque
+from collections import UserDict, deque
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import lru_cache
+from itertools import islice
+from types import MappingProxyType
 from typing import Any
 
 import orjson
@@ -19,6 +21,10 @@ MAX_DEPTH = 110
 MAX_ITEMS = 200_000
 
 _MAX_SHOWN_BYTES = 256
+_MAX_ARRAY_ITEMS = 10_000
+# Each value of any other mapping may be a read from a disk or a network.
+_IN_MEMORY = (dict, MappingProxyType, UserDict)
+_MAX_LAZY_KEYS = 50
 # Python refuses to print an integer of more than 4,300 digits.
 _MAX_INT_BITS = 14_000
 _TEXT = frozenset({str})
@@ -143,6 +149,21 @@ class Copier:
             copied[name] = self.copy(item)
         return copied
 
+    def _copy_lazy(self, mapping: Mapping[Any, Any]) -> dict[str, Any]:
+        keys = list(islice(mapping, _MAX_LAZY_KEYS + 1))
+        copied = self._copy_mapping({key: mapping[key] for key in keys[:_MAX_LAZY_KEYS]})
+        if len(keys) > _MAX_LAZY_KEYS:
+            copied["…"] = self._label(f"more keys of a {type(mapping).__name__}, not read")
+        return copied
+
+    def _copy_numpy(self, value: Any) -> Any:
+        if value.size > _MAX_ARRAY_ITEMS:
+            return self._label(f"{value.dtype} array of shape {value.shape}")
+        if value.dtype.kind == "f" and value.dtype.itemsize != 8:
+            # By way of its digits, or a float32's 0.1 would become 0.10000000149.
+            value = value.astype(str).astype(float)
+        return self.copy((value.astype(str) if value.dtype.kind in "mM" else value).tolist())
+
     def _copy_list(self, items: Any) -> Any:
         if (
             self._on_messages
@@ -170,7 +191,10 @@ class Copier:
         if isinstance(value, int | float):
             return self.copy(int(value) if isinstance(value, int) else float(value))
         if isinstance(value, Mapping):
-            return self._copy_mapping(value)
+            is_lazy = not isinstance(value, _IN_MEMORY)
+            return self._copy_lazy(value) if is_lazy else self._copy_mapping(value)
+        if isinstance(value, (loaded_class("numpy", "generic"), loaded_class("numpy", "ndarray"))):
+            return self._copy_numpy(value)
         if isinstance(value, list | tuple | deque):
             return self._copy_list(tuple(value))
         if isinstance(value, set | frozenset):

@@ -17,6 +17,7 @@ from queue import Empty, SimpleQueue
 from obagent_otel._export.answers import Answer, AnswerKind
 from obagent_otel._export.batches import Limits, make_batches
 from obagent_otel._export.ledger import ledger
+from obagent_otel._export.liveness import probe
 from obagent_otel._export.markers import Markers
 from obagent_otel._export.outbox import Outbox
 from obagent_otel._export.retry_policy import Report, RetryPolicy, Shipment
@@ -33,7 +34,8 @@ _LONGEST_WINDOW_S = 0.5
 _SPILL_AFTER_S = 0.7
 _DISK_RETRY_S = 0.5
 _LOOK_FOR_BACKLOG_S = 5
-# How long an exit waits for an answer. We promise 2 s in all, also on a busy machine.
+_PROBE_AFTER_S = 0.15
+# How long an exit waits for a sign of life. We promise 2 s in all, also on a busy machine.
 _PATIENCE_S = 1.25
 # A flush ends at its deadline and then writes to disk, which its caller allows for.
 _SPILL_GRACE_S = 0.3
@@ -48,13 +50,16 @@ class Flush:
 
     asked_at: float
     deadline: float
-    # The process is on its way out, so it waits only while the endpoint is taking spans.
+    # The process is on its way out, so it waits only for an endpoint that is alive.
     leaving: bool
     # No flush will follow, so the log must say what is left.
     last: bool
     up_to: int = 0
     # A request has left since, with every setting that was made before the flush was asked for.
     was_tried: bool = False
+    # When to ask, beside a request that is still unanswered, whether the endpoint is alive.
+    probe_at: float = math.inf
+    is_endpoint_alive: bool = False
     delivered: bool = False
     over: threading.Event = field(default_factory=threading.Event)
 
@@ -166,7 +171,8 @@ class Worker:
             yield max(spill_at, self._disk_retry_at)
         if self._shipment and not self._sending:
             yield self._backoff.retry_at
-        yield from map(self._deadline, self._flushes)
+        for flush in self._flushes:
+            yield min(self._deadline(flush), flush.probe_at)
 
     def _advance(self) -> None:
         now = time.monotonic()
@@ -184,6 +190,9 @@ class Worker:
             done = self.outbox.settled >= flush.up_to and not self.outbox.has_inherited
             if done or time.monotonic() >= self._deadline(flush):
                 self._end_flush(flush, done)
+            elif now >= flush.probe_at:
+                flush.probe_at = math.inf
+                probe(self._retry_policy.target, partial(setattr, flush, "is_endpoint_alive", True))
 
     @property
     def _window_end(self) -> float:
@@ -291,9 +300,12 @@ class Worker:
         if flush.leaving and flush.asked_at < self._gave_up_at + _PATIENCE_S:
             # A provider's shutdown and our exit handler come one after the other.
             flush.deadline = flush.asked_at
+        elif flush.leaving:
+            flush.probe_at = flush.asked_at + _PROBE_AFTER_S
 
     def _deadline(self, flush: Flush) -> float:
-        if not flush.leaving:
+        is_worth_waiting = flush.is_endpoint_alive and self._backoff.retry_at < flush.deadline
+        if not flush.leaving or is_worth_waiting:
             return flush.deadline
         return min(flush.deadline, max(flush.asked_at, self._progress_at) + _PATIENCE_S)
 

@@ -195,10 +195,11 @@ def _clock_offsets_s(client: Any) -> tuple[float, float]:
 
 
 def _entries_in(reply: Any) -> list[Any]:
-    """The client's shape depends on the protocol version."""
-    if isinstance(reply, dict):
-        return [entry for groups in reply.values() for entry in groups[0]]
-    return [entry for _, entries in reply for entry in entries]
+    """The client's shape depends on its release, on the protocol and on `legacy_responses`."""
+    streams = reply.values() if isinstance(reply, dict) else (entries for _, entries in reply)
+    # An entry is a tuple. One shape has a further list around them.
+    found = [item for stream in streams for item in stream]
+    return [entry for item in found for entry in (item if isinstance(item, list) else [item])]
 
 
 class Cursor:

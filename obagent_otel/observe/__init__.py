@@ -3,7 +3,7 @@
 from typing import Final
 
 from obagent_otel.observe._blocks import InputBlock, render
-from obagent_otel.observe._calling import call, react
+from obagent_otel.observe._calling import acall, areact, call, react
 from obagent_otel.observe._concurrency import run_parallel, spawn
 from obagent_otel.observe._decorators import agent, code, llm, workflow
 from obagent_otel.observe._handles import ModuleHandle, current, rendered
@@ -17,7 +17,7 @@ from obagent_otel.observe._lineage import (
     Ref,
 )
 from obagent_otel.observe._plain import collect_images, jsonable
-from obagent_otel.observe._runs import RunHandle, current_run, run
+from obagent_otel.observe._runs import RunHandle, current_run, handoff, run
 from obagent_otel.observe._scopes import module
 from obagent_otel.observe._slots import Slot
 from obagent_otel.observe._tools import tool
@@ -47,12 +47,15 @@ __all__ = [
     "ViewField",
     "ViewItems",
     "ViewSpec",
+    "acall",
     "agent",
+    "areact",
     "call",
     "code",
     "collect_images",
     "current",
     "current_run",
+    "handoff",
     "jsonable",
     "llm",
     "module",

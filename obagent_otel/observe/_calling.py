@@ -1,11 +1,12 @@
 """Makes the model call that a module declared. LangChain is imported only when one is made."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 from obagent_otel._core import context
 from obagent_otel._core.frames import ModuleFrame
+from obagent_otel._core.hubs import CallMode, run_unsuspended
 from obagent_otel._core.runtime import runtime
 from obagent_otel.observe._handles import declared_module
 
@@ -72,20 +73,41 @@ def call(
     """
     parameters = {"temperature": temperature, "max_tokens": max_tokens}
     request = _Request.of(model, schema, system_prompt, user, parameters)
+    return run_unsuspended(_call(request, CallMode.BLOCK))
+
+
+async def acall(
+    *,
+    model: Any = None,
+    schema: Any = None,
+    system_prompt: Any = None,
+    user: Any = None,
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+) -> Any:
+    """`call`, for async code."""
+    parameters = {"temperature": temperature, "max_tokens": max_tokens}
+    return await _call(_Request.of(model, schema, system_prompt, user, parameters), CallMode.AWAIT)
+
+
+async def _call(request: "_Request", mode: CallMode) -> Any:
     chat = request.chat
     if request.schema is not None:
         chat = chat.with_structured_output(request.schema)
     system = [("system", request.system_prompt)] if request.system_prompt else []
+    asked = [*system, *request.messages]
 
-    def send(messages: list[Any]) -> Any:
+    async def send(messages: list[Any]) -> Any:
+        if mode is CallMode.AWAIT:
+            return await aretrying(lambda: chat.ainvoke(messages))
         return retrying(lambda: chat.invoke(messages))
 
     if _is_observed():
         from obagent_otel._integrations.langchain.interception import call_directly
 
-        reply = call_directly(request.chat, [*system, *request.messages], request.schema, send)
+        reply = await call_directly(mode, request.chat, asked, request.schema, send)
     else:
-        reply = send([*system, *request.messages])
+        reply = await send(asked)
     if request.schema is None:
         return reply.content
     # For a dataclass, LangChain gives the fields as a dict.
@@ -112,31 +134,61 @@ def react(
     Only the model call that failed is retried, so no tool runs twice. With `on_halt="reply"`, an
     observer's halt makes it return the text `HALTED: ...`, whatever the schema.
     """
+    request = _Request.of(model, schema, system_prompt, user, {})
+    loop = _agent_for(request, tools, on_halt)
+    state = loop.invoke({"messages": request.messages}, {"recursion_limit": recursion_limit})
+    return _answer_in(state, request)
+
+
+async def areact(
+    *,
+    tools: Iterable[Any] | None = None,
+    model: Any = None,
+    system_prompt: Any = None,
+    user: Any = None,
+    schema: Any = None,
+    recursion_limit: int = 60,
+    on_halt: Literal["raise", "reply"] = "raise",
+) -> Any:
+    """`react`, for async code and async tools."""
+    request = _Request.of(model, schema, system_prompt, user, {})
+    loop = _agent_for(request, tools, on_halt)
+    state = await loop.ainvoke({"messages": request.messages}, {"recursion_limit": recursion_limit})
+    return _answer_in(state, request)
+
+
+def _agent_for(
+    request: "_Request", tools: Iterable[Any] | None, on_halt: Literal["raise", "reply"]
+) -> Any:
     _need_langchain()
     from langchain.agents import create_agent
-    from langchain.agents.middleware import wrap_model_call
+    from langchain.agents.middleware import AgentMiddleware
 
-    request = _Request.of(model, schema, system_prompt, user, {})
+    class RetryTransient(AgentMiddleware[Any, Any]):
+        def wrap_model_call(self, request: Any, handler: Any) -> Any:
+            return retrying(lambda: handler(request))
+
+        async def awrap_model_call(self, request: Any, handler: Any) -> Any:
+            return await aretrying(lambda: handler(request))
+
     if tools is None:
         tools = request.frame.declaration.get("tools", ()) if request.frame else ()
-
-    def retry_transient(model_request: Any, handler: Any) -> Any:
-        return retrying(lambda: handler(model_request))
-
-    middleware: list[Any] = [wrap_model_call(retry_transient)]
+    middleware: list[Any] = [RetryTransient()]
     if _is_observed() or on_halt != "raise":
         from obagent_otel._integrations.langchain.middleware import ObserverMiddleware
 
         # Around the retries, so that observers hear of a call once.
         middleware.insert(0, ObserverMiddleware(on_halt=on_halt))
-    loop: Any = create_agent(
+    return create_agent(
         request.chat,
         list(tools or ()),
         system_prompt=request.system_prompt or None,
         response_format=request.schema,
         middleware=middleware,
     )
-    state = loop.invoke({"messages": request.messages}, {"recursion_limit": recursion_limit})
+
+
+def _answer_in(state: dict[str, Any], request: "_Request") -> Any:
     if request.schema is None:
         return state["messages"][-1].content
     if "structured_response" not in state:
@@ -200,15 +252,30 @@ def _as_messages(user: Any) -> list[Any]:
     return [("user", str(user))]
 
 
-def retrying(attempt: Any) -> Any:
+def retrying(attempt: Callable[[], Any]) -> Any:
     import tenacity
 
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_is_transient),
-        wait=tenacity.wait_random_exponential(multiplier=0.5, max=8),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        reraise=True,
-    )(attempt)
+    return tenacity.Retrying(**_retry_policy())(attempt)
+
+
+async def aretrying(attempt: Callable[[], Awaitable[Any]]) -> Any:
+    import tenacity
+
+    async def awaited() -> Any:
+        return await attempt()
+
+    return await tenacity.AsyncRetrying(**_retry_policy())(awaited)
+
+
+def _retry_policy() -> dict[str, Any]:
+    import tenacity
+
+    return {
+        "retry": tenacity.retry_if_exception(_is_transient),
+        "wait": tenacity.wait_random_exponential(multiplier=0.5, max=8),
+        "stop": tenacity.stop_after_attempt(_ATTEMPTS),
+        "reraise": True,
+    }
 
 
 def _is_transient(error: BaseException) -> bool:

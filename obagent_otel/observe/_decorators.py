@@ -141,7 +141,7 @@ def _decorate(
             _declaring.set_output(frame, result, images="auto")
         return OutRef(bare(result), handle_of(frame).out().ref) if track_lineage else result
 
-    wrapper = as_module(function, begin, returned)
+    wrapper = as_module(function, begin, returned, follows_streams=not track_lineage)
     setattr(wrapper, KEY_ATTRIBUTE, options.get("module_key") or key)
     return wrapper
 

@@ -1,11 +1,13 @@
 """`with observe.run(...)`."""
 
+import time
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from obagent_otel._core import context, endings
+from obagent_otel._core import handoff as handoffs
 from obagent_otel._core.frames import ModuleFrame
-from obagent_otel._core.roots import RootFrame, account
+from obagent_otel._core.roots import ContinuedRoot, RootFrame, account
 from obagent_otel._core.runs import page_url
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
@@ -13,6 +15,7 @@ from obagent_otel._integrations import hooks
 from obagent_otel.observe import _declaring, _observing
 from obagent_otel.observe._handles import Observable
 from obagent_otel.observe._scopes import Scope
+from obagent_otel.observe._wrapping import lasting_until_its_end
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel, read_attributes
 
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
     from obagent_otel._observers.context import Observer
     from obagent_otel._observers.memory_stream import MemoryStream
     from obagent_otel._observers.policies import AlertPolicy
+
+Response = TypeVar("Response")
 
 
 class RunHandle(Observable):
@@ -44,6 +49,20 @@ class RunHandle(Observable):
     def account(self, din: int, dout: int) -> None:
         """Adds input and output tokens that were spent outside any recorded model call."""
         account(self._root, din, dout)
+
+    def keep_open(self, response: Response) -> Response:
+        """Lets the run outlast its `with` block, until this streaming response or generator ends.
+
+        Write `return run.keep_open(response)`. A decorated handler needs no such call.
+        """
+        kept = lasting_until_its_end(self._root, response, None)
+        if kept is None:
+            warn_once(
+                f"obagent: keep_open found no stream in a {type(response).__name__}, so the run "
+                "ends with its block. Pass it the generator that the response is made from."
+            )
+            return response
+        return cast(Response, kept)
 
     def finish(
         self,
@@ -94,7 +113,9 @@ def run(
     model_name: str = "",
     payload: Any = None,
     spec: Any = None,
-    tags: Mapping[str, Any] | None = None,
+    tags: Iterable[str] | Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    handoff: Any = None,
     round_anchor: str = "",
     auto_collect: bool = True,
     pattern: str = "",
@@ -111,7 +132,8 @@ def run(
     """Opens a run, whose root is a workflow module. Leaving it never waits for the network.
 
     With `auto_collect=False`, LangChain's calls are not recorded. If an observer halts the run,
-    leaving it raises `Halted`.
+    leaving it raises `Halted`. Given the headers that hold another process's `handoff()`, it goes
+    on with that run, as one of its modules.
     """
     options = None
     if observers or assembly or dependencies or variables or stream is not None:
@@ -121,7 +143,9 @@ def run(
         agent = "unnamed"
 
     def begin() -> ModuleFrame:
-        root = RootFrame(agent, text_of(project or ""), context.current_frame())
+        where = agent, text_of(project or ""), context.current_frame()
+        continued = None if handoff is None else handoffs.read(handoff)
+        root = RootFrame(*where) if continued is None else ContinuedRoot(*where, continued)
         state = root.run
         root.has_boundary = True
         is_observed = bool(
@@ -135,24 +159,39 @@ def run(
                 state.join_session(session_id)
                 if user_id not in (None, ""):
                     state.attributes[otel.USER_ID] = text_of(user_id)
+                _label(root, metadata, tags)
                 if root.parent is not None:
                     for name in (otel.SESSION_ID, otel.USER_ID):
                         if name in root.parent.run.attributes:
                             state.attributes.setdefault(name, root.parent.run.attributes[name])
                 _link(root, round_anchor, parent_run_id, parent_inst_id)
-                inputs = _declaring.given(objective=objective, payload=payload, tags=tags)
+                named = tags if isinstance(tags, Mapping) else None
+                inputs = _declaring.given(objective=objective, payload=payload, tags=named)
                 if slots := [{"key": k, "name": k.title(), "value": v} for k, v in inputs.items()]:
                     root.set_slots(slots)
                 root.display = _declaring.given(project_name=project_name, pattern=pattern)
         _declaring.declare(root, _declaring.from_spec(spec))
         if state.captures:
             hooks.install()
+            # The first run of a process has just imported LangChain, which is none of its work.
+            root.start_ns = time.time_ns()
         root.start()
         if is_observed:
             _observing.hub_for(root, options, text_of(objective or "")).started(root)
         return root
 
     return Scope(begin, _handle_of)
+
+
+def _label(root: RootFrame, metadata: Any, tags: Any) -> None:
+    if not isinstance(metadata, Mapping | None):
+        warn_once(f"obagent: metadata= takes a dict, so a {type(metadata).__name__} was ignored.")
+        metadata = None
+    if isinstance(tags, Mapping):
+        metadata, tags = {**tags, **(metadata or {})}, None
+    if metadata or tags is not None:
+        is_several = isinstance(tags, Iterable) and not isinstance(tags, str)
+        root.label(metadata or {}, tags if is_several else [tags])
 
 
 def _link(root: RootFrame, round_anchor: object, run_id: object, inst_id: object) -> None:
@@ -177,3 +216,14 @@ def _handle_of(root: ModuleFrame) -> RunHandle:
 def current_run() -> RunHandle | None:
     frame = context.current_frame()
     return _handle_of(frame.run.root) if frame is not None and frame.run.is_real else None
+
+
+def handoff() -> dict[str, str]:
+    """Headers with which another service or a task goes on in this run: see `run(handoff=)`.
+
+    They are empty where no run is being recorded.
+    """
+    frame = context.current_frame()
+    if frame is None or not frame.run.recording:
+        return {}
+    return {handoffs.HEADER: handoffs.header_for(frame)}

@@ -57,7 +57,8 @@ class Scope(Generic[Handle]):
         activation = self._entered.pop()
         activation.exit()
         assert isinstance(activation.frame, ModuleFrame)
-        close(activation.frame, error)
+        if error is not None or not activation.frame.is_streaming:
+            close(activation.frame, error)
 
     async def __aenter__(self) -> Handle:
         handle = self._enter(calling_frame())
@@ -79,7 +80,8 @@ class Scope(Generic[Handle]):
     ) -> None:
         frame = self._entered[-1].frame.module
         try:
-            if frame.run.hub is not None and not isinstance(error, GeneratorExit):
+            is_ending = not isinstance(error, GeneratorExit) if error else not frame.is_streaming
+            if frame.run.hub is not None and is_ending:
                 await frame.run.hub.complete(frame, ending_of(error))
         except BaseException as cancelled:
             self.__exit__(type(cancelled), cancelled, None)

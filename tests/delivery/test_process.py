@@ -7,6 +7,7 @@ import pytest
 
 from obagent_otel import flush
 from tests.delivery.helpers import numbered, on_disk, once_each, wal_files
+from tests.support.otlp_endpoint import Reply
 from tests.support.waiting import wait_for
 
 
@@ -50,6 +51,98 @@ def test_flush_and_exit_keep_their_deadlines_and_tell_the_truth(endpoint, start_
     assert (program.returncode, on_disk()) == (0, 2)
     assert "2 spans did not reach" in log
     assert "obagent replay" in log
+
+
+@pytest.mark.slow
+def test_exit_waits_for_a_busy_endpoint_that_is_alive(endpoint, run_program):
+    endpoint.start().reply = lambda request: time.sleep(2.5) if request.spans else None
+    _, log = run_program("""
+        configure(timeout=100)
+        emit("a")
+    """)
+    assert (endpoint.names, on_disk(), log) == (["a"], 0, "")
+
+
+def test_exit_does_not_wait_out_a_pause_that_is_longer_than_its_timeout(http, run_program):
+    http.start().reply = lambda request: Reply(429, headers={"retry-after": "59"})
+    started = time.monotonic()
+    run_program("""
+        configure(timeout=50)
+        emit("a")
+    """)
+    assert (time.monotonic() - started < 40, on_disk()) == (True, 1)
+
+
+def test_a_first_run_imports_nothing_at_a_time_when_a_fork_would_not_wait(http, run_program):
+    http.start()
+    output, _ = run_program("""
+        from obagent_otel import observe
+        from obagent_otel._core.runtime import runtime
+
+        class Spy:
+            def find_spec(name, path, target=None):
+                if not runtime.loading._is_owned() and name not in sys.builtin_module_names:
+                    print(name)
+
+        sys.meta_path.insert(0, Spy)
+        with observe.run("a", metadata={"a": 1}, tags=["t"]), observe.module("m") as module:
+            module.declare(system_prompt="Be brief.", blocks=[observe.InputBlock("Q", "q")])
+            module.record_llm(content="ok", payload="hi")
+            observe.code(key="c")(lambda: 1)()
+        flush(60)
+    """)
+    assert output.split() == []
+
+
+@pytest.mark.slow
+def test_a_fork_during_the_first_run_leaves_no_child_hanging(http, run_program):
+    http.start()
+    output, _ = run_program("""
+        import multiprocessing, threading
+        from obagent_otel import observe
+
+        def work():
+            with observe.run("a"):
+                pass
+
+        threading.Thread(target=work).start()
+        fork = multiprocessing.get_context("fork")
+        children = [fork.Process(target=work, daemon=True) for _ in range(4)]
+        for child in children:
+            time.sleep(0.01)
+            child.start()
+        for child in children:
+            child.join(20)
+        print([child.exitcode for child in children])
+    """)
+    assert output == "[0, 0, 0, 0]\n"
+
+
+@pytest.mark.slow
+def test_a_celery_child_that_is_replaced_sends_its_spans_first(http, start_program, tmp_path):
+    http.start()
+    worker = start_program(f"""
+        from celery import Celery
+
+        app = Celery("tasks", broker="filesystem://")
+        folders = ("data_folder_in", "data_folder_out", "control_folder")
+        app.conf.broker_transport_options = dict.fromkeys(folders, {str(tmp_path / "queue")!r})
+        os.mkdir({str(tmp_path / "queue")!r})
+
+        @app.task(name="answer")
+        def answer(number):
+            emit(number)
+
+        for number in range(3):
+            answer.delay(number)
+        flags = "-c1 --max-tasks-per-child=1 --prefetch-multiplier=10 --without-mingle"
+        app.worker_main(["worker", *flags.split(), "--without-gossip"])
+    """)
+    try:
+        wait_for(lambda: sorted(http.names) == numbered(3))
+    finally:
+        worker.terminate()
+        worker.communicate(timeout=120)
 
 
 def test_a_providers_shutdown_and_the_exit_wait_once_between_them(http, run_program):

@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import socket
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from tests.support import needs
 from tests.support.waiting import free_port, wait_for
 
 redis = pytest.importorskip("redis")
+HAS_UNIFIED_REPLIES = "legacy_responses" in inspect.signature(redis.Redis.__init__).parameters
+UNIFIED_REPLIES = [f"protocol={n}&legacy_responses=False" for n in (2, 3) if HAS_UNIFIED_REPLIES]
 
 
 class Progress(BaseEvent):
@@ -180,7 +183,9 @@ def test_a_server_that_never_answers_holds_up_no_run(recorded, caplog, monkeypat
     assert "hunter2" not in caplog.text
 
 
-@pytest.mark.parametrize("option", ["protocol=2", "protocol=3", "decode_responses=True"])
+@pytest.mark.parametrize(
+    "option", ["protocol=2", "protocol=3", "decode_responses=True", *UNIFIED_REPLIES]
+)
 def test_replies_are_read_whatever_the_address_asks_for(url, option):
     stream = RedisStream(f"{url}?{option}")
     stream.send(Progress(1))

@@ -1,6 +1,8 @@
 import json
 import re
 import threading
+from collections.abc import Mapping
+from types import MappingProxyType
 
 import pytest
 from hypothesis import given
@@ -185,3 +187,39 @@ def test_a_mask_sees_each_message_once_and_cannot_break_its_number(seen):
         run.finish(final_output=history)
     assert [message["parts"][0]["content"] for message in seen.run.output] == ["#", "ok"]
     assert masked.count("gen_ai.input.messages") == 1
+
+
+def test_numpy_values_are_numbers_and_a_large_array_is_described(seen):
+    numpy = pytest.importorskip("numpy")
+    small = [numpy.float32(0.1), numpy.int64(3), numpy.bool_(True), numpy.eye(2, dtype="float16")]
+    with observe.run("a"), observe.module("m") as module:
+        module.set_output([*small, numpy.datetime64("2026-01-02"), numpy.zeros((200, 200))])
+
+    assert seen.run.module("m").output == [
+        *(0.1, 3, True, [[1, 0], [0, 1]], "2026-01-02"),
+        "[cut: float64 array of shape (200, 200)]",
+    ]
+
+
+def test_only_a_few_values_of_a_mapping_that_may_be_lazy_are_read(seen):
+    read = []
+
+    class Shelf(Mapping):
+        def __len__(self):
+            return 5000
+
+        def __iter__(self):
+            return map(str, range(5000))
+
+        def __getitem__(self, key):
+            read.append(key)
+            return "document"
+
+    with observe.run("a"):
+        observe.code(key="m")(lambda shelf, known: 1)(
+            Shelf(), MappingProxyType(dict.fromkeys(map(str, range(99))))
+        )
+
+    slots = seen.run.module("m").slots
+    assert (len(read), len(slots["known"])) == (50, 99)
+    assert slots["shelf"]["…"] == "[cut: more keys of a Shelf, not read]"

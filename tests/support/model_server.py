@@ -64,6 +64,12 @@ class ModelServer:
     def fail(self, status):
         self._answers.append(lambda request: (status, {"error": {"message": "scripted failure"}}))
 
+    def verbatim(self, body):
+        """Exactly this, or for a list these chunks of one of OpenAI's streams."""
+        if isinstance(body, list):
+            body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in body) + "data: [DONE]\n\n"
+        self._answers.append(lambda request: (200, body))
+
     def openai(self, text, usage=None, **fields):
         """`fields` are more of the message's, such as `tool_calls`."""
 

@@ -1,11 +1,11 @@
 """Makes modules of graphs and their nodes. Every other chain is plumbing, and makes no row."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
 
-from obagent_otel._compat.pregel import Execution
+from obagent_otel._compat.pregel import Execution, trace_policy_of
 from obagent_otel._core import endings
 from obagent_otel._core.calls import ToolCall, ToolOutput
 from obagent_otel._core.frames import ModuleFrame
@@ -18,6 +18,7 @@ from obagent_otel._integrations import by_hand
 from obagent_otel._integrations.langchain.invocations import Invocation, is_agent
 from obagent_otel._integrations.langchain.links import Link
 from obagent_otel._integrations.langchain.topology import START_KEY, runnable_of, topology_of
+from obagent_semconv import attributes as oa
 
 _UNNAMED_GRAPH = "LangGraph"
 _MIDDLEWARE_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
@@ -112,7 +113,13 @@ def _node_started(
     frame = NodeFrame(run, link.frame, _node_key(around, name), kind, declared=False)
     frame.name = frame.graph_node = name
     frame.title = around.display.get("node_titles", {}).get(name, "")
-    frame.set_slots(_slots_of(inputs))
+    link.trace_policy = policy = (
+        trace_policy_of(invocation.execution.graph, name) if invocation else None
+    )
+    traced = inputs if policy is None else _as_traced(policy.process_inputs, inputs)
+    frame.set_slots(_slots_of(traced))
+    if traced is not inputs:
+        frame.attrs.masked.add(oa.SLOTS)
 
     def start() -> None:
         link.start(frame, invocation.place(frame, metadata) if invocation else None)
@@ -123,6 +130,14 @@ def _node_started(
         frame.is_quiet = True
     else:
         start()
+
+
+def _as_traced(process: Callable[[Any], Any] | None, value: Any) -> Any:
+    try:
+        return value if process is None else process(value)
+    except Exception:
+        # LangGraph has called it too, and logged the error.
+        return None
 
 
 def _node_key(around: ModuleFrame, name: str) -> str:
@@ -137,14 +152,12 @@ def _node_key(around: ModuleFrame, name: str) -> str:
 
 
 def _is_left_out(config: Any, invocation: Invocation | None, name: str, tags: list[str]) -> bool:
-    if name in config.exclude_nodes or "langsmith:hidden" in tags:
+    if name in config.exclude_nodes:
         return True
-    if not config.exclude_tags:
-        return False
     node = invocation.execution.graph.nodes.get(name) if invocation else None
     own = (getattr(node, "metadata", None), getattr(getattr(node, "bound", None), "config", None))
     found = {*tags, *(tag for holder in own if holder for tag in holder.get("tags") or ())}
-    return not found.isdisjoint(config.exclude_tags)
+    return "langsmith:hidden" in found or not found.isdisjoint(config.exclude_tags)
 
 
 def _slots_of(state: Any) -> list[dict[str, Any]]:
@@ -187,11 +200,20 @@ def _take_outputs(link: Link, outputs: Any) -> None:
         if frame.body is not None and isinstance(frame, NodeFrame):
             frame.check_body(outputs, _update_of(outputs))
         if not frame.has_output:
-            frame.set_output(_update_of(outputs))
+            _set_update(frame, link.trace_policy, outputs)
         if invocation is not None and isinstance(frame.caller, RootFrame):
             frame.caller.sole_graph = frame
     elif invocation is not None and invocation.module.mirrors_graph:
         invocation.module.set_output(outputs)
+
+
+def _set_update(frame: ModuleFrame, policy: Any, outputs: Any) -> None:
+    traced = outputs if policy is None else _as_traced(policy.process_outputs, outputs)
+    frame.set_output(_update_of(traced))
+    if traced is not outputs:
+        frame.attrs.masked.add(oa.OUTPUT)
+        # Observers still get what really happened.
+        frame.output = _update_of(outputs)
 
 
 def _record_unknown_tools(invocation: Invocation, node: ModuleFrame, outputs: Any) -> None:

@@ -5,6 +5,8 @@ from types import MethodType
 from typing import Any
 from uuid import UUID
 
+# LangChain would import it on first reading a message, when a fork does not wait for that.
+import langchain_core.prompt_values  # noqa: F401
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.outputs import LLMResult
@@ -16,6 +18,7 @@ from obagent_otel._core.calls import Request, Result, Retrieval, ToolCall
 from obagent_otel._core.endings import ending_of
 from obagent_otel._core.frames import ModuleFrame
 from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._core.roots import RootFrame
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import Guard, guard
@@ -56,7 +59,16 @@ def _is_anything_observed() -> bool:
 
 def _parent_of(details: Details) -> context.Parent | None:
     parent_id = details.get("parent_run_id")
-    return find_parent(links.find(parent_id), is_outermost=parent_id is None)
+    parent = find_parent(links.find(parent_id), is_outermost=parent_id is None)
+    if parent is not None:
+        # The config of an outermost call is the program's own. LangChain hands it down the rest.
+        run, within = parent.frame.run, parent.within
+        is_outermost = within is None or within.frame.run is not run
+        if is_outermost and run.captures and isinstance(run.root, RootFrame):
+            metadata, tags = records.labels(details)
+            if metadata or tags:
+                run.root.label(metadata, tags)
+    return parent
 
 
 async def _chain_started(mode: CallMode, details: Details, serialized: Any, inputs: Any) -> None:
@@ -119,7 +131,7 @@ async def _start_call(mode: CallMode, details: Details, describe: Callable[[], R
 async def _end_call(
     mode: CallMode,
     details: Details,
-    describe: Callable[[Call], Result | None],
+    describe: Callable[[Link, Call], Result | None],
     error: BaseException | None = None,
 ) -> None:
     if (link := links.find(details["run_id"])) is None or (call := link.call) is None:
@@ -127,7 +139,7 @@ async def _end_call(
     link.forget()
     result = None
     with guard:
-        result = describe(call)
+        result = describe(link, call)
     await call.aend(result, error, mode)
 
 
@@ -149,16 +161,20 @@ def _completion_started(
 def _model_replied(
     mode: CallMode, details: Details, response: LLMResult
 ) -> Coroutine[Any, Any, None]:
-    return _end_call(mode, details, lambda call: records.model_reply(response))
+    return _end_call(
+        mode, details, lambda link, call: records.model_reply(response, link.chunk_usage)
+    )
 
 
 def _model_failed(
     mode: CallMode, details: Details, error: BaseException
 ) -> Coroutine[Any, Any, None]:
-    def describe(call: Call) -> Result | None:
+    def describe(link: Link, call: Call) -> Result | None:
+        if (refused := records.refused_reply(error)) is not None:
+            return refused
         # A stream that broke off has a reply so far.
         if call.frame is not None and call.frame.streamed and (response := details.get("response")):
-            return records.model_reply(response, "error")
+            return records.model_reply(response, link.chunk_usage, "error")
         return None
 
     return _end_call(mode, details, describe, error)
@@ -176,7 +192,7 @@ def _tool_started(
 
 
 def _tool_returned(mode: CallMode, details: Details, output: Any) -> Coroutine[Any, Any, None]:
-    def describe(call: Call) -> Result:
+    def describe(link: Link, call: Call) -> Result:
         return records.tool_output(output, getattr(call.request, "call_id", None))
 
     return _end_call(mode, details, describe)
@@ -190,11 +206,11 @@ def _retrieval_started(
 
 
 def _retrieved(mode: CallMode, details: Details, found: Sequence[Any]) -> Coroutine[Any, Any, None]:
-    return _end_call(mode, details, lambda call: records.documents(found))
+    return _end_call(mode, details, lambda link, call: records.documents(found))
 
 
 def _failed(mode: CallMode, details: Details, error: BaseException) -> Coroutine[Any, Any, None]:
-    return _end_call(mode, details, lambda call: None, error)
+    return _end_call(mode, details, lambda link, call: None, error)
 
 
 class Handler(BaseCallbackHandler):
@@ -223,6 +239,9 @@ class Handler(BaseCallbackHandler):
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **details: Any) -> None:
         if (link := links.find(run_id)) is not None and link.call is not None:
             link.call.saw_chunk()
+            usage = getattr(getattr(details.get("chunk"), "message", None), "usage_metadata", None)
+            if usage and usage.get("input_tokens"):
+                link.chunk_usage = usage
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **details: Any) -> None:
         self.on_llm_new_token("", run_id=run_id)

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from pydantic import TypeAdapter
 
 from obagent_otel._core.endings import describe
-from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._core.hubs import CallMode
 from obagent_otel._integrations.langchain import records, translation
 from obagent_otel._observers import calls, gate
 from obagent_otel._observers.events import (
@@ -146,33 +146,22 @@ def structured(reply: ModelResponse, schema: Any) -> Any:
     )
 
 
-def call_directly(
-    chat: Any, messages: list[Any], schema: Any, send: Callable[[list[Any]], Any]
+async def call_directly(
+    mode: CallMode,
+    chat: Any,
+    messages: list[Any],
+    schema: Any,
+    send: Callable[[list[Any]], Awaitable[Any]],
 ) -> Any:
     """For `observe.call`: what `send` gives, which is a message or an instance of the schema."""
-
     if (scope := gate.current_scope()) is None:
-        return send(messages)
-
-    async def make(scope: ObserverScope) -> Any:
-        async def send_now(final: list[BaseMessage]) -> Any:
-            return send(final)
-
-        result, reply = await call_model(
-            scope,
-            CallMode.BLOCK,
-            chat,
-            convert_to_messages(messages),
-            send_now,
-            shows_alerts=scope.run.shows_alerts,
-        )
-        if reply is None:
-            return result
-        try:
-            return (
-                translation.reply_of(reply, result) if schema is None else structured(reply, schema)
-            )
-        except MALFORMED as error:
-            await refuse_malformed(scope, "a reply", error, CallMode.BLOCK)
-
-    return run_unsuspended(make(scope))
+        return await send(messages)
+    result, reply = await call_model(
+        scope, mode, chat, convert_to_messages(messages), send, shows_alerts=scope.run.shows_alerts
+    )
+    if reply is None:
+        return result
+    try:
+        return translation.reply_of(reply, result) if schema is None else structured(reply, schema)
+    except MALFORMED as error:
+        await refuse_malformed(scope, "a reply", error, mode)

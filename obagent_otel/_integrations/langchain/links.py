@@ -34,6 +34,10 @@ class Link:
     call: Call | None = None
     # Makes the frame of a node that gets one only if it turns out to do something.
     start_late: Callable[[], None] | None = None
+    # A node's `TracePolicy`.
+    trace_policy: Any = None
+    # The usage in the latest chunk of a reply that gave the input's tokens.
+    chunk_usage: Any = None
     owns_frame = False
     # Whether LangChain stays silent when this kind of run is cancelled.
     may_go_silent = False

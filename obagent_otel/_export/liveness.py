@@ -1,0 +1,28 @@
+"""Tells a busy endpoint from a dead one, while a request to it is still unanswered."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+
+from obagent_otel._compat.otel import suppress_instrumentation
+from obagent_otel._export.answers import AnswerKind
+from obagent_otel._export.retry_policy import PROBE
+from obagent_otel._export.target import Target
+from obagent_otel._export.transports import open_transport
+from obagent_otel._guard import guard
+
+
+def probe(target: Target, on_alive: Callable[[], None]) -> None:
+    """Sends an empty request on a connection and a thread of its own, and does not wait."""
+
+    def ask() -> None:
+        suppress_instrumentation()
+        with guard, contextlib.closing(open_transport(target)) as transport:
+            answer = transport.send(PROBE)
+            # A proxy whose server is gone says "busy" too, but names no time to come back.
+            if answer.kind is AnswerKind.ACCEPTED or answer.retry_after_s:
+                on_alive()
+
+    # Python 3.12 starts no thread in an exit handler.
+    with contextlib.suppress(RuntimeError):
+        threading.Thread(target=ask, name="obagent-probe", daemon=True).start()
