@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.staticfiles import StaticFiles
 
 from obagent_collector.store.reader import Reader
@@ -27,7 +27,7 @@ from obagent_console.side_by_side import page as side_by_side
 from obagent_console.trials import api as trials_api
 from obagent_console.trials import page as trials
 from obagent_console.user_sql import page as sql
-from obagent_console.web import errors
+from obagent_console.web import errors, projects
 from obagent_console.web.middleware import PageMiddleware
 from obagent_console.web.templating import STATIC, static_path
 
@@ -44,6 +44,7 @@ ROUTERS: Final = (
     alerts.router,
     sql.router,
     reference.router,
+    projects.router,
     care_of_data.router,
     run_list_api.router,
     run_api.router,
@@ -60,7 +61,7 @@ def install(app: FastAPI) -> None:
     app.state.reader = Reader(app.state.store)
     app.state.kept_runs = KeptRuns()
     for router in ROUTERS:
-        app.include_router(router)
+        app.include_router(router, dependencies=[Depends(projects.lead_to_remembered)])
     app.mount(static_path(), StaticFiles(directory=STATIC))
     app.add_middleware(PageMiddleware, static_path=static_path())
     errors.install(app)

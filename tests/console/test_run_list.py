@@ -9,6 +9,7 @@ import pytest
 from fastapi import FastAPI
 from starlette.testclient import TestClient
 
+from obagent_collector.metadata import Metadata
 from obagent_console import routes
 from obagent_console.run_list import queries as run_list
 from obagent_console.run_list.figures import read_history
@@ -54,9 +55,11 @@ def store():
 
 
 @pytest.fixture(scope="module")
-def client(store):
+def client(store, tmp_path_factory):
     app = FastAPI()
     app.state.store = store
+    app.state.metadata = Metadata(f"sqlite:///{tmp_path_factory.mktemp('metadata')}/db")
+    app.state.metadata.migrate()
     routes.install(app)
     return TestClient(app, root_path=PREFIX)
 

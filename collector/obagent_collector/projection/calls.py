@@ -7,6 +7,7 @@ from obagent_collector.prices import Prices
 from obagent_collector.projection.rows import Bill, Row, Step, json_of
 from obagent_semconv import attributes as oa
 from obagent_semconv.dialects.readings import ModelCall, ToolCall
+from obagent_semconv.messages import is_message, text_of
 from obagent_semconv.usage import Usage, service_tier_in
 
 # The first fields of `Usage`, in its order.
@@ -18,6 +19,7 @@ USAGE_COLUMNS: Final = (
     "reasoning_tokens",
 )
 _NO_NUMBER: Final = -1
+_MAX_QUESTION_CHARS: Final = 200
 _REFERENCES: Final = (oa.PAYLOAD_ITEMS, oa.PAYLOAD_INPUT, oa.PAYLOAD_REPLY, oa.PAYLOAD_TOOLS)
 
 
@@ -52,6 +54,10 @@ def deliver_payloads(row: Row, values: dict[str, Any]) -> None:
         row["problems"] = [*row.get("problems", ()), problem]
     row["payload_numbers"] = [*numbered, *row.get("payload_numbers", ())]
     row["payloads"] = [*map(_payload_json, numbered.values()), *row.get("payloads", ())]
+    asked = (n for n, item in numbered.items() if is_message(item) and item["role"] == "user")
+    if (number := max(asked, default=None)) is not None:
+        # Apart from the payloads, so that a run's summary can be titled without reading them.
+        row["user_said"] = [number, text_of([numbered[number]])[:_MAX_QUESTION_CHARS]]
 
 
 def _fill_model_call(row: Row, call: ModelCall, values: dict[str, Any]) -> None:

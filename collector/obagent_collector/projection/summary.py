@@ -7,6 +7,7 @@ from typing import Final
 from obagent_collector.projection.calls import USAGE_COLUMNS
 from obagent_collector.projection.rows import Row
 from obagent_collector.projection.totals import instance_totals
+from obagent_semconv.payloads import parse_ranges
 
 # Taken from the first step that has one.
 LABELS: Final = ("session_id", "user_id", "environment", "release", "trial_id")
@@ -69,7 +70,19 @@ def _run(steps: list[Row]) -> Row:
         run.update(root_inst_id=first["span_id"], status=first["status"])
         if first["status"] != "running":
             run["end_ns"] = first["end_ns"]
-    return run | _totals(steps)
+    return run | _totals(steps) | {"question": "" if run.get("objective") else _question(steps)}
+
+
+def _question(steps: list[Row]) -> str:
+    """The beginning of the last user message that the first model call got."""
+    call = next((step for step in steps if step["type"] == "llm"), None)
+    if call is None or not call.get("input_ranges"):
+        return ""
+    context = parse_ranges(call["input_ranges"])
+    in_scope = (step for step in steps if step.get("payload_scope") == call.get("payload_scope"))
+    said = (step["user_said"] for step in in_scope if "user_said" in step)
+    got = [(number, text) for number, text in said if any(number in part for part in context)]
+    return str(max(got)[1]) if got else ""
 
 
 def _first(column: str, steps: list[Row]) -> str:

@@ -32,6 +32,12 @@ class Reader:
     def database(self) -> str:
         return self._store.database
 
+    def within(self, project: str) -> "Reader":
+        """One that sees no more than this one, and only that project."""
+        return Reader(
+            self._store, {project} if self.projects is None else self.projects & {project}
+        )
+
     def query(
         self,
         sql: str,

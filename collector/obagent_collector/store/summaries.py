@@ -118,6 +118,7 @@ class Summaries:
                 "has_open_steps": run_id in still_open or run["status"] == "running",
                 "nested_runs": nested[run_id],
                 "may_be_annotated": census.needs_settling,
+                "question": run.pop("question"),
             }
             self._note_days(run, census)
         # A run that now begins on another day, or is gone, leaves a row that nothing replaces.

@@ -20,7 +20,7 @@ def alerts(
         request,
         "alerts/page.html",
         wanted=wanted,
-        is_filtered=wanted != AlertFilter(),
+        is_filtered=wanted != AlertFilter(project=wanted.project),
         found=read_alerts(reader, wanted),
         severities=SEVERITIES[::-1],
     )

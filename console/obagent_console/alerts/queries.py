@@ -56,7 +56,7 @@ def read_alerts(reader: Reader, wanted: AlertFilter) -> AlertPage:
     if not wanted.trials:
         period = period.also("trial_id = ''")
     origin = Conditions().equal(source=wanted.source, project=wanted.project, agent=wanted.agent)
-    names = ("source", "project", "agent")
+    names = ("source", "agent")
     lists = ", ".join(
         f"arraySort(topKIf({MAX_CHOICES})(toString({name}), {name} != '')) AS {name}s"
         for name in names

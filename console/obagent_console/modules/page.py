@@ -26,6 +26,7 @@ from obagent_console.run.painting import Painter
 from obagent_console.run.structure import declared_structure
 from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.projects import ProjectReader
 from obagent_console.web.templating import page
 from obagent_evals.comparison import wording
 
@@ -46,7 +47,7 @@ class Entry(NamedTuple):
 @router.get("/modules")
 def module_list(
     request: Request,
-    reader: TheReader,
+    reader: ProjectReader,
     q: str = "",
     since: Literal["", "24h", "7d", "30d"] = "",
     order: modules.Order = "key",

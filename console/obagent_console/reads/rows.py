@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Final, TypeVar
 
 from obagent_semconv import json_text
 
@@ -18,9 +18,10 @@ def _fields(row_type: Any) -> dict[str, bool]:
     return {column.name: column.type is Json for column in fields(row_type)}
 
 
-def columns(row_type: type) -> str:
-    """The select list for a row type."""
-    return ", ".join(_fields(row_type))
+def columns(row_type: type, **computed: str) -> str:
+    """The select list for a row type. `computed` has the SQL of fields that are no columns."""
+    names = _fields(row_type)
+    return ", ".join(f"{computed[name]} AS {name}" if name in computed else name for name in names)
 
 
 def as_rows(row_type: type[Row], found: Iterable[Mapping[str, Any]]) -> list[Row]:
@@ -74,6 +75,14 @@ class Run:
     instances: int
     failures: int
     alerts: int
+    metadata: dict[str, str] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    # With no objective: how the last user message to its first model call began.
+    question: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.objective or self.question.strip() or self.agent or self.run_id[:8]
 
     @property
     def tokens(self) -> int | None:
@@ -82,6 +91,10 @@ class Run:
     def local_name(self, module_key: str) -> str:
         """The key without this run's project and agent."""
         return module_key.removeprefix(f"{self.project}.{self.agent}.")
+
+
+# For `current_runs`.
+RUN_COLUMNS: Final = columns(Run, question="JSONExtractString(details, 'question')")
 
 
 def total_tokens(input_tokens: int | None, output_tokens: int | None) -> int | None:

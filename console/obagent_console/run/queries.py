@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple
 from obagent_collector.store.reader import Reader
 from obagent_collector.store.span_table import chunks
 from obagent_console.reads.rows import (
+    RUN_COLUMNS,
     Annotation,
     Definition,
     FlatRun,
@@ -56,7 +57,7 @@ def find_run(reader: Reader, run_id: str) -> Summary | None:
         return None
     matches = "run_id = {id:String}" if len(run_id) == 32 else "startsWith(run_id, {id:String})"
     found = reader.query(
-        f"SELECT {columns(Run)}, details, is_live FROM current_runs WHERE {matches} "
+        f"SELECT {RUN_COLUMNS}, details, is_live FROM current_runs WHERE {matches} "
         "ORDER BY started_at, trace_id LIMIT 1 BY run_id LIMIT 2",
         {"id": run_id},
     )
@@ -81,7 +82,7 @@ def read_run(reader: Reader, summary: Summary) -> FlatRun:
     nested_runs, annotations = [], []
     if summary.nested_runs:
         nested_runs = reader.query(
-            f"SELECT {columns(Run)} FROM current_runs WHERE trace_id = {{trace_id:String}} "
+            f"SELECT {RUN_COLUMNS} FROM current_runs WHERE trace_id = {{trace_id:String}} "
             "AND parent_run_id = {run_id:String} AND run_id != {run_id:String} ORDER BY started_at",
             parameters,
         )

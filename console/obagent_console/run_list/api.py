@@ -8,7 +8,7 @@ from pydantic import Field
 from obagent_console.run_list.queries import PAGE_SIZE, RunPage, read_runs
 from obagent_console.run_list.run_filter import RunFilter
 from obagent_console.web.answers import ExactJSON
-from obagent_console.web.dependencies import TheReader
+from obagent_console.web.dependencies import TheMetadata, TheReader
 
 router = APIRouter(tags=["Runs"])
 
@@ -18,7 +18,9 @@ class RunQuery(RunFilter):
 
 
 @router.get("/api/runs", response_model=RunPage, summary="List runs")
-def list_runs(reader: TheReader, wanted: Annotated[RunQuery, Query()]) -> Response:
+def list_runs(
+    reader: TheReader, metadata: TheMetadata, wanted: Annotated[RunQuery, Query()]
+) -> Response:
     """The runs that match every filter. To read them all, pass `older` as `before` until it is
     null; runs that arrive meanwhile do not shift the pages."""
-    return ExactJSON(read_runs(reader, wanted, wanted.limit))
+    return ExactJSON(read_runs(reader, wanted.with_scores_defined(metadata), wanted.limit))

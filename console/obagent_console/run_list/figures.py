@@ -77,19 +77,21 @@ def read_history(reader: Reader, wanted: RunFilter) -> History | None:
     return History(buckets, figures.get(None, Figures()), by_bucket)
 
 
-def read_choices(reader: Reader) -> dict[str, Any]:
-    """The most frequent values of some filters, sorted, and `runs`: how many there are in all."""
-    names = ("project", "agent", "environment", "release")
+def read_choices(reader: Reader, project: str) -> dict[str, Any]:
+    """The most frequent values of some filters in a project, and `runs`: how many all have."""
+    names = ("agent", "environment", "release")
     lists = ", ".join(
-        f"arraySort(topKIf({MAX_CHOICES})(toString(r.{name}), r.{name} != '')) AS {name}"
+        f"arraySort(topKIf({MAX_CHOICES})(toString(r.{name}), r.{name} != '' AND fits)) AS {name}"
         for name in names
     )
     [choices] = reader.query(
         f"""
+        WITH {{project:String}} = '' OR r.project = {{project:String}} AS fits
         SELECT count() AS runs, {lists}, (
             SELECT arraySort(topK({MAX_CHOICES})(toString(module_key))) FROM structures
         ) AS module
         FROM oa_run_index AS r
-        """
+        """,
+        {"project": project},
     )
     return choices

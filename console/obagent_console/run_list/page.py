@@ -4,44 +4,58 @@ from datetime import datetime
 from typing import Annotated, Any, Final
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
 from obagent_console.rendering.charts import Link, Series, bar_chart, line_chart
 from obagent_console.run_list.figures import History, read_choices, read_history
 from obagent_console.run_list.first_run import first_run_page
 from obagent_console.run_list.queries import read_runs
 from obagent_console.run_list.run_filter import STATUSES, RunFilter
+from obagent_console.run_list.score_columns import read_score_columns
 from obagent_console.web import formats
-from obagent_console.web.dependencies import TheReader
+from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
 from obagent_console.web.templating import page
 from obagent_console.web.urls import url
 
 router = APIRouter(include_in_schema=False)
 
-Wanted = Annotated[RunFilter, Query()]
+
+class ListQuery(RunFilter):
+    # The scores to show, between commas.
+    columns: str = Field(default="", max_length=2_000)
+
+
+Wanted = Annotated[ListQuery, Query()]
 _CURSORS: Final = {"before", "after"}
 
 
 @router.get("/")
-def run_list(request: Request, reader: TheReader, wanted: Wanted) -> Response:
-    choices = read_choices(reader)
+def run_list(
+    request: Request, reader: TheReader, metadata: TheMetadata, wanted: Wanted
+) -> Response:
+    choices = read_choices(reader, wanted.project)
     if not choices["runs"]:
         return first_run_page(request)
+    found = read_runs(reader, wanted.with_scores_defined(metadata))
     return page(
         request,
         "run_list/page.html",
         wanted=wanted,
         filters=_filters(wanted),
-        found=read_runs(reader, wanted),
+        found=found,
+        scores=read_score_columns(reader, metadata, found.runs, wanted.columns, wanted.project),
         choices=choices,
         statuses=STATUSES,
     )
 
 
 @router.get("/run-charts")
-def run_charts(request: Request, reader: TheReader, wanted: Wanted) -> Response:
+def run_charts(
+    request: Request, reader: TheReader, metadata: TheMetadata, wanted: Wanted
+) -> Response:
     """Apart from the list, which so need not wait for them."""
-    history = read_history(reader, wanted)
+    history = read_history(reader, wanted.with_scores_defined(metadata))
     drawn = _draw(history, _filters(wanted)) if history else None
     return page(request, "run_list/charts.html", history=history, drawn=drawn)
 

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 from obagent_collector.store.reader import Reader
 from obagent_collector.store.step_table import day_of
 from obagent_console.reads.filters import Conditions, Cursor
-from obagent_console.reads.rows import Run, as_rows, columns
+from obagent_console.reads.rows import RUN_COLUMNS, Run, as_rows
 from obagent_console.run_list.run_filter import RunFilter
 from obagent_console.run_list.text_search import Excerpt, find_text
 
@@ -92,7 +92,7 @@ def read_totals(reader: Reader, listed: Sequence[Listed]) -> list[Run]:
     if not listed:
         return []
     found = reader.query(
-        f"SELECT {columns(Run)} FROM current_runs WHERE listed_day IN {{days:Array(Date)}} "
+        f"SELECT {RUN_COLUMNS} FROM current_runs WHERE listed_day IN {{days:Array(Date)}} "
         # `identity` hides the ids from their index, which would make FINAL read more.
         "AND trace_id IN {trace_ids:Array(String)} AND identity(run_id) IN {run_ids:Array(String)}",
         {

@@ -1,12 +1,17 @@
 """The filters of the run list, which the page and the API share."""
 
+import math
+import re
 from collections.abc import Sequence
 from datetime import date
-from typing import Final, Literal
+from typing import Any, Final, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
+from obagent_collector.metadata import Metadata
 from obagent_console.reads.filters import SEVERITIES, Conditions, Paging, Period
+from obagent_console.scores.definitions import definitions_in
+from obagent_console.scores.queries import scale_parameters, scores_sql
 from obagent_console.web.language import _
 
 STATUSES: Final = ("success", "failed", "halted", "running", "paused", "interrupted", "lost")
@@ -17,6 +22,29 @@ _IN_DAYS: Final = "BETWEEN {first_day:Date} AND {last_day:Date}"
 _IN_TRACES_OF_DAYS: Final = f"""toDate(started_at) GLOBAL IN (
     SELECT DISTINCT arrayJoin(days) FROM traces WHERE arrayExists(day -> day {_IN_DAYS}, days)
 )"""
+# Names and values may hold an equals sign themselves.
+_HAS_METADATA: Final = """arrayExists(
+    (name, value) -> {metadata:String} = name OR {metadata:String} = concat(name, '=', value)
+        OR {metadata:String} = concat(name, ' = ', value),
+    mapKeys(metadata), mapValues(metadata)
+)"""
+_SIGN: Final = re.compile(r"<=|>=|!=|==?|<|>|≤|≥")
+_SQL_SIGNS: Final = {"==": "=", "≤": "<=", "≥": ">="}
+
+
+def _score_bound(text: str) -> tuple[str, str, float]:
+    """A score's name, and how its mean must compare with a number, if at all."""
+    *_earlier, sign = [None, *_SIGN.finditer(text)]
+    if sign is None:
+        return text, "", 0
+    try:
+        bound = float(text[sign.end() :])
+    except ValueError:
+        bound = math.nan
+    name = text[: sign.start()].strip()
+    if not (name and math.isfinite(bound)):
+        raise ValueError(_("give a score's name and a number, such as correct<1"))
+    return name, _SQL_SIGNS.get(sign[0], sign[0]), bound
 
 
 class RunFilter(Paging, Period):
@@ -46,8 +74,20 @@ class RunFilter(Paging, Period):
         default="", description="Unset, trials are left out."
     )
     trial: str = Field(default="", description="Only the runs of this trial.")
+    tag: str = ""
+    metadata: str = Field(
+        default="", description="`name=value`, or a name alone for the runs that have it."
+    )
+    score: str = Field(
+        default="",
+        description="A score's name, alone or with a bound on its mean in the run: `correct<1`.",
+    )
+    worked: Literal["", "no"] = Field(
+        default="", description="`no`: `module`, or without it any module, did not work."
+    )
+    _scale: dict[str, Any] = PrivateAttr(default_factory=lambda: scale_parameters({}))
 
-    @field_validator("q", "version")
+    @field_validator("q", "version", "score")
     @classmethod
     def _trimmed(cls, text: str) -> str:
         return text.strip()
@@ -58,6 +98,19 @@ class RunFilter(Paging, Period):
         if not set(text.split(",")) <= set(STATUSES):
             raise ValueError(_("give one or more of {names}", names=", ".join(STATUSES)))
         return text
+
+    @field_validator("score")
+    @classmethod
+    def _readable_bound(cls, text: str) -> str:
+        _score_bound(text)
+        return text
+
+    def with_scores_defined(self, database: Metadata) -> Self:
+        """So that a label counts as its number, and a score off its scale not at all."""
+        defined = self.model_copy()
+        if self.score:
+            defined._scale = scale_parameters(definitions_in(database, self.project))
+        return defined
 
     def conditions(self, days: Sequence[date] = ()) -> Conditions:
         """On `oa_run_index`, for all but the text and the cursor. `days` are those to look in."""
@@ -79,6 +132,16 @@ class RunFilter(Paging, Period):
             where = where.also("trial_id != ''" if self.trials else "trial_id = ''")
         if self.status:
             where = where.also("status IN {status:Array(String)}", status=self.status.split(","))
+        if self.tag:
+            where = where.also("has(tags, {tag:String})", tag=self.tag)
+        if self.metadata:
+            where = where.also(_HAS_METADATA, metadata=self.metadata)
+        if self.score:
+            name, sign, bound = _score_bound(self.score)
+            scores = scores_sql("name = {score_name:String}", "run_id")
+            within = f"score {sign} {{score_bound:Float64}}" if sign else "score IS NOT NULL"
+            clause = f"run_id GLOBAL IN (SELECT run_id FROM {scores} WHERE {within})"
+            where = where.also(clause, score_name=name, score_bound=bound, **self._scale)
         if days:
             where = where.also(f"day {_IN_DAYS}", first_day=min(days), last_day=max(days))
         for view, anywhere in self._contents():
@@ -90,8 +153,10 @@ class RunFilter(Paging, Period):
     def _contents(self) -> list[tuple[str, Conditions]]:
         """The views in which a run must have a row, and what that row must be."""
         contents = []
-        if self.module or self.version:
+        if self.module or self.version or self.worked:
             instance = Conditions(module_key=self.module)
+            if self.worked:
+                instance = instance.also("ok = false")
             if self.version:
                 instance = instance.also(
                     "startsWith(fingerprint, {version:String}) "

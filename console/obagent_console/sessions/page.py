@@ -31,10 +31,10 @@ def session_list(
         request,
         "sessions/list.html",
         wanted=wanted,
-        is_filtered=wanted != SessionFilter(),
+        is_filtered=wanted != SessionFilter(project=wanted.project),
         sessions=sessions,
         neighbours=neighbours,
-        choices=read_choices(reader),
+        choices=read_choices(reader, wanted.project),
     )
 
 

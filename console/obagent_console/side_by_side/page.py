@@ -99,6 +99,8 @@ def _offer(reader: Reader, run: Run) -> tuple[list[Run], list[Run]]:
     same_agent = RunFilter(project=run.project, agent=run.agent, trials="include")
     latest = read_runs(reader, same_agent, _RUNS_CONSIDERED).runs
     others = [other for other in latest if other.run_id != run.run_id]
-    alike = [other for other in others if run.objective and other.objective == run.objective]
+    alike = [
+        other for other in others if (run.objective or run.question) and other.title == run.title
+    ]
     rest = [other for other in others if other not in alike]
     return alike[:_RUNS_OFFERED], rest[:_RUNS_OFFERED]

@@ -10,7 +10,7 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from obagent_console.web import formats, urls
+from obagent_console.web import formats, projects, urls
 from obagent_console.web.language import LANGUAGES, _, _n, language
 from obagent_console.web.navigation import NAVIGATION
 from obagent_console.web.visit import answering, current_request
@@ -59,6 +59,8 @@ templates.globals.update(
     _n=_n,
     language=language,
     theme=_theme,
+    chosen_project=projects.chosen_project,
+    is_list=projects.is_list,
     signed_in=_signed_in,
     static=_static,
     url=urls.url,
@@ -67,6 +69,7 @@ templates.globals.update(
     module_url=urls.module_url,
     session_url=urls.session_url,
     LANGUAGES=LANGUAGES,
+    LISTS=projects.LISTS,
     NAVIGATION=NAVIGATION,
     STYLESHEETS=STYLESHEETS,
 )

@@ -4,4 +4,5 @@ import "./copy.js";
 import "./keys.js";
 import "./pictures.js";
 import "./preferences.js";
+import "./projects.js";
 import "./times.js";

@@ -6,7 +6,7 @@ import { all, on, onContent } from "./dom.js";
  * @param {string} name
  * @param {string} value
  */
-function remember(name, value) {
+export function remember(name, value) {
   const path = document.documentElement.dataset.root;
   // biome-ignore lint/suspicious/noDocumentCookie: the Cookie Store API needs HTTPS or loopback.
   document.cookie = `obagent_${name}=${value}; path=${path}; max-age=31536000; samesite=lax`;
