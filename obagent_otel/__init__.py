@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from obagent_otel import observe
 from obagent_otel._annotating import AnnotationError, annotate
 from obagent_otel._core.runtime import flush
+from obagent_otel._integrations.otel.instrumenting import instrument
 from obagent_otel.config import configure
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ __all__ = [
     "annotate",
     "configure",
     "flush",
+    "instrument",
     "observe",
     "trial",
 ]

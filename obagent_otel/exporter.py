@@ -13,19 +13,31 @@ from obagent_otel._core.runtime import runtime as _runtime
 from obagent_otel._export.ledger import DeliveryStats
 from obagent_otel._guard import guard
 from obagent_otel._integrations.otel import host_spans as _host_spans
+from obagent_otel._integrations.otel.adoption import Adopter as _Adopter
 
 __all__ = ["DeliveryStats", "ObagentSpanExporter", "ObagentSpanProcessor", "stats"]
 
 
 class ObagentSpanProcessor(SpanProcessor):
-    """Sends a provider's sampled spans, and markers for its modules while they run."""
+    """Sends a provider's sampled spans, and markers for its modules while they run.
+
+    A run adopts the model and tool spans that start inside it, from any provider that has this.
+    """
+
+    def __init__(self) -> None:
+        self._adopter = _Adopter()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        self._adopter.on_start(span, parent_context)
         with guard:
             if _is_sampled(span) and (sink := _runtime.sink()) is not None:
                 sink.opened(_host_spans.OpenHostSpan(span, _runtime.workers.forget_open_span))
 
+    def _on_ending(self, span: Span) -> None:
+        self._adopter._on_ending(span)
+
     def on_end(self, span: ReadableSpan) -> None:
+        self._adopter.on_end(span)
         with guard:
             if _is_sampled(span) and (sink := _runtime.sink()) is not None:
                 sink.ended(_host_spans.span_data(span))

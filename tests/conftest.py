@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from obagent_otel import _guard
+from obagent_otel._integrations.otel import libraries
 
 settings.register_profile(
     "seeded",
@@ -51,3 +52,9 @@ def pytest_collection_finish():
 def _our_own_failures_raise(monkeypatch):
     monkeypatch.setattr(_guard.Guard, "raises", True)
     _guard.forget_warnings()
+
+
+@pytest.fixture(autouse=True)
+def _known_libraries(monkeypatch):
+    """A run's alerts must not depend on which model clients other tests have imported."""
+    monkeypatch.setattr(libraries, "KNOWN", {})

@@ -65,6 +65,8 @@ class CallFrame(Frame):
     """Each kind takes the records of its own kind. A later request replaces an earlier one."""
 
     streamed = False
+    # For a call that is told of some time after its end.
+    stated_end_ns = 0
 
     def set_request(self, request: Any) -> None:
         raise NotImplementedError
@@ -74,6 +76,10 @@ class CallFrame(Frame):
 
     def saw_chunk(self) -> None:
         """Only a model's reply comes in chunks."""
+
+    def dispatch(self) -> None:
+        self.end_ns = self.stated_end_ns or self.end_ns
+        super().dispatch()
 
 
 def frame_for(parent: Frame, request: Request) -> CallFrame:
@@ -113,7 +119,8 @@ class ModelFrame(CallFrame):
         )
         tools_json = json_of_tools(parameters)
         prompts = list(takewhile(_is_system, messages))
-        self._set_variant(prompts, tools_json)
+        if request.operation != "embeddings":
+            self._set_variant(prompts, tools_json)
         kept = request_parameters(parameters)
         for name in kept.keys() & _STANDARD_PARAMETERS.keys():
             attribute, kind = _STANDARD_PARAMETERS[name]
@@ -159,11 +166,13 @@ class ModelFrame(CallFrame):
 
     def saw_chunk(self) -> None:
         if not self.streamed:
-            self.streamed = True
-            waited_s = (time.time_ns() - self.start_ns) / 1e9
-            self.attrs.values[otel.REQUEST_STREAM] = True
-            self.attrs.values[otel.RESPONSE_TIME_TO_FIRST_CHUNK] = waited_s
-            self.touch()
+            self.set_first_chunk((time.time_ns() - self.start_ns) / 1e9)
+
+    def set_first_chunk(self, waited_s: float) -> None:
+        self.streamed = True
+        self.attrs.values[otel.REQUEST_STREAM] = True
+        self.attrs.values[otel.RESPONSE_TIME_TO_FIRST_CHUNK] = waited_s
+        self.touch()
 
     def set_result(self, result: ModelReply) -> None:
         values = self.attrs.values

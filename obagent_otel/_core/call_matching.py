@@ -2,15 +2,16 @@
 
 import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from obagent_otel._core.calls import Messages, ModelReply, ToolCall
+from obagent_otel._core.calls import Messages, ModelReply, Request, Result, ToolCall
 from obagent_otel._core.messages import text_of_message, tool_calls_of
 from obagent_otel._core.runtime import runtime
 from obagent_semconv.messages import parts_in
 
 _MAX_REMEMBERED = 1000
+_NO_TOOLS = ("final_result", "final_answer", "transfer_to_")
 
 
 class Asked(NamedTuple):
@@ -21,7 +22,7 @@ class Asked(NamedTuple):
 
 
 class _Made(NamedTuple):
-    identity: Hashable
+    marks: set[Hashable]
     # The adapter or instrumentation that told of it. None tells of a call twice.
     teller: str
     at_ns: int
@@ -34,6 +35,8 @@ class CallMatcher:
         # The tool calls that nothing has told of yet, for each reply.
         self._asked: deque[list[ToolCall]] = deque(maxlen=_MAX_REMEMBERED)
         self._made: deque[_Made] = deque(maxlen=_MAX_REMEMBERED)
+        # For each model call whose span is open, what ends it if its reply asks for a given tool.
+        self.open_replies: dict[Callable[[str], None], None] = {}
 
     def expect(self, reply: ModelReply) -> None:
         calls = tool_calls_of(reply.messages[0]) if reply.messages else []
@@ -43,6 +46,12 @@ class CallMatcher:
 
     def take_asked(self, call: ToolCall) -> Asked | None:
         """The model's own words for a tool call that is starting."""
+        # A framework may run the tools that a reply asks for before it ends the reply's span.
+        for end_if_it_asks in list(self.open_replies):
+            end_if_it_asks(call.name)
+        return self._take(call)
+
+    def _take(self, call: ToolCall) -> Asked | None:
         with runtime.lock:
             for waiting in reversed(self._asked):
                 named = [each for each in waiting if each.name == call.name]
@@ -61,30 +70,54 @@ class CallMatcher:
         """The tool calls that a request shows to have been made unheard, with their results."""
         if not self._asked:
             return []
-        parts = parts_in(list(messages), "tool_call_response")
-        results = {part["id"]: part.get("response") for part in parts if part.get("id")}
+        # Some instrumentors leave out the id of a result. Results come in the order of the calls.
+        ids = [part.get("id") for part in parts_in(list(messages), "tool_call")]
+        answers = list(parts_in(list(messages), "tool_call_response"))
+        in_order = ids if len(ids) == len(answers) else [None] * len(answers)
+        results = {
+            part.get("id") or call_id or "": part.get("response")
+            for part, call_id in zip(answers, in_order, strict=True)
+        }
         with runtime.lock:
             found = [each for waiting in self._asked for each in waiting if each.call_id in results]
             for each in found:
-                self.take_asked(each)
+                self._take(each)
         return [(each, results[each.call_id]) for each in found]
 
-    def note(self, identity: Hashable, teller: str) -> None:
+    def never_heard(self) -> list[ToolCall]:
+        """Without those by which a model only hands off, or gives its answer."""
         with runtime.lock:
-            self._made.append(_Made(identity, teller, time.time_ns()))
+            asked = [each for waiting in self._asked for each in waiting]
+        return [each for each in asked if not each.name.startswith(_NO_TOOLS)]
 
-    def take_twin(self, identity: Hashable, teller: str, since_ns: int = 0) -> bool:
+    def note(self, request: Request, result: Result | None, teller: str) -> None:
+        made = _Made(_marks_of(request, result), teller, time.time_ns())
+        with runtime.lock:
+            self._made.append(made)
+
+    def take_twin(
+        self, request: Request, result: Result | None, teller: str, since_ns: int
+    ) -> bool:
         """Whether another has told of this call since then. Each call stands for one twin."""
+        marks = _marks_of(request, result)
         with runtime.lock:
             for made in self._made:
-                if made.identity == identity and made.teller != teller and made.at_ns >= since_ns:
+                if made.teller != teller and made.at_ns >= since_ns and marks & made.marks:
                     self._made.remove(made)
                     return True
         return False
 
 
-def identity_of(reply: ModelReply) -> Hashable:
-    """What every account of one reply has in common: what it says, and the tools it asks for."""
-    message = reply.messages[0] if reply.messages else {"role": "assistant", "parts": []}
-    text = text_of_message(message) if isinstance(message, dict) else str(message.text)
-    return hash(text.strip()), tuple(call["name"] for call in tool_calls_of(message))
+def _marks_of(request: Request, result: Result | None) -> set[Hashable]:
+    """Two accounts of one call share at least one: a tool's name, a reply's words or its tokens."""
+    if isinstance(request, ToolCall):
+        return {request.name}
+    if not isinstance(result, ModelReply):
+        return set()
+    marks: set[Hashable] = {result.usage[:2]} if result.usage.input else set()
+    for message in result.messages[:1]:
+        text = text_of_message(message) if isinstance(message, dict) else str(message.text)
+        names = [call["name"] for call in tool_calls_of(message)]
+        if text or names:
+            marks.add(hash((text.strip(), *names)))
+    return marks

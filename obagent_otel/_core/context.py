@@ -164,8 +164,9 @@ class Parent:
 def locate(within: FrameworkRun | None = None) -> Parent | None:
     """The one parent lookup. `within` is the run that a framework names as the parent, if any."""
     activation = current_activation()
-    for in_force in framework_runs:
-        within = within or in_force()
+    for in_force in framework_runs if within is None else ():
+        if (found := in_force()) is not None and (within is None or found.tick > within.tick):
+            within = found
     if within is not None and _began_inside(within, activation):
         # The first frame below plumbing is still the first thing in a branch of `run_parallel`.
         is_same = activation is not None and activation.frame is within.frame

@@ -1,6 +1,7 @@
 """What a run asks of its observers. They are loaded only by a program that has some."""
 
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AbstractContextManager
 from enum import Enum, auto
 from typing import Any, Protocol, Self, TypeVar
 
@@ -8,6 +9,10 @@ from obagent_otel._core.calls import Request, Result
 from obagent_otel._core.endings import Ending
 
 Value = TypeVar("Value")
+
+# Given an observed run or `llm` module that is ending, and whether a model call was heard in it,
+# each says why calls may have gone unheard, or nothing. Adapters add them.
+blind_spots: list[Callable[[Any, bool], str]] = []
 
 
 class CallMode(Enum):
@@ -34,6 +39,9 @@ def run_unsuspended(work: Coroutine[Any, Any, Value]) -> Value:
 class ObservedCall(Protocol):
     async def started(self, mode: CallMode) -> None:
         """Raises if the call must not be made."""
+
+    def update(self, request: Request) -> None:
+        """Takes the request again, now that more of it is known."""
 
     async def ended(self, result: Result | None, ending: Ending, mode: CallMode) -> None: ...
 
@@ -78,5 +86,19 @@ class Hub(Protocol):
         self, frame: Any, finished: Iterable[tuple[Request, Result]], *, once: bool
     ) -> None:
         """Announces calls that are over, and then raises any halt. `once` skips those heard."""
+
+    def report_late(
+        self, frame: Any, request: Request, result: Result | None, ending: Ending, start_ns: int = 0
+    ) -> None:
+        """Announces a call that is over, request and all, and raises no halt."""
+
+    def report_miss(self, frame: Any, request: Request) -> None:
+        """For a call that was announced as something other than it turned out to be."""
+
+    def check(self, inside: Any) -> None:
+        """Raises if no call may start."""
+
+    def holding_halts(self) -> AbstractContextManager[None]:
+        """A halt goes no further than this `with`. The run stays halted."""
 
     def hold_events(self) -> HeldEvents: ...

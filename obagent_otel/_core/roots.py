@@ -144,7 +144,7 @@ def adopt_orphan() -> RootFrame | None:
     """A run of its own for work that lost its context, if the settings ask for one."""
     if not runtime.config.record_orphans:
         warn_once(
-            "obagent: a module or LangChain call ran outside any run while a run was open, and was "
+            "obagent: a module or a call ran outside any run while a run was open, and was "
             "not recorded. A plain thread does not inherit the run: start it with observe.spawn or "
             "observe.run_parallel. To record such calls in runs of their own, set record_orphans."
         )

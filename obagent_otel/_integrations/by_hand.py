@@ -61,6 +61,8 @@ def model_call(
     with guard:
         finished = [(_request_of(parent, sent), ModelReply([_message_of(reply)], usage=usage))]
         stand_ins.announce(lambda: finished[0][0])
+        if _was_adopted(parent, *finished[0]):
+            return
         if parent.run.recording:
             record(parent, *finished[0], ok, label)
     _report(parent, finished)
@@ -94,6 +96,8 @@ def tool_call(
     call = ToolCall(text_of(name), arguments, text_of(call_id) if call_id else None)
     stand_ins.announce(lambda: call)
     output = _output_of(result, has_failed=ok is not None and not ok)
+    if _was_adopted(parent, call, output):
+        return
     if parent.run.recording:
         with guard:
             record(parent, call, None if result is None else output, ok)
@@ -131,6 +135,7 @@ def conversation(parent: Frame, given: Any) -> None:
                 "a list of LangChain messages, or of dicts with a role and content."
             )
         finished = list(_calls_in(messages or [], parent.module.structure.get("model", "")))
+        finished = [each for each in finished if not _was_adopted(parent, *each)]
         recorded = set(parent.run.recorded_ids.copy())
         for request, result in finished if parent.run.recording else ():
             if id_of(request, result) not in recorded:
@@ -150,6 +155,17 @@ def _calls_in(messages: list[Any], declared_model: str) -> Iterator[tuple[Reques
             call = asked.get(message.tool_call_id, {})
             name = call.get("name") or message.name or "tool"
             yield ToolCall(name, call.get("args"), message.tool_call_id), _output_of(message)
+
+
+def _was_adopted(parent: Frame, request: Request, result: Result) -> bool:
+    """A program that reports its calls may come to have an instrumentor that reports them too."""
+    if (matcher := parent.run.matcher) is None:
+        return False
+    if matcher.take_twin(request, result, "by hand", parent.module.start_ns):
+        return True
+    if isinstance(request, ToolCall):
+        matcher.take_asked(request)
+    return False
 
 
 def _report(parent: Frame, finished: list[tuple[Request, Result]], *, once: bool = False) -> None:

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 
 from obagent_otel._core import context, endings, roots, stand_ins
 from obagent_otel._core.call_frames import CallFrame, frame_for
-from obagent_otel._core.calls import Request, Result
+from obagent_otel._core.calls import Request, Result, ToolCall
 from obagent_otel._core.context import Activation, FrameworkRun, Parent
 from obagent_otel._core.endings import Ending
 from obagent_otel._core.fanout import FanoutGroup
@@ -62,7 +62,7 @@ class Call:
     that announce. With `is_recorded=False` observers still hear the call, and there is no `frame`.
 
     An adapter that asks `stand_ins.active` for the result says `is_answerable`. During a replay,
-    making any other call raises `Refused`.
+    making any other call raises `Refused`. One that asks `run.matcher` itself says `is_matched`.
     """
 
     # Until it ends, or its reply begins to stream and the program has control again.
@@ -77,6 +77,7 @@ class Call:
         *,
         is_recorded: bool = True,
         is_answerable: bool = False,
+        is_matched: bool = False,
     ) -> None:
         self.parent = parent
         self.request = request
@@ -86,6 +87,12 @@ class Call:
         self._is_recorded = is_recorded
         self._observed: ObservedCall | None = None
         _latest.set(weakref.ref(self))
+        if (
+            (matcher := parent.frame.run.matcher)
+            and isinstance(request, ToolCall)
+            and not is_matched
+        ):
+            matcher.take_asked(request)
 
     def start(self) -> None:
         """Observers come first, so a call that they stop leaves no span."""
@@ -126,8 +133,10 @@ class Call:
             self.frame.saw_chunk()
 
     def update(self, request: Request) -> None:
-        """Takes the request again, now that more of it is known. Observers are not told."""
+        """Takes the request again, now that more of it is known. It is not announced again."""
         self.request = request
+        if self._observed is not None:
+            self._observed.update(request)
         if self.frame is not None and self.frame.run.recording:
             with guard:
                 self.frame.set_request(request)

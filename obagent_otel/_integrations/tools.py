@@ -11,8 +11,6 @@ from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import guard
 from obagent_otel._integrations.calls import Call, call_under_way, find_parent
 
-TELLER = "observe.tool"
-
 # Other instrumentation's span for one of these waits for the function, which knows more.
 declared_names: set[str] = set()
 
@@ -33,7 +31,7 @@ def find_call(name: str, arguments: Callable[[], Any]) -> tuple[Parent, ToolCall
             return None
         request = ToolCall(name, arguments())
         if (matcher := parent.frame.run.matcher) is not None:
-            matcher.note(name, TELLER)
+            matcher.note(request, None, "observe.tool")
             if (asked := matcher.take_asked(request)) is not None and not asked.is_guess:
                 request = request._replace(call_id=asked.call.call_id)
         return parent, request
@@ -41,7 +39,8 @@ def find_call(name: str, arguments: Callable[[], Any]) -> tuple[Parent, ToolCall
 
 
 def new_call(parent: Parent, request: ToolCall) -> Call:
-    call = Call(parent, request, is_recorded=parent.frame.run.recording, is_answerable=True)
+    is_recorded = parent.frame.run.recording
+    call = Call(parent, request, is_recorded=is_recorded, is_answerable=True, is_matched=True)
     call.has_body = True
     return call
 

@@ -21,7 +21,7 @@ from obagent_otel._core.endings import Ending
 from obagent_otel._core.hubs import CallMode, run_unsuspended
 from obagent_otel._core.messages import from_genai, text_of_message, tool_calls_of
 from obagent_otel._guard import guard
-from obagent_otel._observers import gate
+from obagent_otel._observers import gate, misses
 from obagent_otel._observers.events import (
     BaseEvent,
     ModelRequest,
@@ -46,11 +46,9 @@ class ObservedCall:
         self._request = request
         self._event: ModelRequest | ToolCallEvent | None = None
         self._claim: gate.Claim | None = None
+        self._was_bare = _is_bare(request)
         with guard:
-            if isinstance(request, ModelCall):
-                self._event = request_event(request.messages or (), request.model)
-            elif isinstance(request, ToolCall):
-                self._event = call_event(*request)
+            self._event = event_of(request)
             claim = gate.claimed.get()
             self._claim = claim if self._event and claim and claim.covers(self._event) else None
 
@@ -59,12 +57,33 @@ class ObservedCall:
             await gate.check(self._scope, mode)
             return
         # The observers get an event of their own, since they may change it.
-        decision = await gate.announce_call(self._scope, self._event.replace(), mode)
+        decision = await gate.announce_call(self._scope, self._copy(self._event), mode)
         await gate.demand_unchanged(self._scope, self._event, decision, mode)
+
+    def _copy(self, event: ModelRequest | ToolCallEvent) -> BaseEvent:
+        copied = event.replace()
+        if self._was_bare and isinstance(copied, ToolCallEvent):
+            copied._lacks_arguments = True
+        return copied
+
+    def update(self, request: Request) -> None:
+        self._request = request
+
+    async def report_late(self, result: Result | None, ending: Ending, start_ns: int) -> None:
+        self._claim = None
+        if (event := self._event) is None:
+            return
+        misses.report_late(self._scope, event, start_ns)
+        copied, self._was_bare = self._copy(event), False
+        decision = await gate.announce(self._scope, copied, CallMode.BLOCK)
+        await self.ended(result, ending, CallMode.BLOCK)
+        await gate.demand_unchanged(self._scope, event, decision, CallMode.BLOCK)
 
     async def ended(self, result: Result | None, ending: Ending, mode: CallMode) -> None:
         event = None
         with guard:
+            if self._was_bare and (whole := event_of(self._request)) is not None:
+                misses.report_unseen(self._scope, whole)
             event = self._outcome(result, ending)
         if event is None:
             return
@@ -77,9 +96,12 @@ class ObservedCall:
     def _outcome(self, result: Result | None, ending: Ending) -> BaseEvent | None:
         call, heard_ids = self._event, self._scope.run.heard_ids
         has_failed = ending.status == endings.FAILED
+        is_cut_short = ending.error is not None or ending.status != endings.SUCCESS
         if isinstance(call, ToolCallEvent):
-            if ending.error is not None:
-                return ToolErrorEvent.from_call(call, ending.error) if has_failed else None
+            if has_failed and ending.error is not None:
+                return ToolErrorEvent.from_call(call, ending.error)
+            if is_cut_short:
+                return None
             heard_ids.append(call.id)
             return result_event(
                 call, result if isinstance(result, ToolOutput) else ToolOutput(None)
@@ -87,7 +109,7 @@ class ObservedCall:
         if not (isinstance(self._request, ModelCall) and isinstance(result, ModelReply)):
             return None
         # A reply that was paid for counts against a budget, though the call then failed.
-        if ending.error is not None and not (has_failed and result.usage.output):
+        if is_cut_short and not (has_failed and result.usage.output):
             return None
         heard_ids.append(id_of(self._request, result))
         return response_event(self._request, result)
@@ -104,15 +126,29 @@ def report(scope: ObserverScope, calls: Iterable[tuple[Request, Result]], *, onc
                 continue
             heard_ids.append(call_id)
             if isinstance(request, ModelCall) and isinstance(result, ModelReply):
+                misses.report_late(scope, ModelRequest(model=request.model))
                 events.append(response_event(request, result))
             elif isinstance(request, ToolCall) and isinstance(result, ToolOutput):
                 call = call_event(*request)
+                misses.report_late(scope, call)
                 events += [call, result_event(call, result)]
     mode = CallMode.BLOCK if running_loop() is None else CallMode.START
     for event in events:
         decision = run_unsuspended(gate.announce(scope, event, mode))
         run_unsuspended(gate.demand_unchanged(scope, event, decision, mode))
     scope.run.check(scope.frame)
+
+
+def event_of(request: Request) -> ModelRequest | ToolCallEvent | None:
+    if isinstance(request, ModelCall):
+        return request_event(request.messages or (), request.model)
+    return call_event(*request) if isinstance(request, ToolCall) else None
+
+
+def _is_bare(request: Request) -> bool:
+    if isinstance(request, ModelCall):
+        return request.messages is None and request.operation != "embeddings"
+    return isinstance(request, ToolCall) and request.arguments is None
 
 
 def request_event(messages: Messages, model: str) -> ModelRequest:

@@ -121,7 +121,9 @@ class ToolResult:
         return (TextInput(str(self)),)
 
     def __str__(self) -> str:
-        return self.content if isinstance(self.content, str) else json_of(self.content)
+        # Never a subclass: `str()` would run its `__init__` again, on the program's own object.
+        content = self.content
+        return str.__str__(content) if isinstance(content, str) else json_of(content)
 
     def __repr__(self) -> str:
         return f"ToolResult({self.content!r})"
@@ -139,6 +141,8 @@ class ToolCallEvent(BaseEvent):
     name: str
     arguments: str = "{}"
     id: str = field(default_factory=lambda: f"call_{runtime.new_id(12)}")
+    # Set where its framework did not give them, so that `arguments` is empty for that reason.
+    _lacks_arguments = False
 
     def __post_init__(self) -> None:
         given: object = self.arguments

@@ -81,6 +81,7 @@ def current_scope() -> ObserverScope | None:
 async def announce(scope: ObserverScope, event: BaseEvent, mode: CallMode) -> Decision:
     if mode is CallMode.AWAIT:
         await scope.run.settle()
+    scope.run.count(event)
     # An interrupter may change the event in place.
     before = _effect(event)
     after, sent = await scope.emit(event, mode)

@@ -15,7 +15,8 @@ from obagent_otel._core.frames import Frame, ModuleFrame
 from obagent_otel._core.hubs import CallMode, run_unsuspended
 from obagent_otel._core.roots import RootFrame
 from obagent_otel._core.runtime import runtime
-from obagent_otel._observers import calls, gate
+from obagent_otel._guard import guard
+from obagent_otel._observers import calls, gate, misses
 from obagent_otel._observers.context import Context, Observer
 from obagent_otel._observers.dispatch import in_callback
 from obagent_otel._observers.events import (
@@ -91,6 +92,7 @@ class Hub(ObservedRun):
             self.adopt(Options(dependencies=outer.dependencies, variables=outer.variables))
         self._objective = objective
         self._completed: weakref.WeakSet[Frame] = weakref.WeakSet()
+        self._model_calls_before: dict[Frame, int] = {}
         self._streams: dict[ModuleFrame, ScopedStream] = {}
         run = top.run
         run.hub = self
@@ -134,10 +136,29 @@ class Hub(ObservedRun):
         if (scope := gate.scope_of(frame)) is not None:
             calls.report(scope, finished, once=once)
 
+    def report_late(
+        self,
+        frame: Frame,
+        request: Request,
+        result: Result | None,
+        ending: Ending,
+        start_ns: int = 0,
+    ) -> None:
+        if (scope := gate.scope_of(frame)) is not None:
+            call = calls.ObservedCall(scope, request)
+            with self.holding_halts():
+                run_unsuspended(call.report_late(result, ending, start_ns))
+
+    def report_miss(self, frame: Frame, request: Request) -> None:
+        if (scope := gate.scope_of(frame)) and (event := calls.event_of(request)):
+            misses.report_unseen(scope, event)
+
     def hold_events(self) -> HeldEvents:
         return HeldEvents()
 
     def started(self, frame: Frame) -> None:
+        if isinstance(frame, ModuleFrame) and frame.kind == "llm" and frame.declared:
+            self._model_calls_before[frame] = self.model_calls
         if isinstance(frame, ModuleFrame) and not frame.is_quiet:
             self._announce(frame, ModuleStarted(frame.name, frame.kind, frame.declared))
 
@@ -146,6 +167,8 @@ class Hub(ObservedRun):
         if isinstance(frame, ModuleFrame) and (event := self._completion(frame, ending)):
             self._announce(frame, event)
         ending = self._with_halt(frame, ending)
+        if frame is self.top or frame in self._model_calls_before:
+            self._report_blind_spots(frame, ending)
         if frame is self.top:
             self._finish(ending)
         if isinstance(frame, ModuleFrame):
@@ -159,6 +182,19 @@ class Hub(ObservedRun):
             await asyncio.wait([asyncio.wrap_future(self.halt_heard)], timeout=_TELLING_LIMIT_S)
         if frame.ending is None and (event := self._completion(frame, ending)) is not None:
             await ObserverScope(self, frame).emit(event, CallMode.AWAIT)
+
+    def _report_blind_spots(self, frame: Frame, ending: Ending) -> None:
+        heard_model = self.model_calls > self._model_calls_before.pop(frame, 0)
+        is_opened = frame is not self.top or self._has_boundary
+        if is_opened and ending.status != endings.HALTED and (scope := gate.scope_of(frame)):
+            # One that failed may never have reached its model.
+            heard_model |= ending.status != endings.SUCCESS
+            heard_tool = frame is self.top and self.tool_calls > 0
+            with guard:
+                misses.report_blind_spots(scope, heard_model=heard_model, heard_tool=heard_tool)
+                matcher = frame.run.matcher if frame is self.top else None
+                for call in matcher.never_heard() if matcher else ():
+                    misses.report_never_heard(scope, calls.call_event(*call))
 
     def _with_halt(self, frame: Frame, ending: Ending) -> Ending:
         if (hub := self.halting()) is None:

@@ -132,7 +132,8 @@ class LoopDetector(_Resettable):
             )
 
     def process(self, events: list[Any], ctx: Context) -> ObserverAlert | None:
-        newest = [(event.name, _digest(event.arguments)) for event in events]
+        # Calls whose arguments are unknown cannot be said to repeat.
+        newest = [(e.name, _digest(e.id if e._lacks_arguments else e.arguments)) for e in events]
         with runtime.lock:
             state = self._state(ctx)
             window = state.setdefault("calls", deque(maxlen=self._window_size))

@@ -4,6 +4,7 @@ import asyncio
 import weakref
 from collections import deque
 from concurrent import futures
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from obagent_otel._core import endings
@@ -11,7 +12,14 @@ from obagent_otel._core.frames import Frame, ModuleFrame
 from obagent_otel._core.roots import RootFrame
 from obagent_otel._core.runtime import runtime
 from obagent_otel._observers.dispatch import in_callback
-from obagent_otel._observers.events import ObserverAlert, Usage
+from obagent_otel._observers.events import (
+    BaseEvent,
+    ModelRequest,
+    ModelResponse,
+    ObserverAlert,
+    ToolCallEvent,
+    Usage,
+)
 from obagent_otel._observers.halts import Halted, HaltSignal, reason_of
 from obagent_otel._observers.loops import LoopBridge
 from obagent_otel._observers.memory_stream import MemoryStream
@@ -67,6 +75,7 @@ class ObservedRun:
         self.unshown = Unshown()
         self.usage = Usage()
         self.fatal: ObserverAlert | None = None
+        self.halted_ns = 0
         self.halt_heard: futures.Future[None] = futures.Future()
         # Whether the halt has become a reply, so that the program may go on without its calls.
         self.has_replied = False
@@ -75,8 +84,19 @@ class ObservedRun:
         self.unwinding: weakref.WeakSet[Frame] = weakref.WeakSet()
         # The latest replies and tool calls, which `record_messages` must not announce again.
         self.heard_ids: deque[str | None] = deque(maxlen=MAX_EVENTS)
+        # They grow whenever a call is announced, here or in a nested run.
+        self.model_calls = self.tool_calls = 0
+        # What has been said of the calls that were missed.
+        self.misses: set[str] = set()
         self._has_boundary = isinstance(top, RootFrame) and top.has_boundary
         self._generation = runtime.generation
+
+    def count(self, event: BaseEvent) -> None:
+        run: ObservedRun | None = self
+        while run is not None:
+            run.model_calls += isinstance(event, ModelRequest | ModelResponse)
+            run.tool_calls += isinstance(event, ToolCallEvent)
+            run = run.outer
 
     def halting(self) -> "ObservedRun | None":
         """The outermost run, of this one and those around it, that is halted."""
@@ -93,6 +113,9 @@ class ObservedRun:
             if run._has_boundary and is_caught:
                 raise HaltSignal(run.halted().reason)
             raise run.halted()
+
+    def holding_halts(self) -> AbstractContextManager[None]:
+        return suppress(HaltSignal, Halted)
 
     def halted(self) -> Halted:
         assert self.fatal is not None

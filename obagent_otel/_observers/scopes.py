@@ -1,6 +1,7 @@
 """A place in a run: who listens there, and what an alert there does."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Iterator
 from concurrent import futures
@@ -96,7 +97,7 @@ class ObserverScope(ListenerScope):
         with runtime.lock:
             if self.run.fatal is not None:
                 return False
-            self.run.fatal = alert
+            self.run.fatal, self.run.halted_ns = alert, time.time_ns()
         # One that comes after the end stops only the tasks that were left running.
         record_alert(self.frame, alert, halt=self.run.top.ending is None)
         return True

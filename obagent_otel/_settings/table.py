@@ -77,6 +77,7 @@ class SdkConfig:
     exclude_nodes: tuple[str, ...] = _setting((), read.names)
     exclude_tags: tuple[str, ...] = _setting((), read.names)
     record_orphans: bool = _setting(False, read.boolean)
+    adopt_spans: bool = _setting(True, read.boolean)
     model: Any = _setting("", read.model)
     default_gateway: str = _setting("", read.text)
     observers: tuple[Any, ...] = _setting((), tuple, code_only=True)
@@ -118,6 +119,7 @@ class Settings(TypedDict, total=False):
     exclude_nodes: Iterable[str] | None
     exclude_tags: Iterable[str] | None
     record_orphans: bool | None
+    adopt_spans: bool | None
     model: Any
     default_gateway: str | None
     observers: Iterable[Any] | None

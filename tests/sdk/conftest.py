@@ -30,7 +30,7 @@ def seen():
         values, problems = read_attributes(span.attributes)
         assert problems == []
         assert not span.parent_id or span.parent_id in ids or values.get("obagent.run_root")
-        if not values.get("obagent.run_root"):
+        if not values.get("obagent.run_root") and "obagent.alert.source" not in values:
             assert values["obagent.caller"] in ids
             place = values["obagent.caller"], values["obagent.seq"]
             places[place].append(values.get("obagent.fanout_group"))

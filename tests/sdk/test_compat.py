@@ -18,6 +18,7 @@ import obagent_otel
 from obagent_otel._compat import (
     eager_tasks,
     event_loops,
+    instrumentors,
     langchain,
     otel,
     pregel,
@@ -179,3 +180,19 @@ def test_a_worker_process_calls_back_as_it_ends(tmp_path):
 def test_ag2_still_looks_names_up_through_the_function_that_we_replace():
     utils = pytest.importorskip("fast_depends.utils")
     assert "collect_outer_stack_locals" in utils.get_typed_signature.__code__.co_names
+
+
+def test_an_instrumentor_that_is_on_is_found():
+    base = pytest.importorskip("opentelemetry.instrumentation.instrumentor").BaseInstrumentor
+
+    class Instrumentor(base):
+        def instrumentation_dependencies(self):
+            return []
+
+        def _uninstrument(self):
+            pass
+
+    Instrumentor().instrument()
+    assert __name__ in instrumentors.active_instrumentors()
+    Instrumentor().uninstrument()
+    assert __name__ not in instrumentors.active_instrumentors()

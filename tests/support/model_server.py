@@ -78,7 +78,11 @@ class ModelServer:
             message = {"role": "assistant", "content": text, **fields}
             if not request.get("stream"):
                 choice = {"index": 0, "message": message, "finish_reason": "stop"}
-                return 200, head | {"choices": [choice], "usage": usage}
+                return 200, head | {
+                    "object": "chat.completion",
+                    "choices": [choice],
+                    "usage": usage,
+                }
             chunks = [
                 {"choices": [{"index": 0, "delta": message}]},
                 {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]},
@@ -89,12 +93,21 @@ class ModelServer:
 
         self._answers.append(answer)
 
-    def openai_response(self, text, *items):
-        """An answer of the Responses API, not streamed. `items` come before the message."""
+    def openai_response(self, text, *items, usage=None):
+        """An answer of the Responses API. `items` come before the message, if there is a text."""
         content = [{"type": "output_text", "text": text, "annotations": []}]
         message = {"type": "message", "id": "msg_1", "role": "assistant", "content": content}
         head = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-4o"}
-        self._answers.append(lambda request: (200, head | {"output": [*items, message]}))
+        response = head | {"output": [*items, *[message] * (text is not None)], "usage": usage}
+        event = {"type": "response.completed", "sequence_number": 0, "response": response}
+        stream = f"event: response.completed\ndata: {json.dumps(event)}\n\n"
+        self._answers.append(lambda request: (200, stream if request.get("stream") else response))
+
+    def openai_embedding(self, tokens):
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        data = [{"object": "embedding", "index": 0, "embedding": [0.6, 0.8]}]
+        answer = {"object": "list", "data": data, "usage": usage}
+        self._answers.append(lambda request: (200, answer | {"model": request["model"]}))
 
     def anthropic(self, blocks, usage):
         """Only text blocks can be streamed."""

@@ -1,0 +1,333 @@
+"""Adopts the model and tool spans that other instrumentation starts inside a run.
+
+A processor's `on_start` runs in the caller's context, before the call is made. So it can find the
+open module, and a halt that it raises stops the call.
+"""
+
+import atexit
+import weakref
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from obagent_otel._core import context, endings
+from obagent_otel._core.calls import ModelCall, Retrieval, ToolCall
+from obagent_otel._core.context import Parent
+from obagent_otel._core.messages import tool_calls_of
+from obagent_otel._core.runtime import runtime
+from obagent_otel._core.span_writers import SCOPE
+from obagent_otel._guard import guard, warn_once
+from obagent_otel._integrations import tools
+from obagent_otel._integrations.calls import call_under_way, find_parent
+from obagent_otel._integrations.otel import records
+from obagent_otel._integrations.otel.adopted_calls import AdoptedCall, matcher_of
+from obagent_otel._integrations.otel.records import Account
+from obagent_semconv import attributes as oa
+
+# By span id.
+_open: dict[int, "WatchedSpan"] = {}
+
+
+class Adopter(SpanProcessor):
+    """A provider may have it twice. With `is_last_stop`, the provider sends its spans nowhere."""
+
+    def __init__(self, *, is_last_stop: bool = False) -> None:
+        self._is_last_stop = is_last_stop
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        watched = None
+        with guard:
+            watched = self._watch(span)
+        if watched is None:
+            return
+        try:
+            watched.start()
+        except Exception as error:
+            # A halt with no run to end. OpenTelemetry would swallow it, and the call be made.
+            watched.go_on_despite(error)
+        except BaseException:
+            watched.refuse(span)
+            raise
+
+    def _watch(self, span: Span) -> "WatchedSpan | None":
+        config, scope = runtime.config, span.instrumentation_scope
+        if not config.adopt_spans or _id_of(span) in _open or (scope and scope.name == SCOPE.name):
+            return None
+        above = _open.get(span.parent.span_id) if span.parent else None
+        # Some frameworks take OpenTelemetry's context to their threads, and no other.
+        parent = context.locate() or (above.parent_for_children() if above else None)
+        may_be_lost = runtime.open_runs or config.observers or self._is_last_stop
+        if not (parent or may_be_lost) or oa.MODULE_KEY in (span.attributes or ()):
+            return None
+        account = records.read(span)
+        if parent is None and account.operation and call_under_way() is None:
+            parent = find_parent()
+            if parent is None and self._is_last_stop and config.enabled and not runtime.open_runs:
+                warn_once(
+                    "obagent: a model or tool was called outside any run, so it was not recorded. "
+                    'Put the work inside `with observe.run(agent="...")`.'
+                )
+        if parent is None or not (parent.frame.run.captures or parent.frame.run.hub):
+            return None
+        return WatchedSpan(span, account, parent, above)
+
+    def _on_ending(self, span: Span) -> None:
+        with guard:
+            if (watched := _open.get(_id_of(span))) is not None and span.is_recording():
+                watched.mark_again(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        with guard:
+            if (watched := _open.pop(_id_of(span), None)) is not None:
+                watched.end(records.read(span), span.end_time or 0)
+
+
+class WatchedSpan:
+    """A span that started inside a run. Several, each inside the last, may be one model call."""
+
+    # Held by the outermost of them, until the call ends.
+    call: AdoptedCall | None = None
+    # The next of them, outwards and inwards.
+    outer: "WatchedSpan | None" = None
+    inner: "WatchedSpan | None" = None
+    # Whether something else stands for it: another adapter, or the spans inside or around it.
+    is_told = False
+    has_model_inside = False
+    is_marked = False
+    end_ns = 0
+
+    def __init__(
+        self, span: Span, account: Account, parent: Parent, above: "WatchedSpan | None"
+    ) -> None:
+        self.account, self.parent, self.above = account, parent, above
+        self._id = span_id = _id_of(span)
+        self._start_ns = span.start_time or 0
+        self._teller = span.instrumentation_scope.name if span.instrumentation_scope else ""
+        # Weak, so that a span which its program drops, as with a stream, still ends its call.
+        self._span = weakref.ref(span, lambda _: _drop(span_id))
+        self._made_inside = (under_way := call_under_way()) and under_way.request
+        if under_way and isinstance(under_way.request, Retrieval) and under_way.frame:
+            # LangChain keeps no retriever in force, and its embedding is made inside it.
+            self.parent = Parent(under_way.frame)
+        self.tool: WatchedSpan | None = above.tool if above else None
+        run = parent.frame.run
+        matcher_of(parent)
+        self._is_recorded = run.recording and run.captures
+        # Through the host's provider it is a part of the run's trace already, unless it is to be
+        # screened. A copy would count twice wherever else that provider sends its spans.
+        provider, config = run.config.tracer_provider, run.config
+        self._is_in_trace = (
+            getattr(provider, "resource", None) is span.resource
+            and config.capture_content
+            and config.mask is None
+        )
+        self.is_told = self._is_told_by_another(account)
+        if account.is_of_framework:
+            self._mark(span, account)
+        _open[span_id] = self
+
+    def parent_for_children(self) -> Parent:
+        call = self.tool.call if self.tool else None
+        return Parent(call.frame if call else self.parent.frame)
+
+    def _is_told_by_another(self, account: Account) -> bool:
+        if "langchain" in self._teller:
+            return True
+        if account.is_model:
+            is_chat = account.operation != records.EMBEDDINGS
+            return is_chat and isinstance(self._made_inside, ModelCall)
+        name = getattr(account.reading, "name", None) if account.operation else None
+        if isinstance(self._made_inside, ToolCall) and self._made_inside.name == name:
+            return True
+        above = self.above
+        if above is None or above.tool is not above or above._teller == self._teller:
+            return False
+        return getattr(above.account.reading, "name", "") == name
+
+    def _waits_for_function(self, account: Account) -> bool:
+        request = records.request_of(account) if account.operation == "execute_tool" else None
+        return isinstance(request, ToolCall) and request.name in tools.declared_names
+
+    def _mark(self, span: Span, account: Account) -> None:
+        """If this copy reaches our server too, it is not counted and its content is not kept."""
+        is_twice = self.is_told or self._waits_for_function(account)
+        if self._is_recorded and (is_twice or not self._is_in_trace):
+            self.is_marked = True
+            span.set_attribute(oa.ADOPTED, True)
+
+    def mark_again(self, span: Span) -> None:
+        """A span that is full drops its oldest attributes, and some say what they are only now."""
+        if self.is_marked:
+            span.set_attribute(oa.ADOPTED, True)
+        elif not self.account.operation and (account := records.read(span)).is_of_framework:
+            self._mark(span, account)
+
+    def start(self) -> None:
+        """Raises if the call must not be made."""
+        account = self.account
+        if not account.operation or self.is_told:
+            return
+        if not account.is_model:
+            self.tool = self
+            if self._waits_for_function(account):
+                return
+        elif (around := self._model_around()) and (call := around.admit(self)):
+            call.see_inner(account)
+            return
+        self._hold(call := self._new_call(account))
+        call.start(account, self._start_ns)
+
+    def _hold(self, call: AdoptedCall) -> None:
+        self.call = call
+        if self.account.is_model:
+            matcher_of(self.parent).open_replies[self._end_if_it_asks] = None
+
+    def _release(self) -> AdoptedCall | None:
+        """Only one of several threads gets the call."""
+        with runtime.lock:
+            call, self.call, self.is_told = self.call, None, True
+            matcher_of(self.parent).open_replies.pop(self._end_if_it_asks, None)
+        return call
+
+    def _new_call(self, account: Account) -> AdoptedCall:
+        is_recorded = self.is_marked or (self._is_recorded and not self._is_in_trace)
+        return AdoptedCall(self.parent, account, self._teller, is_recorded=is_recorded)
+
+    def go_on_despite(self, error: Exception) -> None:
+        hub = self.parent.frame.run.hub
+        with guard:
+            if hub is None:
+                raise error
+            with hub.holding_halts():
+                raise error
+            warn_once(
+                "obagent: an observer halted a call that other instrumentation records, and it was "
+                "made all the same. Such a call can be stopped only inside an open `observe.run`."
+            )
+            if self.call is not None:
+                self.call.record_start(self._start_ns)
+
+    def refuse(self, span: Span) -> None:
+        """Its instrumentation never gets the span, so nothing else would end it."""
+        _open.pop(self._id, None)
+        self._release()
+        span.set_status(trace.StatusCode.ERROR, "obagent stopped this call before it was made")
+        span.end()
+
+    def _model_around(self) -> "WatchedSpan | None":
+        above = self.above
+        while above is not None and above.tool is not above:
+            above.has_model_inside |= self.account.is_model
+            if above.account.is_model:
+                return above
+            above = above.above
+        return None
+
+    def _holder(self) -> "WatchedSpan | None":
+        found: WatchedSpan | None = self
+        while found is not None and found.call is None:
+            found = found.outer
+        return found
+
+    def admit(self, inner: "WatchedSpan") -> AdoptedCall | None:
+        """The call that a model span inside this one is part of, or None if it is another."""
+        if (holder := self._holder()) is None:
+            return None
+        if (first := self.inner) is None or first.account.ending.status == endings.FAILED:
+            self.inner, inner.outer, inner.is_told = inner, self, True
+            return holder.call
+        # This span stands around several calls, and what it says may be their sum.
+        holder._hand_over(first)
+        return None
+
+    def _hand_over(self, inner: "WatchedSpan") -> None:
+        inner.outer = None
+        if (call := self._release()) is not None:
+            inner._hold(call)
+            if inner.end_ns:
+                inner._end_call(inner.end_ns)
+
+    def _end_if_it_asks(self, tool_name: str) -> None:
+        replies = getattr(self._whole_account().reading, "replies", ())
+        if any(call["name"] == tool_name for reply in replies for call in tool_calls_of(reply)):
+            self._end_call(0)
+        elif (call := self.call) is not None:
+            call.keep_apart()
+
+    def end(self, account: Account, end_ns: int) -> None:
+        self.end_ns = end_ns
+        if account.operation:
+            self.account = account
+        else:
+            self.account = self.account._replace(ending=account.ending)
+        if self.call is not None:
+            inner, reading = self.inner, account.reading
+            is_answered = account.ending is not endings.RETURNED or getattr(
+                reading, "replies", False
+            )
+            if inner is not None and not inner.end_ns and not is_answered:
+                # It has only opened a stream.
+                self._hand_over(inner)
+            else:
+                self._end_call(end_ns)
+        elif account.operation and not (self.is_told or self._is_told_by_another(account)):
+            self._end_late(account)
+
+    def _end_call(self, end_ns: int) -> None:
+        if (call := self._release()) is not None:
+            call.end(self._whole_account(), end_ns)
+
+    def _whole_account(self) -> Account:
+        accounts: list[Account] = []
+        watched: WatchedSpan | None = self
+        while watched is not None:
+            span = None if watched.end_ns else watched._span()
+            account = watched.account if span is None else records.read(span)
+            accounts.insert(0, account if account.operation else watched.account)
+            watched = watched.inner
+        return records.combined(accounts) if self.account.is_model else accounts[0]
+
+    def _end_late(self, account: Account) -> None:
+        if account.is_model and (self.has_model_inside or self._joins_model_around()):
+            return
+        told = records.request_of(account), records.result_of(account)
+        if not matcher_of(self.parent).take_twin(*told, self._teller, self._start_ns):
+            self._new_call(account).record_late(account, self._start_ns, self.end_ns)
+
+    def _joins_model_around(self) -> bool:
+        around = self._model_around()
+        return around is not None and around.admit(self) is not None
+
+    def drop(self) -> None:
+        self.end_ns = self.end_ns or self._start_ns
+        if (call := self._release()) is not None:
+            call.abandon()
+
+
+def _id_of(span: ReadableSpan) -> int:
+    return span.context.span_id if span.context else 0
+
+
+def _drop(span_id: int) -> None:
+    with guard:
+        if (watched := _open.pop(span_id, None)) is not None:
+            watched.drop()
+
+
+def _tool_in_force() -> Any:
+    if not _open:
+        return None
+    watched = _open.get(trace.get_current_span().get_span_context().span_id)
+    return watched and watched.tool and watched.tool.call
+
+
+def _drop_all() -> None:
+    for span_id in list(_open):
+        _drop(span_id)
+
+
+context.framework_runs.append(_tool_in_force)
+runtime.on_fork(_open.clear)
+atexit.register(_drop_all)
