@@ -50,10 +50,10 @@ def lint(decoded: Decoded) -> Report:
     findings = [Finding("", f"The server would reject {why}") for why in decoded.rejections]
     distinct: dict[tuple[bytes, bytes, int], _Read] = {}
     for resource_spans in decoded.request.resource_spans:
-        findings += _of_resource(_attributes(resource_spans.resource.attributes))
+        findings += _of_resource(attributes_of(resource_spans.resource.attributes))
         for scope_spans in resource_spans.scope_spans:
             for span in scope_spans.spans:
-                attributes = _attributes(span.attributes)
+                attributes = attributes_of(span.attributes)
                 read = _Read(span, attributes, read_attributes(attributes)[0])
                 distinct[span.trace_id, span.span_id, span.start_time_unix_nano] = read
     spans = list(distinct.values())
@@ -150,7 +150,7 @@ class _Claims:
         return self._first.setdefault(subject, claim) != claim
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+def attributes_of(pairs: Iterable[KeyValue]) -> dict[str, Any]:
     return {pair.key: _value(pair.value) for pair in pairs}
 
 
@@ -159,7 +159,7 @@ def _value(value: AnyValue) -> Any:
         case "array_value":
             return [_value(item) for item in value.array_value.values]
         case "kvlist_value":
-            return _attributes(value.kvlist_value.values)
+            return attributes_of(value.kvlist_value.values)
         case "bytes_value":
             return value.bytes_value.hex()
     return field and getattr(value, field)

@@ -11,6 +11,7 @@ _expected = json.loads((FOLDER / "expected.json").read_bytes())
 SCENARIO, EXPECTED = _expected["scenario"], _expected["files"]
 RECORDED = json.loads((FOLDER / "recorded.json").read_bytes())
 NAMES = [*EXPECTED, *RECORDED]
+FRAMEWORKS = [f"frameworks/{path.name}" for path in sorted(FOLDER.glob("frameworks/*.pb.gz"))]
 
 
 def spans_of(name):

@@ -80,7 +80,7 @@ def totals(run):
 
 
 def test_every_capture_is_described():
-    others = {"README.md", "expected.json", "recorded.json", "priced", "logs"}
+    others = {"README.md", "expected.json", "recorded.json", "priced", "logs", "frameworks"}
     assert {path.name for path in FOLDER.iterdir()} == {*NAMES, *others}
 
 

@@ -71,6 +71,7 @@ PRODUCERS = {
     "langsmith": TRUE,
     "langfuse": TRUE,
     "openinference-clients": [HOUR_OF_CACHE, FLEX, GATEWAY],
+    "litellm": [HOUR_OF_CACHE, FLEX, GATEWAY],
     "genai-clients": [None, FLEX, GATEWAY],
     "openllmetry-clients": [None, FLEX, GATEWAY],
     "pydantic-ai": [HOUR_OF_CACHE, None, GATEWAY],

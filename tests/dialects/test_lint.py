@@ -58,6 +58,7 @@ def test_a_mistake_is_told_once_with_its_place_in_any_form_of_file(form, run):
     done = run(FORMS[form](request), name=form)
     assert done.exit_code == 1
     assert done.output.splitlines() == [
+        "No dialect: 3 spans",
         "obagent.modul_key is not a known attribute; did you mean obagent.module_key?",
         f'  in "分诊" (span {span.span_id.hex()} of trace {span.trace_id.hex()}), and 2 more',
         "3 problems in 3 spans, with 0 modules declared.",
@@ -75,7 +76,7 @@ def test_a_sound_run_has_no_problems_even_while_it_is_running():
     done = CliRunner().invoke(main, ["lint", "-"], input=trace.request().SerializeToString())
     assert (done.exit_code, done.output) == (
         0,
-        "No problems in 6 spans, with 3 modules declared.\n",
+        "obagent: 6 spans, with 1 model call\nNo problems in 6 spans, with 3 modules declared.\n",
     )
 
 
@@ -166,3 +167,26 @@ def test_a_spans_name_cannot_act_on_the_terminal(run):
         output = run(trace.request().SerializeToString(), *flags).output
         assert "[2J" in output
         assert not {"\x1b", "\u202e"} & set(output)
+
+
+def test_it_says_which_dialect_read_how_many_spans_and_what_they_lack(run):
+    content = (FOLDER / "frameworks/google-adk-default.pb.gz").read_bytes()
+    done = run(content, name="spans.gz")
+    assert done.exit_code == 0
+    assert done.output.splitlines() == [
+        "Google ADK: 7 spans, with 2 model calls, 2 tool calls",
+        "  modules: demo_agent",
+        "  missing from 2 spans: the messages sent",
+        "  missing from 2 spans: the reply",
+        "  missing from 2 spans: the arguments",
+        "  missing from 1 span: the result",
+        "  it sends more with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY",
+        "No problems in 7 spans, with 0 modules declared.",
+    ]
+
+
+def test_it_counts_the_spans_that_look_like_calls_and_that_no_dialect_reads(run):
+    trace = Trace()
+    trace.span("ask", trace.span("GET /"), {"acme.prompt_tokens": 5})
+    [tally] = json.loads(run(otlp_json.dumps(trace.request()), "--json").output)["dialects"]
+    assert (tally["dialect"], tally["spans"], tally["missing"]) == ("No dialect", 2, {"dialect": 1})

@@ -16,7 +16,7 @@ from obagent_semconv.dialects.messages import messages_of
 from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, Reading
 from obagent_semconv.dialects.state import output_of, slots_of
 from obagent_semconv.usage import Usage
-from tests.dialects.recordings import NAMES, spans_of
+from tests.dialects.recordings import FRAMEWORKS, NAMES, spans_of
 from tests.support.spans import SDK_SCOPE, Trace, message
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o-mini"}
@@ -350,7 +350,7 @@ def damaged(value, chance):
     return chance.choice(ODD_VALUES)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES + FRAMEWORKS)
 def test_damaged_spans_still_give_well_formed_readings(name):
     chance = random.Random(name)
     for span in spans_of(name):

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections import defaultdict
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
@@ -22,13 +23,14 @@ _MAX_BYTES: Final = 256 << 20
 _JSON_OBJECT: Final = re.compile(rb'\s*\{\s*["}]')
 
 
-@click.command("lint", short_help="Check the obagent.* attributes in a file of spans.")
+@click.command("lint", short_help="Say how a file of spans is read, and check it.")
 @click.argument(
     "file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every problem, as JSON.")
 def command(file: Path, as_json: bool) -> None:
-    """Say what is wrong with the obagent.* attributes in FILE. It needs no server.
+    """Say which dialect reads the spans in FILE, what they lack, and what is wrong with their
+    obagent.* attributes. It needs no server.
 
     FILE holds whole traces: OTLP as protobuf, JSON or JSON lines, or Tempo's or Jaeger's JSON.
     - is standard input, and a name that ends in .gz is expanded. Exits 1 if there are problems or
@@ -38,14 +40,18 @@ def command(file: Path, as_json: bool) -> None:
     Example:
       obagent lint traces.jsonl
     """
+    from obagent_cli.dialect_report import tally
     from obagent_cli.linting import lint
 
-    report = lint(_decode(file, _content(file)))
+    decoded = _decode(file, _content(file))
+    report, tallies = lint(decoded), tally(decoded.request)
     if as_json:
         problems = [finding._asdict() for finding in report.problems]
-        document = report._asdict() | {"problems": problems}
+        document = report._asdict() | {"problems": problems, "dialects": [*map(asdict, tallies)]}
         echo_json(document)
     else:
+        for each in tallies:
+            click.echo("\n".join(map(harmless, each.lines())))
         _print_problems(report.problems)
         found = counted(len(report.problems), "problem") if report.problems else "No problems"
         spans, modules = counted(report.spans, "span"), counted(report.modules, "module")

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import Final
 
+from obagent_collector.projection import gaps
 from obagent_collector.projection.calls import merge_usage
 from obagent_collector.projection.rows import FLOW_TYPES, Step
 from obagent_collector.projection.tree import Tree
@@ -158,6 +159,23 @@ def _may_be_twins(earlier: Step, later: Step) -> bool:
     return shorter.rpartition("/")[2] in longer
 
 
+def _has_more_content(twin: Step, kept: Step) -> bool:
+    """A span with no messages may still have payloads, which are its tools' definitions."""
+    lacks_all, twin_lacks_all = (
+        {"messages", "reply"} <= set(step.row.get("missing", ())) for step in (kept, twin)
+    )
+    return not kept.row["payloads"] or (lacks_all and not twin_lacks_all)
+
+
+def _close_gaps(kept: Step, twin: Step) -> None:
+    found = set(kept.row.get("missing", ())) - set(twin.row.get("missing", ()))
+    if kept.type == "llm" and kept.row["payloads"]:
+        # Messages and replies are taken together or not at all.
+        found &= {"model", "tokens"}
+    if found:
+        gaps.close(kept.row, found)
+
+
 def _merge(kept: Step, twin: Step) -> None:
     if twin.is_placed:
         return
@@ -165,9 +183,11 @@ def _merge(kept: Step, twin: Step) -> None:
     if kept.is_placed:
         # Its producer may have masked or withheld just what the twin would fill in.
         return
-    if kept.type == "llm" and not kept.row["payloads"]:
+    if kept.type == "llm" and _has_more_content(twin, kept):
         kept.reading = twin.reading
+        kept.row["payloads"] = []
     merge_usage(kept, twin)
+    _close_gaps(kept, twin)
     for group in _BORROWED:
         if kept.row.get(group[0]) in _EMPTY and twin.row.get(group[0]) not in _EMPTY:
             kept.row.update({column: twin.row[column] for column in group if column in twin.row})

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from obagent_collector.projection.rows import Step
 from obagent_semconv import variant
-from obagent_semconv.dialects.readings import ModelCall
+from obagent_semconv.dialects.readings import ModelCall, Module
 from obagent_semconv.messages import parts_in, system_prompt_of
 
 
@@ -45,16 +45,19 @@ def calls_asked_for(step: Step) -> list[str]:
     return [call_id for call_id in ids if call_id and isinstance(call_id, str)]
 
 
-def variant_of(flow: list[Step]) -> str:
+def variant_of(module: Step, flow: list[Step]) -> str:
     """Of the first model call. Empty if that call's context is not in its own span."""
     step = first_model_call(flow)
     if step is None or not isinstance(call := step.reading, ModelCall):
         return ""
-    if step.row["input_ranges"] and not call.messages:
+    if (step.row["input_ranges"] and not call.messages) or "instructions" in call.missing:
         return ""
+    tools = call.tools or (module.reading.tools if isinstance(module.reading, Module) else [])
     prompt = system_prompt_of(call.messages)
-    return variant(prompt, call.tools, call.request_model or call.response_model)
+    return variant(prompt, tools, call.request_model or call.response_model)
 
 
 def first_model_call(steps: Iterable[Step]) -> Step | None:
-    return next((step for step in steps if step.type == "llm"), None)
+    """An embedding has no prompt, and often comes before the call that has."""
+    calls = (step for step in steps if step.type == "llm")
+    return next((s for s in calls if not getattr(s.reading, "is_embedding", False)), None)

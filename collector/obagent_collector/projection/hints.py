@@ -1,11 +1,15 @@
 """Acts on what a dialect read in one span and could not decide without the others."""
 
+import re
+from typing import Any
+
+from obagent_collector.projection import gaps
 from obagent_collector.projection.flow import calls_asked_for
-from obagent_collector.projection.modules import fill_input
 from obagent_collector.projection.rows import Step, json_of
 from obagent_collector.projection.tree import Tree
-from obagent_semconv.dialects.readings import ModelCall, Module, ToolCall
+from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, ToolCall
 from obagent_semconv.messages import parts_in
+from obagent_semconv.names import without_ids
 
 
 def follow_hints(tree: Tree) -> None:
@@ -14,7 +18,8 @@ def follow_hints(tree: Tree) -> None:
     _hide_repeated_sums(steps)
     _name_bare_arguments(steps)
     _carry_endings_up(tree, steps)
-    _borrow_content(tree, steps)
+    _carry_failures_up(tree, steps)
+    _rename_modules(tree, steps)
 
 
 def _hide_nested_chains(tree: Tree, steps: list[Step]) -> None:
@@ -65,17 +70,53 @@ def _carry_endings_up(tree: Tree, steps: list[Step]) -> None:
             endings[tree.above.get(step)] = ending
 
 
-def _borrow_content(tree: Tree, steps: list[Step]) -> None:
-    """The input is what the first model call was given, and the output the last one's reply."""
+def _carry_failures_up(tree: Tree, steps: list[Step]) -> None:
     for step in steps:
-        agent, call = tree.above.get(step), step.reading
-        if agent is None or agent.is_placed or not isinstance(call, ModelCall):
+        caller = tree.above.get(step)
+        if not isinstance(step.reading, Plumbing) or not step.reading.fails_caller:
             continue
-        if not isinstance(agent.reading, Module) or not agent.reading.borrows_content:
+        if caller and not caller.is_placed and step.row["status"] == "failed":
+            columns = ("status", "ok", "error", "error_type", "traceback")
+            caller.row.update({column: step.row[column] for column in columns})
+            gaps.close(caller.row, {"result"})
+
+
+def _rename_modules(tree: Tree, steps: list[Step]) -> None:
+    inputs: dict[Step | None, dict[str, Any]] = {}
+    for step in steps:
+        reading, above = step.reading, tree.above.get(step)
+        if above in inputs:
+            inputs[step] = inputs[above]
+        if isinstance(reading, Plumbing) and reading.names_caller and above:
+            _rename(above, without_ids(reading.names_caller))
+        if not isinstance(reading, Module):
             continue
-        if not call.messages:
-            continue
-        if "input" not in agent.row:
-            fill_input(agent.row, {"messages": call.messages})
-        if agent.row["status"] == "success" and "module_key" not in agent.row:
-            agent.row["output"] = json_of(call.replies or None)
+        if reading.fills_names:
+            inputs[step] = reading.slots
+        elif step in inputs and reading.kind == "agent":
+            _rename(step, _template_of(reading.name, inputs[step]))
+        # Some frameworks put a workflow of the same name around an agent, and the two become one.
+        is_wrapped = above and above.row["name"] == reading.name and _is_undeclared(above)
+        if above and is_wrapped and reading.kind == "agent":
+            above.row["kind"] = "agent"
+
+
+def _is_undeclared(step: Step) -> bool:
+    return step.type == "module" and "module_key" not in step.row
+
+
+def _rename(step: Step, name: str) -> None:
+    if name and _is_undeclared(step):
+        step.row.update(name=name, stated_key=name)
+
+
+def _template_of(name: str, inputs: dict[str, Any]) -> str:
+    """`{topic} analyst`, from `Market analyst` and the input that was filled in."""
+    keys = {value: key for key, value in inputs.items() if isinstance(value, str) and value.strip()}
+    used = sorted((value for value in keys if value in name), key=len, reverse=True)
+    if not used:
+        return name
+    pattern = "|".join(map(re.escape, used))
+    return re.sub(
+        rf"(?<![A-Za-z0-9])({pattern})(?![A-Za-z0-9])", lambda m: f"{{{keys[m[1]]}}}", name
+    )

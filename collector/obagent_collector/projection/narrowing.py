@@ -14,7 +14,7 @@ from obagent_collector.projection.rows import Omitted, Step, json_of
 
 _CONTENT_COLUMNS: Final = (
     *("input", "output", "payloads", "error", "traceback", "parameters", "view", "images"),
-    "summary",
+    *("summary", "attributes"),
 )
 
 

@@ -9,12 +9,18 @@ from obagent_collector.projection.tree import Tree
 from obagent_semconv import json_text
 from obagent_semconv.dialects.readings import ModelCall, Module, Reading
 from obagent_semconv.messages import text_of
+from obagent_semconv.names import without_ids
 
 _ENDINGS: Final = ("running", "halted", "failed", "interrupted", "paused")
 
 
 def root_id(run_id: str) -> str:
     return hash_of(f"root:{run_id}", 16)
+
+
+def key_of(project: str, agent: str) -> str:
+    """A service may be named for its instance, which is another after each deployment."""
+    return f"{project}.{without_ids(agent) or agent}"
 
 
 def root_identity(trace_id: str, run_id: str) -> Row:
@@ -38,7 +44,7 @@ def undeclared_root(members: list[Step], outermost: list[Step], tree: Tree) -> S
     agent = next((s.row["agent"] for s in tops + members if "agent" in s.row), "")
     agent = agent or tops[0].service or "unknown_service"
     row = root_identity(first["trace_id"], run_id) | {
-        "module_key": f"{project}.{agent}",
+        "module_key": key_of(project, agent),
         "name": agent,
         "kind": "workflow",
         "project": project,

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from obagent_collector.projection import roots
+from obagent_collector.projection.completing import complete
 from obagent_collector.projection.duplicates import hide_duplicates
 from obagent_collector.projection.flow import number_flow, variant_of
 from obagent_collector.projection.hints import follow_hints
@@ -41,6 +42,7 @@ class SettledTrace:
         if self._rewrites:
             follow_hints(self._tree)
             hide_duplicates(self._tree)
+            complete(self._tree)
             self._assign_runs()
             self._assign_callers()
             self._complete_flows()
@@ -122,7 +124,7 @@ class SettledTrace:
             if step.type != "module" or "module_key" in row or step.hidden:
                 continue
             agent = row.get("agent") or step.service or "unknown_service"
-            prefix = f"{row.get('project', 'default')}.{agent}"
+            prefix = roots.key_of(row.get("project", "default"), agent)
             around = module_above.get(step)
             if around and "graph_node" in row and len(around.row["module_key"]) < _MAX_KEY_CHARS:
                 prefix = around.row["module_key"]
@@ -148,7 +150,7 @@ class SettledTrace:
         for caller, flow in flows.items():
             number_flow(flow)
             if caller in modules and "variant" not in modules[caller].row:
-                modules[caller].row["variant"] = variant_of(flow)
+                modules[caller].row["variant"] = variant_of(modules[caller], flow)
         # An agent that is a graph makes its model calls in its nodes.
         for caller, flow in flows.items():
             agent = modules[caller].row if caller in modules else {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from obagent_collector.prices import Prices
-from obagent_collector.projection import calls, context, modules, run_labels
+from obagent_collector.projection import calls, context, gaps, modules, run_labels
 from obagent_collector.projection.rows import MAX_TIME_NS, Row, Step, hash_of, json_of
 from obagent_collector.spans import STATUS_ERROR, Span
 from obagent_semconv import Problem, dialects, log_records, otel, read_attributes
@@ -45,6 +45,7 @@ _LABELS: Final = {
     "user_id": (otel.USER_ID, "enduser.id"),
 }
 _RESOURCE_LABELS: Final = _LABELS | {"project": (oa.PROJECT,), "agent": (oa.AGENT,)}
+_STATED_CONTENT: Final = frozenset({oa.PAYLOAD_INPUT, oa.PENDING, oa.NOTE, oa.ALERT_SEVERITY})
 _LABEL_NAMES: Final = frozenset(name for names in _LABELS.values() for name in names)
 
 
@@ -126,6 +127,8 @@ class Projector:
             row["problems"] = [*row.get("problems", ()), "the span has no start, and so no length"]
         if oa.METADATA in values or oa.TAGS in values:
             run_labels.fill(row, values.get(oa.METADATA, {}), values.get(oa.TAGS, ()))
+        if reading.metadata or reading.tags:
+            run_labels.fill(row, reading.metadata, reading.tags)
         service = text(span.origin.resource, otel.SERVICE_NAME)
         step = Step(row, reading, span.origin.scope_name, service)
         steps = [step]
@@ -142,6 +145,9 @@ class Projector:
         else:
             context.fill(row, span)
             step.hidden = isinstance(reading, Plumbing)
+        # Our own attributes can carry the content in the dialect's place.
+        if reading.missing and _STATED_CONTENT.isdisjoint(values) and steps[-1].type != "module":
+            gaps.fill(steps[-1].row, span, reading)
         calls.deliver_payloads(row, values)
         if len(steps) == 1 and _says_where_it_belongs(row, values):
             row["is_placed"] = True

@@ -27,11 +27,12 @@ _EMPTY_DISPLAY: Final[Row] = {
     **dict.fromkeys(("variant", "kind", "summary", "graph_node", "view", "images", "severity"), ""),
     **dict.fromkeys(("provider", "request_model", "parameters", "finish_reason"), ""),
     **dict.fromkeys(("response_id", "tool_call_id", "payload_scope", "input_ranges"), ""),
+    **dict.fromkeys(("advice", "attributes"), ""),
     **dict.fromkeys(("declared", "cached", "halt", "withheld"), False),
     **dict.fromkeys(("first_chunk_s", "tools_number")),
     **dict.fromkeys(("seq", "reply_count"), 0),
 }
-_DISPLAY_LISTS: Final = ("problems", "cut", "masked", "payload_numbers")
+_DISPLAY_LISTS: Final = ("problems", "missing", "cut", "masked", "payload_numbers")
 _UNSTORED: Final = frozenset({"is_placed", "spans_read", "revision", "digest"})
 _HASHING: Final = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 GENERATION_SHIFT: Final = 112

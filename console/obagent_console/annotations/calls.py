@@ -79,7 +79,11 @@ def _what_is_lacking(
     if any(message.value is None for message in sent):
         return _("Part of its context has not arrived.")
     is_unread = any(name in problem for problem in node.problems for name in whole)
-    if is_unread or not is_message_list([message.value for message in context]):
+    if (
+        is_unread
+        or "history" in node.missing
+        or not is_message_list([message.value for message in context])
+    ):
         return _("The messages sent to the model were not recorded.")
     if not answers or not is_message_list([answers[0].value]):
         return _("No reply was recorded.")

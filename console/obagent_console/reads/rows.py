@@ -186,6 +186,10 @@ class FlowNode(Content):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     cost_usd: float | None = None
+    # Of a half-read span: what it lacks, the settings that send more, and what it has.
+    missing: list[str] = field(default_factory=list)
+    advice: str = ""
+    attributes: Json = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -198,6 +202,9 @@ class ContextSpan(Work):
     name: str = ""
     kind: str = ""
     details: Json = None
+    missing: list[str] = field(default_factory=list)
+    advice: str = ""
+    attributes: Json = None
 
 
 @dataclass(slots=True, kw_only=True)

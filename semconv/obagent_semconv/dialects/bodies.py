@@ -99,6 +99,9 @@ def tools_of(value: Any) -> list[dict[str, Any]]:
     tools = []
     for tool in filter(None, map(mapping, listed if isinstance(listed, list) else ())):
         flat = mapping(tool.get("function")) or tool
+        if "json" in (schema := mapping(flat.get("inputSchema"))):
+            # Bedrock's form.
+            flat = flat | {"inputSchema": schema["json"]}
         if not text(flat, "name"):
             # One of the provider's own, such as web search.
             tools.append({**tool, "name": text(tool, "type")})

@@ -19,6 +19,8 @@ from obagent_semconv.spans import Attributes, Span
 from obagent_semconv.usage import Usage
 
 _SDK_SCOPE: Final = "obagent"
+_OFFICIAL: Final = ("opentelemetry.util.genai", "opentelemetry.instrumentation.genai")
+CONTENT_SETTING: Final = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 _USAGE: Final = "gen_ai.usage."
 # Under `gen_ai.usage.`: the current name, then those of earlier releases and of producers.
 _CACHE_READ: Final = (
@@ -79,6 +81,8 @@ def read(span: Span) -> Reading | None:
             return None
     reading.session_id = text(attributes, otel.CONVERSATION_ID)
     reading.failed = bool(text(attributes, otel.ERROR_TYPE)) and not is_ours(span)
+    if isinstance(reading, ModelCall | ToolCall):
+        reading.advice = CONTENT_SETTING if span.origin.scope_name.startswith(_OFFICIAL) else ""
     return reading
 
 
@@ -120,6 +124,7 @@ def model_call_without_content(attributes: Attributes) -> ModelCall:
         response_model=text(attributes, otel.RESPONSE_MODEL),
         response_id=text(attributes, otel.RESPONSE_ID),
         parameters=parameters,
+        is_embedding=attributes.get(otel.OPERATION) == "embeddings",
         usage=stated_usage(attributes).inclusive(total),
         finish_reason=reason if isinstance(reason, str) else "",
         first_chunk_s=number(
@@ -153,6 +158,7 @@ def _module(span: Span, name_attribute: str, kind: str) -> Module:
         kind=kind,
         slots={"messages": messages} if messages else {},
         output=messages_of(attributes.get(otel.OUTPUT_MESSAGES), "assistant") or None,
+        borrows_content=not is_ours(span),
     )
 
 

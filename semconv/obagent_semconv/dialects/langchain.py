@@ -3,6 +3,7 @@
 import re
 from typing import Any, Final
 
+from obagent_semconv.dialects.labels import own_metadata, tags_of
 from obagent_semconv.dialects.readings import Module, Plumbing, Reading
 from obagent_semconv.dialects.state import output_of, slots_of
 from obagent_semconv.dialects.values import parsed, text
@@ -47,8 +48,9 @@ def chain(
     return module
 
 
-def labelled(reading: Reading, metadata: Attributes) -> Reading:
+def labelled(reading: Reading, metadata: Attributes, tags: Any = None) -> Reading:
     """Takes the session and the user from the metadata, under the names that producers advise."""
+    reading.metadata, reading.tags = own_metadata(metadata), tags_of(tags or metadata.get("tags"))
     reading.session_id = reading.session_id or text(
         metadata, "session_id", "thread_id", "conversation_id"
     )

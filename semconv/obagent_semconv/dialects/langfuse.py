@@ -4,10 +4,11 @@ from datetime import datetime
 from typing import Any, Final
 
 from obagent_semconv.dialects import bodies, genai, langchain
+from obagent_semconv.dialects.labels import own_metadata
 from obagent_semconv.dialects.messages import fields_of
-from obagent_semconv.dialects.readings import ModelCall, Reading, ToolCall
+from obagent_semconv.dialects.readings import ModelCall, Module, Reading, ToolCall
 from obagent_semconv.dialects.state import arguments_of, tool_result_of
-from obagent_semconv.dialects.values import count, mapping, objects, parsed, text, under
+from obagent_semconv.dialects.values import count, first, mapping, objects, parsed, text, under
 from obagent_semconv.spans import Attributes, Span
 from obagent_semconv.usage import Usage, stated_in
 
@@ -35,7 +36,15 @@ def read(span: Span) -> Reading | None:
     reading.user_id = text(labels, "langfuse.user.id") or text(metadata, "langfuse_user_id")
     reading.environment = text(labels, "langfuse.environment")
     reading.release = text(labels, "langfuse.release")
-    return langchain.labelled(reading, metadata)
+    tags = first(labels, "langfuse.trace.tags", "langfuse.tags") or metadata.get("langfuse_tags")
+    langchain.labelled(reading, metadata, tags)
+    of_trace = mapping(labels.get("langfuse.trace.metadata")) | {
+        key: _unquoted(value) for key, value in under(labels, "langfuse.trace.metadata.").items()
+    }
+    # A call's own metadata is about that call.
+    of_module = reading.metadata if isinstance(reading, Module) else {}
+    reading.metadata = of_module | own_metadata(of_trace)
+    return reading
 
 
 def _unquoted(value: Any) -> Any:
@@ -88,8 +97,8 @@ def _model_call(span: Span, observed: Attributes, metadata: Attributes) -> Model
         finish_reason=text(metadata, "finish_reason"),
         first_chunk_s=_seconds_until(_unquoted(observed.get("completion_start_time")), span),
     )
-    is_embedding = observed["type"] == "embedding"
-    answered = bodies.response(None if is_embedding else observed.get("output"))
+    call.is_embedding = observed["type"] == "embedding"
+    answered = bodies.response(None if call.is_embedding else observed.get("output"))
     asked = bodies.request(arguments_of(given))
     return bodies.combined(call, stated, asked, answered, genai.model_call(span))
 

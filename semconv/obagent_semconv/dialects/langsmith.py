@@ -26,7 +26,11 @@ def read(span: Span) -> Reading | None:
     reading = _reading(span, metadata)
     if error := text(raised(span), otel.EXCEPTION_MESSAGE):
         read_langchain_error(error, reading)
-    return langchain.labelled(reading, metadata)
+    langchain.labelled(reading, metadata, attributes.get("langsmith.span.tags"))
+    if isinstance(reading, ModelCall):
+        # A call's settings are among its metadata.
+        reading.metadata = {}
+    return reading
 
 
 def _reading(span: Span, metadata: Attributes) -> Reading:
@@ -63,6 +67,7 @@ def _model_call(span: Span, metadata: Attributes, is_embedding: bool) -> ModelCa
     stated = ModelCall(
         # `gen_ai.system` is only a guess from the model's name.
         provider=text(metadata, "ls_provider"),
+        is_embedding=is_embedding,
         request_model=text(metadata, "ls_model_name"),
         tools=bodies.tools_of(attributes.get(otel.TOOL_DEFINITIONS)),
         usage=bodies.usage_of(metadata.get("usage_metadata")),

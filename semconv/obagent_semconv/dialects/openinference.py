@@ -49,7 +49,7 @@ def read(span: Span) -> Reading | None:
             name = text(attributes, "agent.name", "graph.node.name") or span.name
             module_kind = "agent" if kind == "AGENT" else "workflow"
             reading = langchain.chain(span, name, metadata, given, returned, module_kind)
-    return langchain.labelled(reading, metadata)
+    return langchain.labelled(reading, metadata, attributes.get("tag.tags"))
 
 
 def _value(attributes: Attributes, side: str) -> Any:
@@ -107,6 +107,7 @@ def _embedding(attributes: Attributes) -> ModelCall:
         provider=text(attributes, "llm.provider", "llm.system"),
         request_model=text(attributes, "embedding.model_name", "llm.model_name"),
         messages=[message_of(said, "user") for said in texts if said],
+        is_embedding=True,
         usage=_usage(attributes),
     )
 

@@ -37,7 +37,7 @@ def read(span: Span) -> Reading | None:
     if reading is None:
         return None
     reading.session_id = text(attributes, otel.CONVERSATION_ID) or reading.session_id
-    return langchain.labelled(reading, metadata)
+    return langchain.labelled(reading, reading.metadata | metadata, list(reading.tags))
 
 
 def _with_properties(span: Span) -> Reading | None:
@@ -51,6 +51,7 @@ def _with_properties(span: Span) -> Reading | None:
 
 def _mend(call: ModelCall, attributes: Attributes, metadata: Attributes) -> None:
     call.provider = call.provider.lower()
+    call.is_embedding |= attributes.get("llm.request.type") == "embedding"
     if call.provider in _LIBRARIES:
         call.provider = text(metadata, "ls_provider")
     if call.request_model == "unknown":
@@ -68,7 +69,9 @@ def _entity(span: Span, metadata: Attributes) -> Reading:
     if attributes.get(otel.OPERATION) == "vector_db_retrieve":
         query, documents = mapping(given).get("query"), mapping(returned).get("documents")
         return ToolCall(name=name, arguments=query and {"query": query}, result=documents)
+    tags = None
     if span.origin.scope_name == _SCOPE:
+        tags = mapping(given).get("tags")
         # Without Traceloop's SDK, earlier releases have the metadata only here.
         metadata = mapping(mapping(given).get("metadata")) | metadata
         given, returned = (
@@ -78,7 +81,7 @@ def _entity(span: Span, metadata: Attributes) -> Reading:
     if attributes[_KIND] != "tool":
         kind = "agent" if attributes[_KIND] == "agent" else "workflow"
         return langchain.labelled(
-            langchain.chain(span, name, metadata, given, returned, kind), metadata
+            langchain.chain(span, name, metadata, given, returned, kind), metadata, tags
         )
     return ToolCall(
         name=name,

@@ -98,3 +98,11 @@ def _media(kind: str, block: dict[str, Any]) -> Part | None:
     if is_address:
         return {"type": "uri", **described, "uri": data}
     return {"type": "blob", **described, "content": data}
+
+
+def plain_result(result: Any) -> Any:
+    """What a tool returned, where its framework has made one block of it."""
+    block = result[0] if isinstance(result, list) and len(result) == 1 else None
+    if isinstance(block, dict) and block.keys() - {"type"} in ({"text"}, {"json"}):
+        return first(block, "text", "json")
+    return result

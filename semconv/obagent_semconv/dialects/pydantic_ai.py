@@ -41,6 +41,7 @@ def _agent(span: Span) -> Module:
         kind="agent",
         slots={"messages": asked} if asked else {},
         output=parsed(attributes.get("final_result")),
+        metadata=mapping(attributes.get("metadata")),
     )
 
 

@@ -15,10 +15,15 @@ from obagent_semconv.usage import Usage
 class Reading:
     """What any span can say. By itself it is plain context, such as an HTTP request."""
 
+    # The producer whose words the span is in, for people to read.
+    dialect: str = ""
     session_id: str = ""
     user_id: str = ""
     environment: str = ""
     release: str = ""
+    # What the user labelled the run with.
+    metadata: dict[str, Any] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
     # Only for a failure that the span's status and exception event do not show.
     failed: bool = False
     error: str = ""
@@ -28,6 +33,10 @@ class Reading:
     ending: str = ""
     # Sentences for the user on what the span lacks.
     problems: tuple[str, ...] = ()
+    # What a call should have and this span has not, from `gaps.MEANINGS`.
+    missing: tuple[str, ...] = ()
+    # The producer's settings that make it send more.
+    advice: str = ""
     # Siblings with the same value started together, such as the nodes of one step of a graph.
     fanout: str = ""
 
@@ -35,6 +44,10 @@ class Reading:
 @dataclass(slots=True, kw_only=True)
 class Plumbing(Reading):
     """A framework's own span. It makes no row, and what it called goes to the module around it."""
+
+    # For the part of a step that knows its outcome, or its name, when the step's own span does not.
+    fails_caller: bool = False
+    names_caller: str = ""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -54,6 +67,10 @@ class Module(Reading):
     hide_if_nested: bool = False
     # For an agent whose span has no content, and whose calls begin and end with its own.
     borrows_content: bool = False
+    # For one that writes its inputs into the names of the modules inside it.
+    fills_names: bool = False
+    # Definitions, where an agent's span has them in place of its model calls.
+    tools: list[dict[str, Any]] = field(default_factory=list)
     slots: dict[str, Any] = field(default_factory=dict)
     output: Any = None
 
@@ -74,6 +91,7 @@ class ModelCall(Reading):
     usage: Usage = field(default_factory=Usage)
     finish_reason: str = ""
     first_chunk_s: float | None = None
+    is_embedding: bool = False
     # The agent whose calls this only adds up. It counts unless that agent is in the trace itself.
     sums_up: str = ""
 

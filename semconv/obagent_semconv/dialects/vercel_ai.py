@@ -4,6 +4,7 @@ from typing import Any, Final
 
 from obagent_semconv import otel
 from obagent_semconv.dialects import bodies, genai
+from obagent_semconv.dialects.labels import own_metadata, tags_of
 from obagent_semconv.dialects.messages import message_of, messages_of
 from obagent_semconv.dialects.readings import (
     ModelCall,
@@ -42,6 +43,7 @@ def read(span: Span) -> Reading | None:
         session = text(labels, "sessionId", "session_id", "threadId", "conversationId")
         reading.session_id = reading.session_id or session
         reading.user_id = text(labels, "userId", "user_id")
+        reading.metadata, reading.tags = own_metadata(labels), tags_of(labels.get("tags"))
     return reading
 
 
@@ -97,6 +99,7 @@ def _model_call(attributes: Attributes) -> ModelCall:
         request_model=text(attributes, "ai.model.id"),
         response_model=text(reply, "model"),
         response_id=text(reply, "id"),
+        is_embedding=text(attributes, _OPERATION).endswith(".doEmbed"),
         messages=messages_of(attributes.get("ai.prompt.messages"), "user")
         or messages_of([*map(parsed, embedded)] if isinstance(embedded, list) else None, "user"),
         replies=[message_of({"role": "assistant", **said}, "assistant")]

@@ -16,13 +16,28 @@ def answer(path, request):
     """A JSON document, or the list of them that makes a stream."""
     if "/priced/" in path:
         return priced_calls.answer(request)
-    asks = bool(request.get("tools")) and "call_weather_1" not in json.dumps(request)
-    turn = 1 if asks or not request.get("tools") else 2
-    calls = CALLS if asks else []
-    if path.endswith("/messages"):
-        return _anthropic(turn, calls)
+    offered = [tool.get("function", tool).get("name", "") for tool in request.get("tools") or ()]
+    # Claude Code puts the name of a tool's server in front of the tool's.
+    calls = [
+        (id_, name, given) for id_, end, given in CALLS for name in offered if name.endswith(end)
+    ]
+    turn = 2 if offered and "call_weather_1" in json.dumps(request) else 1
+    if "Agent" in offered:
+        given = {"subagent_type": "demo_agent", "description": "Ask", "prompt": scenario.QUESTION}
+        asked = "call_agent_0" in json.dumps(request)
+        calls = [] if asked else [("call_agent_0", "Agent", given | {"run_in_background": False})]
+    elif turn == 2:
+        calls = []
+    elif not calls and (handoffs := [name for name in offered if name.startswith("transfer_to_")]):
+        given = {"agent_name": "demo_agent"} if handoffs[0] == "transfer_to_agent" else {}
+        calls = [("call_handoff_0", handoffs[0], given)]
+    if not calls and "final_answer" in offered:
+        calls = [("call_answer_3", "final_answer", {"answer": scenario.ANSWER})]
+    if path.partition("?")[0].endswith("/messages"):
+        message = _anthropic(turn, calls)
+        return _anthropic_events(message) if request.get("stream") else message
     if path.endswith("/responses"):
-        return _response(turn, calls)
+        return _response(turn, calls) | {k: request.get(k) for k in ("instructions", "tools")}
     return _completion(turn, calls, request.get("stream"))
 
 
@@ -99,3 +114,21 @@ def _anthropic(turn, calls):
             "output_tokens": 11 * turn,
         },
     }
+
+
+def _anthropic_events(message):
+    events = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "tool_use":
+            start = block | {"input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        else:
+            kind = block["type"]
+            start, delta = block | {kind: ""}, {"type": f"{kind}_delta", kind: block[kind]}
+        events += [
+            {"type": "content_block_start", "index": index, "content_block": start},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        ]
+    ending = {"delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]}
+    return [*events, {"type": "message_delta", **ending}, {"type": "message_stop"}]

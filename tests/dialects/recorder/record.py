@@ -1,6 +1,7 @@
 """Usage: record.py NAME COMMAND...
 
-Runs a producer against a scripted model on loopback, and saves what it exports as the capture NAME.
+Runs a producer against a scripted model on loopback, and saves what it exports as the capture NAME,
+or in the folder that RECORDER_FOLDER names.
 """
 
 import gzip
@@ -12,6 +13,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import model
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -35,8 +37,7 @@ class Handler(BaseHTTPRequestHandler):
             answer = model.answer(self.path, json.loads(body))
             kind, reply = "application/json", json.dumps(answer).encode()
             if isinstance(answer, list):
-                events = (f"data: {data}\n\n" for data in [*map(json.dumps, answer), "[DONE]"])
-                kind, reply = "text/event-stream", "".join(events).encode()
+                kind, reply = "text/event-stream", event_stream(answer).encode()
         self.send_response(200)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(reply)))
@@ -54,10 +55,17 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def environment(name, url):
+def event_stream(events):
+    if "type" in events[0]:
+        return "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+    return "".join(f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"])
+
+
+def environment(name, url, home):
     """Nothing is inherited, so no producer can find a real key or a real service."""
     return {
         "PATH": os.environ["PATH"],
+        "HOME": home,
         "PYTHONDONTWRITEBYTECODE": "1",
         "RECORDER_URL": url,
         "OTEL_SERVICE_NAME": name,
@@ -70,8 +78,26 @@ def environment(name, url):
         **dict.fromkeys(["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"], "none"),
         **dict.fromkeys(["TRACELOOP_TELEMETRY", "TRACELOOP_METRICS_ENABLED"], "false"),
         "LANGFUSE_MEDIA_UPLOAD_ENABLED": "false",
-        "DO_NOT_TRACK": "1",
+        "OPENAI_API_BASE": f"{url}/model/v1",
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+        "CREWAI_TRACING_ENABLED": "false",
+        **dict.fromkeys(["CREWAI_DISABLE_TELEMETRY", "CREWAI_DISABLE_VERSION_CHECK"], "true"),
+        **dict.fromkeys(["DO_NOT_TRACK", "DISABLE_TELEMETRY", "HF_HUB_OFFLINE"], "1"),
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     }
+
+
+def without_vendor_text(request):
+    """Claude Code's reminders describe the machine that recorded, in its vendor's words."""
+    for resource_spans in request.resource_spans:
+        for span in (span for scope in resource_spans.scope_spans for span in scope.spans):
+            for pair in span.attributes:
+                if pair.key == "system_reminders":
+                    pair.value.string_value = "(left out)"
+                elif pair.key == "system_prompt_preview" and len(pair.value.string_value) > 200:
+                    pair.value.string_value = pair.value.string_value[:200]
+    return request
 
 
 def without_paths(request):
@@ -84,18 +110,21 @@ def without_paths(request):
 
 
 def main(name, *command):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, TemporaryDirectory() as home:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        subprocess.run(command, env=environment(name, url), check=True, timeout=300)
+        subprocess.run(command, env=environment(name, url, home), check=True, timeout=300)
         server.shutdown()
     if not exported.resource_spans:
         sys.exit(f"{name} exported no spans.")
-    content = gzip.compress(without_paths(exported).SerializeToString(), mtime=0)
-    (HERE.parent / "captures" / f"{name}.pb.gz").write_bytes(content)
+    content = gzip.compress(
+        without_paths(without_vendor_text(exported)).SerializeToString(), mtime=0
+    )
+    folder = Path(os.environ.get("RECORDER_FOLDER", HERE.parent / "captures"))
+    (folder / f"{name}.pb.gz").write_bytes(content)
     if logged.resource_logs:
         content = gzip.compress(logged.SerializeToString(), mtime=0)
-        (HERE.parent / "captures" / f"{name}.logs.pb.gz").write_bytes(content)
+        (folder / f"{name}.logs.pb.gz").write_bytes(content)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,10 @@ ADDRESS = os.environ.get("RECORDER_URL", "")
 MODEL = "gpt-4o-mini"
 SESSION = "session-demo-1"
 USER = "user-demo-1"
-SYSTEM = "You are a concise assistant."
-QUESTION = "北京今天天气怎么样？🌤️ And what is the ACME stock price?"
+SYSTEM = os.environ.get("RECORDER_SYSTEM", "You are a concise assistant.")
+QUESTION = os.environ.get(
+    "RECORDER_QUESTION", "北京今天天气怎么样？🌤️ And what is the ACME stock price?"
+)
 ANSWER = "北京今天晴，21°C ☀️。The ACME stock price is unavailable."
 PNG = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kg"

@@ -381,6 +381,9 @@ SELECT
     JSONExtract(display, 'halt', 'Bool') AS halt,
     JSONExtract(display, 'withheld', 'Bool') AS withheld,
     JSONExtract(display, 'problems', 'Array(String)') AS problems,
+    JSONExtract(display, 'missing', 'Array(String)') AS missing,
+    JSONExtractString(display, 'advice') AS advice,
+    JSONExtractString(display, 'attributes') AS attributes,
     JSONExtract(display, 'cut', 'Array(String)') AS cut,
     JSONExtract(display, 'masked', 'Array(String)') AS masked,
     JSONExtract(display, 'first_chunk_s', 'Nullable(Float64)') AS first_chunk_s,
@@ -457,14 +460,16 @@ SELECT
     first_chunk_s * 1000 AS first_chunk_ms,
     tool_call_id, error_type, error, traceback, started_at, ended_at, duration_ms,
     project, agent, environment, release, session_id, user_id, trial_id,
-    payload_scope, input_ranges, tools_number, problems, cut, masked, withheld
+    payload_scope, input_ranges, tools_number, problems, cut, masked, withheld, missing, advice,
+    attributes
 FROM obagent.current_steps AS s
 WHERE s.type IN ('module', 'llm', 'tool', 'note') AND NOT is_root;
 
 CREATE OR REPLACE VIEW obagent.oa_context AS
 SELECT
     run_id, trace_id, caller AS inst_id, span_id, parent_id, name, kind, input AS details, status,
-    ok, task_id, error_type, error, traceback, started_at, ended_at, duration_ms, problems
+    ok, task_id, error_type, error, traceback, started_at, ended_at, duration_ms, problems,
+    missing, advice, attributes
 FROM obagent.current_steps
 WHERE type = 'context';
 
