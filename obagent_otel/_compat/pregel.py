@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 _MAX_FRAMES_ABOVE = 10
+_RUNNABLES = "langgraph._internal._runnable"
 
 
 class Execution:
@@ -59,5 +60,6 @@ def trace_policy_of(graph: Any, node: str) -> Any:
     of whole runs. A release without `_split_handlers` gives them to every handler.
     """
     policy = getattr(graph.nodes.get(node), "trace_policy", None)
-    runnables = sys.modules.get("langgraph._internal._runnable")
-    return policy if hasattr(runnables, "_split_handlers") else None
+    if policy is None or hasattr(sys.modules.get(_RUNNABLES), "_split_handlers"):
+        return policy
+    return None

@@ -25,7 +25,7 @@ from obagent_otel._core.frames import Frame
 from obagent_otel._core.histories import History
 from obagent_otel._core.messages import text_of_message, tool_calls_of
 from obagent_otel._core.numbering import join_ranges
-from obagent_otel._core.values import Copier, dumps
+from obagent_otel._core.values import Copier, dumps, small_copy
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel, variant
 
@@ -111,26 +111,18 @@ class ModelFrame(CallFrame):
         self._name(request)
         if request.messages is None:
             return
-        run, attrs, messages, parameters = (
-            self.run,
-            self.attrs,
-            request.messages,
-            request.parameters,
-        )
-        tools_json = json_of_tools(parameters)
+        run, attrs, messages = self.run, self.attrs, request.messages
+        tools_json = json_of_tools(request.parameters)
         prompts = list(takewhile(_is_system, messages))
         if request.operation != "embeddings":
             self._set_variant(prompts, tools_json)
-        kept = request_parameters(parameters)
-        for name in kept.keys() & _STANDARD_PARAMETERS.keys():
-            attribute, kind = _STANDARD_PARAMETERS[name]
-            if type(kept[name]) in (int, kind):
-                attrs.values[attribute] = kind(kept[name])
+        standard, parameters_json = _parameters_of(request.parameters)
+        attrs.values.update(standard)
         if not run.config.capture_content:
             attrs.withheld = True
             return
-        if kept:
-            attrs.put(oa.REQUEST_PARAMETERS, kept)
+        if parameters_json:
+            attrs.put_json(oa.REQUEST_PARAMETERS, parameters_json)
         histories = run.histories
         # Apart, since the prompt may differ at every call while the rest is the graph's state.
         prompt, rest = histories.of(prompts), histories.of(list(messages[len(prompts) :]))
@@ -287,6 +279,25 @@ def _text_of_prompt(message: Any) -> str:
 
 def _array(entries: list[bytes]) -> bytes:
     return b"[%b]" % b",".join(entries)
+
+
+def _parameters_of(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], bytes]:
+    """Those that have attributes of their own, and all of them as JSON. Most calls repeat them."""
+    small = small_copy({**parameters, "tools": None, "functions": None})
+    return _read_parameters(parameters) if small is None else _known_parameters(small[1])
+
+
+@lru_cache(maxsize=64)
+def _known_parameters(parameters_json: bytes) -> tuple[dict[str, Any], bytes]:
+    return _read_parameters(orjson.loads(parameters_json))
+
+
+def _read_parameters(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], bytes]:
+    kept, standard = request_parameters(parameters), {}
+    for name, (attribute, kind) in _STANDARD_PARAMETERS.items():
+        if type(kept.get(name)) in (int, kind):
+            standard[attribute] = kind(kept[name])
+    return standard, dumps(kept) if kept else b""
 
 
 def json_of_tools(parameters: Mapping[str, Any]) -> bytes:

@@ -40,12 +40,16 @@ class Histories:
 
     def __init__(self, config: SdkConfig) -> None:
         self._by_opening: dict[tuple[Any, ...], History] = {}
-        self.payloads = Payloads(config, on_change=partial(_drop_stale, self._by_opening))
+        # The openings of those that are too long for a glance to see whole.
+        self._long: set[tuple[Any, ...]] = set()
+        drop_stale = partial(_drop_stale, self._by_opening, self._long)
+        self.payloads = Payloads(config, on_change=drop_stale)
         self.numbering = Numbering()
 
     def forget(self) -> None:
         """Lets go of the program's messages. One that comes again is sent again."""
         self._by_opening.clear()
+        self._long.clear()
         self.payloads.forget()
 
     def of(
@@ -74,7 +78,10 @@ class Histories:
         if is_plain:
             if len(self._by_opening) >= _MAX_REMEMBERED:
                 self._by_opening.clear()
+                self._long.clear()
             self._by_opening[opening] = history
+            if len(messages) > _GLANCED_AT:
+                self._long.add(opening)
         return history
 
     def _of_genai(self, messages: list[Any], name: str) -> History:
@@ -87,8 +94,8 @@ class Histories:
         return history
 
 
-def _drop_stale(histories: dict[Any, History], stale: Payload) -> None:
+def _drop_stale(histories: dict[Any, History], long: set[Any], stale: Payload) -> None:
     """Drops those in which a glance could miss that this payload's message has changed."""
-    for opening, history in list(histories.items()):
-        if len(history.payloads) > _GLANCED_AT and stale in history.payloads:
+    for opening in list(long):
+        if (history := histories.get(opening)) is not None and stale in history.payloads:
             histories.pop(opening, None)

@@ -87,7 +87,7 @@ def to_genai(fields: dict[str, Any]) -> dict[str, Any]:
         extras["content"] = [_split_block(block, parts) for block in content]
     elif content:
         parts.append({"type": "text", "content": content})
-    parts += [tool_call_part(call) for call in fields.get("tool_calls") or ()]
+    parts += map(tool_call_part, fields.get("tool_calls") or ())
     message = {"role": _ROLES.get(kind) or fields.get("role") or kind, "parts": parts}
     if fields.get("name"):
         message["name"] = fields["name"]

@@ -13,6 +13,7 @@ class Numbered(NamedTuple):
 
     length: int
     ranges: str
+    digest: str
     # Those of its numbers that no finished span had carried when it was made.
     owed: list[int]
     # Copied before it is added to, as `repeats` is.
@@ -20,7 +21,7 @@ class Numbered(NamedTuple):
     repeats: dict[Payload, int]
 
 
-NOTHING = Numbered(0, "", [], hashlib.blake2b(digest_size=8), {})
+NOTHING = Numbered(0, "", "", [], hashlib.blake2b(digest_size=8), {})
 
 
 class Numbering:
@@ -33,9 +34,7 @@ class Numbering:
 
     def number(self, payloads: list[Payload], beginning: Numbered = NOTHING) -> Numbered:
         """`beginning` is what the first of these payloads came to before, and is not done again."""
-        length, ranges, owed, hasher, repeats = beginning
-        if length == len(payloads):
-            return beginning
+        length, ranges, _, owed, hasher, repeats = beginning
         numbers, hasher, repeats = [], hasher.copy(), repeats.copy()
         undelivered = self._undelivered
         with runtime.lock:
@@ -47,20 +46,23 @@ class Numbering:
                     undelivered[number] = payload
                 numbers.append(payload.numbers[repeat])
                 hasher.update(payload.digest)
-        ranges = join_ranges(ranges, format_ranges(numbers))
+        added = str(numbers[0]) if len(numbers) == 1 else format_ranges(numbers)
+        ranges = join_ranges(ranges, added) if ranges else added
         owed = list(filter(undelivered.__contains__, owed + numbers))
-        return Numbered(len(payloads), ranges, owed, hasher, repeats)
+        return Numbered(len(payloads), ranges, hasher.hexdigest(), owed, hasher, repeats)
 
     def number_one(self, payload: Payload) -> int:
         if not payload.numbers:
             self.number([payload])
         return payload.numbers[0]
 
-    def owed(self, numbers: list[int], *, deliver: bool) -> dict[int, Payload]:
+    def owed(self, numbers: list[int], deliver: bool) -> list[tuple[int, Payload]]:
         """Those of the numbers that no finished span has carried yet."""
+        undelivered = self._undelivered
         with runtime.lock:
-            take = self._undelivered.pop if deliver else self._undelivered.__getitem__
-            return {n: take(n) for n in sorted(self._undelivered.keys() & numbers)}
+            owed = sorted(undelivered.keys() & numbers)
+            take = undelivered.pop if deliver else undelivered.__getitem__
+            return list(zip(owed, map(take, owed), strict=True))
 
 
 def join_ranges(before: str, after: str) -> str:

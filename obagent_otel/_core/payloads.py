@@ -8,9 +8,9 @@ import orjson
 
 from obagent_otel._core.content import Screened, fit_json, screen
 from obagent_otel._core.messages import text_of_message, to_genai
-from obagent_otel._core.values import Copier, cut_label, dumps
+from obagent_otel._core.values import Copier, cut_label, dumps, small_copy
 from obagent_otel._settings.table import SdkConfig
-from obagent_semconv import otel
+from obagent_semconv import json_text, otel
 from obagent_semconv.messages import is_message_list
 
 # A run that never ends must not remember for ever. What it forgets is simply sent again.
@@ -24,16 +24,24 @@ NOT_PLAIN: Any = object()
 class Payload:
     """A message, or an array of tool definitions, as it may be sent."""
 
-    __slots__ = ("cut", "digest", "json", "masked", "numbers", "text", "withheld")
+    __slots__ = ("cut", "digest", "json", "masked", "numbers", "withheld")
 
     def __init__(self, screened: Screened, limit_bytes: int, *, cut: bool = False) -> None:
         self.json, self.cut = fit_json(screened.value, limit_bytes)
         self.cut |= cut
         self.masked, self.withheld = screened.masked, screened.withheld
         self.digest = b""
-        self.text = ""
         # One for each time that it appears within a single list, which keeps ranges unbroken.
         self.numbers: list[int] = []
+
+    @property
+    def text(self) -> str:
+        """What a message says, as a slot or an output shows its last one."""
+        message = json_text.loads(self.json.decode())
+        text = text_of_message(message) if _is_one_message([message]) else ""
+        if len(text) > _MAX_LAST_CHARS:
+            return text[:_MAX_LAST_CHARS] + cut_label("the message has the rest")
+        return text
 
 
 class Payloads:
@@ -60,6 +68,9 @@ class Payloads:
         twin = self._seen.get(content_key) if by_content else None
         if twin is not None and is_unchanged(snapshot := twin[0] | {"id": fields["id"]}, fields):
             payload = twin[1]
+        elif self._config.mask is None and (small := small_copy(fields)) is not None:
+            snapshot = small[0]
+            payload = self.of_genai(to_genai(snapshot), name)
         else:
             copier = Copier()
             copied = copier.copy(fields)
@@ -78,17 +89,13 @@ class Payloads:
         self._by_json.clear()
 
     def of_genai(self, message: dict[str, Any], name: str, *, cut: bool = False) -> Payload:
-        role = message["role"]
-        value, masked, withheld = screen(self._config, name, [message])
-        if masked or withheld:
-            message = value[0] if _is_one_message(value) else {"role": role, "parts": []}
-        payload = Payload(
-            Screened(message, masked, withheld), self._config.max_value_bytes, cut=cut
-        )
+        config, role, masked, withheld = self._config, message["role"], False, False
+        if config.mask or not config.capture_content:
+            value, masked, withheld = screen(config, name, [message])
+            if masked or withheld:
+                message = value[0] if _is_one_message(value) else {"role": role, "parts": []}
+        payload = Payload(Screened(message, masked, withheld), config.max_value_bytes, cut=cut)
         payload.digest = _content_digest(message)
-        payload.text = text_of_message(message)
-        if len(payload.text) > _MAX_LAST_CHARS:
-            payload.text = payload.text[:_MAX_LAST_CHARS] + cut_label("the message has the rest")
         if len(self._by_json) >= _MAX_REMEMBERED:
             self._by_json.clear()
         return self._by_json.setdefault(payload.json, payload)

@@ -1,5 +1,6 @@
 """What all the frames of one run share."""
 
+import weakref
 from collections import deque
 from collections.abc import Container
 from typing import Any, Protocol
@@ -76,16 +77,9 @@ class BaseRun:
         self.tool_fanouts: dict[str, FanoutGroup] = {}
         # The latest replies and tool calls in its flows, which `record_messages` must not repeat.
         self.recorded_ids: deque[str] = deque(maxlen=10_000)
-        self.generation = runtime.generation
-        self._histories = Histories(config) if self.recording else None
-
-    @property
-    def histories(self) -> Histories:
-        """A forked child numbers for itself, since its parent goes on using the same numbers."""
-        if self._histories is None or self.generation != runtime.generation:
-            self.generation = runtime.generation
-            self._histories = Histories(self.config)
-        return self._histories
+        if self.recording:
+            self.histories = Histories(config)
+            _recorded.add(self)
 
     def qualify(self, local: str) -> str:
         return qualify(self.key, local)
@@ -94,3 +88,13 @@ class BaseRun:
         """The first session that a run is given stands."""
         if session_id not in (None, "") and otel.SESSION_ID not in self.attributes:
             self.attributes[otel.SESSION_ID] = str(session_id)
+
+
+def _number_afresh() -> None:
+    """A forked child numbers for itself, since its parent goes on using the same numbers."""
+    for run in list(_recorded):
+        run.histories = Histories(run.config)
+
+
+_recorded: weakref.WeakSet[BaseRun] = weakref.WeakSet()
+runtime.on_fork(_number_afresh)

@@ -46,8 +46,8 @@ class Runtime:
         self.clock = itertools.count(1)
         # Those that are recorded. Work that finds no run while there are some has lost its way.
         self.open_runs: weakref.WeakSet[Any] = weakref.WeakSet()
-        # One for each run that is observed, until the run is collected.
-        self.hubs: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Whether any has been given so far, to a run or to `configure`.
+        self.has_observers = False
         self.workers = Workers(self.exit)
         # Not the shared generator: the program may have seeded it, and expects its own sequence.
         self._random = random.Random()
@@ -77,6 +77,7 @@ class Runtime:
         self._in_code = {name: value for name, value in merged.items() if value is not None}
         config, problems = resolving.resolve(self._in_code)
         self._config = config
+        self.has_observers |= bool(config.observers)
         for problem in problems:
             warn_once(f"obagent: {problem}")
         if config.flush_on_sigterm and not self._hears_sigterm:

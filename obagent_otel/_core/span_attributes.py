@@ -1,5 +1,6 @@
 """The attributes of one span, with the account of what in them was cut, masked or withheld."""
 
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,7 @@ from obagent_otel._core.histories import History
 from obagent_otel._core.numbering import Numbered
 from obagent_otel._core.payloads import Payload
 from obagent_otel._core.runs import BaseRun
-from obagent_otel._core.values import Copier, text_of
+from obagent_otel._core.values import Copier, small_copy, text_of
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text
 from obagent_semconv.payloads import DIGEST_KEY, LAST_KEY, MESSAGES_KEY
@@ -40,26 +41,35 @@ class SpanAttributes:
         if not config.capture_content:
             self.withheld = True
             return
+        if config.mask:
+            self._put_masked(name, value, with_last, at_a_glance)
+            return
+        refer = partial(self._refer_to, name, with_last, at_a_glance)
+        small = small_copy(value, refer)
+        if small is not None and len(small[1]) <= config.max_value_bytes:
+            self.values[name] = small[1].decode()
+        else:
+            copier = Copier(refer)
+            self._put_copy(name, copier.copy(value), copier)
+
+    def _put_masked(self, name: str, value: Any, with_last: bool, at_a_glance: bool) -> None:
         lists: list[History] = []
 
         def stand_in(messages: list[Any]) -> Any:
-            history = self.run.histories.of(messages, at_a_glance=at_a_glance)
-            if not config.mask:
-                return self._refer(name, history, with_last)
             # A number, which a mask that rewrites text leaves alone.
-            lists.append(history)
+            lists.append(self.run.histories.of(messages, at_a_glance=at_a_glance))
             return {MESSAGES_KEY: len(lists) - 1}
 
         copier = Copier(stand_in)
-        value = copier.copy(value)
-        if config.mask:
-            any_shape = name not in _FIXED_SHAPES
-            screened = screen(config, name, value, any_shape=any_shape)
-            self._account(name, screened.masked, screened.withheld)
-            if screened.value is None and (screened.masked or screened.withheld):
-                return
+        any_shape = name not in _FIXED_SHAPES
+        screened = screen(self.run.config, name, copier.copy(value), any_shape=any_shape)
+        self._account(name, screened.masked, screened.withheld)
+        if screened.value is not None or not (screened.masked or screened.withheld):
             value = self._fill(name, screened.value, lists, with_last) if lists else screened.value
-        encoded, cut = fit_json(value, config.max_value_bytes)
+            self._put_copy(name, value, copier)
+
+    def _put_copy(self, name: str, copied: Any, copier: Copier) -> None:
+        encoded, cut = fit_json(copied, self.run.config.max_value_bytes)
         self.values[name] = encoded.decode()
         if cut or copier.cut:
             self.cut.add(name)
@@ -104,8 +114,10 @@ class SpanAttributes:
 
     def number(self, name: str, history: History) -> Numbered:
         """Makes the span owe these messages, unless another has delivered them by its end."""
-        numbering = self.run.histories.numbering
-        numbered = history.numbered = numbering.number(history.payloads, history.numbered)
+        numbered = history.numbered
+        if numbered.length != len(history.payloads):
+            numbered = self.run.histories.numbering.number(history.payloads, numbered)
+            history.numbered = numbered
         self.numbers[name] = self.numbers.get(name, []) + numbered.owed
         return numbered
 
@@ -128,21 +140,20 @@ class SpanAttributes:
     def read(self, *, deliver: bool) -> dict[str, Any]:
         """The attributes to send. Only a finished span may `deliver` its payloads for good."""
         attributes = self.values.copy()
-        cut, masked, withheld = list(self.cut), list(self.masked), self.withheld
+        cut, masked, withheld = self.cut.copy(), self.masked.copy(), self.withheld
         if self.numbers:
             numbering = self.run.histories.numbering
             attributes[oa.PAYLOAD_SCOPE] = numbering.scope
-            numbers = [*chain(*self.numbers.values())]
-            owed = numbering.owed(numbers, deliver=deliver) if numbers else {}
-            if owed:
-                items = b",".join([b'"%d":%b' % (n, payload.json) for n, payload in owed.items()])
-                attributes[oa.PAYLOAD_ITEMS] = f"{{{items.decode()}}}"
-            for number, payload in owed.items():
+            items = []
+            for number, payload in numbering.owed([*chain(*self.numbers.values())], deliver):
+                items.append(b'"%d":%b' % (number, payload.json))
                 withheld |= payload.withheld
                 if payload.cut:
-                    cut.append(f"{oa.PAYLOAD_ITEMS}.{number}")
+                    cut.add(f"{oa.PAYLOAD_ITEMS}.{number}")
                 if payload.masked:
-                    masked.append(f"{oa.PAYLOAD_ITEMS}.{number}")
+                    masked.add(f"{oa.PAYLOAD_ITEMS}.{number}")
+            if items:
+                attributes[oa.PAYLOAD_ITEMS] = (b"{%b}" % b",".join(items)).decode()
         if cut:
             attributes[oa.CUT] = sorted(cut)
         if masked:
@@ -151,15 +162,19 @@ class SpanAttributes:
             attributes[oa.WITHHELD] = True
         return attributes
 
+    def _refer_to(self, name: str, with_last: bool, at_a_glance: bool, messages: list[Any]) -> Any:
+        history = self.run.histories.of(messages, at_a_glance=at_a_glance)
+        return self._refer(name, history, with_last)
+
     def _refer(self, name: str, history: History, with_last: bool) -> Any:
         payloads = history.payloads
         if self.run.self_contained or name not in (oa.SLOTS, oa.OUTPUT):
             self._account_for(name, payloads)
             return [json_text.loads(payload.json.decode()) for payload in payloads]
         numbered = self.number(name, history)
-        reference = {MESSAGES_KEY: numbered.ranges, DIGEST_KEY: numbered.hasher.hexdigest()}
-        if with_last and payloads[-1].text:
-            reference[LAST_KEY] = payloads[-1].text
+        reference = {MESSAGES_KEY: numbered.ranges, DIGEST_KEY: numbered.digest}
+        if with_last and (text := payloads[-1].text):
+            reference[LAST_KEY] = text
         return reference
 
     def _fill(self, name: str, value: Any, lists: list[History], with_last: bool) -> Any:
@@ -179,7 +194,8 @@ class SpanAttributes:
 
     def _account_for(self, name: str, payloads: list[Payload]) -> None:
         for payload in payloads:
-            self._account(name, payload.masked, payload.withheld)
+            if payload.masked or payload.withheld:
+                self._account(name, payload.masked, payload.withheld)
             if payload.cut:
                 self.cut.add(name)
 

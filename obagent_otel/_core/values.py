@@ -28,6 +28,9 @@ _MAX_LAZY_KEYS = 50
 # Python refuses to print an integer of more than 4,300 digits.
 _MAX_INT_BITS = 14_000
 _TEXT = frozenset({str})
+_SIMPLE = frozenset({str, int, bool, type(None)})
+# Together they bound the work, also for a value that holds itself or repeats one list many times.
+_SMALL_DEPTH, _SMALL_WIDTH = 5, 16
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 MessagesHook = Callable[[list[Any]], Any]
@@ -69,6 +72,47 @@ def text_of(value: Any) -> str:
         return str(value)
     except Exception:
         return cut_label(f"unreadable {type(value).__name__}")
+
+
+def small_copy(value: Any, on_messages: MessagesHook | None = None) -> tuple[Any, bytes] | None:
+    """What a `Copier` would make of a small, plain dict or list, and its JSON, in half the time.
+
+    Most states, updates and messages are such. None for any other value.
+    """
+    if type(value) is not dict and type(value) is not list:
+        return None
+    try:
+        copied = _small_copy(value, on_messages, _SMALL_DEPTH) if value else type(value)()
+        # It refuses keys that are not text, lone surrogates and huge integers.
+        encoded = orjson.dumps(copied)
+    except (TypeError, RuntimeError):
+        return None
+    return None if b"\\u0000" in encoded else (copied, encoded)
+
+
+def _small_copy(value: Any, on_messages: MessagesHook | None, depth_left: int) -> Any:
+    copied = value.copy()
+    if type(value) is dict:
+        items = copied.items()
+    elif on_messages and _are_messages(copied):
+        return on_messages(copied)
+    else:
+        items = enumerate(copied)
+    if not depth_left or len(copied) > _SMALL_WIDTH:
+        raise TypeError
+    for key, item in items:
+        if type(item) not in _SIMPLE:
+            if type(item) is dict or type(item) is list:
+                copied[key] = (
+                    _small_copy(item, on_messages, depth_left - 1) if item else item.copy()
+                )
+            elif type(item) is not float or not math.isfinite(item):
+                raise TypeError
+    return copied
+
+
+def _are_messages(items: Any) -> bool:
+    return _is_message_class(type(items[0])) and all(map(_is_message_class, set(map(type, items))))
 
 
 class Copier:
@@ -165,12 +209,7 @@ class Copier:
         return self.copy((value.astype(str) if value.dtype.kind in "mM" else value).tolist())
 
     def _copy_list(self, items: Any) -> Any:
-        if (
-            self._on_messages
-            and items
-            and _is_message_class(type(items[0]))
-            and all(map(_is_message_class, set(map(type, items))))
-        ):
+        if self._on_messages and items and _are_messages(items):
             return self._on_messages(list(items))
         copied = []
         for position, item in enumerate(items):

@@ -98,7 +98,7 @@ class Hub(ObservedRun):
         run.hub = self
         run.run_id = run.run_id or runtime.new_id(32)
         run.captures = run.collects
-        runtime.hubs.add(self)
+        runtime.has_observers = True
         self.bridge.notice()
         self.root_scope = ObserverScope(self, top)
 

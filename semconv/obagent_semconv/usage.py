@@ -95,7 +95,7 @@ def read_usage(report: Mapping[str, Any]) -> Usage:
 def read_langchain_usage(counted: Mapping[str, Any], *details: Mapping[str, Any]) -> Usage:
     """From a message's `usage_metadata`, its `response_metadata` and its result's `llm_output`."""
     usage = read_usage(counted) if counted else Usage()
-    for each in details:
+    for each in filter(None, details):
         if report := _mapping(each, "token_usage", "usage"):
             usage = usage.filled_from(read_usage(report))
         if tier := service_tier_in(each):
@@ -140,17 +140,18 @@ def service_tier_in(fields: Mapping[str, Any]) -> str | None:
 
 
 def _mapping(fields: Mapping[str, Any], *names: str) -> Mapping[str, Any]:
-    for name in names:
-        if (value := fields.get(name)) and isinstance(value, Mapping):
+    for value in filter(None, map(fields.get, names)):
+        if isinstance(value, Mapping):
             return value
     return {}
 
 
 def _count(fields: Mapping[str, Any], *names: str) -> int | None:
-    for name in names:
-        value = fields.get(name)
+    # The SDK does this at every call, and most names are absent.
+    for name in filter(fields.__contains__, names):
+        value = fields[name]
         if isinstance(value, str) and value.isdecimal() and len(value) < 20:
             value = int(value)
-        if isinstance(value, int | float) and 0 <= value <= MAX_TOKENS:
+        if isinstance(value, (int, float)) and 0 <= value <= MAX_TOKENS:
             return int(value)
     return None

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
@@ -14,7 +15,6 @@ from langchain_core.tools import tool
 
 import obagent_otel
 from obagent_otel import observe, testing
-from obagent_otel._core.runtime import runtime
 from obagent_otel._observers import loops
 from obagent_otel.events import (
     BaseEvent,
@@ -341,13 +341,12 @@ def test_configure_refuses_what_is_no_observer():
 
 
 def test_finished_runs_leave_nothing_behind():
-    listener = observer(None, lambda event: None)
-    gc.collect()
-    before = len(runtime.hubs)
+    runs = []
+    listener = observer(ModelRequest, lambda event: runs.append(weakref.ref(observe.current_run())))
     for how in BOTH:
         drive(how, Files(SAFE).agent(), observers=[listener])
     gc.collect()
-    assert len(runtime.hubs) <= before
+    assert {run() for run in runs} == {None}
 
 
 @pytest.mark.slow

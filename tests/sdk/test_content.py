@@ -223,3 +223,17 @@ def test_only_a_few_values_of_a_mapping_that_may_be_lazy_are_read(seen):
     slots = seen.run.module("m").slots
     assert (len(read), len(slots["known"])) == (50, 99)
     assert slots["shelf"]["…"] == "[cut: more keys of a Shelf, not read]"
+
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text("a\0\ud800\\u0")
+KEYS = st.text("ab\0", max_size=2) | st.integers(0, 2)
+
+
+@given(
+    st.recursive(
+        LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner) | st.tuples(inner)
+    )
+)
+def test_the_quick_copy_is_the_careful_one_or_none(value):
+    careful = values.Copier().copy(value)
+    assert values.small_copy(value) in (None, (careful, values.dumps(careful)))

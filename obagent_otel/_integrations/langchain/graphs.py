@@ -26,21 +26,20 @@ _AGENT_NODE_KINDS = {"model": "llm", "agent": "llm"}
 
 
 def chain_started(link: Link, inputs: Any, details: dict[str, Any]) -> None:
-    with guard:
-        name, metadata = details.get("name") or "", details.get("metadata") or {}
-        namespace = metadata.get("langgraph_checkpoint_ns", "")
-        is_new_task = namespace != link.task_namespace
-        link.task_namespace = namespace
-        is_node = is_new_task and name == metadata.get("langgraph_node")
-        # What a graph starts directly is a task, so there is no need to look for another graph.
-        is_task = is_node and link.outer is not None and link.outer.invocation is not None
-        tags = details.get("tags") or []
-        if not is_task and (execution := Execution.above()):
-            _graph_started(link, execution, name, inputs, metadata)
-        elif is_node:
-            _node_started(link, name, inputs, tags, metadata)
-        elif isinstance(node := link.frame.module, NodeFrame) and _is_later_step(link.outer, tags):
-            node.is_past_body = True
+    name, metadata = details.get("name") or "", details.get("metadata") or {}
+    namespace = metadata.get("langgraph_checkpoint_ns", "")
+    is_new_task = namespace != link.task_namespace
+    link.task_namespace = namespace
+    is_node = is_new_task and name == metadata.get("langgraph_node")
+    # What a graph starts directly is a task, so there is no need to look for another graph.
+    is_task = is_node and link.outer is not None and link.outer.invocation is not None
+    tags = details.get("tags") or []
+    if not is_task and (execution := Execution.above()):
+        _graph_started(link, execution, name, inputs, metadata)
+    elif is_node:
+        _node_started(link, name, inputs, tags, metadata)
+    elif isinstance(node := link.frame.module, NodeFrame) and _is_later_step(link.outer, tags):
+        node.is_past_body = True
 
 
 def _is_later_step(outer: Link | None, tags: list[str]) -> bool:
@@ -154,10 +153,8 @@ def _node_key(around: ModuleFrame, name: str) -> str:
 def _is_left_out(config: Any, invocation: Invocation | None, name: str, tags: list[str]) -> bool:
     if name in config.exclude_nodes:
         return True
-    node = invocation.execution.graph.nodes.get(name) if invocation else None
-    own = (getattr(node, "metadata", None), getattr(getattr(node, "bound", None), "config", None))
-    found = {*tags, *(tag for holder in own if holder for tag in holder.get("tags") or ())}
-    return "langsmith:hidden" in found or not found.isdisjoint(config.exclude_tags)
+    found = (*tags, *invocation.tags_of(name)) if invocation else tags
+    return "langsmith:hidden" in found or not set(config.exclude_tags).isdisjoint(found)
 
 
 def _slots_of(state: Any) -> list[dict[str, Any]]:

@@ -17,7 +17,7 @@ from obagent_otel._core import context
 from obagent_otel._core.calls import Request, Result, Retrieval, ToolCall
 from obagent_otel._core.endings import ending_of
 from obagent_otel._core.frames import ModuleFrame
-from obagent_otel._core.hubs import CallMode, run_unsuspended
+from obagent_otel._core.hubs import CallMode, Hub, run_unsuspended
 from obagent_otel._core.roots import RootFrame
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
@@ -27,7 +27,9 @@ from obagent_otel._integrations.langchain import graphs, links, records
 from obagent_otel._integrations.langchain.links import Link
 
 Details = dict[str, Any]
-Body = Callable[..., Coroutine[Any, Any, None]]
+# What is left to do once a callback's body returns: telling observers, which may have to wait.
+Rest = Coroutine[Any, Any, None] | None
+Body = Callable[..., Rest]
 
 
 class _Callback:
@@ -39,22 +41,20 @@ class _Callback:
 
     def __init__(self, body: Body) -> None:
         def blocking(handler: object, *args: Any, **details: Any) -> None:
-            run_unsuspended(body(CallMode.BLOCK, details, *args))
+            if (rest := body(CallMode.BLOCK, details, *args)) is not None:
+                run_unsuspended(rest)
 
         async def awaited(handler: object, *args: Any, **details: Any) -> None:
-            await body(CallMode.AWAIT, details, *args)
+            if (rest := body(CallMode.AWAIT, details, *args)) is not None:
+                await rest
 
         self._blocking, self._awaited = blocking, awaited
 
     def __get__(self, handler: object, kind: type | None = None) -> Any:
         if handler is None:
             return self._blocking
-        may_wait = _is_anything_observed() and is_called_by_coroutine()
+        may_wait = runtime.has_observers and is_called_by_coroutine()
         return MethodType(self._awaited if may_wait else self._blocking, handler)
-
-
-def _is_anything_observed() -> bool:
-    return bool(runtime.hubs or runtime.config.observers)
 
 
 def _parent_of(details: Details) -> context.Parent | None:
@@ -71,17 +71,20 @@ def _parent_of(details: Details) -> context.Parent | None:
     return parent
 
 
-async def _chain_started(mode: CallMode, details: Details, serialized: Any, inputs: Any) -> None:
-    parent = None
+def _chain_started(mode: CallMode, details: Details, serialized: Any, inputs: Any) -> Rest:
     with guard:
-        parent = _parent_of(details)
-    if parent is None or not parent.frame.run.captures:
-        return
-    link = Link(details["run_id"], parent)
-    if (hub := parent.frame.run.hub) is None:
-        graphs.chain_started(link, inputs, details)
-        return
-    with hub.hold_events() as held:
+        if (parent := _parent_of(details)) is not None and parent.frame.run.captures:
+            link = Link(details["run_id"], parent)
+            if (hub := parent.frame.run.hub) is not None:
+                return _observed_chain_started(mode, hub, link, inputs, details)
+            graphs.chain_started(link, inputs, details)
+    return None
+
+
+async def _observed_chain_started(
+    mode: CallMode, hub: Hub, link: Link, inputs: Any, details: Details
+) -> None:
+    with hub.hold_events() as held, guard:
         graphs.chain_started(link, inputs, details)
     try:
         await held.announce(mode)
@@ -101,15 +104,15 @@ def _is_refusable(link: Link, details: Details) -> bool:
 
 
 def _chain_end(record: Callable[[Link, Any], None]) -> Body:
-    async def ended(mode: CallMode, details: Details, outcome: Any) -> None:
+    def ended(mode: CallMode, details: Details, outcome: Any) -> Rest:
         if (link := links.find(details["run_id"])) is None:
-            return
+            return None
         if (hub := link.frame.run.hub) is None:
             record(link, outcome)
-            return
+            return None
         with hub.hold_events() as held:
             record(link, outcome)
-        await held.announce(mode)
+        return held.announce(mode)
 
     return ended
 
@@ -145,30 +148,26 @@ async def _end_call(
 
 def _chat_started(
     mode: CallMode, details: Details, serialized: Any, messages: list[list[BaseMessage]]
-) -> Coroutine[Any, Any, None]:
+) -> Rest:
     return _start_call(mode, details, lambda: records.model_call("chat", messages[0], details))
 
 
 def _completion_started(
     mode: CallMode, details: Details, serialized: Any, prompts: list[str]
-) -> Coroutine[Any, Any, None]:
+) -> Rest:
     def describe() -> Request:
         return records.model_call("text_completion", list(map(HumanMessage, prompts)), details)
 
     return _start_call(mode, details, describe)
 
 
-def _model_replied(
-    mode: CallMode, details: Details, response: LLMResult
-) -> Coroutine[Any, Any, None]:
+def _model_replied(mode: CallMode, details: Details, response: LLMResult) -> Rest:
     return _end_call(
         mode, details, lambda link, call: records.model_reply(response, link.chunk_usage)
     )
 
 
-def _model_failed(
-    mode: CallMode, details: Details, error: BaseException
-) -> Coroutine[Any, Any, None]:
+def _model_failed(mode: CallMode, details: Details, error: BaseException) -> Rest:
     def describe(link: Link, call: Call) -> Result | None:
         if (refused := records.refused_reply(error)) is not None:
             return refused
@@ -180,9 +179,7 @@ def _model_failed(
     return _end_call(mode, details, describe, error)
 
 
-def _tool_started(
-    mode: CallMode, details: Details, serialized: Any, text: str
-) -> Coroutine[Any, Any, None]:
+def _tool_started(mode: CallMode, details: Details, serialized: Any, text: str) -> Rest:
     def describe() -> Request:
         name = (serialized or {}).get("name") or details.get("name") or "tool"
         inputs = details.get("inputs")
@@ -191,25 +188,23 @@ def _tool_started(
     return _start_call(mode, details, describe)
 
 
-def _tool_returned(mode: CallMode, details: Details, output: Any) -> Coroutine[Any, Any, None]:
+def _tool_returned(mode: CallMode, details: Details, output: Any) -> Rest:
     def describe(link: Link, call: Call) -> Result:
         return records.tool_output(output, getattr(call.request, "call_id", None))
 
     return _end_call(mode, details, describe)
 
 
-def _retrieval_started(
-    mode: CallMode, details: Details, serialized: Any, query: str
-) -> Coroutine[Any, Any, None]:
+def _retrieval_started(mode: CallMode, details: Details, serialized: Any, query: str) -> Rest:
     source = details.get("name") or "retriever"
     return _start_call(mode, details, lambda: Retrieval(source, text_of(query)))
 
 
-def _retrieved(mode: CallMode, details: Details, found: Sequence[Any]) -> Coroutine[Any, Any, None]:
+def _retrieved(mode: CallMode, details: Details, found: Sequence[Any]) -> Rest:
     return _end_call(mode, details, lambda link, call: records.documents(found))
 
 
-def _failed(mode: CallMode, details: Details, error: BaseException) -> Coroutine[Any, Any, None]:
+def _failed(mode: CallMode, details: Details, error: BaseException) -> Rest:
     return _end_call(mode, details, lambda link, call: None, error)
 
 
@@ -234,7 +229,7 @@ class Handler(BaseCallbackHandler):
     @property
     def raise_error(self) -> bool:  # type: ignore[override]
         """Our own faults stop at the guard. What is left is `Halted`, which must get through."""
-        return Guard.raises or _is_anything_observed()
+        return Guard.raises or runtime.has_observers
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **details: Any) -> None:
         if (link := links.find(run_id)) is not None and link.call is not None:

@@ -25,6 +25,7 @@ class Invocation:
         self._step: object = None
         self._fanout = FanoutGroup()
         self._branch_keys: set[str] = set()
+        self._tags: dict[str, list[str]] = {}
         module.open_graphs += 1
 
     def close(self, ending: Ending) -> Ending:
@@ -34,6 +35,16 @@ class Invocation:
             return ending
         self.settle_pause(None)
         return endings.RETURNED
+
+    def tags_of(self, name: str) -> list[str]:
+        """Those on a node and on its runnable, which its callback does not have."""
+        if (tags := self._tags.get(name)) is None:
+            node = self.execution.graph.nodes.get(name)
+            # Not `getattr`, which a pydantic runnable is slow to refuse.
+            config = getattr(getattr(node, "bound", None), "__dict__", {}).get("config")
+            holders = filter(None, (getattr(node, "metadata", None), config))
+            tags = self._tags[name] = [tag for one in holders for tag in one.get("tags") or ()]
+        return tags
 
     def place(self, frame: ModuleFrame, metadata: dict[str, Any]) -> FanoutGroup:
         """The nodes of one step are a fan-out. A node's retry follows them."""
