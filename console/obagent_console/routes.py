@@ -13,6 +13,7 @@ from obagent_console.data import api as care_of_data
 from obagent_console.datasets import api as dataset_api
 from obagent_console.modules import api as modules_api
 from obagent_console.modules import compare_page
+from obagent_console.modules import list_page as registry
 from obagent_console.modules import page as modules
 from obagent_console.reference import page as reference
 from obagent_console.run import api as run_api
@@ -34,6 +35,7 @@ from obagent_console.web.templating import STATIC, static_path
 ROUTERS: Final = (
     run_list.router,
     run.router,
+    registry.router,
     modules.router,
     compare_page.router,
     scores.router,

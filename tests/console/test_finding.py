@@ -1,12 +1,14 @@
 """The project selector, and finding runs by what was said of them."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, findings, page  # noqa: F401
 from tests.support.spans import Trace
+from tests.verdicts.traffic import Runs
 
 # ruff: noqa: F811
 
@@ -110,13 +112,13 @@ def test_a_chosen_project_holds_on_every_list_and_on_the_next_visit(page, server
     choose(ODD)
     expect(page.locator(".row-link")).to_have_text(["odd"])
     page.goto(f"{server.url}/modules")
-    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody tr:not(.agent-head)")).to_have_count(1)
     choose("found")
-    expect(page.locator("tbody tr")).to_have_count(3)
+    expect(page.locator("tbody tr:not(.agent-head)")).to_have_count(3)
     for path, rows in [("/", 3), ("/sessions", 1), ("/alerts", 3)]:
         page.goto(server.url + path)
         expect(page).to_have_url(f"{server.url}{path}?project=found")
-        expect(page.locator("tbody tr")).to_have_count(rows)
+        expect(page.locator("tbody tr:not(.agent-head)")).to_have_count(rows)
     page.locator(".project").click()
     expect(page.locator("#projects [aria-current]")).to_have_text("found")
     assert findings(page) == []
@@ -131,3 +133,39 @@ def test_a_chosen_project_holds_on_every_list_and_on_the_next_visit(page, server
 
 def test_a_remembered_project_that_has_no_runs_here_is_ignored(server, runs):
     assert server.request("GET", "/", headers={"Cookie": "obagent_project=gone"}).status == 200
+
+
+@pytest.mark.slow
+def test_the_registry_is_a_tree_by_agent_with_the_frameworks_steps_folded(page, server, real):
+    page.goto(f"{server.url}/modules?project=real")
+    deep, line = (page.locator("tbody", has_text=f"real / {name}") for name in ("deep", "line"))
+    expect(deep.locator(".row-link").filter(visible=True)).to_have_text(
+        ["deep", "graph", "researcher"]
+    )
+    expect(line.locator(".below-0 .row-link")).to_have_text(["line"])
+    # Nodes that the user wrote are no plumbing, though nobody declared them.
+    expect(line.locator(".row-link").filter(visible=True)).to_have_text(
+        ["line", "graph", "first", "second", "third"]
+    )
+    deep.get_by_label("Show 4 steps of the framework").check()
+    expect(deep.locator(".row-link").filter(visible=True)).to_have_count(7)
+
+
+@pytest.mark.slow
+def test_recent_changes_come_first_with_the_verdict_of_their_comparison(page, server):
+    made = Runs()
+    for prompt, ok in (("Be terse.", False), ("Be helpful.", True)):
+        for number in range(12):
+            made.add("lately.bot.answer", prompt, ok, ticket=f"t{number}", agent="lately.bot")
+            made.add("lately.bot.steady", "Same.", True, agent="lately.bot")
+            made.add("lately.bot.churns", f"{prompt} {number}", True, agent="lately.bot")
+    made.send(server)
+    page.goto(f"{server.url}/modules?project=lately")
+    change = page.locator(".recent-changes a")
+    expect(change.locator("code")).to_have_text(["lately.bot.answer"])
+    expect(change.locator(".change-verdict")).to_have_text(
+        re.compile(r"System prompt.*\+100 points\s+better", re.S)
+    )
+    assert findings(page) == []
+    change.click()
+    expect(page.locator("#verdict-title")).to_contain_text("B is better")

@@ -21,7 +21,7 @@ PAGES = {
     "choice": "/side-by-side?a={stock 1}",
     "sessions": "/sessions?q=real",
     "session": "/sessions/real-rag",
-    "modules": "/modules?q=acme.support.judge",
+    "modules": "/modules?project=real",
     "module": "/modules/acme.support.judge",
     "alerts": "/alerts?agent=support",
     "sql": "/sql?sql=SELECT+run_id,+cost_usd+FROM+oa_run+LIMIT+3",

@@ -1,8 +1,8 @@
-"""The list of modules, and one module with its versions and instances."""
+"""One module, with its versions and instances."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Final, Literal, NamedTuple
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
@@ -14,25 +14,20 @@ from obagent_console.modules.queries import Figures, Version
 from obagent_console.modules.scores import ModuleScores
 from obagent_console.modules.verdicts import descriptions
 from obagent_console.modules.verdicts.changes import Change
-from obagent_console.modules.verdicts.churn import is_churning
 from obagent_console.modules.verdicts.comparison import success_of
 from obagent_console.modules.verdicts.history import PAGE_SIZE as VERSIONS_PER_PAGE
 from obagent_console.modules.verdicts.history import History
 from obagent_console.modules.verdicts.neighbours import Neighbours, sample
-from obagent_console.rendering.charts import Buckets, sparkline
 from obagent_console.run.loading import TheRuns
 from obagent_console.run.messages import gist
 from obagent_console.run.painting import Painter
 from obagent_console.run.structure import declared_structure
 from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.dependencies import TheMetadata, TheReader
-from obagent_console.web.projects import ProjectReader
 from obagent_console.web.templating import page
 from obagent_evals.comparison import wording
 
 router = APIRouter(include_in_schema=False)
-
-_WINDOW_DAYS: Final = {"24h": 1, "7d": 7, "30d": 30}
 
 
 class Entry(NamedTuple):
@@ -42,34 +37,6 @@ class Entry(NamedTuple):
     previous: Version | None
     changes: list[Change] | None
     life: tuple[float, float]
-
-
-@router.get("/modules")
-def module_list(
-    request: Request,
-    reader: ProjectReader,
-    q: str = "",
-    since: Literal["", "24h", "7d", "30d"] = "",
-    order: modules.Order = "key",
-    offset: Offset = 0,
-) -> Response:
-    start = datetime.now(UTC) - timedelta(days=_WINDOW_DAYS[since]) if since else None
-    found = modules.read_modules(reader, text=q.strip(), since=start, order=order, offset=offset)
-    shown, trends = found[: modules.PAGE_SIZE], {}
-    if shown:
-        buckets = Buckets.covering(*_extent(shown), most=24)
-        trends = modules.read_trends(reader, [module.module_key for module in shown], buckets)
-    return page(
-        request,
-        "modules/list.html",
-        modules=shown,
-        trends={key: sparkline(trend) for key, trend in trends.items()},
-        is_churning=is_churning,
-        q=q,
-        since=since,
-        order=order,
-        paging=(offset, modules.PAGE_SIZE, len(found) > len(shown)),
-    )
 
 
 @router.get("/modules/{module_key:path}")

@@ -11,7 +11,7 @@ from obagent_console.rendering.charts import Buckets
 
 PAGE_SIZE: Final = 100
 MAX_VERSIONS: Final = 200
-Order = Literal["key", "instances", "success", "latency", "tokens", "cost", "recent"]
+Order = Literal["key", "agent", "instances", "success", "latency", "tokens", "cost", "recent"]
 Line = Literal["version", "variant", "release"]
 
 # An undeclared module has no fingerprint, so its variants stand for its versions.
@@ -40,6 +40,7 @@ _LINES: Final[dict[Line, tuple[str, str]]] = {
 }
 _ORDERS: Final[dict[Order, str]] = {
     "key": "module_key",
+    "agent": "project, agent, is_root DESC, splitByChar('.', toString(module_key))",
     "instances": "instances DESC",
     "success": "ok_share",
     "latency": "p50_ms DESC",
@@ -73,6 +74,7 @@ class Figures:
 @dataclass(slots=True, kw_only=True)
 class Module(Figures):
     module_key: str
+    agent: str
     versions: int
 
 
@@ -98,7 +100,8 @@ def read_modules(
     """One more than a page, if there is more. `text` is looked for in keys and titles."""
     found = reader.query(
         f"""
-        SELECT module_key, uniq({VERSION}) AS versions, {FIGURES} FROM oa_module_outcome AS o
+        SELECT module_key, uniq({VERSION}) AS versions, min(o.agent) AS agent, {FIGURES}
+        FROM oa_module_outcome AS o
         WHERE trial_id = '' AND started_at >= toDateTime({{since_s:UInt32}}) GROUP BY module_key
         HAVING positionCaseInsensitiveUTF8(concat(module_key, '\\n', title), {{text:String}}) > 0
         ORDER BY {_ORDERS[order]}, module_key LIMIT {PAGE_SIZE + 1} OFFSET {{offset:UInt32}}

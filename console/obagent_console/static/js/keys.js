@@ -19,7 +19,7 @@ export function bindKey(key, action) {
 
 /** @param {number} step */
 function focusRow(step) {
-  const links = all(".row-link");
+  const links = all(".row-link").filter((link) => link.checkVisibility());
   const index = links.findIndex((link) => link.closest("tr, li")?.matches(":focus-within"));
   links[Math.max(0, Math.min(links.length - 1, index + step))]?.focus();
 }
