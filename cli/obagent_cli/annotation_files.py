@@ -1,16 +1,14 @@
 """Reads annotations from CSV or JSON Lines, as people and spreadsheets save them."""
 
-import csv
-import io
-import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import islice
-from typing import Any, BinaryIO, Final, NamedTuple
+from typing import Any, BinaryIO, Final
 
 from obagent_cli.errors import CannotRun
+from obagent_evals import tables
+from obagent_evals.tables import BadFile, Header, Row
 from obagent_evals.terminal import harmless
 from obagent_otel._plural import counted
 from obagent_semconv import json_text
@@ -18,8 +16,6 @@ from obagent_semconv.annotating import MAX_BATCH, Statement
 
 # Other columns may be wide: the sheet that was rated often holds the inputs and outputs.
 _MAX_FILE_BYTES: Final = 64 * 2**20
-_FAULTS_NAMED: Final = 20
-_TITLE_ROWS: Final = 50
 _ID_DIGITS: Final = {"run_id": 32, "inst_id": 16, "node_id": 16}
 # By a heading's letters alone, so that `Run ID` and `runId` are `run_id`.
 _COLUMNS: Final = {
@@ -27,31 +23,20 @@ _COLUMNS: Final = {
     "instanceid": "inst_id",
     "comment": "text",
 }
-_ON_ENCODINGS: Final = (
-    'Save it as "CSV UTF-8", or name its encoding: --encoding utf-16, cp1252 or gb18030, say.'
-)
 _TRUTHS: Final = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER: Final = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
 _READS_TWO_WAYS: Final = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
-
-# A row's place in the file, and its cells by column, or what is wrong with it.
-_Row = tuple[str, dict[str, Any] | str]
-
-
-class _Header(NamedTuple):
-    headings: list[str]
-    number: int
-    delimiter: str
-    lines_below: Iterator[str]
 
 
 def read_annotations(
     file: BinaryIO, encoding: str, decimal: str | None, defaults: dict[str, str]
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """The annotations, and notes on what was passed over. Raises `CannotRun` for any bad row."""
-    text = _text(file, encoding)
     ignored: dict[str, None] = {}
-    rows, usual_mark = _rows(text, ignored)
+    try:
+        rows, usual_mark = _rows(tables.read_text(file, encoding, _MAX_FILE_BYTES), ignored)
+    except BadFile as error:
+        raise CannotRun(str(error)) from None
     annotations, faults, unrated = [], [], 0
     for place, cells in rows:
         try:
@@ -63,13 +48,11 @@ def read_annotations(
             else:
                 annotations.append(_annotation(cells, score, defaults) | {"place": place})
         except ValueError as fault:
-            faults.append(harmless(f"{place}: {fault}."))
+            faults.append(f"{place}: {fault}.")
         if len(annotations) + len(faults) > MAX_BATCH:
             raise CannotRun(f"Nothing was stored. Split the file: it has over {MAX_BATCH:,} rows.")
     if faults:
-        rest = len(faults) - _FAULTS_NAMED
-        more = [f"And {rest:,} more."] if rest > 0 else []
-        raise CannotRun("\n".join(["Nothing was stored.", *faults[:_FAULTS_NAMED], *more]))
+        raise CannotRun("\n".join(["Nothing was stored.", *tables.named_faults(faults)]))
     notes = [f"Ignored columns: {', '.join(ignored)[:300]}."] if ignored else []
     if not annotations:
         nothing = "Nothing was stored: no row has a score or a text."
@@ -102,28 +85,11 @@ def read_score(value: Any, decimal: str | None, usual_mark: str | None = ".") ->
     return float(Decimal(digits.replace(",", ".")).scaleb(-2 if percent else 0))
 
 
-def _text(file: BinaryIO, encoding: str) -> str:
-    data = file.read(_MAX_FILE_BYTES + 1)
-    if len(data) > _MAX_FILE_BYTES:
-        raise CannotRun(f"The file is larger than {_MAX_FILE_BYTES >> 20} MiB. Split it.")
-    try:
-        text = data.decode(encoding)
-    except LookupError:
-        raise CannotRun(f"{encoding!r} is not an encoding.") from None
-    except UnicodeError:
-        raise CannotRun(f"The file is not {encoding} text. {_ON_ENCODINGS}") from None
-    if (at := text.find("\0")) >= 0:
-        line = text.count("\n", 0, at) + 1
-        raise CannotRun(f"Line {line} has a NUL character, which no text has. {_ON_ENCODINGS}")
-    return text.removeprefix("\ufeff")
-
-
-def _rows(text: str, ignored: dict[str, None]) -> tuple[Iterator[_Row], str | None]:
+def _rows(text: str, ignored: dict[str, None]) -> tuple[Iterator[Row], str | None]:
     """Also the decimal mark that such a file is sure to have, if there is one."""
-    if not text.lstrip().startswith("{") and (header := _header(text)):
+    if not text.lstrip().startswith("{") and (header := tables.find_header(text, _is_header)):
         return _csv_rows(header, ignored), "." if header.delimiter == "," else None
-    if text.lstrip().startswith("["):
-        raise CannotRun("The file is a JSON array. JSON Lines has one object a line: jq -c '.[]'")
+    tables.refuse_json_array(text)
     if text.lstrip().startswith("{") or "\n{" in text:
         return _json_rows(text, ignored), "."
     raise CannotRun(
@@ -148,7 +114,7 @@ def _annotation(
 def _cell(cells: dict[str, Any], column: str) -> str:
     value = cells.get(column)
     if isinstance(value, str):
-        return re.sub(r"\r\n?", "\n", value).strip()
+        return tables.cell_text(value)
     return "" if value is None else json_text.dumps(value)
 
 
@@ -170,7 +136,7 @@ def _id(column: str, value: Any) -> str:
 
 
 def _column(heading: str) -> str | None:
-    return _COLUMNS.get(re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).lower()))
+    return _COLUMNS.get(tables.letters_of(heading))
 
 
 def _columns(headings: list[str], ignored: dict[str, None]) -> list[str | None]:
@@ -184,52 +150,31 @@ def _columns(headings: list[str], ignored: dict[str, None]) -> list[str | None]:
     return columns
 
 
-def _json_rows(text: str, ignored: dict[str, None]) -> Iterator[_Row]:
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if not line.strip():
-            continue
+def _json_rows(text: str, ignored: dict[str, None]) -> Iterator[Row]:
+    for place, fields in tables.json_rows(text):
         try:
-            fields = json_text.loads(line)
-            if not isinstance(fields, dict):
-                raise ValueError("it is not a JSON object")
+            if isinstance(fields, str):
+                raise ValueError(fields)
             columns = _columns(list(fields), ignored)
-        except json.JSONDecodeError as error:
-            yield f"line {number}", f"it is not JSON ({error.msg}, at column {error.colno})"
         except ValueError as error:
-            yield f"line {number}", str(error)
+            yield place, str(error)
         else:
-            yield (
-                f"line {number}",
-                {c: v for c, v in zip(columns, fields.values(), strict=True) if c},
-            )
+            yield place, {c: v for c, v in zip(columns, fields.values(), strict=True) if c}
 
 
-def _header(text: str) -> _Header | None:
-    """The first row that names columns, under whichever delimiter makes one of it."""
-    csv.field_size_limit(_MAX_FILE_BYTES)
-    for delimiter in ",;\t|":
-        lines = io.StringIO(text, newline="")
-        records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        for number, record in enumerate(islice(records, _TITLE_ROWS), 1):
-            known = set(map(_column, record)) - {None}
-            if "run_id" in known and len(known) > 1:
-                return _Header(record, number, delimiter, lines)
-    return None
+def _is_header(record: list[str]) -> bool:
+    known = set(map(_column, record)) - {None}
+    return "run_id" in known and len(known) > 1
 
 
-def _csv_rows(header: _Header, ignored: dict[str, None]) -> Iterator[_Row]:
-    """Rows are numbered as a spreadsheet shows them."""
-    headings, number, delimiter, lines = header
-    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _csv_rows(header: Header, ignored: dict[str, None]) -> Iterator[Row]:
     try:
-        columns = _columns(headings, ignored)
-        for number, record in enumerate(records, header.number + 1):
-            if "".join(record[len(headings) :]).strip():
-                why = f"it has more cells than the header. Quote a cell that holds {delimiter!r}"
-                yield f"row {number}", why
-            elif "".join(record).strip() and record != headings:
-                yield f"row {number}", {c: v for c, v in zip(columns, record, strict=False) if c}
-    except csv.Error as error:
-        yield f"row {number + 1}", f"a quotation mark is open or out of place ({error})"
+        columns = _columns(header.headings, ignored)
     except ValueError as error:
-        yield f"row {number}", str(error)
+        yield f"row {header.number}", str(error)
+        return
+    for place, cells in tables.csv_rows(header):
+        if isinstance(cells, str):
+            yield place, cells
+        else:
+            yield place, {c: v for c, v in zip(columns, cells, strict=False) if c}

@@ -42,7 +42,7 @@ def choice_options(*, last: int | None, version: str) -> Decorator:
             help="At most so many, the newest first.",
         ),
         click.option(
-            "--failures", is_flag=True, help="Only those that did not work or have a score of 0."
+            "--failures", is_flag=True, help="Only those that did not work or have the worst score."
         ),
         click.option(
             "--score-below",

@@ -18,6 +18,8 @@ from obagent_collector.store import NoRoom, StoreUnavailable
 from obagent_console import routes, sign_in
 from obagent_console.user_sql import UserSql
 from obagent_console.user_sql.api import router as sql_router
+from obagent_evals.datasets.examples import MAX_EXAMPLE_BYTES
+from obagent_evals.datasets.files import MAX_FILE_BYTES
 from obagent_semconv.annotating import MAX_BATCH_BYTES
 
 # Forms and JSON are read into memory whole. Spans are not held to this: they go through the queue.
@@ -32,6 +34,11 @@ def create_app(services: Services) -> ASGIApp:
     by_path: dict[str, ASGIApp] = {route.path: shared for route in shared_routes}
     by_path["/api/import"] = console
     by_path["/api/annotations"] = RequestBodyLimitMiddleware(console, MAX_BATCH_BYTES)
+    for path in ("/api/datasets/import", "/datasets/import"):
+        by_path[path] = RequestBodyLimitMiddleware(console, MAX_FILE_BYTES + MIB)
+    # A form spells a byte with up to three.
+    for path in ("/api/datasets/add", "/datasets/add", "/dataset/example"):
+        by_path[path] = RequestBodyLimitMiddleware(console, 3 * MAX_EXAMPLE_BYTES)
     limited = RequestBodyLimitMiddleware(console, MAX_BODY_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

@@ -11,6 +11,9 @@ from obagent_console.annotations import api as annotations
 from obagent_console.annotations import explain, rating
 from obagent_console.data import api as care_of_data
 from obagent_console.datasets import api as dataset_api
+from obagent_console.datasets import editing as dataset_editing
+from obagent_console.datasets import page as datasets
+from obagent_console.datasets import replaying
 from obagent_console.modules import api as modules_api
 from obagent_console.modules import compare_page
 from obagent_console.modules import list_page as registry
@@ -40,6 +43,9 @@ ROUTERS: Final = (
     compare_page.router,
     scores.router,
     trials.router,
+    datasets.router,
+    dataset_editing.router,
+    replaying.router,
     rating.router,
     side_by_side.router,
     sessions.router,

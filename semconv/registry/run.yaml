@@ -87,11 +87,14 @@ attributes:
     stability: stable
     brief: 'On the root of a finished trial run: which side was tried on which recorded instance.'
     note: >-
-      `side` is `a` or `b`. `origin` is the recorded instance and `subject` the one whose outcome
-      counts, each as `{run_id, inst_id}`; they are equal where side A was not run again. The scores
-      are the annotations of the span `scored_id`. `unscored` names the scorers that raised. `plan`
-      is the same throughout a trial: `module_key`, `instances`, `metric`, `lower_is_better`,
-      `by_outcome`, `model_call_only`, and what resuming needs.
+      `side` is `a` or `b`, and `example_id` and `repeat` say which try it is. `origin` is the
+      recorded instance, if any, and `subject` the one whose outcome counts, each as
+      `{run_id, inst_id}`; they are equal where side A is the recording itself. `input_id` and
+      `session_id` say which tries are not independent. The scores are the annotations of the span
+      `scored_id`; `status`, `ok` and `scores` repeat the outcome. `unscored` names the scorers that
+      raised. `plan` is the same throughout a trial: `module_key`, `instances`, `repeats`, `metric`,
+      `lower_is_better`, `scorers`, `deciding`, `baseline`, `candidate`, `dataset` with its `name`
+      and `revision`, `by_outcome`, `model_call_only`, and what resuming needs.
     annotations:
       obagent:
         format: json_object

@@ -11,7 +11,11 @@ _NOTICE = "<!-- Generated from the commands' help by `make generate`. -->"
 
 def commands():
     root = click.Context(main)
-    return {name: main.get_command(root, name) for name in main.list_commands(root)}
+    found = {}
+    for name in main.list_commands(root):
+        found[name] = command = main.get_command(root, name)
+        found |= {f"{name} {own}": one for own, one in getattr(command, "commands", {}).items()}
+    return found
 
 
 def render():

@@ -97,6 +97,6 @@ def test_the_command_reference_is_current():
     assert written == command_reference.render(), "run make generate"
 
 
-@pytest.mark.parametrize("name", command_reference.commands())
+@pytest.mark.parametrize("name", [name for name in command_reference.commands() if " " not in name])
 def test_every_command_has_an_example_in_its_help(name):
     assert f"  obagent {name}" in command_reference.commands()[name].help

@@ -75,7 +75,9 @@ def test_a_long_dataset_comes_in_batches_with_each_instance_once(monkeypatch):
         trace.module("shop.many.step", root, slots={"n": n, "lost": {"obagent.messages": "0"}})
     with new_store() as store:
         deliver(store, trace.decoded())
-        batches = list(dataset.read_examples(store, dataset.Selection(key="shop.many.step"), None))
+        batches = list(
+            dataset.read_examples(store, dataset.Selection(key="shop.many.step"), None, {})
+        )
 
     assert [len(batch) for batch in batches] == [3, 2, 3, 2, 1]
     assert sorted(line["slots"]["n"] for batch in batches for line in batch) == list(range(11))
@@ -106,7 +108,7 @@ def test_the_console_shows_a_trial_and_offers_the_dataset(shop, server, page):
     assert page.locator(".findings .badge").count() == 0
 
     page.goto(f"{server.url}/modules/{key}")
-    link = page.get_by_role("link", name="Dataset").get_attribute("href")
+    link = page.get_by_role("link", name="Dataset", exact=True).get_attribute("href")
     answer = server.request("GET", link)
     assert answer.headers["Content-Disposition"] == f'attachment; filename="{key}.jsonl"'
     assert len(answer.data.splitlines()) == 8

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -50,8 +51,14 @@ def recorded(server):
 
 @pytest.fixture(scope="module")
 def agent(server):
-    command, *arguments = OBAGENT
-    started = StdioServerParameters(command=command, args=[*arguments, "mcp"], env=server.env)
+    with connected(server) as call:
+        yield call
+
+
+@contextmanager
+def connected(server, *flags):
+    command, *arguments = (*OBAGENT, "mcp", *flags)
+    started = StdioServerParameters(command=command, args=arguments, env=server.env)
     with (
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Client(stdio_client(started))) as client,
@@ -68,7 +75,7 @@ def agent(server):
 
 
 def test_every_tool_only_reads_and_says_what_it_does(agent):
-    assert len(agent.tools) == 8
+    assert len(agent.tools) == 10
     assert all(tool.annotations.read_only_hint and tool.description for tool in agent.tools)
     assert "SELECT" in agent("run_sql", sql="DROP TABLE spans", fails=True)
 
@@ -166,3 +173,17 @@ def test_the_missing_extra_is_named():
 
     assert done.returncode == 2
     assert 'pip install ".[mcp]"' in done.stderr
+
+
+@pytest.mark.slow
+def test_datasets_are_edited_only_with_leave(server, agent, recorded):
+    key, name = recorded.shop.key("route"), "for-agents"
+    with connected(server, "--edit-datasets") as editor:
+        assert "Added 3" in editor("add_to_dataset", name=name, failures_of=key, last=3)
+        typed = [{"id": "typed", "slots": {"ticket": "退款"}, "expected": "billing"}]
+        assert "4 examples, revision 2" in editor("import_examples", name=name, examples=typed)
+        assert '"slots":{"ticket":"退款"},"expected":"billing"' in agent("read_dataset", name=name)
+        assert "Removed 1" in editor("remove_examples", name=name, ids=["typed"])
+        assert f"{name}: 3 examples" in agent("list_datasets", key=key)
+        editor("delete_dataset", name=name)
+    assert "no dataset" in agent("read_dataset", name=name, fails=True)

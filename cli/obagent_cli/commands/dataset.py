@@ -23,19 +23,20 @@ from obagent_otel._plural import counted
 )
 @choice_options(last=None, version="all")
 @click.option("--calls", is_flag=True, help="Add the structure and the first model call.")
+@click.option("--tools", is_flag=True, help="Add the tool calls, for `trial --tools recorded`.")
 @url_option
-def command(key: str, file: Path, calls: bool, url: str | None, **chosen: Any) -> None:
+def command(key: str, file: Path, calls: bool, tools: bool, url: str | None, **chosen: Any) -> None:
     """Write the instances of the module KEY to FILE, or to standard output, one a line.
 
-    Each has its slots, output and scores. FILE appears only once it is whole, and is compressed if
-    its name ends in .gz.
+    Each has its slots, output and scores, and `obagent trial --dataset FILE` reads them. FILE
+    appears only once it is whole, and is compressed if its name ends in .gz.
 
     \b
     Examples:
       obagent dataset acme.support.triage triage.jsonl
       obagent dataset acme.support.triage --failures --since 7d | jq .slots
     """
-    query = Choice(key, **chosen).query() | {"calls": calls}
+    query = Choice(key, **chosen).query() | {"calls": calls, "tools": tools}
     lines = flawed = 0
     try:
         with ConsoleClient(url).request("GET", "/api/dataset", query) as got, writing(file) as out:

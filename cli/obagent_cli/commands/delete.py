@@ -28,7 +28,8 @@ def command(
     as_json: bool,
     url: str | None,
 ) -> None:
-    """Delete for good, from every table. Runs nested in a run go with it.
+    """Delete for good, from every table. Runs nested in a run go with it, and a user's
+    examples in datasets with the user.
 
     \b
     Examples:
@@ -51,6 +52,6 @@ def command(
     deleted = report[unit]
     if run_id and not deleted:
         raise CannotRun(f"There is no run {run_id}, so nothing was deleted.")
-    click.echo(
-        json.dumps({unit: deleted}) if as_json else f"Deleted {counted(deleted, unit[:-1])}."
-    )
+    counts = {name: report[name] for name in (unit, "examples") if name in report}
+    told = " and ".join(counted(count, name[:-1]) for name, count in counts.items())
+    click.echo(json.dumps(counts) if as_json else f"Deleted {told}.")

@@ -7,12 +7,13 @@ from obagent_evals.client import ConsoleClient
 
 
 @click.command("mcp", short_help="Let a coding agent read runs and modules, over MCP.")
+@click.option("--edit-datasets", is_flag=True, help="Also let it add, edit and delete examples.")
 @url_option
-def command(url: str | None) -> None:
-    """Serve the Model Context Protocol on standard input and output. It only reads.
+def command(edit_datasets: bool, url: str | None) -> None:
+    """Serve the Model Context Protocol on standard input and output. By default it only reads.
 
     A coding agent starts this itself. It lists runs, reads runs and modules in four sections,
-    compares versions and runs SQL.
+    compares versions, reads datasets and runs SQL.
 
     \b
     Examples, as a command and in an agent's configuration:
@@ -21,4 +22,4 @@ def command(url: str | None) -> None:
     """
     from obagent_cli.mcp.server import build
 
-    build(ConsoleClient(url)).run("stdio")
+    build(ConsoleClient(url), edits_datasets=edit_datasets).run("stdio")

@@ -2,32 +2,54 @@
 
 import importlib
 import sys
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from functools import reduce
 from pathlib import Path
 from typing import Any, TextIO
 
 import click
+from click.core import ParameterSource as Source
 
+from obagent_cli import gates
 from obagent_cli.arguments import url_option
 from obagent_cli.choice import choice_options
 from obagent_cli.errors import CannotRun
+from obagent_cli.files import writing
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
+from obagent_evals.datasets.examples import is_file_name
+from obagent_evals.datasets.files import json_lines
 from obagent_evals.terminal import harmless
+from obagent_evals.trials import reports
 from obagent_evals.trials.choosing import Choice
+from obagent_evals.trials.conclusion import Conclusion
 from obagent_evals.trials.conduct import conduct, tell
-from obagent_evals.trials.plan import Plan
-from obagent_evals.trials.planning import Wish, plan_trial
-from obagent_evals.trials.public import TrialError, TrialResult
+from obagent_evals.trials.gates import Gates
+from obagent_evals.trials.plan import Plan, Wish
+from obagent_evals.trials.planning import plan_trial
+from obagent_evals.trials.public import TrialError
 from obagent_otel._core.endings import describe
 from obagent_otel.config import configure, sdk_config
 
 _FUNCTION = "MODULE:NAME"
+_FILES = ("report", "junit", "outputs", "spans")
+_AS_GIVEN = (
+    *("model", "metric", "lower_is_better", "concurrency", "dataset", "encoding", "repeats"),
+    *("tools", "offline"),
+)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command("trial", short_help="Try a change to a module on its recorded inputs.")
-@click.argument("key")
+def _least_score(value: str) -> tuple[str, float]:
+    name, _, number = value.rpartition("=")
+    try:
+        return name, float(number)
+    except ValueError:
+        raise ValueError(f"{value!r} is no score. Write 0.9, or exact=0.9.") from None
+
+
+@click.command("trial", short_help="Try a change to a module on a dataset or on recorded inputs.")
+@click.argument("key", required=False)
 @click.option("--candidate", metavar=_FUNCTION, help="The function to try. MODULE may be a file.")
 @click.option("--prompt", metavar="TEXT", help="For an llm module: the system prompt to try.")
 @click.option(
@@ -37,13 +59,31 @@ _FUNCTION = "MODULE:NAME"
 @click.option(
     "--baseline",
     metavar=_FUNCTION,
-    help="The old version, to run too; or `recorded`. An old prompt is run again by default.",
+    help="The old version, to run too; or `recorded`, `none`, or a file from --outputs.",
 )
-@click.option("--scorer", "scorers", multiple=True, metavar=_FUNCTION, help="Rates each output.")
+@click.option(
+    "--scorer",
+    "scorers",
+    multiple=True,
+    metavar=_FUNCTION,
+    help="Rates each output. Built in: exact, contains, json, close and tools.",
+)
 @click.option("--metric", default="", metavar="NAME", help="Else the first scorer, or success.")
 @click.option("--lower-is-better", is_flag=True, help="For a score that counts faults.")
-@choice_options(last=50, version="newest")
+@click.option("--dataset", metavar="NAME|FILE", help="Try all of its examples, and no instances.")
+@click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The file's.")
+@choice_options(last=None, version="newest")
 @click.option("--where", metavar=_FUNCTION, help="Only those for which this function is true.")
+@click.option(
+    "--repeats", type=click.IntRange(min=1), default=1, metavar="N", help="Tries of each input."
+)
+@click.option(
+    "--tools",
+    type=click.Choice(["live", "recorded"]),
+    default="live",
+    show_default=True,
+    help="Whether tools run, or are answered from the recording.",
+)
 @click.option(
     "--concurrency",
     type=click.IntRange(min=1),
@@ -52,60 +92,116 @@ _FUNCTION = "MODULE:NAME"
     metavar="N",
     help="The most calls at a time.",
 )
+@click.option("--offline", is_flag=True, help="Use no server. It needs --dataset FILE.")
+@click.option(
+    "--max-regressions",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Exit 1 if more examples got worse or, with no baseline, fell short.",
+)
+@click.option(
+    "--min-score",
+    "min_scores",
+    type=_least_score,
+    multiple=True,
+    metavar="[NAME=]X",
+    help="Exit 1 if the candidate's mean is less.",
+)
+@gates.margin_option
+@gates.fail_on_option
+@click.option("--report", type=_OUTPUT, help="Write Markdown, for a pull request's comment.")
+@click.option("--junit", type=_OUTPUT, help="Write JUnit XML, with a test case for each example.")
+@click.option("--outputs", type=_OUTPUT, help="Write the outputs, for a later --baseline FILE.")
+@click.option(
+    "--spans", type=_OUTPUT, help="With --offline: write the spans, for `obagent import`."
+)
 @click.option("--resume", default="", metavar="TRIAL", help="Go on with an interrupted trial.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 @url_option
-def command(key: str, as_json: bool, **options: Any) -> None:
-    """Run a candidate on recorded inputs of the module KEY, and judge it against the old version.
+def command(key: str | None, as_json: bool, **options: Any) -> None:
+    """Run a candidate on a dataset, or on recorded inputs of the module KEY, and judge it.
 
-    The candidate runs for real, tools included, so this shows the number of calls and asks first.
-    It exits 1 if the candidate is worse, and 2 if there is no verdict.
+    With no dataset it takes the last 50 instances. The candidate runs for real, so this shows the
+    number of calls and asks first. It exits 1 if the candidate is worse or a gate fails, and 2 if
+    it cannot tell.
 
     \b
     Examples:
       obagent trial acme.support.triage --prompt-file new.txt --scorer checks.py:correct
       obagent trial acme.support.triage --failures --candidate app:fixed --baseline app:triage
+      obagent trial --dataset triage.csv --candidate app:triage --offline --max-regressions 0
     """
+    paths = {name: path for name in _FILES if (path := options.pop(name))}
+    _check_files(paths, options)
     try:
-        # What the user's code prints must not end up in the report.
-        with redirect_stdout(sys.stderr):
-            result = _run(key, options)
+        # Files are opened first, so that a bad path costs no call.
+        with ExitStack() as stack:
+            files = {name: stack.enter_context(writing(path)) for name, path in paths.items()}
+            # What the user's code prints must not end up in the report.
+            with redirect_stdout(sys.stderr):
+                conclusion = _conduct(_plan(key or "", options), files.get("spans"))
+            _write(conclusion, files)
     except TrialError as error:
         raise CannotRun("\n".join(map(harmless, str(error).split("\n")))) from None
     except KeyboardInterrupt:
         # click would exit 1, which says that the candidate is worse.
         raise CannotRun("Interrupted. Nothing was run.") from None
     if as_json:
-        echo_json(result.comparison)
+        echo_json(conclusion.result.comparison)
     else:
-        click.echo(result)
-    if result.verdict is None:
-        sys.exit(CannotRun.exit_code)
-    sys.exit(int(result.verdict == "worse"))
+        click.echo(conclusion.result)
+    sys.exit(conclusion.findings.exit_code)
 
 
-def _run(key: str, options: dict[str, Any]) -> TrialResult:
+def _check_files(paths: dict[str, Path], options: dict[str, Any]) -> None:
+    if "spans" in paths and not options["offline"]:
+        raise click.UsageError("--spans goes with --offline. Otherwise they go to the server.")
+    if "outputs" in paths and options["resume"]:
+        raise click.UsageError("--outputs does not go with --resume, which makes only some.")
+    targets = [path.resolve() for path in paths.values()]
+    targets += [Path(options["dataset"]).resolve()] if options["dataset"] else []
+    if len(set(targets)) < len(targets):
+        raise click.UsageError("The dataset, and each file to write, must be a file of its own.")
+
+
+def _plan(key: str, options: dict[str, Any]) -> Plan:
     take = options.pop
-    baseline = take("baseline")
+    baseline, fail_on = take("baseline"), take("fail_on")
+    is_function = baseline not in (None, "recorded", "none") and not _is_outputs(baseline)
+    is_default = click.get_current_context().get_parameter_source("fail_on") is Source.DEFAULT
     wish = Wish(
-        _load(take("candidate")),
-        _prompt(take("prompt"), take("prompt_file")),
-        take("model"),
-        baseline if baseline == "recorded" else _load(baseline),
-        [_load(name) for name in take("scorers")],
-        take("metric"),
-        take("lower_is_better"),
-        take("concurrency"),
+        candidate=_load(take("candidate")),
+        prompt=_prompt(take("prompt"), take("prompt_file")),
+        baseline=_load(baseline) if is_function else baseline,
+        scorers=[_load(name) if ":" in name else name for name in take("scorers")],
+        gates=Gates(take("max_regressions"), dict(take("min_scores"))),
+        fail_on=None if is_default else fail_on,
+        margin=take("margin") or "",
+        **{name: take(name) for name in _AS_GIVEN},
     )
     where, resume, yes, url = _load(take("where")), take("resume"), take("yes"), take("url")
-    if not sdk_config().endpoint:
+    if not (wish.offline or sdk_config().endpoint):
         configure(endpoint=ConsoleClient(url).url)
     plan = plan_trial(Choice(key, where=where, **options), wish, resume=resume, url=url)
     tell(plan.description())
     if plan.attempts and not yes:
         _confirm()
-    return _conduct(plan)
+    return plan
+
+
+def _is_outputs(baseline: str) -> bool:
+    """`src/app.py:old` is a function, and `C:\\out\\main.jsonl` a file."""
+    return is_file_name(baseline.rpartition(":")[2])
+
+
+def _write(conclusion: Conclusion, files: dict[str, Any]) -> None:
+    if "report" in files:
+        files["report"].write(reports.markdown(conclusion.findings).encode())
+    if "junit" in files:
+        files["junit"].write(reports.junit(conclusion.findings))
+    if "outputs" in files:
+        files["outputs"].writelines(json_lines(conclusion.outputs()))
 
 
 def _confirm() -> None:
@@ -119,13 +215,12 @@ def _confirm() -> None:
         raise CannotRun("Nothing was run.")
 
 
-def _conduct(plan: Plan) -> TrialResult:
+def _conduct(plan: Plan, spans: Any) -> Conclusion:
     try:
-        return conduct(plan)
+        return conduct(plan, write_spans=spans and spans.write)
     except KeyboardInterrupt:
-        raise CannotRun(
-            f"Interrupted. To go on, repeat the command with --resume {plan.trial_id}"
-        ) from None
+        advice = f" To go on, repeat the command with --resume {plan.trial_id}"
+        raise CannotRun(f"Interrupted.{advice * (plan.client is not None)}") from None
 
 
 def _prompt(text: str | None, file: TextIO | None) -> str | None:

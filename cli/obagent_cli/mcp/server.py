@@ -12,7 +12,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from obagent_cli.arguments import run_reference
-from obagent_cli.mcp import budget, texts
+from obagent_cli.mcp import budget, datasets, texts
 from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_semconv.text import well_formed
 
@@ -181,18 +181,20 @@ class Tools:
         return self._client.get_json(path, {"round": round_number})
 
 
-def build(client: ConsoleClient) -> MCPServer[Any]:
+def build(client: ConsoleClient, *, edits_datasets: bool = False) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer(
         "obagent",
         instructions=_INSTRUCTIONS,
         version=metadata.version("obagent-otel"),
         log_level="WARNING",
     )
-    tools, hints = Tools(client), ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    for name in vars(Tools):
-        if not name.startswith("_"):
-            tool = _answering(getattr(tools, name))
-            server.add_tool(tool, annotations=hints, structured_output=False)
+    for tools in (Tools(client), datasets.Reading(client), datasets.Writing(client)):
+        only_reads = not isinstance(tools, datasets.Writing)
+        hints = ToolAnnotations(read_only_hint=only_reads, open_world_hint=False)
+        for name in vars(type(tools)) if only_reads or edits_datasets else ():
+            if not name.startswith("_"):
+                tool = _answering(getattr(tools, name))
+                server.add_tool(tool, annotations=hints, structured_output=False)
     return server
 
 

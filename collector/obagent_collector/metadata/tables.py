@@ -6,7 +6,19 @@ never counters, and a column that is added to a released table has a default.
 
 from typing import Final
 
-from sqlalchemy import JSON, Boolean, Column, Double, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
 
 SCHEMA: Final = MetaData()
 
@@ -20,4 +32,33 @@ score_definitions: Final = Table(
     Column("maximum", Double),
     Column("labels", JSON, nullable=False),
     Column("lower_is_better", Boolean, nullable=False),
+)
+
+datasets: Final = Table(
+    "datasets",
+    SCHEMA,
+    Column("project", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("module_key", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("changed_ns", BigInteger, nullable=False),
+)
+
+# A row is an example as it stood from the revision `added_in` until before `removed_in`.
+dataset_examples: Final = Table(
+    "dataset_examples",
+    SCHEMA,
+    Column("project", Text, primary_key=True),
+    Column("dataset", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("added_in", Integer, primary_key=True),
+    Column("removed_in", Integer),
+    Column("position", BigInteger, nullable=False),
+    Column("user_id", Text, nullable=False),
+    # JSON, as text so that every digit and the order of the slots stay.
+    Column("content", Text, nullable=False),
+    ForeignKeyConstraint(
+        ["project", "dataset"], ["datasets.project", "datasets.name"], ondelete="CASCADE"
+    ),
+    Index("dataset_examples_in_order", "project", "dataset", "position", "added_in", "removed_in"),
 )

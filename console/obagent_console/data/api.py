@@ -22,6 +22,7 @@ from obagent_collector.metadata import backup
 from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.json_limit import within_limit
 from obagent_collector.store import Progress, Store, StoreError, Watcher
+from obagent_console.datasets.storage import Datasets, TheDatasets
 from obagent_console.web.answers import JSON_LINES, streamed
 from obagent_console.web.dependencies import TheMetadata
 from obagent_semconv import json_text, trace_files
@@ -121,28 +122,35 @@ class Deletion(BaseModel):
 
 @router.post("/delete", response_model=dict[str, int])
 def delete(
-    request: Request, deletion: Deletion, progress: bool = False
+    request: Request, datasets: TheDatasets, deletion: Deletion, progress: bool = False
 ) -> dict[str, int] | StreamingResponse:
     """Deletes from every table. Gives the number of `runs`, or of `traces` for `before`.
+
+    A user's `examples` also go from the datasets, and are counted if there were any.
 
     With `progress` it gives JSON lines: `{"done", "total"}`, then `{"finished": true}` with that
     number, or `{"error"}`. The deletion goes on if the caller hangs up.
     """
-    deleting = partial(_delete, request.app.state.store, deletion)
+    deleting = partial(_delete, request.app.state.store, datasets, deletion)
     return _as_lines(_watched(deleting)) if progress else deleting(None)
 
 
-def _delete(store: Store, deletion: Deletion, watcher: Watcher | None) -> dict[str, int]:
+def _delete(
+    store: Store, datasets: Datasets, deletion: Deletion, watcher: Watcher | None
+) -> dict[str, int]:
+    examples = 0
     if deletion.before is not None:
         unit, deleted = "traces", store.delete_before(deletion.before, watcher)
     elif deletion.user_id is not None:
         unit, deleted = "runs", store.delete_user(deletion.user_id, watcher)
+        # Last, so that none can be added from the runs meanwhile.
+        examples = datasets.forget_user(deletion.user_id)
     else:
         assert deletion.run_id is not None
         unit, deleted = "runs", store.delete_run(deletion.run_id, watcher)
     # Which user it was stays out of the log, which no deletion reaches.
     logger.info("Deleted %d %s on request.", deleted, unit)
-    return {unit: deleted}
+    return {unit: deleted} | ({"examples": examples} if examples else {})
 
 
 def _watched(job: Callable[[Watcher], dict[str, int]]) -> Iterator[Mapping[str, object]]:

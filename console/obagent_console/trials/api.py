@@ -1,21 +1,43 @@
 """A trial's progress and its verdict, as JSON."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
 from obagent_console.modules.api import ReportedComparison, let_settle
 from obagent_console.modules.verdicts import report
-from obagent_console.trials.queries import Listed, read_attempts, read_trials
+from obagent_console.trials.queries import (
+    MAX_LISTED,
+    Attempt,
+    DatasetUsed,
+    count_attempts,
+    read_attempts,
+    read_trials,
+)
 from obagent_console.trials.verdict import Trial, read_trial
 from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_evals.statistics.verdict import Name
+from obagent_evals.trials.results import TOLD
 
 router = APIRouter(prefix="/api", tags=["Trials"])
 
 TrialId = Annotated[str, Query(min_length=1, description="The trial's id.")]
+
+
+@dataclass(kw_only=True)
+class Listed:
+    """`instances` counts the inputs that it was to have, and `runs` those made on both sides."""
+
+    trial_id: str
+    module_key: str
+    metric: str
+    dataset: DatasetUsed | None
+    instances: int
+    runs: int
+    started_at: datetime
 
 
 @dataclass
@@ -25,10 +47,12 @@ class TrialList:
 
 @dataclass(kw_only=True)
 class Progress:
-    """`finished` has, by side, the recorded instances that it is done with."""
+    """`finished` has, by side, the inputs that it is done with, and `results` how each try went."""
 
     plan: dict[str, Any] | None
     finished: dict[str, list[str]]
+    results: list[dict[str, Any]]
+    count: int
 
 
 @dataclass(kw_only=True)
@@ -46,7 +70,20 @@ def trial_list(
     reader: TheReader, key: Annotated[str, Query(description="Only this module's.")] = ""
 ) -> TrialList:
     """The latest 200."""
-    return TrialList(read_trials(reader, key))
+    return TrialList(
+        [
+            Listed(
+                trial_id=one.trial_id,
+                module_key=one.plan.module_key,
+                metric=one.plan.metric,
+                dataset=one.plan.dataset,
+                instances=one.plan.instances,
+                runs=one.runs,
+                started_at=one.started_at,
+            )
+            for one in read_trials(reader, key)[:MAX_LISTED]
+        ]
+    )
 
 
 @router.get("/trial", response_model=ReportedTrial, summary="Judge a trial")
@@ -77,12 +114,21 @@ def verdict(
 
 
 @router.get("/trial/progress", response_model=Progress, summary="Tell how far a trial has come")
-def progress(reader: TheReader, id: TrialId) -> Response:
+def progress(
+    reader: TheReader,
+    id: TrialId,
+    count_only: Annotated[bool, Query(description="Leave all but `count` empty.")] = False,
+) -> Response:
     """What resuming needs. `plan` is null while nothing of the trial has arrived."""
+    if count_only:
+        return ExactJSON(
+            Progress(plan=None, finished={}, results=[], count=count_attempts(reader, id))
+        )
     attempts = read_attempts(reader, id)
-    finished = {side: [one.origin.inst_id for one in attempts if one.side == side] for side in "ab"}
+    finished = {side: [one.key[1] for one in attempts if one.side == side] for side in "ab"}
     plan = attempts[0].plan.model_dump() if attempts else None
-    return ExactJSON(Progress(plan=plan, finished=finished))
+    results = [{name: getattr(one, name) for name in TOLD} for one in map(Attempt.result, attempts)]
+    return ExactJSON(Progress(plan=plan, finished=finished, results=results, count=len(attempts)))
 
 
 def _report(trial: Trial) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Final, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from obagent_collector.store.reader import IN_TRACES, Reader
 from obagent_collector.store.span_table import chunks
@@ -16,17 +16,38 @@ from obagent_console.reads.filters import Conditions
 from obagent_console.reads.rows import as_rows
 from obagent_console.scores.definitions import Definitions
 from obagent_console.scores.queries import read_instance_scores
+from obagent_evals.trials.results import Result, Side
 from obagent_semconv import attributes as oa
 
-# Twice the most instances that a trial takes, and as much again for runs that did not finish.
-_MAX_RUNS: Final = 4_000
+MAX_LISTED: Final = 200
+# Both sides of the most tries that a trial makes.
+_MAX_RUNS: Final = 200_000
 _OF_TRIAL: Final = "SELECT trace_id FROM oa_run_index WHERE trial_id = {id:String}"
+ATTEMPTS: Final = f"""
+    SELECT JSONExtractString(attributes, '{oa.TRIAL_ATTEMPT}') AS attempt,
+        trace_id, span_id, start_ns
+    FROM spans WHERE (toDate(started_at), trace_id) GLOBAL IN (
+        SELECT day, trace_id FROM oa_run_index WHERE trial_id = {{id:String}}
+    ) AND NOT is_marker AND attempt != ''
+"""
+# The subjects that ran in the trial, of which there may be too many to name.
+_OWN_SUBJECTS: Final = f"""trace_id GLOBAL IN ({_OF_TRIAL}) AND inst_id GLOBAL IN (
+    SELECT JSONExtractString(attempt, 'subject', 'inst_id') FROM ({ATTEMPTS})
+    WHERE JSONExtractString(attempt, 'side') IN {{sides:Array(String)}}
+)"""
 _NAMED: Final = "run_id IN {run_ids:Array(String)} AND inst_id IN {inst_ids:Array(String)}"
 
 
 class Place(BaseModel):
     run_id: str
     inst_id: str
+
+
+class DatasetUsed(BaseModel):
+    """A file's `revision` is a digest of its examples."""
+
+    name: str
+    revision: int | str
 
 
 class Plan(BaseModel):
@@ -40,67 +61,105 @@ class Plan(BaseModel):
     lower_is_better: bool
     by_outcome: bool
     model_call_only: bool
+    baseline: Literal["none", "recorded", "rerun"] | None = None
+    dataset: DatasetUsed | None = None
+    candidate: str = ""
+    repeats: int = 1
+    scorers: list[str] = []
+    deciding: list[str] | None = None
 
 
 class Attempt(BaseModel):
-    """`obagent.trial_attempt`: one side of a trial, on one recorded instance."""
+    """`obagent.trial_attempt`: one try of one side on one input. Old ones lack the defaults."""
 
-    side: Literal["a", "b"]
+    side: Side
     origin: Place
     subject: Place
     scored_id: str
     unscored: list[str]
     plan: Plan
+    example_id: str = ""
+    input_id: str = ""
+    session_id: str = ""
+    repeat: int = 0
+    status: str = "success"
+    ok: bool | None = None
+    scores: dict[str, FiniteFloat] = {}
     # The root of the attempt's own run, which carries the attribute.
+    trace_id: str = ""
     root_id: str = ""
+
+    @property
+    def key(self) -> tuple[Side, str, int]:
+        return self.side, self.example_id or self.origin.inst_id, self.repeat
+
+    def result(self) -> Result:
+        return Result(
+            side=self.side,
+            example_id=self.key[1],
+            repeat=self.repeat,
+            status=self.status,
+            ok=self.ok,
+            scores=self.scores,
+            unscored=self.unscored,
+            run_id=self.subject.run_id,
+            inst_id=self.subject.inst_id,
+        )
 
 
 @dataclass(slots=True, kw_only=True)
-class Listed:
-    """`instances` counts the inputs that it was to have, and `runs` those made on both sides."""
-
+class PastTrial:
     trial_id: str
-    module_key: str
-    metric: str
-    instances: int
+    plan: Plan
     runs: int
     started_at: datetime
 
 
-def read_attempts(reader: Reader, trial_id: str) -> list[Attempt]:
+def read_attempts(
+    reader: Reader, trial_id: str, example_ids: Sequence[str] | None = None
+) -> list[Attempt]:
     """The oldest first. Of one that was made twice, the first stands."""
+    is_wanted = "JSONExtractString(attempt, 'example_id') IN {example_ids:Array(String)}"
     found = reader.query(
-        f"""
-        SELECT JSONExtractString(attributes, '{oa.TRIAL_ATTEMPT}') AS attempt, span_id FROM spans
-        WHERE (toDate(started_at), trace_id) GLOBAL IN (
-            SELECT day, trace_id FROM oa_run_index WHERE trial_id = {{id:String}}
-        ) AND NOT is_marker AND attempt != ''
-        ORDER BY start_ns, span_id LIMIT {_MAX_RUNS}
-        """,
-        {"id": trial_id},
+        f"{ATTEMPTS} AND {'true' if example_ids is None else is_wanted} "
+        f"ORDER BY start_ns, span_id LIMIT 1 BY span_id LIMIT {2 * _MAX_RUNS}",
+        {"id": trial_id, "example_ids": list(example_ids or ())},
     )
-    attempts: dict[tuple[str, str], Attempt] = {}
+    attempts: dict[tuple[Side, str, int], Attempt] = {}
+    plan = None
     for row in found:
         with suppress(ValidationError):
             attempt = Attempt.model_validate_json(row["attempt"])
-            attempt.root_id = row["span_id"]
-            attempts.setdefault((attempt.side, attempt.origin.inst_id), attempt)
+            # One copy is enough.
+            attempt.plan = plan = plan or attempt.plan
+            attempt.trace_id, attempt.root_id = row["trace_id"], row["span_id"]
+            attempts.setdefault(attempt.key, attempt)
     return list(attempts.values())
 
 
-def read_outcomes(reader: Reader, attempts: Sequence[Attempt]) -> dict[str, Outcome]:
-    """Those of the subjects and of their origins, by their id."""
-    places = {place.inst_id: place for one in attempts for place in (one.subject, one.origin)}
-    outcomes: dict[str, Outcome] = {}
-    for some in chunks(list(places)):
-        sql = f"{select_outcomes()} FROM oa_module_outcome WHERE {_NAMED}"
-        found = reader.query(sql, _named([places[inst_id] for inst_id in some]))
-        outcomes |= {outcome.inst_id: outcome for outcome in as_rows(Outcome, found)}
-    return outcomes
+def count_attempts(reader: Reader, trial_id: str) -> int:
+    fields = "arrayMap(x -> JSONExtractRaw(attempt, x), ['side', 'example_id', 'repeat', 'origin'])"
+    [row] = reader.query(f"SELECT uniqExact({fields}) AS n FROM ({ATTEMPTS})", {"id": trial_id})
+    return int(row["n"])
 
 
-def read_side(reader: Reader, attempts: Sequence[Attempt]) -> tuple[Version, str, int]:
+def read_outcomes(reader: Reader, trial_id: str, attempts: Sequence[Attempt]) -> dict[str, Outcome]:
+    """Those of the subjects, and of the recorded instances that were chosen, by their id."""
+    select = f"{select_outcomes()} FROM oa_module_outcome WHERE"
+    found = reader.query(f"{select} {_OWN_SUBJECTS}", {"id": trial_id, "sides": ["a", "b"]})
+    origins = {one.origin.inst_id: one.origin for one in attempts if one.plan.dataset is None}
+    for some in chunks(list(origins.values())):
+        found += reader.query(f"{select} {_NAMED}", _named(some))
+    return {outcome.inst_id: outcome for outcome in as_rows(Outcome, found)}
+
+
+def read_side(
+    reader: Reader, trial_id: str, attempts: Sequence[Attempt]
+) -> tuple[Version, str, int]:
     """The subjects' figures as those of one version, its module's key, and how many they had."""
+    where, given = _OWN_SUBJECTS, {"id": trial_id, "sides": [attempts[0].side]}
+    if attempts[0].subject == attempts[0].origin:
+        where, given = _NAMED, {**_named([attempt.subject for attempt in attempts])}
     [row] = reader.query(
         f"""
         SELECT topK(1)((toString({VERSION}), toString(module_key), fingerprint = ''))[1] AS usual,
@@ -108,9 +167,9 @@ def read_side(reader: Reader, attempts: Sequence[Attempt]) -> tuple[Version, str
             uniq({VERSION}) AS versions, argMax(run_id, started_at) AS last_run_id,
             argMax(inst_id, started_at) AS last_inst_id,
             uniqIf(variant, variant != '') AS variants, {FIGURES}
-        FROM oa_module_outcome AS o WHERE {_NAMED}
+        FROM oa_module_outcome AS o WHERE {where}
         """,
-        _named([attempt.subject for attempt in attempts]),
+        given,
     )
     return as_rows(Version, [row])[0], row["key"], row["versions"]
 
@@ -128,7 +187,7 @@ def read_scores(
     return scores
 
 
-def read_trials(reader: Reader, module_key: str = "", limit: int = 200) -> list[Listed]:
+def read_trials(reader: Reader, module_key: str = "") -> list[PastTrial]:
     """The latest first, from among the latest thousand of any module."""
     trials = reader.query(
         """
@@ -146,21 +205,16 @@ def read_trials(reader: Reader, module_key: str = "", limit: int = 200) -> list[
         with suppress(ValidationError):
             plans[row["trace_id"]] = Attempt.model_validate_json(row["attempt"]).plan
     return [
-        Listed(
-            trial_id=trial["trial_id"],
-            module_key=plan.module_key,
-            metric=plan.metric,
-            instances=plan.instances,
-            runs=trial["runs"],
-            started_at=trial["first"],
+        PastTrial(
+            trial_id=trial["trial_id"], plan=plan, runs=trial["runs"], started_at=trial["first"]
         )
         for trial in trials
         if (plan := plans.get(trial["first_trace"])) and module_key in ("", plan.module_key)
-    ][:limit]
+    ]
 
 
 def _named(places: Sequence[Place]) -> dict[str, list[str]]:
     return {
         "run_ids": list({place.run_id for place in places}),
-        "inst_ids": [place.inst_id for place in places],
+        "inst_ids": list({place.inst_id for place in places}),
     }

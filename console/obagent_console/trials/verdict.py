@@ -1,6 +1,5 @@
 """A stored trial's two sides, paired on the recorded inputs that they share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from obagent_console.trials.queries import Attempt
 from obagent_console.web.language import _
 from obagent_evals.comparison.findings import Question
 from obagent_evals.comparison.trials import Half, Pair, Terms, judge_trial
+from obagent_evals.trials.results import in_pairs
 
 
 @dataclass(kw_only=True)
@@ -29,8 +29,15 @@ class Trial:
     trial_id: str
     comparison: Comparison
     is_rerun: bool
+    has_examples: bool
     no_verdict: str
     definitions: Definitions
+
+
+class NoBaseline(HTTPException):
+    def __init__(self) -> None:
+        text = _("This trial has no baseline, so it has scores and no verdict.")
+        super().__init__(400, text)
 
 
 class _Finished(NamedTuple):
@@ -43,14 +50,25 @@ def read_trial(
 ) -> Trial:
     """Raises a 404 until both sides have finished with one instance, and `CannotCompare`."""
     attempts = trials.read_attempts(reader, trial_id)
-    outcomes = trials.read_outcomes(reader, attempts)
-    before, after = _sides(attempts, outcomes)
-    if not after:
+    if attempts and attempts[0].plan.baseline == "none":
+        raise NoBaseline
+    is_rerun = all(
+        one.plan.baseline == "rerun" if one.plan.baseline else one.subject != one.origin
+        for one in attempts
+        if one.side == "a"
+    )
+    outcomes = trials.read_outcomes(reader, trial_id, attempts)
+    finished = {
+        one.key: _Finished(one, outcome)
+        for one in attempts
+        if (outcome := outcomes.get(one.subject.inst_id))
+    }
+    if not (both := in_pairs(finished, is_rerun=is_rerun)):
         raise HTTPException(404, _("No trial with this id has a result yet."))
+    before, after = list({a.attempt.key: a for a, _b in both}.values()), [b for _a, b in both]
     plan = after[0].attempt.plan
-    version_a, key_a, versions_a = trials.read_side(reader, [one.attempt for one in before])
-    version_b, key_b, _count = trials.read_side(reader, [one.attempt for one in after])
-    is_rerun = all(one.attempt.subject != one.attempt.origin for one in before)
+    version_a, key_a, versions_a = trials.read_side(reader, trial_id, [a.attempt for a in before])
+    version_b, key_b, _count = trials.read_side(reader, trial_id, [b.attempt for b in after])
     # The page is headed by B's title, and a trial's own instances do not have the module's.
     version_b.title = "" if is_rerun else version_a.title
 
@@ -64,18 +82,22 @@ def read_trial(
         return Half(replace(one.outcome, scores=own), one.attempt.unscored)
 
     pairs = []
-    for a, b in zip(before, after, strict=True):
-        place = a.attempt.origin
-        origin = outcomes.get(place.inst_id, a.outcome)
-        input_id = origin.input_id or place.inst_id
-        pairs.append(Pair(half(a), half(b), input_id, place.run_id, origin.session_id))
+    for a, b in both:
+        told, origin = b.attempt, outcomes.get(b.attempt.origin.inst_id, a.outcome)
+        run_id = told.origin.run_id or told.example_id
+        if plan.dataset:
+            pairs.append(Pair(half(a), half(b), told.input_id, run_id, told.session_id))
+        else:
+            input_id = origin.input_id or told.origin.inst_id
+            pairs.append(Pair(half(a), half(b), input_id, run_id, origin.session_id))
     terms = Terms(
-        plan.instances,
+        plan.instances * plan.repeats,
         Question(plan.metric, plan.lower_is_better),
         is_rerun,
         plan.by_outcome,
         plan.model_call_only,
         versions_a,
+        has_costs=is_rerun or plan.dataset is None,
     )
     metric = metric or plan.metric
     question = Question(metric, plan.lower_is_better and metric == plan.metric, margin)
@@ -98,19 +120,10 @@ def read_trial(
         trial_id=trial_id,
         comparison=comparison,
         is_rerun=is_rerun,
+        has_examples=bool(after[0].attempt.example_id),
         no_verdict=no_verdict,
         definitions=definitions,
     )
-
-
-def _sides(attempts: Sequence[Attempt], outcomes: dict[str, Outcome]) -> list[list[_Finished]]:
-    """A and B, in step, on the inputs that both have finished."""
-    sides: dict[str, dict[str, _Finished]] = {"a": {}, "b": {}}
-    for attempt in attempts:
-        if outcome := outcomes.get(attempt.subject.inst_id):
-            sides[attempt.side][attempt.origin.inst_id] = _Finished(attempt, outcome)
-    shared = [origin for origin in sides["a"] if origin in sides["b"]]
-    return [[side[origin] for origin in shared] for side in sides.values()]
 
 
 def _changes(reader: Reader, *sides: tuple[str, Version]) -> list[Change] | None:

@@ -19,6 +19,7 @@ NAVIGATION: Final = (
     Entry("runs", N_("Runs"), "/", "runs", "r"),
     Entry("sessions", N_("Sessions"), "/sessions", "chat", "s"),
     Entry("modules", N_("Modules"), "/modules", "module", "m"),
+    Entry("datasets", N_("Datasets"), "/datasets", "dataset", "t"),
     Entry("alerts", N_("Alerts"), "/alerts", "bell", "a"),
     Entry("sql", "SQL", "/sql", "database", "q"),
     Entry("api", "API", "/docs", "braces", "d"),

@@ -39,6 +39,8 @@ class Terms(NamedTuple):
     by_outcome: bool = False
     model_call_only: bool = False
     versions_a: int = 1
+    # False where A only states a dataset's outputs again, and so takes no time or tokens.
+    has_costs: bool = True
 
 
 class TrialVerdict(NamedTuple):
@@ -60,7 +62,7 @@ def judge_trial(
     b = [_clustered(pair.b.outcome, pair) for pair in pairs]
     names = sorted({name for one in b for name in one.scores} | _scored_in_vain(pairs, a))
     scores = [_score(name, a + b, definitions.get(name), terms.question) for name in names]
-    success, *costs = metrics.BUILT_IN
+    success, *costs = metrics.BUILT_IN if terms.has_costs else metrics.BUILT_IN[:1]
     weighed = weigh([_measured(one, a, b) for one in (success, *scores, *costs)], question)
 
     outcomes = [half.outcome for pair in pairs for half in (pair.a, pair.b)]
@@ -111,7 +113,9 @@ def _score(
 def _measured(metric: Metric, a: Sequence[Outcome], b: Sequence[Outcome]) -> Measured:
     """Only whole pairs, so that both sides are judged on the same inputs."""
     whole = [both for both in zip(a, b, strict=True) if len(metric.observations(both)) == 2]
-    return Measured(metric, [one for one, _b in whole], [one for _a, one in whole])
+    # A recording faces each of the repeats, and is still one.
+    before = list({one.inst_id: one for one, _b in whole}.values())
+    return Measured(metric, before, [one for _a, one in whole])
 
 
 def _why_no_verdict(pairs: Sequence[Pair], terms: Terms, finding: Finding) -> str:

@@ -3,13 +3,15 @@
 import functools
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from obagent_evals.trials.choosing import Example, revived
+from obagent_evals.datasets.examples import Example
+from obagent_evals.tables import letters_of
 from obagent_evals.trials.public import Function, TrialError
+from obagent_otel._core.messages import revived
 from obagent_otel._core.sources import source_of
 from obagent_otel._core.values import loaded_class
 from obagent_otel.observe._slots import Parameters
@@ -50,16 +52,26 @@ class Callee:
     def reads_outcome(self, example: Example) -> bool:
         return "recorded" not in example["slots"] and "recorded" in self._signature.parameters
 
-    def arguments(self, example: Example, *first: Any) -> inspect.BoundArguments:
+    def unannotated(self, keys: Iterable[str]) -> list[str]:
+        """Those of the slots that go to a parameter which does not say its type."""
+        bare = {letters_of(one.name) for one in self._parameters if one.annotation is one.empty}
+        return [key for key in keys if letters_of(key) in bare]
+
+    def arguments(self, example: Example, *first: Any, **named: Any) -> inspect.BoundArguments:
         """Fresh for each call, which may change them. `first` fills the leading parameters."""
-        slots = revived(example["slots"])
+        slots, from_csv = revived(example["slots"]), example.get("from_csv")
         given: dict[str, Any] = {}
         for position, parameter in enumerate(self._parameters):
             slot = self._own.slots.get(parameter.name)
             key = slot.key if slot and slot.key else parameter.name
             is_image = bool(slot and slot.image)
+            if from_csv and key not in slots:
+                # A column is headed `Order ID`, and its parameter is `order_id`.
+                key = next((one for one in slots if letters_of(one) == letters_of(key)), key)
             if position < len(first):
                 value = first[position]
+            elif parameter.name in named:
+                value = named[parameter.name]
             elif key in slots and not _is_only_named(slots[key]):
                 value = slots[key]
             elif parameter.kind is parameter.VAR_KEYWORD:
@@ -76,7 +88,12 @@ class Callee:
             else:
                 raise Unfit(self._lacks(key, slots))
             annotation = None if parameter.kind in _VARIADIC else parameter.annotation
-            given[parameter.name] = _typed(value, self._own.resolved(annotation), is_image)
+            adapter = _adapter_of(self._own.resolved(annotation))
+            if from_csv and adapter and isinstance(value, str) and position >= len(first):
+                if value or parameter.default is parameter.empty:
+                    given[parameter.name] = _from_cell(value, adapter, key)
+            else:
+                given[parameter.name] = _typed(value, adapter, is_image)
         return inspect.BoundArguments(self._signature, given)
 
     def _lacks(self, key: str, slots: Mapping[str, Any]) -> str:
@@ -96,12 +113,18 @@ def _is_only_named(value: Any) -> bool:
     return isinstance(value, str) and _ONLY_NAMED.fullmatch(value) is not None
 
 
-def _typed(value: Any, annotation: Any, is_image: bool) -> Any:
-    """The value as the annotated type, if that is more than JSON can say and the value fits it."""
+def _from_cell(text: str, adapter: Any, key: str) -> Any:
+    """A cell is text, unless its parameter's annotation asks for something else."""
+    with suppress(Exception):
+        return adapter.validate_python(text)
     try:
-        adapter = None if annotation in (None, Any) else _adapter(annotation)
+        return adapter.validate_json(text or "null")
     except Exception:
-        adapter = None
+        raise Unfit(f"The cell of `{key}` does not fit its parameter's annotation.") from None
+
+
+def _typed(value: Any, adapter: Any, is_image: bool) -> Any:
+    """The value as the annotated type, if that is more than JSON can say and the value fits it."""
     if adapter is None:
         return value
     with suppress(Exception):
@@ -118,6 +141,13 @@ def _typed(value: Any, annotation: Any, is_image: bool) -> Any:
             adapter.validate_python(value[0])
             return value[0]
     return value
+
+
+def _adapter_of(annotation: Any) -> Any:
+    try:
+        return None if annotation in (None, Any, inspect.Parameter.empty) else _adapter(annotation)
+    except Exception:
+        return None
 
 
 @lru_cache(maxsize=256)

@@ -1,19 +1,23 @@
-"""One side of a trial on one recorded instance. Such runs are all the state that a trial has."""
+"""One side of a trial on one example. Such runs are all the state that a trial has."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from obagent_evals.datasets.examples import Example, input_id
 from obagent_evals.trials.arguments import Callee
-from obagent_evals.trials.choosing import Example, revived
+from obagent_evals.trials.results import TOLD, Result, Side
+from obagent_evals.trials.scoring import Scorer
+from obagent_evals.trials.tools import Tools, recorded_calls
 from obagent_evals.trials.workers import Caller
 from obagent_otel import observe
 from obagent_otel._annotating import annotate
 from obagent_otel._core import endings
+from obagent_otel._core.content import screen
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import KEY_ATTRIBUTE, Frame, ModuleFrame
+from obagent_otel._core.messages import json_value, revived
 from obagent_otel._core.values import Copier
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, render
@@ -21,9 +25,9 @@ from obagent_otel.observe._handles import handle_of
 from obagent_otel.observe._lineage import bare
 from obagent_otel.observe._wrapping import Steps
 from obagent_semconv import attributes as oa
-from obagent_semconv import json_text
+from obagent_semconv import json_text, otel
 
-Side = Literal["a", "b"]
+_ERROR_CHARS = 1_000
 
 
 class ModelCall(NamedTuple):
@@ -37,16 +41,18 @@ class Attempt(NamedTuple):
     side: Side
     example: Example
     work: Callee | ModelCall | None
+    repeat: int = 0
 
 
 class Setting(NamedTuple):
-    """What every attempt of a trial shares. `on_error` hears who raised what."""
+    """What every attempt of a trial shares. Only an offline one counts tokens itself."""
 
     trial_id: str
     plan: dict[str, Any]
-    scorers: Sequence[Callee]
+    scorers: Sequence[Scorer]
     call: Caller
-    on_error: Callable[[str, BaseException], None]
+    tools: Tools
+    count_tokens: Callable[[ModuleFrame], int | None] | None
 
 
 class _Holder(ModuleFrame):
@@ -64,7 +70,7 @@ class _Holder(ModuleFrame):
         self.steps.append(root)
 
 
-def make(attempt: Attempt, setting: Setting) -> None:
+def make(attempt: Attempt, setting: Setting) -> Result:
     """What the user's code raises is the attempt's outcome, and does not pass on."""
     from obagent_otel._observers.halts import Halted
 
@@ -74,47 +80,112 @@ def make(attempt: Attempt, setting: Setting) -> None:
         example["agent"],
         project=example["project"],
         objective=f"Trial of {example['module_key']}: {attempt.side.upper()}, {what}",
+        # A dataset may change or be a file, and the trial's pages must still show the example.
+        payload=revived({n: example[n] for n in ("id", "slots", "expected") if n in example}),
         parent_run_id=origin["run_id"],
         parent_inst_id=origin["inst_id"],
         # Deleting a user's runs then takes these copies of their input too.
         user_id=example["user_id"],
     )
+    result = Result(
+        side=attempt.side,
+        example_id=example["id"],
+        repeat=attempt.repeat,
+        status=endings.HALTED,
+        ok=None,
+        scores={},
+        unscored=[],
+    )
     with suppress(Halted), scope as run:
         root = run._root
         root.run.attributes[oa.TRIAL_ID] = setting.trial_id
+        calls: Any = recorded_calls(example)
         if attempt.work is None:
-            scored, output = root, revived(example["output"])
-            root.set_output(output)
-            has_output, subject = example["status"] == endings.SUCCESS, origin
+            scored, output = _restate(example, root, is_own="dataset" in setting.plan)
+            result.error = example.get("error", "")
         else:
-            scored, output = _run(attempt, root, setting)
-            has_output = scored.ending is not None and scored.ending.status == endings.SUCCESS
-            subject = {"run_id": scored.run.run_id, "inst_id": scored.span_id}
-            run.finish(status=scored.ending.status if scored.ending else endings.SUCCESS)
-        unscored = [
-            scorer.name
-            for scorer in (setting.scorers if has_output else ())
-            if not _score(scorer, output, example, scored, setting)
-        ]
+            with setting.tools.serving(example) as calls:
+                scored, output = _run(attempt, root, setting, result)
+        if scored is root:
+            result.status, result.ok = example["status"], example["ok"]
+            result.run_id, result.inst_id = origin.values()
+        else:
+            _measure(scored, setting, result)
+            run.finish(status=result.status)
+        if isinstance(attempt.work, ModelCall) and isinstance(output, list):
+            calls = [x for x in output if isinstance(x, dict) and x.keys() == {"name", "args"}]
+        root.set_output(output)
+        if result.status == endings.SUCCESS:
+            _keep(output, calls, root, setting, result)
+            for scorer in setting.scorers:
+                if scorer.applies_to(example):
+                    scoring = partial(scorer.score, setting.call, example, output, calls)
+                    _score(scorer.name, scoring, scored, setting, result)
         root.attrs.values[oa.TRIAL_ATTEMPT] = json_text.dumps(
-            {
-                "side": attempt.side,
-                "origin": origin,
-                "subject": subject,
-                "scored_id": scored.span_id,
-                "unscored": unscored,
-                "plan": setting.plan,
-            }
+            {name: getattr(result, name) for name in TOLD}
+            | {"origin": origin, "subject": {"run_id": result.run_id, "inst_id": result.inst_id}}
+            | {"scored_id": scored.span_id, "input_id": input_id(example)}
+            | {"session_id": example.get("session_id", ""), "plan": setting.plan}
         )
+    return result
 
 
-def _run(attempt: Attempt, root: ModuleFrame, setting: Setting) -> tuple[ModuleFrame, Any]:
+def _measure(subject: ModuleFrame, setting: Setting, result: Result) -> None:
+    result.run_id, result.inst_id = subject.run.run_id, subject.span_id
+    result.status = (subject.ending or endings.RETURNED).status
+    result.ok, result.ok_stated = subject.ok, subject.ok_stated
+    result.duration_ms = (subject.end_ns - subject.start_ns) / 1e6
+    result.version = subject.version.fingerprint if subject.version else ""
+    result.tokens = setting.count_tokens(subject) if setting.count_tokens else None
+
+
+def _keep(output: Any, calls: Any, root: ModuleFrame, setting: Setting, result: Result) -> None:
+    """A report leaves the process as spans do, so it holds only what the mask lets pass."""
+    config = root.run.config
+    screened = screen(config, oa.OUTPUT, json_value(output), any_shape=True)
+    result.output, result.is_masked = ... if screened.withheld else screened.value, screened.masked
+    if any(scorer.takes_tool_calls for scorer in setting.scorers):
+        result.tool_calls = [
+            one | {"args": screen(config, otel.TOOL_CALL_ARGUMENTS, json_value(one["args"])).value}
+            for one in calls or ()
+        ]
+
+
+def _note_error(who: str, error: BaseException, frame: ModuleFrame, result: Result) -> None:
+    text = screen(frame.run.config, otel.EXCEPTION_MESSAGE, endings.describe(error)).value
+    result.raised.append((who, (text or type(error).__name__)[:_ERROR_CHARS]))
+
+
+def _restate(example: Example, root: ModuleFrame, *, is_own: bool) -> tuple[ModuleFrame, Any]:
+    """A dataset outlives the instances that it was taken from, so it states their outcome again."""
+    output = revived(example["output"])
+    if not is_own:
+        return root, output
+    holder = _Holder(root, "baseline", example["kind"])
+    holder.module_key = example["module_key"]
+    holder.set_slots(_slots(example))
+    holder.declared = isinstance(example.get("structure"), dict)
+    if holder.declared:
+        holder.structure = example["structure"]
+        holder.declare({})
+    holder.start()
+    holder.set_output(output)
+    holder.ok, status = example.get("ok"), example.get("status", endings.SUCCESS)
+    holder.ok_on_success = "status" not in example
+    holder.ok_stated = example.get("ok_stated", holder.ok is False and status == endings.SUCCESS)
+    holder.end(endings.Ending(status if status in endings.STATUSES else endings.FAILED))
+    return holder, output
+
+
+def _run(
+    attempt: Attempt, root: ModuleFrame, setting: Setting, told: Result
+) -> tuple[ModuleFrame, Any]:
     """The module whose outcome counts, ended, and the output to score."""
     example, work = attempt.example, attempt.work
     assert work is not None
     name = "candidate" if attempt.side == "b" else "baseline"
     holder = _Holder(root, name, example["kind"])
-    blocks = _blocks(example)
+    blocks = blocks_of(example)
     holder.prompt = partial(render, blocks)
     if isinstance(work, ModelCall):
         holder.module_key = example["module_key"]
@@ -135,10 +206,15 @@ def _run(attempt: Attempt, root: ModuleFrame, setting: Setting) -> tuple[ModuleF
         # Exiting would otherwise read as an interrupt, whose outcome is unknown.
         is_exit = isinstance(raised, SystemExit)
         error = RuntimeError(f"it exited with {raised.args}") if is_exit else raised
-        if not endings.is_directive(raised):
-            setting.on_error(f"The {name}", error)
+    # The user's code may have caught it, and gone on with a result that means nothing.
+    error = setting.tools.refusal() or error
+    if error is not None and not endings.is_directive(error):
+        _note_error(f"The {name}", error, root, told)
+        told.error = told.raised[-1][1]
 
-    subject = _sole_module(holder, example["module_key"], error) or holder
+    key = example["module_key"] if setting.plan.get("has_key", True) else ""
+    # A module that a refusal passed through counts as interrupted, and would be left out.
+    subject = (None if setting.tools.refusal() else _sole_module(holder, key, error)) or holder
     if subject is holder and holder.module_key != example["module_key"]:
         holder.module_key = example["module_key"]
         holder.declare({})
@@ -155,7 +231,7 @@ def _sole_module(holder: _Holder, key: str, error: BaseException | None) -> Modu
     [step] = holder.steps if len(holder.steps) == 1 else [None]
     if not isinstance(step, ModuleFrame) or not step.declared or step.ending is None:
         return None
-    if step.caller is None and step.module_key != key:
+    if step.caller is None and key and step.module_key != key:
         # A run stands only for a run. This one is merely around the work.
         return None
     raised_after_it = error is not None and step.ending.status == endings.SUCCESS
@@ -173,31 +249,33 @@ def _passes_through(subject: ModuleFrame, function: Any) -> bool:
 
 
 def _score(
-    scorer: Callee, output: Any, example: Example, scored: ModuleFrame, setting: Setting
-) -> bool:
-    """False if it raised. It runs beside the subject, so its time and cost are not counted."""
+    name: str, scoring: Callable[[], Any], scored: ModuleFrame, setting: Setting, result: Result
+) -> None:
+    """It runs beside the subject, so its time and cost are not counted."""
     try:
-        with observe.module(f"scorer.{scorer.name}", kind="code", title=scorer.name) as module:
-            score = setting.call(scorer.function, scorer.arguments(example, revived(output)))
-            if score is not None and (isinstance(score, str) or not math.isfinite(float(score))):
-                raise TypeError(f"it returned {score!r:.60}, and not a number or a bool")
+        with (
+            setting.tools.scoring(),
+            observe.module(f"scorer.{name}", kind="code", title=name) as module,
+        ):
+            score = scoring()
             module.set_output(score, ok=True)
     except Exception as error:
-        setting.on_error(f"The scorer {scorer.name}", error)
-        return False
+        _note_error(f"The scorer {name}", error, scored, result)
+        result.unscored.append(name)
+        return
     if score is not None:
-        annotate(handle_of(scored), scorer.name, score, author="trial")
-    return True
+        result.scores[name] = float(score)
+        annotate(handle_of(scored), name, score, author="trial")
 
 
 def _slots(example: Example) -> list[dict[str, Any]]:
     slots = []
     for key, value in revived(example["slots"]).items():
-        details = example["slot_details"][key]
+        details = {"name": key} | example["slot_details"].get(key, {})
         is_repeat = example["slots"][key] in (details.get("items"), details.get("images"))
         slots.append({"key": key, "value": None if is_repeat else value, **details})
     return slots
 
 
-def _blocks(example: Example) -> list[InputBlock]:
+def blocks_of(example: Example) -> list[InputBlock]:
     return [InputBlock(**slot) for slot in _slots(example)]

@@ -4,14 +4,11 @@ import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from obagent_evals.client import ConsoleClient
+from obagent_evals.datasets.examples import Example
 from obagent_evals.trials.public import Function
-from obagent_otel.integrations.langchain import rebuild_messages
-from obagent_semconv.messages import is_exact_message
-
-# A line of the dataset.
-Example = dict[str, Any]
 
 
 class Choice(NamedTuple):
@@ -48,18 +45,18 @@ class Choice(NamedTuple):
             "wait": True,
         }
 
+    def of_recordings(self) -> list[str]:
+        """The options that were given, of those that mean nothing for a dataset."""
+        names = ("failures", "score_below", "since", "until", "environment", "contains")
+        return [name for name in names if getattr(self, name)] + ["version"] * (
+            self.version != "newest"
+        )
 
-def read_examples(client: ConsoleClient, choice: Choice, *, calls: bool) -> Iterator[Example]:
-    with client.request("GET", "/api/dataset", choice.query() | {"calls": calls}) as response:
-        yield from map(json.loads, response)
 
-
-def revived(value: Any) -> Any:
-    """A fresh copy, in which recorded messages are LangChain's again."""
-    if isinstance(value, dict):
-        return {key: revived(item) for key, item in value.items()}
-    if not isinstance(value, list):
-        return value
-    if value and all(map(is_exact_message, value)):
-        return rebuild_messages(value)
-    return [revived(item) for item in value]
+def read_examples(
+    client: ConsoleClient, choice: Choice, notes: list[str], **parts: bool
+) -> Iterator[Example]:
+    """What the server says that it left out is added to `notes`."""
+    with client.request("GET", "/api/dataset", choice.query() | parts) as response:
+        notes += filter(None, [unquote(response.headers.get("Obagent-Note", ""))])
+        yield from ({"id": one["inst_id"]} | one for one in map(json.loads, response))

@@ -1,21 +1,26 @@
-"""Carries a plan out, and fetches the verdict."""
+"""Carries a plan out, and gets the verdict."""
 
 import sys
+import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
-from typing import Final
-from urllib.parse import urlencode
+from typing import Any, Final
 
 import click
 
+from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_evals.terminal import harmless
 from obagent_evals.trials import attempts, workers
-from obagent_evals.trials.plan import Plan, skipping
+from obagent_evals.trials.conclusion import Conclusion, conclude
+from obagent_evals.trials.plan import Plan
 from obagent_evals.trials.planning import as_trial_errors
-from obagent_evals.trials.public import TrialError, TrialResult
-from obagent_otel._core.endings import describe
+from obagent_evals.trials.public import TrialError
+from obagent_evals.trials.results import Result
+from obagent_evals.trials.tools import Tools
+from obagent_otel._core.frames import ModuleFrame
 from obagent_otel._core.runtime import flush
 from obagent_otel._plural import counted
 
@@ -30,48 +35,64 @@ def tell(lines: Iterable[str]) -> None:
     click.echo("\n".join(map(harmless, lines)), err=True)
 
 
-def conduct(plan: Plan, *, quiet: bool = False) -> TrialResult:
-    errors: list[tuple[str, str]] = []
-    going_on = f"To go on without repeating a finished call, resume the trial {plan.trial_id}."
+def conduct(
+    plan: Plan, *, quiet: bool = False, write_spans: Callable[[bytes], object] | None = None
+) -> Conclusion:
+    """An offline trial gives its spans to `write_spans`, as lines of OTLP JSON."""
+    errors = Counter[tuple[str, str]]()
+    tools = Tools(are_recorded=plan.wish.tools == "recorded")
+    going_on = [f"To go on without repeating a finished call, resume the trial {plan.trial_id}."]
+    going_on *= plan.client is not None
     try:
-        _make_attempts(plan, errors, quiet)
+        results = [*plan.made_before, *_make_attempts(plan, tools, errors, quiet, write_spans)]
         with as_trial_errors():
-            _await_arrival(plan)
-            answer = plan.client.get_json("/api/trial", {"id": plan.trial_id, "wait": True})
+            answer = _compare(plan, results)
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note(going_on)
+        for note in going_on:
+            interrupt.add_note(note)
         raise
     except TrialError as error:
-        raise TrialError("\n".join([str(error), *_raised(errors), going_on])) from None
-    url = f"{plan.client.url}/trial?{urlencode({'id': plan.trial_id})}"
-    notes = [*skipping(plan.skipped), *_raised(errors)]
-    report = [*notes, *[""] * bool(notes), *answer.pop("report"), f"Open {url}"]
-    skipped = dict(plan.skipped)
-    comparison = answer | {"url": url, "skipped": skipped}
-    lines = [harmless(line) for line in report]
-    return TrialResult(plan.trial_id, answer["verdict"], url, skipped, comparison, lines)
+        raise TrialError("\n".join([str(error), *_raised(errors), *going_on])) from None
+    return conclude(plan, results, answer, _raised(errors), tools.strays)
 
 
-def _make_attempts(plan: Plan, errors: list[tuple[str, str]], quiet: bool) -> None:
-    def on_error(who: str, error: BaseException) -> None:
-        errors.append((who, describe(error)[:_ERROR_CHARS]))
-
+def _make_attempts(
+    plan: Plan,
+    tools: Tools,
+    errors: Counter[tuple[str, str]],
+    quiet: bool,
+    write_spans: Callable[[bytes], object] | None,
+) -> list[Result]:
+    results: list[Result] = []
     total, is_live = len(plan.attempts), sys.stderr.isatty()
     bar = click.progressbar(
         length=total, label="Trying", show_pos=True, file=sys.stderr, hidden=quiet or not is_live
     )
 
-    def on_done() -> None:
+    def on_done(result: Result) -> None:
+        results.append(result)
+        errors.update((who, what[:_ERROR_CHARS]) for who, what in result.raised)
         bar.update(1)
-        done = bar.pos
+        done = len(results)
         is_step = done * _PROGRESS_LINES // total > (done - 1) * _PROGRESS_LINES // total
         if is_step and not (quiet or is_live):
             tell([f"  {done:,} of {total:,} done"])
 
-    with workers.caller() as call:
-        setting = attempts.Setting(plan.trial_id, plan.shared, plan.scorers, call, on_error)
+    with ExitStack() as stack:
+        count_tokens: Callable[[ModuleFrame], int | None] | None = None
+        if plan.client is None:
+            # Imported late: protobuf is slow to load.
+            from obagent_evals.trials.offline import keeping_spans
+
+            count_tokens = stack.enter_context(keeping_spans(write_spans)).tokens_beneath
+        if plan.wish.tools == "recorded" or any(one.takes_tool_calls for one in plan.scorers):
+            stack.enter_context(tools.installed())
+        call = stack.enter_context(workers.caller())
+        setting = attempts.Setting(
+            plan.trial_id, plan.shared, plan.scorers, call, tools, count_tokens
+        )
         jobs = [partial(attempts.make, attempt, setting) for attempt in plan.attempts]
-        pool = workers.Workers(jobs, plan.concurrency)
+        pool = workers.Workers(jobs, plan.wish.concurrency)
         try:
             with bar:
                 pool.run(on_done)
@@ -80,30 +101,65 @@ def _make_attempts(plan: Plan, errors: list[tuple[str, str]], quiet: bool) -> No
                 tell(["Waiting for the calls under way. Interrupt again to abandon them."])
             raise
         finally:
-            pool.stop()
+            _stop(pool, stack)
             flush(ARRIVAL_WAIT_S)
+    return results
 
 
-def _await_arrival(plan: Plan) -> None:
-    deadline = time.monotonic() + ARRIVAL_WAIT_S
+def _stop(pool: workers.Workers[Result], stack: ExitStack) -> None:
+    try:
+        pool.stop()
+    except KeyboardInterrupt:
+        # Abandoned calls go on in their threads, and their tools must still not run.
+        held = stack.pop_all()
+        held.callback(pool.stop)
+        threading.Thread(target=held.close, name="obagent-trial-end", daemon=True).start()
+        raise
+
+
+def _compare(plan: Plan, results: list[Result]) -> dict[str, Any] | None:
+    if plan.client is not None:
+        _await_arrival(plan.client, plan.trial_id, len(results))
+    if plan.shared["baseline"] == "none":
+        return None
+    try:
+        if plan.client is None:
+            # Imported late: it needs the `evals` extra.
+            from obagent_evals.trials.judging import judge
+
+            return judge(plan, results)
+        asked = {"id": plan.trial_id, "margin": plan.wish.margin or None, "wait": True}
+        return dict(plan.client.get_json("/api/trial", asked))
+    except (TrialError, ConsoleError) as error:
+        # As where no output got a score. Gates and reports still have something to say.
+        if not (plan.dataset or plan.wish.gates) or getattr(error, "status", 400) != 400:
+            raise
+        return {"verdict": None, "no_verdict": str(error), "report": ["", f"No verdict. {error}"]}
+
+
+def _await_arrival(client: ConsoleClient, trial_id: str, made: int) -> None:
+    """For as long as more keep coming."""
+    most, deadline = -1, 0.0
     while True:
-        finished = plan.client.get_json("/api/trial/progress", {"id": plan.trial_id})["finished"]
-        missing = sum(one.example["inst_id"] not in finished[one.side] for one in plan.attempts)
-        if not missing:
+        began = time.monotonic()
+        asked: dict[str, Any] = {"id": trial_id, "count_only": True}
+        if (arrived := client.get_json("/api/trial/progress", asked)["count"]) >= made:
             return
-        if time.monotonic() > deadline:
+        if arrived > most:
+            most, deadline = arrived, time.monotonic() + ARRIVAL_WAIT_S
+        elif time.monotonic() > deadline:
             raise TrialError(
-                f"{counted(missing, 'run')} of the trial did not reach {plan.client.url}. Check "
+                f"{counted(made - arrived, 'run')} of the trial did not reach {client.url}. Check "
                 "that spans go to that server and are not sampled: `obagent doctor`."
             )
-        time.sleep(0.5)
+        # Counting a large trial must not keep the server from storing it.
+        time.sleep(max(0.5, 2 * (time.monotonic() - began)))
 
 
-def _raised(errors: list[tuple[str, str]]) -> list[str]:
-    counts = Counter(errors)
+def _raised(errors: Counter[tuple[str, str]]) -> list[str]:
     lines = [
         f"{who} raised {counted(count, 'time')}: {what}"
-        for (who, what), count in counts.most_common(_SHOWN_ERRORS)
+        for (who, what), count in errors.most_common(_SHOWN_ERRORS)
     ]
-    more = len(counts) - len(lines)
+    more = len(errors) - len(lines)
     return lines + [f"The trial's runs have {counted(more, 'more error')}."] * bool(more)

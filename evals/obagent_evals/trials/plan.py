@@ -1,66 +1,114 @@
-"""What a trial will do, and how that is told to the user before it starts."""
+"""What a trial is asked for, what it will do, and how that is told to the user before it starts."""
 
+import os
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Final, NamedTuple
 
 from obagent_evals.client import ConsoleClient
+from obagent_evals.datasets.examples import Example
 from obagent_evals.trials.arguments import Callee
 from obagent_evals.trials.attempts import Attempt
+from obagent_evals.trials.gates import Gates
+from obagent_evals.trials.public import Dataset, Function, Scorers
 from obagent_evals.trials.resending import Resender
+from obagent_evals.trials.results import Result
+from obagent_evals.trials.scoring import Scorer
 from obagent_otel._plural import counted
 
 # What makes a side's output. None is the recording.
 Maker = Callee | Resender | None
 
+_IDS_NAMED: Final = 3
 
-@dataclass
+
+class Wish(NamedTuple):
+    """The arguments of `trial` that are not about choosing instances."""
+
+    candidate: Function | None
+    prompt: str | None
+    model: Any
+    baseline: Function | str | os.PathLike[str] | None
+    scorers: Scorers
+    metric: str
+    lower_is_better: bool
+    concurrency: int
+    dataset: Dataset | None = None
+    encoding: str = "utf-8"
+    repeats: int = 1
+    tools: str = "live"
+    offline: bool = False
+    gates: Gates = Gates()
+    fail_on: str | None = None
+    margin: str = ""
+
+
+@dataclass(kw_only=True)
 class Plan:
-    """`attempts` are those still to make. `shared` is written on each, for the server."""
+    """`attempts` are those still to make. `shared` is written on each, for the server.
+
+    An offline trial has no `client`. `skipped` has the reason for each example that is left out.
+    """
 
     trial_id: str
-    client: ConsoleClient
+    client: ConsoleClient | None
+    wish: Wish
     old: Maker
     new: Maker
-    scorers: list[Callee]
+    scorers: list[Scorer]
+    examples: list[Example]
     attempts: list[Attempt]
-    already_made: int
-    skipped: Counter[str]
+    skipped: dict[str, str]
     shared: dict[str, Any]
-    concurrency: int
+    dataset: str = ""
+    notes: list[str] = field(default_factory=list)
+    made_before: list[Result] = field(default_factory=list)
 
     def description(self) -> list[str]:
-        shared = self.shared
+        shared, wish = self.shared, self.wish
         calls = Counter(attempt.side for attempt in self.attempts if attempt.work)
+        unit = "example" if self.dataset else "recorded instance"
+        inputs = counted(shared["instances"], unit) + f" of {self.dataset}" * bool(self.dataset)
+        inputs += f", {wish.repeats:,} times each" * (wish.repeats > 1)
+        old = _told(self.old, "the old prompt", calls["a"])
         lines = [
-            f"Trial {self.trial_id} of {shared['module_key']}, "
-            f"on {counted(shared['instances'], 'recorded instance')}.",
-            f"  A  {_told(self.old, 'the old prompt', calls['a'])}",
+            f"Trial {self.trial_id} of {shared['module_key']}, on {inputs}.",
+            *[f"  A  {old}"] * (shared["baseline"] != "none"),
             f"  B  {_told(self.new, 'the candidate', calls['b'])}",
-            f"{counted(calls.total(), 'call')} in all, at most {self.concurrency} at a time.",
+            f"{counted(calls.total(), 'call')} in all, at most {wish.concurrency} at a time.",
         ]
-        if self.already_made:
+        if self.made_before:
             lines.append("What was finished before is not repeated.")
         if self.scorers:
             names = ", ".join(scorer.name for scorer in self.scorers)
             lines.append(f"Scored by {names}, on {counted(len(self.attempts), 'output')}.")
-        lines += skipping(self.skipped)
+        lines += [*skipping(self.skipped, by_id=bool(self.dataset)), *self.notes]
         if isinstance(self.new, Resender):
             lines += [f"{why}: {counted(n, 'call')}." for why, n in self.new.doubts.items()]
-        if shared["by_outcome"] and self.old is None:
+        if shared["by_outcome"] and shared["baseline"] == "recorded":
             lines.append(
                 "There will be no verdict: the instances were chosen by how they went, and the old "
                 "version is not run again. Give it as the baseline to get one."
             )
-        if isinstance(self.old, Callee) or isinstance(self.new, Callee):
-            lines.append("The code runs for real, with its tools and all that they change or cost.")
-        else:
+        if not (isinstance(self.old, Callee) or isinstance(self.new, Callee)):
             lines.append("The model is called for real, and no tool is run.")
+        elif wish.tools == "recorded":
+            lines.append(
+                "The code and its models run for real. LangChain's tools and @observe.tool are "
+                "answered from the recording; any other side effect happens."
+            )
+        else:
+            lines.append("The code runs for real, with its tools and all that they change or cost.")
         return lines
 
 
-def skipping(skipped: Counter[str]) -> list[str]:
-    return [f"Skipped {counted(n, 'instance')}: {why}" for why, n in skipped.most_common()]
+def skipping(skipped: dict[str, str], *, by_id: bool) -> list[str]:
+    lines = []
+    for why, count in Counter(skipped.values()).most_common():
+        ids = [one for one, reason in skipped.items() if reason == why][:_IDS_NAMED]
+        named = f" ({', '.join(ids + ['…'] * (count > _IDS_NAMED))})" * by_id
+        lines.append(f"Skipped {counted(count, 'example' if by_id else 'instance')}{named}: {why}")
+    return lines
 
 
 def _told(maker: Maker, role: str, calls: int) -> str:

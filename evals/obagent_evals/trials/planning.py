@@ -1,43 +1,41 @@
 """Decides what a trial will do, and finds every fault that can be found before the first call."""
 
 import hashlib
+import re
 import secrets
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any, Final, NamedTuple
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Final
 
 from obagent_evals.client import ConsoleClient, ConsoleError
-from obagent_evals.trials.arguments import Callee, Unfit
-from obagent_evals.trials.attempts import Attempt, ModelCall
-from obagent_evals.trials.choosing import Choice, Example, read_examples
-from obagent_evals.trials.plan import Maker, Plan, skipping
-from obagent_evals.trials.public import Function, TrialError
+from obagent_evals.datasets.examples import Example, revision_of
+from obagent_evals.datasets.files import parsed_cell
+from obagent_evals.trials import sources
+from obagent_evals.trials.arguments import Callee
+from obagent_evals.trials.choosing import Choice, read_examples
+from obagent_evals.trials.plan import Maker, Plan, Wish, skipping
+from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.resending import Resender
+from obagent_evals.trials.results import Result, label
+from obagent_evals.trials.scoring import Scorer, fitted, scorers_of
+from obagent_evals.trials.sides import Fitting, Sides
 from obagent_otel._core.definitions import model_definition
-from obagent_otel._core.endings import describe
 from obagent_otel._core.runtime import flush
 from obagent_otel._export.checkup import examine
+from obagent_otel._plural import counted
 from obagent_otel.config import sdk_config
 from obagent_semconv import json_text
 
 MAX_INSTANCES: Final = 1_000
+# Of examples times repeats.
+MAX_TRIES: Final = 100_000
+_USUAL_INSTANCES: Final = 50
 _BUILT_IN_METRICS: Final = ("success", "latency", "tokens", "cost")
 _FLUSH_S: Final = 30
-
-
-class Wish(NamedTuple):
-    """The arguments of `trial` that are not about choosing instances."""
-
-    candidate: Function | None
-    prompt: str | None
-    model: Any
-    baseline: Function | str | None
-    scorers: Iterable[Function] | Mapping[str, Function]
-    metric: str
-    lower_is_better: bool
-    concurrency: int
+_MARGIN: Final = re.compile(r"(?=[^e]*[1-9])(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})? ?%?", re.ASCII)
 
 
 @contextmanager
@@ -50,115 +48,220 @@ def as_trial_errors() -> Iterator[None]:
 
 @as_trial_errors()
 def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None = None) -> Plan:
-    old, new = _makers(wish)
-    scorers = _scorers(wish.scorers)
-    metric = _metric(wish.metric, scorers)
-    _check_settings(choice, wish)
-    client = ConsoleClient(url)
-    signature = _signature(choice, wish, [old, new, *scorers])
-    # The instances, or the attempts of an earlier try, may still be on their way.
-    flush(_FLUSH_S)
-    finished: dict[str, list[str]] = {"a": [], "b": []}
-    if resume:
-        choice, finished = _resumed(client, resume, choice, signature)
+    sides, scorers = Sides(wish), scorers_of(wish.scorers)
+    if wish.dataset is None and choice.last is None:
+        choice = choice._replace(last=_USUAL_INSTANCES)
+    _check_wish(choice, wish, resume)
+    client = None if wish.offline else _client(url)
+    source, has_key = None, bool(choice.key)
+    if wish.dataset is not None:
+        source = sources.load(wish.dataset, choice.key, wish.encoding, client)
+        has_key = bool(choice.key or source.module_key)
+        choice = choice._replace(key=choice.key or source.module_key or source.name)
+        sides = Sides(wish, has_calls=all(one.get("call") for one in source.examples))
+        scorers = fitted(scorers, source.examples)
+    metric = _metric(wish, scorers)
+    names = [scorer.name for scorer in scorers]
+    wish = wish._replace(
+        gates=wish.gates.named(names, metric, lower_is_better=wish.lower_is_better)
+    )
 
+    given = _of_dataset(source, choice.key, wish) if source else None
+    signature = _signature(choice, wish, [sides.old, sides.new, *scorers], given)
+    made_before: list[Result] = []
+    if resume and client:
+        choice, made_before = _resumed(client, resume, choice, signature)
     where = Callee(choice.where, "filter") if choice.where else None
-    by_outcome = choice.failures or choice.score_below is not None
-    attempts, skipped, examples = [], Counter[str](), []
-    for example in read_examples(client, choice, calls=isinstance(new, Resender)):
-        try:
-            _check_whole(example, old, new, scorers)
-            if where is not None:
-                by_outcome |= where.reads_outcome(example)
-                if not _passes(where, example):
-                    continue
-            attempts += _attempts(example, old, new, scorers)
-            examples.append(example)
-        except Unfit as unfit:
-            skipped[str(unfit)] += 1
-        if len(examples) == choice.last:
-            break
-    if not examples:
-        nothing = f"No recorded instance of {choice.key} "
-        if skipped:
-            raise TrialError("\n".join([f"{nothing}can be tried.", *skipping(skipped)]))
-        hint = " Only its newest version is looked at; `all` takes every one."
-        raise TrialError(f"{nothing}fits the choice.{hint * (choice.version == 'newest')}")
+    notes: list[str] = []
+    if given is not None:
+        # The last of a dataset are its newest.
+        fitting = sides.fit(reversed(given) if choice.last else given, scorers, where, choice.last)
+    else:
+        assert client is not None
+        takes_calls = wish.tools == "recorded" or any(one.takes_tool_calls for one in scorers)
+        recorded = read_examples(
+            client, choice, notes, calls=isinstance(sides.new, Resender), tools=takes_calls
+        )
+        fitting = sides.fit(recorded, scorers, where, choice.last)
+    _check_fitting(fitting, choice, wish, sides)
 
-    newest = datetime.fromisoformat(examples[0]["started_at"])
-    shared = {
+    examples = fitting.examples
+    shared: dict[str, Any] = {
         "module_key": choice.key,
         "instances": len(examples),
         "metric": metric,
         "lower_is_better": wish.lower_is_better,
-        "by_outcome": by_outcome,
-        "model_call_only": isinstance(new, Resender),
+        "by_outcome": fitting.by_outcome or choice.failures or choice.score_below is not None,
+        "model_call_only": isinstance(sides.new, Resender),
+        "baseline": sides.baseline,
+        "repeats": wish.repeats,
+        "scorers": names,
+        "deciding": _deciding(wish, names),
+        "candidate": _candidate(sides.new, wish),
         "signature": signature,
-        # Resuming makes the same choice, though more has been recorded since.
-        "until": (newest + timedelta(microseconds=1)).isoformat(),
-        "version": (choice.version == "newest" and examples[0]["version"]) or choice.version,
     }
-    left = [one for one in attempts if one.example["inst_id"] not in finished[one.side]]
-    trial_id = resume or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    made = len(attempts) - len(left)
-    return Plan(trial_id, client, old, new, scorers, left, made, skipped, shared, wish.concurrency)
+    if source:
+        shared["dataset"] = {"name": source.name, "revision": source.revision}
+        shared["has_key"] = has_key
+        shared["by_outcome"] |= any(one.get("by_outcome") for one in examples)
+    else:
+        # Resuming makes the same choice, though more has been recorded since.
+        newest = datetime.fromisoformat(examples[0]["started_at"])
+        shared["environment"] = examples[0]["environment"] if notes else choice.environment
+        shared["until"] = (newest + timedelta(microseconds=1)).isoformat()
+        shared["version"] = (
+            choice.version == "newest" and examples[0]["version"]
+        ) or choice.version
+    done = {(one.side, one.example_id, one.repeat) for one in made_before}
+    return Plan(
+        trial_id=resume or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
+        client=client,
+        wish=wish,
+        old=sides.old,
+        new=sides.new,
+        scorers=scorers,
+        examples=examples,
+        attempts=[a for a in fitting.attempts if (a.side, a.example["id"], a.repeat) not in done],
+        skipped=fitting.skipped,
+        shared=shared,
+        dataset=source.label() if source else "",
+        notes=[*notes, *_notes(examples, scorers, sides)],
+        made_before=made_before,
+    )
 
 
-def _makers(wish: Wish) -> tuple[Maker, Maker]:
-    is_resent = wish.prompt is not None or wish.model is not None
-    if is_resent == (wish.candidate is not None):
-        raise TrialError("Give either a candidate function, or a new prompt or model.")
-    if wish.prompt is not None and not isinstance(wish.prompt, str):
-        raise TrialError(f"The prompt is a {type(wish.prompt).__name__}, and must be text.")
-    old: Maker = None
-    if callable(wish.baseline):
-        old = Callee(wish.baseline, "baseline")
-    elif wish.baseline not in (None, "recorded"):
-        raise TrialError('The baseline must be the old version as a function, or "recorded".')
-    elif is_resent and wish.baseline is None:
-        # The recorded output went through the module's own code too, and would be no fair match.
-        old = Resender(known=wish.model)
-    if wish.candidate is not None:
-        return old, Callee(wish.candidate, "candidate")
-    return old, Resender(wish.prompt, wish.model)
+def read_results(client: ConsoleClient, trial_id: str) -> tuple[Any, list[Result]]:
+    """The trial's plan and what it has finished, as far as those have reached the server."""
+    progress = client.get_json("/api/trial/progress", {"id": trial_id})
+    return progress["plan"], [Result(**one) for one in progress["results"]]
 
 
-def _scorers(given: Iterable[Function] | Mapping[str, Function]) -> list[Callee]:
-    if isinstance(given, Mapping):
-        return [Callee(function, "scorer", name) for name, function in given.items()]
-    scorers = [Callee(one, "scorer") for one in ([given] if callable(given) else given)]
-    if len({scorer.name for scorer in scorers}) < len(scorers):
-        raise TrialError('Two scorers have one name. Name them, as in {"correct": function}.')
-    return scorers
+def _check_wish(choice: Choice, wish: Wish, resume: str) -> None:
+    for what, count in (("concurrency", wish.concurrency), ("number of repeats", wish.repeats)):
+        if count < 1:
+            raise TrialError(f"The {what} is {count}, and must be 1 or more.")
+    if wish.tools not in ("live", "recorded"):
+        raise TrialError(f'Tools are "live" or "recorded", and not {wish.tools!r}.')
+    if wish.fail_on not in (None, "worse", "unclear"):
+        raise TrialError(f'A trial fails on "worse" or "unclear", and not {wish.fail_on!r}.')
+    if wish.margin and not _MARGIN.fullmatch(wish.margin.strip()):
+        raise TrialError("A margin is a loss above 0, such as 0.05 or 5%.")
+    if wish.dataset is not None:
+        if unused := choice.of_recordings():
+            raise TrialError(
+                f"`{unused[0]}` chooses among recorded instances, and does not go with a dataset. "
+                "`last` and `where` do."
+            )
+        if choice.last is not None and choice.last < 1:
+            raise TrialError(f"A trial takes 1 example or more, not {choice.last}.")
+    elif wish.offline or sources.is_file(wish.baseline):
+        what = "An offline trial" if wish.offline else "A baseline from a file"
+        raise TrialError(f"{what} needs a dataset. `obagent dataset KEY FILE` writes one.")
+    elif not choice.key:
+        raise TrialError("Give the key of a module, or a dataset.")
+    elif choice.last is None or not 1 <= choice.last <= MAX_INSTANCES:
+        raise TrialError(
+            f"A trial takes from 1 to {MAX_INSTANCES:,} instances, not {choice.last}. For more, "
+            "write them to a dataset with `obagent dataset`."
+        )
+    if wish.offline and resume:
+        raise TrialError("An offline trial keeps no state, and cannot be resumed.")
 
 
-def _metric(name: str, scorers: list[Callee]) -> str:
-    scores = ["score:" * (one.name in _BUILT_IN_METRICS) + one.name for one in scorers]
-    known = [*scores, *_BUILT_IN_METRICS]
-    if name and name not in known:
-        raise TrialError(f"The trial has no metric {name!r}, only {', '.join(known)}.")
-    return name or known[0]
-
-
-def _check_settings(choice: Choice, wish: Wish) -> None:
-    if choice.last is None or not 1 <= choice.last <= MAX_INSTANCES:
-        raise TrialError(f"A trial takes from 1 to {MAX_INSTANCES:,} instances, not {choice.last}.")
-    if wish.concurrency < 1:
-        raise TrialError(f"The concurrency is {wish.concurrency}, and must be 1 or more.")
+def _client(url: str | None) -> ConsoleClient:
     config = sdk_config()
+    or_offline = "With a dataset's file, a trial can also run offline."
     if not config.enabled or not (config.endpoint or config.tracer_provider):
         raise TrialError(
             "A trial is judged from its recorded runs, and nothing is being recorded. Set "
-            "OBAGENT_ENDPOINT, and do not set OBAGENT_DISABLED."
+            f"OBAGENT_ENDPOINT, and do not set OBAGENT_DISABLED. {or_offline}"
         )
     for finding in examine(config) if config.tracer_provider is None else ():
         if finding.state == "problem" and finding.check in ("endpoint", "key"):
             raise TrialError(
-                f"The trial's runs could not be recorded. {finding.message} {finding.fix}"
+                f"The trial's runs could not be recorded. {finding.message} {finding.fix} "
+                f"{or_offline}"
             )
+    # The instances, or the attempts of an earlier try, may still be on their way.
+    flush(_FLUSH_S)
+    return ConsoleClient(url)
 
 
-def _signature(choice: Choice, wish: Wish, makers: list[Maker]) -> str:
+def _metric(wish: Wish, scorers: list[Scorer]) -> str:
+    known = [*(label(one.name) for one in scorers), *_BUILT_IN_METRICS]
+    if wish.metric and wish.metric not in known:
+        raise TrialError(f"The trial has no metric {wish.metric!r}, only {', '.join(known)}.")
+    if wish.metric == "cost" and wish.offline:
+        raise TrialError("Prices are the server's, so an offline trial has no cost. Try `tokens`.")
+    return wish.metric or known[0]
+
+
+def _deciding(wish: Wish, scorers: list[str]) -> list[str] | None:
+    """The scores that make a regression: the one that was named as the metric, or else all."""
+    named = [name for name in scorers if label(name) == wish.metric]
+    return named if named or wish.metric == "success" else None
+
+
+def _candidate(new: Maker, wish: Wish) -> str:
+    """For a list of trials. A prompt is content, and stays out."""
+    if isinstance(new, Callee):
+        return new.name
+    models = sorted(new.model_names) if new else []
+    return ", ".join([*["prompt"] * (wish.prompt is not None), *models])
+
+
+def _of_dataset(source: sources.Source, key: str, wish: Wish) -> list[Example]:
+    examples = source.examples
+    if sources.is_file(wish.baseline):
+        examples = sources.with_outputs(examples, sources.read_file(Path(str(wish.baseline))))
+    return [sources.located(example, source, key) for example in examples]
+
+
+def _check_fitting(fitting: Fitting, choice: Choice, wish: Wish, sides: Sides) -> None:
+    is_dataset = wish.dataset is not None
+    reasons = skipping(fitting.skipped, by_id=is_dataset)
+    if not fitting.examples:
+        nothing = "No example " if is_dataset else f"No recorded instance of {choice.key} "
+        if reasons:
+            raise TrialError("\n".join([f"{nothing}can be tried.", *reasons]))
+        hint = " Only its newest version is looked at; `all` takes every one."
+        raise TrialError(
+            f"{nothing}fits the choice.{hint * (choice.version == 'newest' and not is_dataset)}"
+        )
+    if reasons and is_dataset and wish.gates:
+        advice = "A gate must not pass on examples that it never tried. Mend or remove these."
+        raise TrialError("\n".join([advice, *reasons]))
+    if len(fitting.examples) * wish.repeats > MAX_TRIES:
+        raise TrialError(f"A trial makes {MAX_TRIES:,} tries at most, examples times repeats.")
+    if sides.baseline == "recorded" and all(one.side == "b" for one in fitting.attempts):
+        raise TrialError("The baseline has no output for any of these examples.")
+    if sides.baseline == "none" and (wish.fail_on or wish.margin):
+        raise TrialError(
+            "A verdict needs a baseline. Give one, or gate on regressions or on a least score."
+        )
+    if sides.baseline == "recorded" and is_dataset and wish.metric in _BUILT_IN_METRICS[1:]:
+        raise TrialError(f"A dataset's outputs have no {wish.metric}. Run the baseline too.")
+    if wish.offline and sides.baseline != "none" and not find_spec("scipy"):
+        raise TrialError(
+            "An offline verdict needs scipy, which comes with obagent-otel's `evals` extra."
+        )
+
+
+def _notes(examples: list[Example], scorers: list[Scorer], sides: Sides) -> Iterator[str]:
+    if lacking := sum(not all(s.applies_to(one) for s in scorers) for one in examples):
+        yield f"No `expected` to score by: {counted(lacking, 'example')}."
+    if sides.baseline == "recorded" and (new := sum("output" not in one for one in examples)):
+        yield f"Not in the baseline, and so judged by themselves: {counted(new, 'example')}."
+    if examples[0].get("from_csv") and isinstance(sides.new, Callee):
+        for key in sides.new.unannotated(examples[0]["slots"]):
+            cells = (one["slots"].get(key) for one in examples)
+            if all(isinstance(one, str) and parsed_cell(one) != one for one in cells):
+                yield f"`{key}` is passed as text. Annotate its parameter, or head it {key}:json."
+
+
+def _signature(
+    choice: Choice, wish: Wish, makers: list[Maker], examples: Iterable[Example] | None
+) -> str:
     """Equal for the same trial, as far as the functions' own source can tell."""
     functions = [*makers, Callee(choice.where, "filter") if choice.where else None]
     parts = [
@@ -167,66 +270,24 @@ def _signature(choice: Choice, wish: Wish, makers: list[Maker]) -> str:
         [(one.name, one.source) if isinstance(one, Callee) else bool(one) for one in functions],
         (wish.prompt, wish.metric, wish.lower_is_better),
         None if wish.model is None else model_definition(wish.model),
+        (wish.repeats, wish.tools, wish.baseline == "none"),
+        None if examples is None or wish.offline else revision_of(examples),
     ]
     return hashlib.sha256(json_text.dumps(parts).encode()).hexdigest()[:16]
 
 
 def _resumed(
     client: ConsoleClient, trial_id: str, choice: Choice, signature: str
-) -> tuple[Choice, dict[str, list[str]]]:
-    progress = client.get_json("/api/trial/progress", {"id": trial_id})
-    if (earlier := progress["plan"]) is None:
+) -> tuple[Choice, list[Result]]:
+    earlier, results = read_results(client, trial_id)
+    if earlier is None:
         raise TrialError(f"{client.url} has no finished call of a trial {trial_id}. Start anew.")
     if earlier.get("signature") != signature:
         raise TrialError(
-            f"The trial {trial_id} had another module, choice, candidate or scorer, and their "
-            "results must not be mixed. Give the same ones, or start anew."
+            f"The trial {trial_id} had another module, choice, dataset, candidate or scorer, and "
+            "their results must not be mixed. Give the same ones, or start anew."
         )
-    return choice._replace(until=earlier["until"], version=earlier["version"]), progress["finished"]
-
-
-def _check_whole(example: Example, old: Maker, new: Maker, scorers: list[Callee]) -> None:
-    needed = {"slots": "The slots are"}
-    if isinstance(new, Resender):
-        if example["kind"] != "llm":
-            raise TrialError(
-                f"A prompt or a model alone can be tried on an llm module, and this one's kind is "
-                f"{example['kind']}. Give a candidate function."
-            )
-        needed["call"] = "The model's input is"
-    if old is None and scorers:
-        needed["output"] = "The recorded output is"
-    for part, subject in needed.items():
-        if flaw := example["flaws"].get(part):
-            raise Unfit(f"{subject} {flaw}.")
-    if isinstance(new, Resender):
-        if not (example["call"] and isinstance(example["call"]["messages"], list)):
-            raise Unfit("No model call was recorded with its messages.")
-    elif not example["slots"]:
-        raise Unfit("No slot was recorded.")
-
-
-def _passes(where: Callee, example: Example) -> bool:
-    arguments = where.arguments(example)
-    try:
-        return bool(where.function(*arguments.args, **arguments.kwargs))
-    except Exception as error:
-        raise TrialError(
-            f"The filter raised on an instance in run {example['run_id']}. {describe(error)}"
-        ) from error
-
-
-def _attempts(example: Example, old: Maker, new: Maker, scorers: list[Callee]) -> list[Attempt]:
-    """Side by side, so that a provider's slow minute, or an interrupt, hits both alike."""
-
-    def work(maker: Maker, other: Maker) -> Callee | ModelCall | None:
-        if isinstance(maker, Resender):
-            rival = other if isinstance(other, Resender) else Resender()
-            return ModelCall(maker.prepared(example), maker.structure(example, rival))
-        if maker is not None:
-            maker.arguments(example)
-        return maker
-
-    for scorer in scorers:
-        scorer.arguments(example, None)
-    return [Attempt("a", example, work(old, new)), Attempt("b", example, work(new, old))]
+    pinned = {
+        name: earlier[name] for name in ("until", "version", "environment") if name in earlier
+    }
+    return choice._replace(**pinned), results

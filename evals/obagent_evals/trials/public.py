@@ -1,11 +1,14 @@
 """`trial`, and what it returns and raises. The work itself is imported when it is asked for."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 Function = Callable[..., Any]
+Scorers = Iterable[Function | str] | Mapping[str, Function | str]
+Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
 class TrialError(Exception):
@@ -17,7 +20,8 @@ class TrialResult:
     """`verdict` is None where an honest one cannot be given. `str()` gives the whole report.
 
     `skipped` counts the chosen instances that could not be rebuilt, by reason. `comparison` has
-    every figure, as `obagent trial --json` prints it.
+    every figure, as `obagent trial --json` prints it. `scores` has the candidate's means, and
+    `regressions` the ids of the examples that it broke. It `passed` if the command would exit 0.
     """
 
     trial_id: str
@@ -26,6 +30,9 @@ class TrialResult:
     skipped: dict[str, int]
     comparison: dict[str, Any] = field(repr=False)
     report: list[str] = field(repr=False)
+    scores: dict[str, float] = field(default_factory=dict)
+    regressions: list[str] = field(default_factory=list, repr=False)
+    passed: bool = False
 
     def __str__(self) -> str:
         return "\n".join(self.report)
@@ -37,11 +44,11 @@ def trial(
     *,
     prompt: str | None = None,
     model: Any = None,
-    baseline: Function | Literal["recorded"] | None = None,
-    scorers: Iterable[Function] | Mapping[str, Function] = (),
+    baseline: Function | str | os.PathLike[str] | None = None,
+    scorers: Scorers = (),
     metric: str = "",
     lower_is_better: bool = False,
-    last: int = 50,
+    last: int | None = None,
     failures: bool = False,
     score_below: tuple[str, float] | None = None,
     version: str = "newest",
@@ -53,26 +60,54 @@ def trial(
     concurrency: int = 4,
     resume: str = "",
     quiet: bool = False,
+    dataset: Dataset | None = None,
+    repeats: int = 1,
+    tools: Literal["live", "recorded"] = "live",
+    offline: bool = False,
+    max_regressions: int | None = None,
+    min_score: float | Mapping[str, float] | None = None,
+    fail_on: Literal["worse", "unclear"] | None = None,
+    margin: float | str | None = None,
 ) -> TrialResult:
-    """Runs a candidate on recorded inputs of the module `key`, and judges it against the old one.
+    """Runs a candidate on a `dataset`, or on recorded inputs of the module `key`, and judges it.
 
     The candidate is a function, or for an `llm` module a new `prompt` or `model`. It runs for real,
-    tools included, and nothing is asked first. The plan, the progress and the report go to standard
-    error unless `quiet`. Raises `TrialError`; an interrupt says how to `resume`.
+    tools included unless they are "recorded", and nothing is asked first. The plan, the progress
+    and the report go to standard error unless `quiet`. Raises `TrialError`; an interrupt says how
+    to `resume`.
     """
     # Imported late: it brings in click and urllib3.
     from obagent_evals.trials.choosing import Choice
     from obagent_evals.trials.conduct import conduct, tell
-    from obagent_evals.trials.planning import Wish, plan_trial
+    from obagent_evals.trials.gates import Gates
+    from obagent_evals.trials.plan import Wish
+    from obagent_evals.trials.planning import plan_trial
 
     choice = Choice(
         key, last, failures, score_below, version, since, until, environment, contains, where
     )
-    wish = Wish(candidate, prompt, model, baseline, scorers, metric, lower_is_better, concurrency)
+    least = {"": min_score} if isinstance(min_score, int | float) else min_score
+    wish = Wish(
+        candidate=candidate,
+        prompt=prompt,
+        model=model,
+        baseline=baseline,
+        scorers=scorers,
+        metric=metric,
+        lower_is_better=lower_is_better,
+        concurrency=concurrency,
+        dataset=dataset,
+        repeats=repeats,
+        tools=tools,
+        offline=offline,
+        gates=Gates(max_regressions, least or {}),
+        fail_on=fail_on,
+        margin="" if margin is None else str(margin),
+    )
     plan = plan_trial(choice, wish, resume=resume)
     if not quiet:
         tell(plan.description())
-    result = conduct(plan, quiet=quiet)
+    result = conduct(plan, quiet=quiet).result
     if not quiet:
         tell(result.report)
     return result

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from obagent_evals import recorded_calls
+from obagent_evals.datasets.examples import Example
 from obagent_evals.trials.arguments import Unfit
-from obagent_evals.trials.choosing import Example
+from obagent_evals.trials.attempts import blocks_of
 from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.system_prompts import Found, find_prompt, with_prompt
 from obagent_otel._core.definitions import model_definition
 from obagent_otel._core.endings import describe
+from obagent_otel.observe._blocks import render
 from obagent_otel.observe._calling import build_chat_model, default_model, retrying
 from obagent_semconv import json_text
 
@@ -109,8 +111,10 @@ class Resender:
 
     def _recorded_model(self, call: Example) -> Any:
         for model in (self._known, default_model()):
-            if model and _is_named(model, call["model"]):
+            if model and (_is_named(model, call["model"]) or not call["model"]):
                 return model
+        if not call["model"]:
+            raise TrialError("An example has no recorded model call. Name the model to ask.")
         if name := recorded_calls.model_name(call["provider"], call["model"]):
             return name
         raise TrialError(
@@ -118,6 +122,32 @@ class Resender:
             "cannot be set up from a trace. Give it as OBAGENT_MODEL=PROVIDER:NAME or with "
             "configure(model=...)."
         )
+
+
+def with_call(example: Example, *, has_prompt: bool) -> Example:
+    """An example that was typed in is asked as `observe.call` would: its slots are the message."""
+    structure = example.get("structure")
+    if example.get("call"):
+        return {"structure": None} | example
+    declared = structure.get("system_prompt") if isinstance(structure, dict) else None
+    if not (has_prompt or declared):
+        raise Unfit(
+            "It has no recorded prompt, so a model alone cannot be tried. Give a prompt too."
+        )
+    texts = {"system": declared, "user": render(blocks_of(example))}
+    messages = [
+        {"role": role, "parts": [{"type": "text", "content": text}]}
+        for role, text in texts.items()
+        if isinstance(text, str)
+    ]
+    call: Example = {
+        "provider": "",
+        "model": "",
+        "parameters": {},
+        "messages": messages,
+        "tools": None,
+    }
+    return example | {"structure": structure, "call": call}
 
 
 def _is_named(model: Any, recorded: str) -> bool:

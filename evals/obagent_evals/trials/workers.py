@@ -7,11 +7,12 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from obagent_evals.trials.public import Function
 from obagent_otel.observe._wrapping import joined_yields
 
+T = TypeVar("T")
 # Calls a function of any sort to its end.
 Caller = Callable[[Function, inspect.BoundArguments], Any]
 
@@ -50,25 +51,25 @@ async def _awaited(work: Awaitable[Any] | AsyncIterator[Any]) -> tuple[Any, Base
         return None, error
 
 
-class Workers:
+class Workers(Generic[T]):
     """Its threads are daemons, so that a second interrupt need not wait for a call that hangs."""
 
-    def __init__(self, jobs: Sequence[Callable[[], None]], concurrency: int) -> None:
+    def __init__(self, jobs: Sequence[Callable[[], T]], concurrency: int) -> None:
         self._waiting = deque(jobs)
-        self._ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        self._ended: queue.SimpleQueue[BaseException | T] = queue.SimpleQueue()
         self._total = len(jobs)
         self._threads = [
             threading.Thread(target=self._work, name="obagent-trial", daemon=True)
             for _ in range(min(concurrency, len(jobs)))
         ]
 
-    def run(self, on_done: Callable[[], None]) -> None:
+    def run(self, on_done: Callable[[T], None]) -> None:
         for thread in self._threads:
             thread.start()
         for _ in range(self._total):
-            if (error := self._ended.get()) is not None:
-                raise error
-            on_done()
+            if isinstance(outcome := self._ended.get(), BaseException):
+                raise outcome
+            on_done(outcome)
 
     def stop(self) -> None:
         """Starts no more jobs, and waits for those under way."""
@@ -84,8 +85,6 @@ class Workers:
             except IndexError:
                 return
             try:
-                job()
+                self._ended.put(job())
             except BaseException as error:
                 self._ended.put(error)
-            else:
-                self._ended.put(None)

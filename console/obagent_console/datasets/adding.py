@@ -1,0 +1,114 @@
+"""Makes examples of recorded instances and of files, and finds the dataset that they go in."""
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fastapi import HTTPException
+
+from obagent_collector.store.reader import Reader
+from obagent_console.datasets import queries
+from obagent_console.datasets.storage import Changed, Dataset, Datasets
+from obagent_console.run.queries import find_run
+from obagent_console.web.language import _
+from obagent_evals.datasets.examples import MAX_EXAMPLES, Example, example_of
+from obagent_evals.datasets.files import read_dataset
+from obagent_evals.scorers import answer_of
+from obagent_evals.tables import BadFile
+from obagent_semconv.text import storable
+
+
+def target(
+    datasets: Datasets, reader: Reader, name: str, project: str, key: str, hints: Sequence[Example]
+) -> Dataset:
+    """The dataset of that name, or one to make. `hints` may say of which module and project."""
+    keys = {one["module_key"] for one in hints if one.get("module_key")} | {key} - {""}
+    found = datasets.find(name, project, min(keys, default=""))
+    if found is not None and (found.module_key == key or keys <= {found.module_key}):
+        return found
+    if len(keys) != 1 and not key:
+        raise HTTPException(400, _("Say which module the dataset {name} is for.", name=name[:100]))
+    key = storable(key or keys.pop())[:1_000]
+    stated = (
+        one["project"] for one in hints if one.get("project") and one.get("module_key") == key
+    )
+    project = project or next(stated, "") or queries.read_project(reader, key)
+    project = storable(project or (key.partition(".")[0] if "." in key else "default"))[:200]
+    if taken := datasets.find(name, project):
+        text = _("The dataset {name} is for the module {key}.", name=name, key=taken.module_key)
+        raise HTTPException(400, text)
+    return Dataset(project=project, name=name, module_key=key)
+
+
+def read_file(content: bytes, encoding: str = "utf-8") -> list[Example]:
+    try:
+        return read_dataset(io.BytesIO(content), encoding)
+    except BadFile as error:
+        raise HTTPException(400, f"{_('Nothing was stored.')}\n{error}") from None
+
+
+def read_instance(reader: Reader, run_id: str, inst_id: str) -> Example:
+    """With no `inst_id`, the run's root."""
+    found = find_run(reader, run_id)
+    if (line := queries.read_instance(reader, found.run, inst_id) if found else None) is None:
+        raise HTTPException(404, _("The run has no finished instance with this id."))
+    if why := _why_unfit(line):
+        raise HTTPException(400, why)
+    # Whoever picks one instance out has seen how it went.
+    return checked(line | {"by_outcome": True})
+
+
+def offered(line: Example) -> Any:
+    """The output as something to expect: of a conversation, its answer. None if there is none."""
+    is_whole = line.get("status") == "success" and "output" not in line.get("flaws", {})
+    return answer_of(line.get("output")) if is_whole else None
+
+
+def add_instances(
+    datasets: Datasets,
+    reader: Reader,
+    name: str,
+    project: str,
+    lines: Iterable[Example],
+    *,
+    expect_output: bool = False,
+) -> Changed:
+    """One that is there already stays as it is, since someone may have corrected it."""
+    examples, skipped = [], 0
+    for line in lines:
+        try:
+            if _why_unfit(line):
+                raise ValueError
+            examples.append(
+                example_of(line | {"expected": offered(line) if expect_output else None})
+            )
+        except ValueError:
+            skipped += 1
+        if len(examples) > MAX_EXAMPLES:
+            raise HTTPException(
+                400, _("A dataset holds {n} examples at most.", n=f"{MAX_EXAMPLES:,}")
+            )
+    if not examples:
+        why = _("The slots of every chosen instance are masked, cut, missing or too large.")
+        raise HTTPException(400, why if skipped else _("No instance fits the choice."))
+    dataset = target(datasets, reader, name, project, "", examples)
+    changed = datasets.put(dataset, examples[::-1], only_new=True)
+    changed.skipped = skipped
+    return changed
+
+
+def checked(fields: Example) -> Example:
+    try:
+        return example_of(fields)
+    except ValueError as fault:
+        raise HTTPException(400, f"{_('Nothing was stored.')} {_upper(str(fault))}.") from None
+
+
+def _upper(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _why_unfit(line: Example) -> str:
+    if line["flaws"].get("slots"):
+        return _("Its input is masked, cut or withheld, so it could not be tried again.")
+    return "" if line["slots"] else _("It recorded no input, so it could not be tried again.")

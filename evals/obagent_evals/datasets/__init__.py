@@ -1,0 +1,1 @@
+"""Examples to try a module on, and the files that hold them. `docs/datasets.md` has the format."""

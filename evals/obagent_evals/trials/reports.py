@@ -1,0 +1,219 @@
+"""A finished trial as lines for a terminal, as Markdown for a pull request, and as JUnit XML."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Final, NamedTuple
+from xml.etree import ElementTree
+
+from obagent_evals import formats
+from obagent_evals.datasets.examples import Example
+from obagent_evals.scorers import answer_of
+from obagent_evals.terminal import harmless
+from obagent_evals.trials.gates import Check
+from obagent_evals.trials.results import STATES, SUCCESS, Result, Scoreboard, Standing, label
+from obagent_otel._plural import counted
+from obagent_semconv import json_text
+
+# GitHub refuses a comment of more than 65,536 characters.
+_MAX_MARKDOWN_CHARS: Final = 60_000
+_VALUE_CHARS: Final = 1_000
+_SHOWN_IN_TERMINAL: Final = 10
+_MARKS: Final = {True: "passed", False: "FAILED", None: "NOT CHECKED"}
+_WHY_SKIPPED: Final = {
+    "failing": "It falls short in the baseline too.",
+    "unchecked": "Nothing was expected of it, or nothing says how it went.",
+}
+
+
+class Findings(NamedTuple):
+    """`title` names the module and the dataset, and `verdict` is the comparison's, in words."""
+
+    title: str
+    trial_id: str
+    url: str
+    examples: Mapping[str, Example]
+    board: Scoreboard
+    checks: Sequence[Check]
+    verdict: Sequence[str]
+    notes: Sequence[str]
+    skipped: Mapping[str, str]
+    # 1 for a finding, and 2 where the trial cannot tell what it was asked.
+    exit_code: int
+
+
+def score_lines(board: Scoreboard) -> list[str]:
+    rows = [[name, b, f"of {counted(count, 'example')}"] for name, _a, b, count in _means(board)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def example_lines(findings: Findings) -> list[str]:
+    lines = [_tally(findings.board)]
+    broken = _broken(findings.board)
+    for standing in broken[:_SHOWN_IN_TERMINAL]:
+        lines.append(f"  {standing.example_id}: {_causes(standing)}")
+        for name, text in _parts(standing, findings.examples[standing.example_id]):
+            lines.append(f"    {name + ':':<10}{_clipped(' '.join(text.split()), 86)}")
+    if len(broken) > _SHOWN_IN_TERMINAL:
+        lines.append(f"  … and {len(broken) - _SHOWN_IN_TERMINAL:,} more")
+    return lines
+
+
+def gate_lines(checks: Sequence[Check]) -> list[str]:
+    return [f"Gate {_MARKS[one.passed]}: {one.gate}; {one.finding}." for one in checks]
+
+
+def markdown(findings: Findings) -> str:
+    """Whatever a user or a model wrote is in code, where no link, mention or tag has any effect."""
+    board = findings.board
+    mark = ("✅ " * bool(findings.checks), "❌ ", "⚠️ ")[findings.exit_code]
+    lines = [f"### {mark}Trial of {_code(findings.title)}", "", _tally(board), ""]
+    for one in findings.checks:
+        finding = _code(f"{one.gate}; {one.finding}")
+        lines += [f"**Gate {_MARKS[one.passed].lower()}:** {finding}", ""]
+    rows = [["", "Baseline", "Candidate", "Examples"], ["---", "--:", "--:", "--:"]]
+    rows += [[_code(name).replace("|", "\\|"), a, b, f"{n:,}"] for name, a, b, n in _means(board)]
+    lines += [
+        f"| {' | '.join(row if board.has_baseline else [row[0], *row[2:]])} |" for row in rows
+    ]
+    if said := [*findings.verdict, *findings.notes]:
+        lines += ["", _block("\n".join(said), 4 * _VALUE_CHARS)]
+    broken, size = _broken(board), sum(map(len, lines))
+    for shown, standing in enumerate(broken):
+        part = ["", f"#### {_code(standing.example_id)}: {_code(_causes(standing))}"]
+        for name, text in _parts(standing, findings.examples[standing.example_id]):
+            part += ["", name.capitalize(), _block(text, _VALUE_CHARS)]
+        if (size := size + len("\n".join(part).encode())) > _MAX_MARKDOWN_CHARS:
+            lines += ["", f"And {len(broken) - shown:,} more, which do not fit in a comment."]
+            break
+        lines += part
+    ending = f"[Open the trial](<{findings.url}>)" if findings.url else f"Trial {findings.trial_id}"
+    return "\n".join([*lines, "", ending, ""])
+
+
+def junit(findings: Findings) -> bytes:
+    """A test case for each example, and one for each gate."""
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(suites, "testsuite", name=_xml(findings.title))
+
+    def case(name: str, outcome: str = "", message: str = "", text: str = "") -> None:
+        element = ElementTree.SubElement(
+            suite, "testcase", classname=_xml(findings.title), name=_xml(name)
+        )
+        if outcome:
+            ElementTree.SubElement(element, outcome, message=_xml(message)).text = _xml(text)
+
+    for standing in findings.board.standings:
+        if standing.state == "regressed":
+            parts = _parts(standing, findings.examples[standing.example_id])
+            text = "\n".join(f"{name}: {_clipped(text, _VALUE_CHARS)}" for name, text in parts)
+            has_raised = standing.shown is not None and standing.shown.status == "failed"
+            case(standing.example_id, "error" if has_raised else "failure", _causes(standing), text)
+        elif why := _WHY_SKIPPED.get(standing.state):
+            case(standing.example_id, "skipped", why)
+        else:
+            case(standing.example_id)
+    for example_id, why in findings.skipped.items():
+        case(example_id, "skipped", why)
+    for check in findings.checks:
+        outcome = {True: "", False: "failure", None: "error"}[check.passed]
+        case(f"gate: {check.gate}", outcome, check.finding)
+    counts = {
+        "tests": "testcase",
+        "failures": "*/failure",
+        "errors": "*/error",
+        "skipped": "*/skipped",
+    }
+    for name, path in counts.items():
+        suite.attrib[name] = suites.attrib[name] = str(len(suite.findall(path)))
+    ElementTree.indent(suites)
+    return bytes(ElementTree.tostring(suites, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _tally(board: Scoreboard) -> str:
+    words = {
+        "regressed": "regressed" if board.has_baseline else "failed",
+        "failing": "still failing",
+    }
+    counts = [f"{board.counts[s]:,} {words.get(s, s)}" for s in STATES if board.counts[s]]
+    return f"{counted(len(board.standings), 'example')}: {', '.join(counts)}."
+
+
+def _means(board: Scoreboard) -> Iterator[tuple[str, str, str, int]]:
+    for measure in board.measures:
+        (a, _count), (b, count) = board.mean(measure, "a"), board.mean(measure)
+        yield label(measure), formats.score(a), formats.score(b), count
+
+
+def _broken(board: Scoreboard) -> list[Standing]:
+    return [standing for standing in board.standings if standing.state == "regressed"]
+
+
+def _causes(standing: Standing) -> str:
+    told = []
+    for name in standing.causes:
+        a, b = standing.means[name]
+        if any(name == label(scorer) for one in standing.b for scorer in one.unscored):
+            told.append(f"the scorer {name} raised")
+        else:
+            told.append(f"{name} {f'{formats.score(a)} → ' * (a is not None)}{formats.score(b)}")
+    return ", ".join(told)
+
+
+def _parts(standing: Standing, example: Example) -> Iterator[tuple[str, str]]:
+    slots = example["slots"].items()
+    yield "input", "\n".join(f"{key}: {_text(value)}" for key, value in slots)
+    if "expected" in example:
+        yield "expected", _text(example["expected"])
+    assert standing.shown is not None
+    yield from _outcome("output", standing.shown)
+    if standing.a:
+        yield from _outcome("baseline", standing.a[0])
+
+
+def _outcome(name: str, result: Result) -> Iterator[tuple[str, str]]:
+    if result.status != SUCCESS:
+        yield name, f"({result.status}) {result.error}".rstrip()
+        return
+    is_known = result.output is not ...
+    yield name, _text(result.output) if is_known else "(withheld, or made before resuming)"
+    if result.tool_calls is not None:
+        yield (
+            "tools",
+            ", ".join(f"{c['name']}({_text(c['args'])})" for c in result.tool_calls) or "none",
+        )
+    for _who, what in result.raised:
+        yield "scorer", what
+
+
+def _text(value: Any) -> str:
+    answer = answer_of(value)
+    return answer if isinstance(answer, str) else json_text.dumps(answer)
+
+
+def _clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = harmless(_clipped(text, 300))
+    space = " " * ("`" in text)
+    return f"{_fence(text, 1)}{space}{text}{space}{_fence(text, 1)}"
+
+
+def _block(text: str, most: int) -> str:
+    text = _harmless_lines(_clipped(text, most))
+    return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
+
+
+def _harmless_lines(text: str) -> str:
+    return "\n".join(map(harmless, text.replace("\r\n", "\n").split("\n")))
+
+
+def _xml(text: str) -> str:
+    """XML has no form at all for most control characters, nor for these two."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", _harmless_lines(text))

@@ -1,0 +1,182 @@
+"""How each example went, and whether that is a regression. It needs neither SDK nor server."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, Final, Literal, TypeVar
+
+SUCCESS: Final = "success"
+Side = Literal["a", "b"]
+# `failing` falls short on both sides. Of one that is `unchecked`, nothing says how it went.
+State = Literal["regressed", "failing", "unchecked", "improved", "passed"]
+STATES: Final[tuple[State, ...]] = ("regressed", "failing", "unchecked", "improved", "passed")
+
+# The fields of a `Result` that its run carries to the server.
+TOLD: Final = ("side", "example_id", "repeat", "status", "ok", "scores", "unscored")
+
+T = TypeVar("T")
+
+_ROUNDING: Final = 1e-9
+
+
+@dataclass(slots=True, kw_only=True)
+class Result:
+    """One try of one side on one example. `unscored` names the scorers that raised."""
+
+    side: Side
+    example_id: str
+    repeat: int = 0
+    status: str
+    ok: bool | None
+    scores: dict[str, float]
+    unscored: list[str]
+    run_id: str = ""
+    inst_id: str = ""
+    # The rest is known only where it has just been made. An absent output is `...`, as None is one.
+    ok_stated: bool = False
+    duration_ms: float | None = None
+    tokens: int | None = None
+    version: str = ""
+    output: Any = ...
+    is_masked: bool = False
+    error: str = ""
+    # Who raised what: the side itself, or a scorer.
+    raised: list[tuple[str, str]] = field(default_factory=list)
+    # Only if a scorer asked for them.
+    tool_calls: list[dict[str, Any]] | None = None
+
+
+@dataclass(slots=True)
+class Standing:
+    """One example. `means` has each measure's mean over the repeats, for A and for B."""
+
+    example_id: str
+    a: list[Result] = field(default_factory=list)
+    b: list[Result] = field(default_factory=list)
+    means: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    state: State = "unchecked"
+    # The measures that made it a regression, and B's try that shows it best.
+    causes: list[str] = field(default_factory=list)
+    shown: Result | None = None
+
+
+class Scoreboard:
+    """Every example that B has finished, in the order of `results`.
+
+    `deciding` names the scores that can make a regression, and with none it is success. An example
+    regresses if one is worse than A's or, where there is no A, is not full.
+    """
+
+    def __init__(
+        self,
+        results: Iterable[Result],
+        scorers: Sequence[str],
+        deciding: Sequence[str] | None = None,
+        lower_is_better: Iterable[str] = (),
+    ) -> None:
+        self.scorers = list(scorers)
+        self.deciding = self.scorers if deciding is None else list(deciding)
+        self.lower_is_better = frozenset(lower_is_better)
+        by_id: dict[str, Standing] = {}
+        seen: dict[str, set[float]] = defaultdict(set)
+        for result in results:
+            standing = by_id.setdefault(result.example_id, Standing(result.example_id))
+            (standing.a if result.side == "a" else standing.b).append(result)
+            for name, score in result.scores.items():
+                seen[name].add(score)
+        self._worst = {
+            name: max([*seen[name], 1]) if name in self.lower_is_better else min([*seen[name], 0])
+            for name in self.scorers
+        }
+        # On a scale such as 1 to 5, no score is known to be a pass.
+        self.without_pass_mark = [
+            name
+            for name in self.deciding
+            if name not in self.lower_is_better and max(seen[name], default=0) > 1
+        ]
+        self.standings = [standing for standing in by_id.values() if standing.b]
+        for standing in self.standings:
+            self._place(standing)
+        self.counts = Counter(standing.state for standing in self.standings)
+        self.has_baseline = any(standing.a for standing in self.standings)
+
+    @property
+    def measures(self) -> list[str | None]:
+        """None stands for success, since a scorer may have that name."""
+        return [*self.scorers, None]
+
+    def mean(self, measure: str | None, side: Side = "b") -> tuple[float | None, int]:
+        """Over the examples that have the measure, and how many those are."""
+        means = (one.means[label(measure)][side == "b"] for one in self.standings)
+        known = [mean for mean in means if mean is not None]
+        return (fmean(known) if known else None), len(known)
+
+    def _value(self, result: Result, measure: str | None) -> float | None:
+        """A call or a scorer that raised gets the worst score: crashing must not pay."""
+        if measure is None:
+            return 0.0 if result.status != SUCCESS else None if result.ok is None else +result.ok
+        if result.status != SUCCESS or measure in result.unscored:
+            return self._worst[measure]
+        return result.scores.get(measure)
+
+    def _place(self, standing: Standing) -> None:
+        for measure in self.measures:
+            a, b = (
+                _mean(self._value(result, measure) for result in side)
+                for side in (standing.a, standing.b)
+            )
+            standing.means[label(measure)] = a, b
+        scored = [name for name in self.deciding if standing.means[label(name)][1] is not None]
+        gains, short = [], []
+        measures: Sequence[str | None] = scored or (None,)
+        for measure in measures:
+            a, b = standing.means[label(measure)]
+            sign = -1 if measure in self.lower_is_better else 1
+            if b is None:
+                continue
+            if measure not in self.without_pass_mark:
+                short.append(b > _ROUNDING if sign < 0 else b < 1 - _ROUNDING)
+            is_unscored = any(measure in result.unscored for result in standing.b)
+            if a is not None:
+                gains.append(sign * (b - a))
+                is_worse = gains[-1] < -_ROUNDING
+            else:
+                is_worse = measure not in self.without_pass_mark and short[-1]
+            if is_worse or is_unscored:
+                standing.causes.append(label(measure))
+                standing.shown = standing.shown or self._lowest(standing.b, measure, sign)
+        standing.shown = standing.shown or standing.b[0]
+        if standing.causes:
+            standing.state = "regressed"
+        elif any(gain > _ROUNDING for gain in gains):
+            standing.state = "improved"
+        elif any(short):
+            standing.state = "failing"
+        elif (gains or short) and (scored or not self.deciding):
+            standing.state = "passed"
+
+    def _lowest(self, results: list[Result], measure: str | None, sign: int) -> Result:
+        return min(results, key=lambda result: sign * (self._value(result, measure) or 0))
+
+
+def in_pairs(tries: Mapping[tuple[Side, str, int], T], *, is_rerun: bool) -> list[tuple[T, T]]:
+    """By side, example and repeat. A recording was made once, and faces each of B's repeats."""
+    found = (
+        (tries.get(("a", example_id, repeat * is_rerun)), one)
+        for (side, example_id, repeat), one in sorted(tries.items(), key=lambda item: item[0])
+        if side == "b"
+    )
+    return [(a, b) for a, b in found if a is not None]
+
+
+def label(measure: str | None) -> str:
+    """As the comparison names it."""
+    if measure is None:
+        return SUCCESS
+    return f"score:{measure}" if measure in (SUCCESS, "latency", "tokens", "cost") else measure
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
