@@ -1,16 +1,46 @@
-"""The least that storing spans in chDB can cost: parse the protobuf, and insert into one table.
+"""The least that spans can cost in chDB: one table, protobuf parsed and inserted, and one query.
 
-Each line of input names a file of pickled request bodies. The answer is the table's row count.
+It runs in a process of its own, so that its CPU can be counted, and takes orders on its input.
 """
 
 import pickle
+import subprocess
 import sys
-from pathlib import Path
 
 import clickhouse_connect
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tests.support.needs import ROOT
+
 ROWS_AN_INSERT = 5000
+
+
+class Floor:
+    def __init__(self, folder):
+        command = [sys.executable, "-m", __spec__.name, folder]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.process = subprocess.Popen(command, cwd=ROOT, **pipes)
+        self.store([])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with self.process:
+            self.process.kill()
+
+    def store(self, bodies):
+        """In as few inserts as there can be. Gives the number of spans."""
+        return self._ask("store", bodies)
+
+    def read(self, trace_id):
+        """Gives the number of its rows."""
+        return self._ask("read", trace_id)
+
+    def _ask(self, *order):
+        pickle.dump(order, self.process.stdin)
+        self.process.stdin.flush()
+        return int(self.process.stdout.readline())
 
 
 def rows_of(body):
@@ -31,20 +61,33 @@ def rows_of(body):
                 )
 
 
-client = clickhouse_connect.get_client(interface="chdb", path=sys.argv[1])
-client.command("CREATE DATABASE floor")
-client.command(
-    "CREATE TABLE floor.spans (trace_id String, span_id String, parent_id String, name String, "
-    "start_ns UInt64, end_ns UInt64, attributes Map(String, String)) "
-    "ENGINE = MergeTree ORDER BY (trace_id, span_id)"
-)
-for line in sys.stdin:
-    rows = []
-    for body in pickle.loads(Path(line.strip()).read_bytes()):
+def store(client, bodies):
+    rows, count = [], 0
+    for place, body in enumerate(bodies, 1):
         rows.extend(rows_of(body))
-        if len(rows) >= ROWS_AN_INSERT:
+        if len(rows) >= ROWS_AN_INSERT or place == len(bodies):
             client.insert("floor.spans", rows)
-            rows = []
-    if rows:
-        client.insert("floor.spans", rows)
-    print(client.command("SELECT count() FROM floor.spans"), flush=True)
+            rows, count = [], count + len(rows)
+    return count
+
+
+def read(client, trace_id):
+    sql = "SELECT * FROM floor.spans WHERE trace_id = {id:String}"
+    return len(client.query(sql, {"id": trace_id}).result_rows)
+
+
+def serve(folder):
+    client = clickhouse_connect.get_client(interface="chdb", path=folder)
+    client.command("CREATE DATABASE IF NOT EXISTS floor")
+    client.command(
+        "CREATE TABLE IF NOT EXISTS floor.spans (trace_id String, span_id String, "
+        "parent_id String, name String, start_ns UInt64, end_ns UInt64, "
+        "attributes Map(String, String)) ENGINE = MergeTree ORDER BY (trace_id, span_id)"
+    )
+    while True:
+        order, argument = pickle.load(sys.stdin.buffer)
+        print({"store": store, "read": read}[order](client, argument), flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])

@@ -37,8 +37,7 @@ def long_run():
 
 def data_dir(days):
     """Made in a process of its own, since chDB keeps the first directory that it opens."""
-    names = [f"obagent.{table}\n" for table in ("steps", "traces", "runs", "instances")]
-    tables = [sql for sql in schema.migrations()[1] if sql.partition("(")[0].endswith(tuple(names))]
+    tables = [sql for sql in schema.migrations()[3] if sql.startswith("CREATE TABLE")]
     columns = "".join(sql.partition("SETTINGS")[0] for sql in tables)
     layout = hashlib.sha256(columns.encode()).hexdigest()[:8]
     folder = ROOT / ".cache" / "bench" / f"store-{days}-days-{layout}"
@@ -53,7 +52,8 @@ def rows_read(folder, sql):
         return connection.query(sql, "Native").storage_rows_read()
 
 
-def _write_first_day(store):
+def first_day():
+    """Its spans, some thousands at a time."""
     chance = random.Random(1)
     sizes = [size for size, runs in _RUNS_BY_SIZE.items() for _ in range(runs)]
     chance.shuffle(sizes)
@@ -62,10 +62,8 @@ def _write_first_day(store):
     for place, size in enumerate(sizes):
         spans += traffic.agent_run(chance, size, _START_NS + place * step_ns).spans
         if len(spans) >= 5000 or place == len(sizes) - 1:
-            store.write(decoded(spans))
+            yield spans
             spans = []
-    while store.settle_once():
-        pass
 
 
 def _anew(column, bits=128, salt="days_ago"):
@@ -73,10 +71,9 @@ def _anew(column, bits=128, salt="days_ago"):
     return f"if({column} = '', '', {hashed}) AS {column}"
 
 
-def _copy_days(client, days_ago):
-    """`runs` is filled as on any write. `instances` is copied, since it holds settled totals."""
-    client.command("DROP VIEW IF EXISTS steps_to_instances")
-    ids = [_anew("trace_id"), _anew("run_id"), _anew("span_id", 64), _anew("slots_hash")]
+def _copy_day(client, days_ago):
+    """Each table gets one part, as after its merges."""
+    ids = [_anew("trace_id"), _anew("run_id")]
     version = f"intDiv(days_ago, {_DAYS_A_VERSION})"
     versions = [
         f"if({version} = 0 OR {name} = '', {name}, lower(hex(sipHash128({name}, {version})))) "
@@ -84,11 +81,21 @@ def _copy_days(client, days_ago):
         for name in ("fingerprint", "structure_id", "variant")
     ]
     times = [f"{name} - days_ago * {_DAY_NS} AS {name}" for name in ("start_ns", "end_ns")]
-    callers = [_anew(name, 64) for name in ("parent_id", "caller", "payload_scope", "session_id")]
-    first_day = f"toDate(started_at) = '{DAY:%F}'"
+    # Span ids stay, since they need only differ within a trace.
+    moved = [*ids, *times, "day - days_ago AS day", _anew("session_id", 64)]
+    first_day = f"day = '{DAY:%F}'"
     copies = {
-        "steps": (ids + versions + times + callers, first_day),
-        "instances": (ids + versions + times, first_day),
+        "steps": (moved + versions[:2], first_day),
+        "instances": ([*moved, *versions, _anew("slots_hash"), _anew("run_input_hash")], first_day),
+        "runs": (
+            [
+                *moved,
+                "listed_day - days_ago AS listed_day",
+                f"listed_ns - days_ago * {_DAY_NS} AS listed_ns",
+                f"replaceOne(details, '{DAY:%F}', toString(day - days_ago)) AS details",
+            ],
+            first_day,
+        ),
         "traces": (
             [
                 ids[0],
@@ -107,10 +114,12 @@ def _copy_days(client, days_ago):
             f"{version} > 0 AND NOT structure LIKE '%Draft %'",
         ),
     }
+    if days_ago % _DAYS_A_VERSION:
+        del copies["structures"]
     for table, (changes, condition) in copies.items():
         client.command(
             f"INSERT INTO {table} SELECT * EXCEPT (days_ago) REPLACE ({', '.join(changes)}) FROM "
-            f"(SELECT *, arrayJoin({list(days_ago)}) AS days_ago FROM {table} FINAL "
+            f"(SELECT *, {days_ago} AS days_ago FROM {table} FINAL "
             f"WHERE {condition})",
             settings={
                 "prefer_column_name_to_alias": 1,
@@ -130,20 +139,18 @@ def _generate(folder, days):
         store.migrate()
         with store.client() as client:
             if not done:
-                _write_first_day(store)
+                for spans in first_day():
+                    store.write(decoded(spans))
+                store.settle_once()
                 client.command("OPTIMIZE TABLE structures FINAL")
                 store.write(long_run().decoded())
                 store.settle_once()
-                # Merging the copies would double the time, and fewer parts only read faster.
-                limit = "max_bytes_to_merge_at_max_space_in_pool = 300000000"
-                client.command(f"ALTER TABLE steps MODIFY SETTING {limit}")
                 progress.write_text(json.dumps(done := 1))
             while done < days:
                 print(f"Generating day {done + 1} of {days} ...", file=sys.stderr)
-                end = min(days, (done // _DAYS_A_VERSION + 1) * _DAYS_A_VERSION)
-                _copy_days(client, range(done, end))
-                progress.write_text(json.dumps(done := end))
-            # Brings back the view dropped above, and renews any that is older than the code.
+                _copy_day(client, done)
+                progress.write_text(json.dumps(done := done + 1))
+            # Renews any view that is older than the code.
             client.command("TRUNCATE TABLE migrations")
             store.migrate()
 

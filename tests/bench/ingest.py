@@ -1,6 +1,5 @@
 """What storing a span costs a real `obagent serve`, beside the floor and Phoenix."""
 
-import pickle
 import random
 import statistics
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 from obagent_collector.store import Store
 from tests.bench import traffic
 from tests.bench.figures import spread, table
+from tests.bench.floor import Floor
 from tests.bench.phoenix import Phoenix
 from tests.bench.processes import cpu_s, cpu_when_quiet_s, peak_resident_mib
 from tests.support.needs import ROOT
@@ -25,6 +25,7 @@ ROUNDS = 5
 SPANS_A_ROUND = 20_000
 # At its rate, a whole round would take Phoenix minutes.
 PHOENIX_SPANS_A_ROUND = 500
+PHOENIX_ROUNDS = 3
 SPANS_A_RUN = 20
 SAMPLES = 20
 IDLE_S = 10
@@ -41,8 +42,8 @@ for _ in sys.stdin:
 chance = random.Random(0)
 
 
-def batches(total, size):
-    runs = (traffic.module_run(chance, SPANS_A_RUN) for _ in range(total // SPANS_A_RUN))
+def batches(total, size, build=traffic.module_run):
+    runs = (build(chance, SPANS_A_RUN) for _ in range(total // SPANS_A_RUN))
     spans = [span for run in runs for span in run.spans]
     return [request_of(spans[at : at + size]).SerializeToString() for at in range(0, total, size)]
 
@@ -56,27 +57,25 @@ def measured(process, spans, store_them):
 
 
 def into_server(server, bodies, senders):
+    """The count at the end makes the server derive every row within the time that is measured."""
+
+    def count():
+        return server.sql("SELECT count() AS n FROM oa_run")[0]["n"]
+
     def store_them():
         with ThreadPoolExecutor(senders) as pool:
             list(pool.map(server.send, bodies))
-
-    def count():
-        return server.sql("SELECT count() AS n FROM oa_module_outcome")[0]["n"]
+        assert count() == before + SPANS_A_ROUND // SPANS_A_RUN
 
     before = count()
-    rates = measured(server.process, SPANS_A_ROUND, store_them)
-    assert count() == before + SPANS_A_ROUND
-    return rates
+    return measured(server.process, SPANS_A_ROUND, store_them)
 
 
-def into_floor(floor, bodies, scratch):
-    (scratch / "bodies").write_bytes(pickle.dumps(bodies))
-
+def into_floor(floor, bodies):
     def store_them():
-        print(scratch / "bodies", file=floor.stdin, flush=True)
-        assert int(floor.stdout.readline()) % SPANS_A_ROUND == 0
+        assert floor.store(bodies) == SPANS_A_ROUND
 
-    return measured(floor, SPANS_A_ROUND, store_them)
+    return measured(floor.process, SPANS_A_ROUND, store_them)
 
 
 def into_phoenix(phoenix, body):
@@ -100,32 +99,41 @@ def program(stack, *arguments, env=None):
 def throughput(server, scratch):
     """Prints the table, and gives the size of a span on the wire."""
     rounds = []
-    with ExitStack() as stack:
-        floor = program(stack, "-m", "tests.bench.floor", scratch / "floor")
-        phoenix = stack.enter_context(Phoenix(scratch / "phoenix"))
+    with Floor(scratch / "floor") as floor:
         for _ in range(1 + ROUNDS):
             large, small = batches(SPANS_A_ROUND, 500), batches(SPANS_A_ROUND, 10)
+            foreign = batches(SPANS_A_ROUND, 500, traffic.foreign_run)
+            bare, bare_foreign = into_floor(floor, large), into_floor(floor, foreign)
             rounds.append(
                 {
-                    "The floor": into_floor(floor, large, scratch),
-                    "obagent, 4 senders, batches of 500": into_server(server, large, 4),
-                    "obagent, 200 senders, batches of 10": into_server(server, small, 200),
-                    "Phoenix, batches of 500": into_phoenix(phoenix, large[0]),
+                    "The floor": (bare, bare),
+                    "Ours, 4 senders, batches of 500": (into_server(server, large, 4), bare),
+                    "Ours, 200 senders, batches of 10": (into_server(server, small, 200), bare),
+                    "Foreign, 4 senders, batches of 500": (
+                        into_server(server, foreign, 4),
+                        bare_foreign,
+                    ),
                 }
             )
-    # The first round only warms up.
-    rates = {name: [each[name] for each in rounds[1:]] for name in rounds[0]}
-    floors, *_, peers = ([per_cpu for per_cpu, _ in each] for each in rates.values())
     rows = []
-    for name, each in rates.items():
-        per_cpu, per_second = zip(*each, strict=True)
-        of_floor = [100 * ours / theirs for ours, theirs in zip(per_cpu, floors, strict=True)]
-        of_peer = [ours / theirs for ours, theirs in zip(per_cpu, peers, strict=True)]
-        figures = (spread(per_cpu, 0), spread(of_floor), spread(of_peer, 0), spread(per_second, 0))
-        rows.append((name, *figures))
-    header = ("", "Spans per CPU second", "% of the floor", "Times Phoenix", "Spans per second")
+    for name in rounds[0]:
+        # The first round only warms up.
+        rates, floors = zip(*(each[name] for each in rounds[1:]), strict=True)
+        per_cpu, per_second = zip(*rates, strict=True)
+        of_floor = [ours / theirs for ours, (theirs, _) in zip(per_cpu, floors, strict=True)]
+        rows.append((name, spread(per_cpu, 0), spread(of_floor, 2), spread(per_second, 0)))
+    header = ("", "Spans per CPU second", "Of the floor", "Spans per second")
     table(f"Throughput, over {ROUNDS} rounds", header, rows)
     return sum(map(len, large)) / SPANS_A_ROUND
+
+
+def beside_phoenix(server, scratch):
+    ratios = []
+    with Phoenix(scratch / "phoenix") as phoenix:
+        for _ in range(1 + PHOENIX_ROUNDS):
+            bodies = batches(SPANS_A_ROUND, 500)
+            ratios.append(into_server(server, bodies, 4)[0] / into_phoenix(phoenix, bodies[0])[0])
+    return ratios[1:]
 
 
 def seconds_until_shown(server, run_id, since_s):
@@ -184,6 +192,7 @@ def main():
         wire_bytes = throughput(server, scratch)
         resident_mib = peak_resident_mib(server.process)
         visible_s, settled_s = delays(server, scratch)
+        of_phoenix = beside_phoenix(server, scratch)
         idle = idle_share(server)
         server.stop()
         later_start_s = seconds_to_ready(server)
@@ -191,6 +200,7 @@ def main():
         sizes = bytes_a_span(server.data_dir)
     largest = ", ".join(f"`{name}` {size:,.0f}" for name, size in list(sizes.items())[:3])
     rows = [
+        ("Spans per CPU second, in times those of Phoenix", spread(of_phoenix, 0)),
         ("From the end of an SDK run until it is visible, p95", f"{p95(visible_s):.2f} s"),
         ("From sending a foreign trace until it is settled, p95", f"{p95(settled_s):.2f} s"),
         ("Peak resident memory under the load above", f"{resident_mib:,.0f} MiB"),

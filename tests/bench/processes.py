@@ -1,6 +1,5 @@
 """What another process has used, as Linux counts it over all its threads."""
 
-import os
 import re
 import time
 from pathlib import Path
@@ -10,8 +9,8 @@ _QUIET_SHARE = 0.05
 
 
 def cpu_s(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """From the process's own clock, as `clock_getcpuclockid` names it. /proc counts only ticks."""
+    return time.clock_gettime(~process.pid << 3 | 2)
 
 
 def peak_resident_mib(process):

@@ -1,13 +1,16 @@
 """Reads through the HTTP API of a real `obagent serve`, on 1 and on 10 million spans."""
 
 import statistics
+import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack
 from datetime import timedelta
 from urllib.parse import urlencode
 
 from tests.bench import generator
 from tests.bench.figures import spread, table
+from tests.bench.floor import Floor
 from tests.bench.phoenix import REQUIREMENT, Phoenix
 from tests.bench.processes import cpu_s, cpu_when_quiet_s, peak_resident_mib
 from tests.support.browser import launched, opened_page
@@ -27,14 +30,15 @@ def run_of_200(server, days_ago):
     """A different one for each round, since the server keeps the last few runs that it read."""
     day = generator.DAY - timedelta(days=days_ago % 10)
     [row] = server.sql(
-        f"SELECT run_id FROM oa_flow_node WHERE toDate(started_at) = '{day:%F}' GROUP BY run_id "
-        f"HAVING count() = 199 ORDER BY run_id LIMIT 1 OFFSET {days_ago // 10}"
+        f"SELECT run_id FROM oa_run WHERE toDate(started_at) = '{day:%F}' "
+        f"AND instances + llm_calls + tool_calls = 200 "
+        f"ORDER BY run_id LIMIT 1 OFFSET {days_ago // 10}"
     )
     return row["run_id"]
 
 
 def reads(run_id):
-    """By name: the target in milliseconds, the path, and what the answer must hold."""
+    """By name: the goal in times the floor, the path, and what the answer must hold."""
     day = {"since": f"{generator.DAY - timedelta(days=3):%F}"}
     day["until"] = f"{generator.DAY - timedelta(days=2):%F}"
 
@@ -45,19 +49,19 @@ def reads(run_id):
 
     return {
         "One run of 200 spans": (
-            100,
+            5,
             f"/api/runs/{run_id}/flat",
             lambda found: len(found["flow_nodes"]) == 199,
         ),
-        "The run list, by agent and status": (100, *listed(50, agent="support", status="failed")),
-        "The run list, by module": (100, *listed(50, module=MODULE)),
-        "The run list, by a rare user": (100, *listed(50, user="user-7")),
+        "The run list, by agent and status": (4, *listed(50, agent="support", status="failed")),
+        "The run list, by module": (4, *listed(50, module=MODULE)),
+        "The run list, by a rare user": (4, *listed(50, user="user-7")),
         "The run list as a page": ("", "/", lambda page: page.count("/runs/") >= 50),
         "Its charts, over all time": ("", "/run-charts", lambda page: "<svg" in page),
-        "A module's versions": (250, f"/api/versions?key={MODULE}", lambda it: it["versions"][1]),
-        "A comparison": (250, f"/api/compare?key={MODULE}", lambda it: it["a"]["compared"] == 5000),
-        "Search of one day, for a common word": (500, *listed(50, q="exception", **day)),
-        "Search of one day, for an absent word": (500, *listed(0, q="zeppelin", **day)),
+        "A module's versions": ("", f"/api/versions?key={MODULE}", lambda it: it["versions"][1]),
+        "A comparison": ("", f"/api/compare?key={MODULE}", lambda it: it["a"]["compared"] == 5000),
+        "Search of one day, for a common word": ("", *listed(50, q="exception", **day)),
+        "Search of one day, for an absent word": ("", *listed(0, q="zeppelin", **day)),
     }
 
 
@@ -72,21 +76,41 @@ def timed(server, path, is_right):
     return wall_s * 1000, used_s * 1000
 
 
-def api(servers):
+def floor_with_a_day(stack):
+    """The floor, and the ids of its traces of 200 spans."""
+    floor = stack.enter_context(Floor(stack.enter_context(tempfile.TemporaryDirectory())))
+    sizes = Counter()
+    for spans in generator.first_day():
+        floor.store([request_of(spans).SerializeToString()])
+        sizes.update(span.proto.trace_id.hex() for span in spans)
+    cpu_when_quiet_s(floor.process)
+    return floor, [trace_id for trace_id, size in sizes.items() if size == 200]
+
+
+def floor_ms(floor, trace_id):
+    before_s = cpu_s(floor.process)
+    assert floor.read(trace_id) == 200
+    return (cpu_s(floor.process) - before_s) * 1000
+
+
+def api(servers, floor, trace_ids):
     run_ids = [[run_of_200(server, turn) for server in servers] for turn in range(1 + ROUNDS)]
-    samples = {name: [[] for _ in servers] for name in reads("")}
-    for turn in run_ids:
+    samples, bare = {name: [[] for _ in servers] for name in reads("")}, []
+    for turn, trace_id in zip(run_ids, trace_ids, strict=False):
+        bare.append(floor_ms(floor, trace_id))
         for place, (server, run_id) in enumerate(zip(servers, turn, strict=True)):
             for name, (_, path, is_right) in reads(run_id).items():
                 samples[name][place].append(timed(server, path, is_right))
-    rows = []
-    for name, (target_ms, *_) in reads("").items():
-        # The first round only warms up.
-        (small, _), (large, used) = (zip(*each[1:], strict=True) for each in samples[name])
-        growth = statistics.median(large) / statistics.median(small)
-        figures = (spread(small, 0), spread(large, 0), f"{growth:.1f}")
-        rows.append((name, *figures, f"{statistics.mean(used):.0f}", target_ms))
-    header = ("Read", *(f"{size}, ms" for size in DAYS), "Ratio", "CPU ms", "Target, ms")
+    # The first round only warms up.
+    bare_ms = statistics.median(bare[1:])
+    rows = [("The floor: one query for a trace's 200 rows", spread(bare[1:]), "", "1", "", "")]
+    for name, (goal, *_) in reads("").items():
+        (_, small), (wall, large) = (zip(*each[1:], strict=True) for each in samples[name])
+        of_floor = " and ".join(f"{statistics.median(ms) / bare_ms:.1f}" for ms in (small, large))
+        wall_ms = f"{statistics.median(wall):,.0f}"
+        rows.append((name, spread(small, 0), spread(large, 0), of_floor, goal, wall_ms))
+    sizes = (f"{size}, CPU ms" for size in DAYS)
+    header = ("Read", *sizes, "Times the floor", "Goal", "10 million, ms on the clock")
     table(f"Reads, over {ROUNDS} rounds", header, rows)
     return run_ids[0][-1]
 
@@ -136,7 +160,7 @@ def main():
         for server in servers:
             stack.callback(server.stop)
             cpu_when_quiet_s(server.process)
-        run_id = api(servers)
+        run_id = api(servers, *floor_with_a_day(stack))
         with launched() as chromium:
             ours = our_screens_ms(chromium, servers[-1], run)
         resident_mib = peak_resident_mib(servers[-1].process)

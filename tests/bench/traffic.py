@@ -101,13 +101,14 @@ def agent_run(chance, size, start_ns=None):
     return trace
 
 
-def foreign_run(chance):
+def foreign_run(chance, size=11):
     """Plain GenAI spans, which show only once their trace is settled."""
     trace = Trace(chance.randbytes(16).hex())
     agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "helper"}
     root = trace.span("invoke_agent helper", None, agent)
-    for _ in range(5):
+    for _ in range(size // 2):
         asked = [message("user", prose(chance, 1200))]
         trace.llm(root, placed=False, messages=asked, reply=prose(chance, 500), input_tokens=400)
         trace.tool("search", root, {"query": "parcel"}, prose(chance, 1600), placed=False)
+    del trace.spans[size:]
     return trace

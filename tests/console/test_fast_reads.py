@@ -6,6 +6,7 @@ import time
 import pytest
 
 from obagent_console.reads import rows
+from obagent_console.run import queries as run_queries
 from obagent_console.run.queries import find_run, read_run
 from obagent_console.run_list import queries as run_list
 from obagent_console.run_list.run_filter import RunFilter
@@ -64,6 +65,9 @@ def store():
 def test_the_rows_of_a_run_are_those_of_the_views(store):
     runs = store.query("SELECT run_id FROM oa_run WHERE agent != 'daily'")
     read = {run["run_id"]: read_run(store, find_run(store, run["run_id"])) for run in runs}
+    for row in store.query("SELECT * FROM oa_run WHERE agent != 'daily'"):
+        run = read[row["run_id"]].run
+        assert [run] == rows.as_rows(rows.Run, [row | {"question": run.question}])
     for name, (row_type, view, order) in VIEWS.items():
         found = store.query(f"SELECT * FROM {view} ORDER BY {order}")
         assert found
@@ -92,3 +96,33 @@ def test_a_list_read_a_few_days_at_a_time_misses_no_run(store, monkeypatch, want
     rest = run_list.read_runs(store, RunFilter(**wanted, before=first.older))
     assert first.runs + rest.runs == whole
     assert run_list.read_runs(store, RunFilter(**wanted, after=rest.newer)).runs == first.runs
+
+
+def test_a_run_reads_the_same_whether_it_came_whole_or_in_parts():
+    asked = Trace()
+    items = json.dumps({"0": message("user", "Where is it?")})
+    numbered = {"obagent.payload.items": items, "obagent.payload.input": "0"}
+    asked.llm(asked.root(), numbered)
+    traces = [*everything(), redelivered(), asked]
+    spans = decoded([span for trace in traces for span in trace.spans])
+    with new_store() as whole, new_store() as in_parts:
+        deliver(whole, spans)
+        deliver(in_parts, spans[::2], spans[1::2])
+        listed = [run_list.read_runs(each, RunFilter()).runs for each in (whole, in_parts)]
+    assert listed[0] == listed[1]
+    assert any(run.question for run in listed[0])
+
+
+def test_a_run_too_large_to_hold_is_read_without_its_largest_steps(store, monkeypatch):
+    trace = Trace()
+    root = trace.root(objective="Read")
+    trace.tool("small", root, result="short")
+    trace.tool("large", root, result="x" * 5000, error="too long")
+    trace.llm(root, messages=[message("user", "y" * 5000)], reply="Done")
+    deliver(store, trace.decoded())
+    monkeypatch.setattr(run_queries, "_WHOLE_BYTES", 4000)
+    small, large, call = read_run(store, find_run(store, trace.id)).flow_nodes
+    assert (small.output, small.problems) == ("short", [])
+    assert (large.output, large.error, large.seq, call.output) == (None, "too long", 1, None)
+    assert "content is left out" in large.problems[0]
+    assert call.problems == large.problems

@@ -212,3 +212,16 @@ def test_every_address_on_these_pages_lies_under_the_prefix(client):
         written = re.findall(r' (?:href|src|action|data-source)="([^"#][^"]*)"', answer.text)
         assert answer.status_code == 200 and written
         assert [address for address in written if not address.startswith(f"{PREFIX}/")] == []
+
+
+def test_a_run_dated_next_year_is_marked_and_does_not_stay_on_top(server):
+    ahead, later = Trace(start_ns=time.time_ns() + 365 * 86_400 * 10**9), Trace(start_ns=0)
+    ahead.root("clocks.agent")
+    server.send(ahead.request())
+    later.start_ns = time.time_ns()
+    later.root("clocks.agent")
+    server.send(later.request())
+    listed = server.get_json("/api/runs?project=clocks")["runs"]
+    assert [run["run_id"] for run in listed] == [later.id, ahead.id]
+    assert server.request("GET", "/?project=clocks").data.decode().count("dated ahead") == 1
+    assert "clock is wrong" in server.request("GET", f"/runs/{ahead.id}").data.decode()

@@ -21,6 +21,10 @@ _INSTANCE_COLUMNS: Final = (
     *("ok", "ok_stated", "slots_hash", "task_id", "project", "agent", "environment", "release"),
     *("session_id", "trial_id"),
 )
+# What is read of a step here, besides its place and usage. The store gives no more.
+FIELDS: Final = frozenset(
+    {*LABELS, *FROM_ROOT, *_INSTANCE_COLUMNS, "user_said", "payload_scope", "input_ranges"}
+)
 _SUMMED: Final = (*USAGE_COLUMNS, "cost")
 _MAX_SUM: Final = 2**63 - 1
 

@@ -72,7 +72,9 @@ class Passes:
             if work.is_placing and not work.error:
                 work.entry.is_rebuilt |= bool(note.reason or attempts)
                 if is_risky and not self.loader.knows(work.trace_id):
-                    notes[work.trace_id] = Note(*note[:2], "", attempts + 1, generation)
+                    # A suspect has had one attempt already, among other traces.
+                    begun = max(attempts, work.entry.is_suspect) + 1
+                    notes[work.trace_id] = Note(note.trace_id, note.project, "", begun, generation)
                     set_aside.write_notes(database, [notes[work.trace_id]])
         try:
             self._attempt([work for work in works if not work.error], generation)

@@ -24,7 +24,7 @@ class UnsettleableError(Exception):
 
 class CrashedError(UnsettleableError):
     def __init__(self) -> None:
-        super().__init__(f"The server stopped {MAX_ATTEMPTS} times while settling it.")
+        super().__init__("The server died more than once while settling it.")
 
 
 class Note(NamedTuple):

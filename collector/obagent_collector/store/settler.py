@@ -130,7 +130,7 @@ class Settler:
                         write_id,
                         heard_ms={"": received_ms},
                         is_rebuilt=True,
-                        is_suspect=dead.recoveries >= set_aside.MAX_ATTEMPTS,
+                        is_suspect=dead.recoveries > 0,
                     )
                     for trace_id, received_ms in index_traces(self._database, written).items()
                 )

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Final
 
@@ -35,6 +35,7 @@ _EMPTY_DISPLAY: Final[Row] = {
 _DISPLAY_LISTS: Final = ("problems", "missing", "cut", "masked", "payload_numbers")
 _UNSTORED: Final = frozenset({"is_placed", "spans_read", "revision", "digest"})
 _HASHING: Final = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+_EPOCH: Final = datetime.fromtimestamp(0, UTC)
 GENERATION_SHIFT: Final = 112
 # The days that have a partition of their own.
 FIRST_DAY, LAST_DAY = "2020-01-01", "2049-12-31"
@@ -47,6 +48,10 @@ def packed(row: Row, generation: int) -> Row:
             stored[column] = value
         elif value is not None and value != "" and column not in _UNSTORED:
             display[column] = value
+    if "is_root" not in row:
+        # Some producers repeat a run's on every span, and its root has taken them.
+        display.pop("metadata", None)
+        display.pop("tags", None)
     # ClickHouse reads an object into a String as its text.
     stored["display"] = display
     stored["day"] = partition_of(row["start_ns"])
@@ -59,6 +64,13 @@ def unpacked(stored: Row) -> Row:
     """A row that was read with its `display`, which costs less than a column for each field."""
     lists: Row = {column: [] for column in _DISPLAY_LISTS}
     return {**_EMPTY_DISPLAY, **lists, **orjson.loads(stored.pop("display")), **stored}
+
+
+def display_where(condition: str) -> str:
+    """SQL for `s.display` with only the fields that meet a condition on `pair`: name and JSON."""
+    kept = f"arrayFilter(pair -> {condition}, JSONExtractKeysAndValuesRaw(s.display))"
+    texts = f"arrayMap(pair -> concat(toJSONString(pair.1), ':', pair.2), {kept})"
+    return f"concat('{{', arrayStringConcat({texts}, ','), '}}')"
 
 
 def version_of(row: Row, generation: int) -> int:
@@ -95,6 +107,10 @@ def hash_of_row(row: Row) -> int:
     except TypeError:
         text = ascii(sorted(said.items())).encode()
     return int.from_bytes(hashlib.sha256(text).digest()[:8])
+
+
+def time_of(time_ns: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time_ns // 1000)
 
 
 def day_of(time_ns: int) -> str:

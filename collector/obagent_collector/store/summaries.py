@@ -8,13 +8,14 @@ from typing import Final
 import orjson
 
 from obagent_collector.projection.rows import Row
-from obagent_collector.projection.summary import summarise_instances, summarise_runs
+from obagent_collector.projection.summary import FIELDS, summarise_instances, summarise_runs
 from obagent_collector.store.backlog import CLOCK_SLACK_MS, Pending
 from obagent_collector.store.census import Census
 from obagent_collector.store.database import Database
 from obagent_collector.store.placing import StoredStep
+from obagent_collector.store.run_table import details_of
 from obagent_collector.store.span_table import IN_TRACES
-from obagent_collector.store.step_table import GENERATION_SHIFT, day_of, partition_of
+from obagent_collector.store.step_table import GENERATION_SHIFT, day_of, display_where, partition_of
 from obagent_collector.store.trace_table import trace_row
 from obagent_collector.store.writing import insert_all
 
@@ -29,14 +30,7 @@ _NARROW_STEPS: Final = f"""
         finished, version, module_key, fingerprint, structure_id, task_id,
         if(type = 'module', s.name, '') AS name,
         if(is_root, s.error, '') AS error,
-        if(type = 'module', toJSONString(JSONExtract(display, 'Tuple(
-            stated_key String, variant String, kind String, declared Bool, slots_hash String,
-            ok_stated Nullable(Bool)
-        )')), '') AS of_module,
-        if(is_root, toJSONString(JSONExtract(display, 'Tuple(
-            objective String, parent_run_id String, parent_inst_id String, round_anchor String,
-            metadata Map(String, String), tags Array(String)
-        )')), '') AS of_root
+        {display_where(f"has({sorted(FIELDS)}, pair.1)")} AS display
     FROM steps AS s FINAL WHERE {IN_TRACES}
 """
 _STORED_RUNS: Final = """
@@ -52,9 +46,7 @@ def read_narrow_steps(database: Database, trace_ids: Sequence[str]) -> dict[str,
     """All that a summary needs of each row, those taken back included."""
     traces: dict[str, list[Row]] = defaultdict(list)
     for step in database.query(_NARROW_STEPS, {"trace_ids": trace_ids}) if trace_ids else ():
-        for column in ("of_module", "of_root"):
-            if text := step.pop(column):
-                step.update(orjson.loads(text))
+        step.update(orjson.loads(step.pop("display")))
         traces[step["trace_id"]].append(step)
     return traces
 
@@ -105,20 +97,20 @@ class Summaries:
         still_open = {step["run_id"] for step in steps if step.get("status") == "running"}
         nested = Counter(run.get("parent_run_id") for run in runs)
         for run in runs:
-            run_id = run["run_id"]
+            run_id, details = run["run_id"], details_of(run)
+            del run["question"]
             last_ms = stored.get(run_id, {}).get("heard_ms", 0)
             heard_ms = max(last_ms, heard.get(run_id, 0), heard.get("", 0))
             run["heard_ms"] = heard_ms or census.last_received_ms
             is_ahead = run["start_ns"] // 10**6 > census.first_received_ms + CLOCK_SLACK_MS
             run["listed_ns"] = census.first_received_ms * 10**6 if is_ahead else run["start_ns"]
-            run["details"] = {
+            run["details"] = details | {
                 "days": census.days,
                 "revision": f"{census.checksum:x}-{version % (2**61 - 1):x}",
                 "size_bytes": census.size_bytes,
                 "has_open_steps": run_id in still_open or run["status"] == "running",
                 "nested_runs": nested[run_id],
                 "may_be_annotated": census.needs_settling,
-                "question": run.pop("question"),
             }
             self._note_days(run, census)
         # A run that now begins on another day, or is gone, leaves a row that nothing replaces.

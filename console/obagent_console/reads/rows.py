@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import cache
-from typing import Annotated, Any, Final, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from obagent_semconv import json_text
 
@@ -18,10 +18,9 @@ def _fields(row_type: Any) -> dict[str, bool]:
     return {column.name: column.type is Json for column in fields(row_type)}
 
 
-def columns(row_type: type, **computed: str) -> str:
-    """The select list for a row type. `computed` has the SQL of fields that are no columns."""
-    names = _fields(row_type)
-    return ", ".join(f"{computed[name]} AS {name}" if name in computed else name for name in names)
+def columns(row_type: type) -> str:
+    """The select list for a row type."""
+    return ", ".join(_fields(row_type))
 
 
 def as_rows(row_type: type[Row], found: Iterable[Mapping[str, Any]]) -> list[Row]:
@@ -64,6 +63,8 @@ class Run:
     started_at: datetime
     ended_at: datetime | None
     duration_ms: float | None
+    # Before `started_at` if the run is dated in the future.
+    listed_at: datetime
     input_tokens: int | None
     output_tokens: int | None
     cached_input_tokens: int | None
@@ -88,13 +89,13 @@ class Run:
     def tokens(self) -> int | None:
         return total_tokens(self.input_tokens, self.output_tokens)
 
+    @property
+    def is_dated_ahead(self) -> bool:
+        return self.listed_at < self.started_at
+
     def local_name(self, module_key: str) -> str:
         """The key without this run's project and agent."""
         return module_key.removeprefix(f"{self.project}.{self.agent}.")
-
-
-# For `current_runs`.
-RUN_COLUMNS: Final = columns(Run, question="JSONExtractString(details, 'question')")
 
 
 def total_tokens(input_tokens: int | None, output_tokens: int | None) -> int | None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 
+from obagent_console.reads.set_aside import read_set_aside
 from obagent_console.run import copying
 from obagent_console.run.board import Address, Board
 from obagent_console.run.disclosure import Disclosure
@@ -34,6 +35,10 @@ def run(
     except RunNotFound as error:
         if not wants_page(request):
             raise
+        # Most runs have their trace's id.
+        if set_aside := read_set_aside(reader, run_id):
+            said = _("This trace is set aside, so its run is missing or incomplete.")
+            raise HTTPException(404, f"{said} {set_aside.reason}") from None
         # A program prints this address before its first spans have arrived.
         return page(request, "run/awaited.html", status_code=404, run_id=run_id, error=error)
     may_explain = request.app.state.settings.allow_explain
@@ -47,6 +52,7 @@ def run(
         stylesheets=RUN_STYLESHEETS,
         may_explain=may_explain,
         rating=rating,
+        set_aside=read_set_aside(reader, board.run.trace_id),
     )
 
 

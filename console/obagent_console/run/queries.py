@@ -5,9 +5,9 @@ from collections import defaultdict
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
+from obagent_collector.store.run_table import RUN_COLUMNS, unpacked_run
 from obagent_collector.store.span_table import chunks
 from obagent_console.reads.rows import (
-    RUN_COLUMNS,
     Annotation,
     Definition,
     FlatRun,
@@ -16,12 +16,15 @@ from obagent_console.reads.rows import (
     columns,
     parsed,
 )
-from obagent_console.run.steps import STEP_COLUMNS, RunSteps, Step
+from obagent_console.run.steps import SPARING_COLUMNS, STEP_COLUMNS, RunSteps, Step
 
 _OF_RUN: Final = "trace_id = {trace_id:String} AND run_id = {run_id:String}"
 _IN_TRACE: Final = "trace_id = {trace_id:String} AND toDate(started_at) IN {days:Array(Date)}"
 # `identity` hides the run from its index, after which FINAL would read every overlapping part.
-_STEPS_OF_RUN: Final = f"steps FINAL WHERE {_IN_TRACE} AND identity(run_id) = {{run_id:String}}"
+_STEPS_OF_RUN: Final = f"""steps AS s FINAL
+WHERE {_IN_TRACE} AND identity(run_id) = {{run_id:String}} AND NOT deleted"""
+# A trace of more is read without its largest values, since reading takes five times as much.
+_WHOLE_BYTES: Final = 160 * 2**20
 # Keys are the producer's, and a server takes only so much in one parameter.
 _VERSIONS_A_QUERY: Final = 200
 _RUN_ID: Final = re.compile("[0-9a-f]{8,32}")
@@ -48,6 +51,8 @@ class Summary(NamedTuple):
     is_live: bool
     nested_runs: int
     may_be_annotated: bool
+    # Of its whole trace.
+    size_bytes: int
 
 
 def find_run(reader: Reader, run_id: str) -> Summary | None:
@@ -57,33 +62,41 @@ def find_run(reader: Reader, run_id: str) -> Summary | None:
         return None
     matches = "run_id = {id:String}" if len(run_id) == 32 else "startsWith(run_id, {id:String})"
     found = reader.query(
-        f"SELECT {RUN_COLUMNS}, details, is_live FROM current_runs WHERE {matches} "
-        "ORDER BY started_at, trace_id LIMIT 1 BY run_id LIMIT 2",
+        f"SELECT {RUN_COLUMNS} FROM runs FINAL WHERE {matches} AND NOT deleted "
+        "ORDER BY start_ns, trace_id LIMIT 1 BY run_id LIMIT 2",
         {"id": run_id},
     )
     if len(found) != 1:
         return None
-    [run], details, is_live = as_rows(Run, found), parsed(found[0]["details"]), found[0]["is_live"]
+    row = unpacked_run(found[0])
     return Summary(
-        RunKey(run.run_id, run.trace_id, tuple(details["days"])),
-        run,
-        details["revision"] + ("-live" if is_live and details["has_open_steps"] else ""),
-        bool(is_live),
-        details["nested_runs"],
-        details["may_be_annotated"],
+        RunKey(row["run_id"], row["trace_id"], tuple(row["days"])),
+        as_rows(Run, [row])[0],
+        row["revision"] + ("-live" if row["is_live"] and row["has_open_steps"] else ""),
+        bool(row["is_live"]),
+        row["nested_runs"],
+        row["may_be_annotated"],
+        row["size_bytes"],
     )
 
 
 def read_run(reader: Reader, summary: Summary) -> FlatRun:
     """The queries see no one snapshot, so the header of a live run may not add up to its rows."""
     parameters = summary.key.parameters
-    stored = reader.query(f"SELECT {STEP_COLUMNS} FROM {_STEPS_OF_RUN} AND NOT deleted", parameters)
+    if summary.size_bytes <= _WHOLE_BYTES:
+        stored = reader.query(f"SELECT {STEP_COLUMNS} FROM {_STEPS_OF_RUN}", parameters)
+    else:
+        count = summary.run.instances + summary.run.llm_calls + summary.run.tool_calls
+        limit = {"max_bytes": _WHOLE_BYTES // max(count, 1)}
+        sql = f"SELECT {SPARING_COLUMNS} FROM {_STEPS_OF_RUN}"
+        stored = reader.query(sql, parameters | limit, {"max_threads": 1})
     steps = RunSteps(stored, summary.is_live)
     nested_runs, annotations = [], []
     if summary.nested_runs:
         nested_runs = reader.query(
-            f"SELECT {RUN_COLUMNS} FROM current_runs WHERE trace_id = {{trace_id:String}} "
-            "AND parent_run_id = {run_id:String} AND run_id != {run_id:String} ORDER BY started_at",
+            f"SELECT {RUN_COLUMNS} FROM runs FINAL WHERE trace_id = {{trace_id:String}} "
+            "AND parent_run_id = {run_id:String} AND run_id != {run_id:String} AND NOT deleted "
+            "ORDER BY start_ns",
             parameters,
         )
     if summary.may_be_annotated:
@@ -94,7 +107,7 @@ def read_run(reader: Reader, summary: Summary) -> FlatRun:
         )
     return FlatRun(
         run=summary.run,
-        nested_runs=as_rows(Run, nested_runs),
+        nested_runs=as_rows(Run, map(unpacked_run, nested_runs)),
         instances=steps.instances(),
         flow_nodes=steps.flow_nodes(),
         alerts=steps.alerts(),

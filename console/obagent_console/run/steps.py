@@ -5,11 +5,11 @@ holds these rows equal to the views'.
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any, Final
 
-from obagent_collector.store.step_table import unpacked
+from obagent_collector.store.step_table import display_where, time_of, unpacked
 from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance, Payload, as_rows
 
 Step = dict[str, Any]
@@ -19,8 +19,20 @@ STEP_COLUMNS: Final = """
     output, error, payloads, display, module_key, fingerprint, structure_id, model, input_tokens,
     output_tokens, cached_input_tokens, cache_write_tokens, reasoning_tokens, cost
 """
+# For a run too large to hold: a step of more than `max_bytes` comes without its content.
+SPARING_COLUMNS: Final = f"""
+    * EXCEPT (name, input, output, error, payloads, display),
+    length(s.name) + length(s.input) + length(s.output) + length(s.error) + length(s.display)
+        + arraySum(arrayMap(length, s.payloads)) > {{max_bytes:UInt64}} AS is_spared,
+    if(is_spared, leftUTF8(s.name, 200), s.name) AS name,
+    if(is_spared, leftUTF8(s.error, 200), s.error) AS error,
+    if(is_spared, '', s.input) AS input,
+    if(is_spared, '', s.output) AS output,
+    if(is_spared, [], s.payloads) AS payloads,
+    if(is_spared, {display_where("length(pair.2) < 1000")}, s.display) AS display
+"""
+_SPARED: Final = "its content is left out, since the run is too large; its raw span has it"
 _FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
-_EPOCH: Final = datetime.fromtimestamp(0, UTC)
 _REPLIES: Final = "gen_ai.output.messages"
 
 
@@ -81,12 +93,14 @@ class RunSteps:
 
 def _as_shown(step: Step, is_live: bool) -> Step:
     """Adds what the views work out."""
-    step["started_at"] = _EPOCH + timedelta(microseconds=step["start_ns"] // 1000)
+    step["started_at"] = time_of(step["start_ns"])
     if step["status"] == "running":
         step.update(status="running" if is_live else "lost", ended_at=None, duration_ms=None)
     else:
-        step["ended_at"] = _EPOCH + timedelta(microseconds=step["end_ns"] // 1000)
+        step["ended_at"] = time_of(step["end_ns"])
         step["duration_ms"] = (step["end_ns"] - step["start_ns"]) / 1e6
+    if step.get("is_spared"):
+        step.update(payload_numbers=[], reply_count=0, problems=[*step["problems"], _SPARED])
     step["cost_usd"] = None if step["cost"] is None else step["cost"] / 1e12
     step["first_chunk_ms"] = None if step["first_chunk_s"] is None else step["first_chunk_s"] * 1e3
     return step

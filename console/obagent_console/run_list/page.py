@@ -6,6 +6,7 @@ from typing import Annotated, Any, Final
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from obagent_console.reads.set_aside import read_set_aside
 from obagent_console.rendering.charts import Link, Series, bar_chart, line_chart
 from obagent_console.run_list.figures import History, read_choices, read_history
 from obagent_console.run_list.first_run import first_run_page
@@ -35,7 +36,8 @@ def run_list(
     request: Request, reader: TheReader, metadata: TheMetadata, wanted: Wanted
 ) -> Response:
     choices = read_choices(reader, wanted.project)
-    if not choices["runs"]:
+    set_aside = read_set_aside(reader)
+    if not set_aside and not choices["runs"]:
         return first_run_page(request)
     found = read_runs(reader, wanted.with_scores_defined(metadata))
     return page(
@@ -46,6 +48,7 @@ def run_list(
         found=found,
         scores=read_score_columns(reader, metadata, found.runs, wanted.columns, wanted.project),
         choices=choices,
+        set_aside=set_aside,
         statuses=STATUSES,
     )
 

@@ -8,9 +8,10 @@ from datetime import UTC, date, datetime
 from typing import Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
+from obagent_collector.store.run_table import RUN_COLUMNS, unpacked_run
 from obagent_collector.store.step_table import day_of
 from obagent_console.reads.filters import Conditions, Cursor
-from obagent_console.reads.rows import RUN_COLUMNS, Run, as_rows
+from obagent_console.reads.rows import Run, as_rows
 from obagent_console.run_list.run_filter import RunFilter
 from obagent_console.run_list.text_search import Excerpt, find_text
 
@@ -21,8 +22,8 @@ FIRST_SEARCHED_RUNS: Final = 5000
 SEARCH_BUDGET_S: Final = 2.0
 
 PLACE: Final = "toUnixTimestamp64Nano(listed_at), run_id"
-_FIRST_LISTED_RUNS: Final = 20_000
-_PERIOD_GROWTH: Final = 4
+_FIRST_LISTED_RUNS: Final = 8000
+_PERIOD_GROWTH: Final = 6
 _MAX_GROWTH: Final = 16
 _ID: Final = re.compile("[0-9a-fA-F]{8,32}")
 
@@ -92,7 +93,8 @@ def read_totals(reader: Reader, listed: Sequence[Listed]) -> list[Run]:
     if not listed:
         return []
     found = reader.query(
-        f"SELECT {RUN_COLUMNS} FROM current_runs WHERE listed_day IN {{days:Array(Date)}} "
+        f"SELECT {RUN_COLUMNS} FROM runs FINAL "
+        "WHERE NOT deleted AND listed_day IN {days:Array(Date)} "
         # `identity` hides the ids from their index, which would make FINAL read more.
         "AND trace_id IN {trace_ids:Array(String)} AND identity(run_id) IN {run_ids:Array(String)}",
         {
@@ -101,7 +103,7 @@ def read_totals(reader: Reader, listed: Sequence[Listed]) -> list[Run]:
             "run_ids": [row.run_id for row in listed],
         },
     )
-    runs = {(run.run_id, run.trace_id): run for run in as_rows(Run, found)}
+    runs = {(run.run_id, run.trace_id): run for run in as_rows(Run, map(unpacked_run, found))}
     return [runs.pop(key) for row in listed if (key := (row.run_id, row.trace_id)) in runs]
 
 

@@ -175,7 +175,7 @@ CREATE TABLE IF NOT EXISTS obagent.runs
     metadata Map(String, String) CODEC(ZSTD(1)),
     tags Array(String) CODEC(ZSTD(1)),
     input_hash String COMMENT 'The `run_input_hash` of its instances' CODEC(ZSTD(1)),
-    details String COMMENT 'JSON: what a read of the run needs to know first' CODEC(ZSTD(1)),
+    details String COMMENT 'JSON: most columns again, and where the steps are' CODEC(ZSTD(1)),
     heard_ms Int64 COMMENT 'When something of it was last received' CODEC(ZSTD(1)),
     deleted Bool,
     generation UInt16,
@@ -191,7 +191,7 @@ CREATE TABLE IF NOT EXISTS obagent.runs
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY day
 ORDER BY (listed_day, trace_id, run_id)
-SETTINGS index_granularity = 1024, auto_statistics_types = '', min_compress_block_size = 1024,
+SETTINGS index_granularity = 256, auto_statistics_types = '', min_compress_block_size = 1024,
     string_serialization_version = 'single_stream', write_marks_for_substreams_in_compact_parts = 0;
 
 -- Finished instances in order of module, without their content and with their totals.

@@ -8,6 +8,9 @@ const LOST_MS = 3000;
 const SLOWEST_MS = 30_000;
 // The clocks of a running run move on even when nothing arrives.
 const CLOCK_MS = 2000;
+// A run that is slow to draw is asked about more rarely, so that a tab costs the server little.
+const PAUSE_A_MS = 25;
+const LONGEST_PAUSE_MS = 5000;
 
 let pauseMs = RUNNING_MS;
 let drawnAt = Date.now();
@@ -33,8 +36,8 @@ async function poll() {
     setOffline(true);
     pauseMs = LOST_MS;
   }
-  // A run that is slow to draw never takes more than half of the server's time.
-  schedule(Math.max(pauseMs, Date.now() - startedAt));
+  const tookMs = Date.now() - startedAt;
+  schedule(Math.max(pauseMs, tookMs, Math.min(tookMs * PAUSE_A_MS, LONGEST_PAUSE_MS)));
 }
 
 /** @param {number} delayMs */
