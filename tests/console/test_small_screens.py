@@ -23,6 +23,7 @@ PAGES = {
     "session": "/sessions/real-rag",
     "modules": "/modules?project=real",
     "module": "/modules/acme.support.judge",
+    "scores": "/scores",
     "alerts": "/alerts?agent=support",
     "sql": "/sql?sql=SELECT+run_id,+cost_usd+FROM+oa_run+LIMIT+3",
     "reference": "/docs",

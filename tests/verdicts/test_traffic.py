@@ -172,6 +172,25 @@ def test_a_row_says_what_it_rests_on_and_how_consistent_each_side_is(server):
     assert server.get_json("/api/versions?key=shop.repeated")["success"] == success["b"]
 
 
+def test_a_root_with_no_slots_repeats_the_input_of_its_run(server):
+    runs = Runs()
+    for release in "12":
+        for _ in range(10):
+            runs.add(
+                "same.bot.x",
+                "",
+                True,
+                agent="same.bot",
+                release=release,
+                ticket="hi",
+                thumbs=int(release),
+            )
+    runs.send(server)
+    for key in ("same.bot", "same.bot.x"):
+        found = compared(server, key=key, by="release", metric="thumbs")
+        assert (found["verdict"], findings(found)[found["metric"]]["b"]["inputs"]) == ("unclear", 1)
+
+
 def test_a_version_that_stops_stating_ok_is_not_better(server):
     found = compared(server, key="shop.stated")
     assert found["verdict"] == "unclear"

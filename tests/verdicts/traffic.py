@@ -39,7 +39,6 @@ class Runs:
         root = trace.root(agent, session, trial_id=more.pop("trial_id", None))
         structure = {"system_prompt": prompt} if declared else None
         more |= {"structure": structure, "declared": declared, "kind": "llm", "ok": ok}
-        more.setdefault("ok_stated", True)
         module = trace.module(
             key, root, session, slots={"ticket": ticket}, output=f"re: {ticket}", **more
         )

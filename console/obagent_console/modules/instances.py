@@ -22,7 +22,6 @@ from obagent_semconv.payloads import with_last_messages
 PAGE_SIZE: Final = 25
 # Of each version. This many settle any question that a comparison can.
 MAX_COMPARED: Final = 5_000
-RUN_INPUT: Final = "slots_hash"
 _MAX_SHOWN_CHARS: Final = 100_000
 
 
@@ -58,7 +57,7 @@ class Call(NamedTuple):
 
 def select_outcomes(
     scores: str = "CAST(map(), 'Map(String, Float64)')",
-    input_id: str = f"if(slots_hash = '' AND is_root, {RUN_INPUT}, slots_hash)",
+    input_id: str = "if(slots_hash = '' AND is_root, run_input_hash, slots_hash)",
 ) -> str:
     """The start of a query for `Outcome`s. The arguments are SQL for those fields."""
     return f"""

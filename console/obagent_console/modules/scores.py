@@ -8,7 +8,6 @@ from typing import Any, Final, NamedTuple
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.instances import (
     MAX_COMPARED,
-    RUN_INPUT,
     Outcome,
     instances_of,
     select_outcomes,
@@ -19,7 +18,6 @@ from obagent_console.reads.filters import Conditions
 from obagent_console.reads.rows import as_rows
 from obagent_console.scores.definitions import Definitions
 from obagent_console.scores.queries import (
-    OF_RUN,
     mean_of,
     read_instance_scores,
     scale_parameters,
@@ -29,7 +27,7 @@ from obagent_evals.comparison import metrics
 from obagent_evals.comparison.findings import Measured
 
 _OWN: Final = f"{OF_MODULE} AND inst_id != ''"
-_OF_RUNS: Final = f"trial_id = '' AND module_key != {{key:String}} AND {OF_RUN}"
+_OF_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
 _WITH_OWN: Final = (
     f"{OUTCOMES_OF_MODULE} AS o GLOBAL JOIN {scores_sql(_OWN)} AS s USING (trace_id, inst_id)"
 )
@@ -115,7 +113,7 @@ class ModuleScores:
                 f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {_OF_RUNS})"
             )
             rows = (
-                f"{select_outcomes(_ONE_SCORE, RUN_INPUT)}, {extras} FROM {_WITH_RUNS} "
+                f"{select_outcomes(_ONE_SCORE, 'run_input_hash')}, {extras} FROM {_WITH_RUNS} "
                 f"WHERE {where} AND run_id GLOBAL NOT IN ({met_other}) "
                 "ORDER BY status = 'paused', started_at, inst_id LIMIT 1 BY name, run_id"
             )

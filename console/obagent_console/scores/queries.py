@@ -12,10 +12,6 @@ from obagent_collector.store.reader import Reader
 from obagent_console.reads.filters import Conditions
 from obagent_console.scores.definitions import Definitions
 
-OF_RUN: Final = (
-    "node_id = '' AND (trace_id, inst_id) GLOBAL IN "
-    "(SELECT trace_id, inst_id FROM oa_module_outcome WHERE is_root)"
-)
 # Scores are scaled down while they are added up, so that huge ones do not overflow.
 _ROOM: Final = 2**32
 
