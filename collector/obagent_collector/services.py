@@ -1,7 +1,7 @@
 """Starts what the ports rely on, and stops it in reverse."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import NamedTuple
 
 import click
@@ -9,6 +9,7 @@ import click
 from obagent_collector import upkeep
 from obagent_collector.ingest import Ingest
 from obagent_collector.metadata import Metadata, MetadataError
+from obagent_collector.metadata.leases import Leases
 from obagent_collector.prices import PriceFileError, Prices
 from obagent_collector.refusals import MIB
 from obagent_collector.settings import CannotStart, Settings
@@ -16,10 +17,14 @@ from obagent_collector.store import Progress, Store, StoreError, Watcher
 
 
 class Services(NamedTuple):
+    """`start_job` runs a named step as an `upkeep.Job` until the server stops."""
+
     settings: Settings
     store: Store
     metadata: Metadata
     ingest: Ingest
+    leases: Leases
+    start_job: Callable[[str, Callable[[], float]], None]
 
 
 @asynccontextmanager
@@ -38,10 +43,18 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
         if settings.retention_days:
             stack.callback(upkeep.retention(store, settings.retention_days).stop)
         stack.callback(upkeep.deletions(store).stop)
+        leases = Leases(metadata)
+        stack.callback(leases.release_all)
+        # They stop after the store is interrupted, so that none waits for a long query.
+        jobs = stack.enter_context(ExitStack())
+
+        def start_job(name: str, step: Callable[[], float]) -> None:
+            jobs.callback(upkeep.Job(name, step).stop)
+
         stack.callback(store.interrupt)
         ingest = Ingest(store, settings.queue_mib * MIB)
         stack.push_async_callback(ingest.close)
-        yield Services(settings, store, metadata, ingest)
+        yield Services(settings, store, metadata, ingest, leases, start_job)
 
 
 def _upgrade_reporter() -> Watcher:

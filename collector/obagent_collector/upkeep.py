@@ -7,6 +7,7 @@ from typing import Final
 
 from obagent_collector import metrics
 from obagent_collector.log import logger, warn_sparingly
+from obagent_collector.metadata import MetadataError
 from obagent_collector.store import Store, StoreUnavailable
 
 # Looking costs nothing: what waits for settling is known in memory.
@@ -38,7 +39,7 @@ class Job:
                 if self._stopping.is_set():
                     return
                 metrics.STORE_FAILURES.labels(self._name).inc()
-                cause = None if isinstance(error, StoreUnavailable) else error
+                cause = None if isinstance(error, StoreUnavailable | MetadataError) else error
                 warn_sparingly(
                     self._name, f"{self._name} failed and will be retried: {error}", cause
                 )

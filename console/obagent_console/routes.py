@@ -18,6 +18,8 @@ from obagent_console.modules import api as modules_api
 from obagent_console.modules import compare_page
 from obagent_console.modules import list_page as registry
 from obagent_console.modules import page as modules
+from obagent_console.monitors import api as monitors_api
+from obagent_console.monitors import page as monitors
 from obagent_console.reference import page as reference
 from obagent_console.run import api as run_api
 from obagent_console.run import page as run
@@ -50,6 +52,7 @@ ROUTERS: Final = (
     side_by_side.router,
     sessions.router,
     alerts.router,
+    monitors.router,
     sql.router,
     reference.router,
     projects.router,
@@ -61,6 +64,7 @@ ROUTERS: Final = (
     trials_api.router,
     annotations.router,
     scores_api.router,
+    monitors_api.router,
     explain.router,
 )
 

@@ -5,7 +5,21 @@ import os
 import numpy as np
 import pytest
 
-from tests.verdicts.drawing import REAL_TASKS, judged, side
+from tests.verdicts.drawing import (
+    at_random,
+    clustered,
+    fan_outs,
+    greeted,
+    in_turn,
+    independent,
+    judged,
+    latencies,
+    popular,
+    real_tasks,
+    side,
+    stars,
+    successes,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -17,78 +31,6 @@ def share_called(verdicts, draw, **options):
     share = np.mean([judged(*draw(rng), **options).verdict in verdicts for _ in range(TRIALS)])
     print(f"{share:.1%} of {TRIALS}")
     return share
-
-
-def successes(rate):
-    return lambda rng, runs: rng.random(runs) < rate
-
-
-def fan_outs(width):
-    """Each run has luck of its own, which all its branches share."""
-    return lambda rng, runs: rng.random((runs, width)) < rng.beta(1.5, 0.5, (runs, 1))
-
-
-def latencies(rng, runs):
-    return rng.lognormal(6, 1.2, runs)
-
-
-def stars(rng, runs):
-    return rng.choice(5, runs, p=[0.05, 0.05, 0.1, 0.2, 0.6]) + 1
-
-
-def independent(draw, runs_a, runs_b, *, paired=False, draw_b=None):
-    inputs = range(max(runs_a, runs_b)) if paired else None
-    return lambda rng: (
-        side("a", draw(rng, runs_a), inputs),
-        side("b", (draw_b or draw)(rng, runs_b), inputs),
-    )
-
-
-def clustered(runs_a, runs_b, *, inputs=None, session=None, shared=True, timed=False):
-    """Each version is good at some inputs and bad at others, and a session's runs share luck.
-
-    `inputs(rng, runs)` numbers each run's input. `shared` inputs are the same on both sides.
-    """
-
-    def one(rng, name, runs):
-        luck, named, sessions = np.zeros(runs), None, None
-        if inputs:
-            numbers = inputs(rng, runs)
-            luck += rng.normal(0, 2, numbers.max() + 1)[numbers]
-            named = [f"{'' if shared else name}{number}" for number in numbers]
-        if session:
-            sessions = np.arange(runs) // session
-            luck += rng.normal(0, 2, runs)[sessions]
-        luck += rng.logistic(size=runs)
-        return side(name, np.exp(luck / 3) if timed else luck > -1, named, sessions)
-
-    return lambda rng: (one(rng, "a", runs_a), one(rng, "b", runs_b))
-
-
-def in_turn(count):
-    return lambda rng, runs: np.arange(runs) % count
-
-
-def at_random(count):
-    return lambda rng, runs: rng.integers(count, size=runs)
-
-
-def popular(rng, runs):
-    return np.minimum(rng.zipf(1.4, runs), 500)
-
-
-def greeted(rng, runs):
-    """Every fourth run says "hi"."""
-    return np.arange(runs) * (np.arange(runs) % 4 > 0)
-
-
-def real_tasks(rng):
-    """One agent on both sides, which meet different tasks."""
-    tasks = np.repeat(rng.permutation(50), 4).reshape(2, 100)
-    return [
-        side(name, np.arange(100) % 4 < REAL_TASKS[own], own)
-        for name, own in zip("ab", tasks, strict=True)
-    ]
 
 
 EQUAL = {

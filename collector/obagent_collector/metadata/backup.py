@@ -56,6 +56,8 @@ def restore(metadata: Metadata, content: bytes | bytearray) -> int:
 def _lines(connection: sa.Connection) -> Iterator[bytes]:
     revision = revision_of(connection)
     for table in SCHEMA.sorted_tables:
+        if not table.info.get("backed_up", True):
+            continue
         query = sa.select(table).order_by(*table.primary_key).execution_options(yield_per=100)
         for rows in _batches(connection.execute(query).mappings()):
             part = f'{{"revision":"{revision}","table":"{table.name}","rows":[{",".join(rows)}]}}'

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
+    ForeignKey,
     ForeignKeyConstraint,
     Index,
     Integer,
@@ -61,4 +62,56 @@ dataset_examples: Final = Table(
         ["project", "dataset"], ["datasets.project", "datasets.name"], ondelete="CASCADE"
     ),
     Index("dataset_examples_in_order", "project", "dataset", "position", "added_in", "removed_in"),
+)
+
+leases: Final = Table(
+    "leases",
+    SCHEMA,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("expires_ns", BigInteger, nullable=False),
+    info={"backed_up": False},
+)
+
+monitors: Final = Table(
+    "monitors",
+    SCHEMA,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("watch", JSON, nullable=False),
+    Column("notify", JSON, nullable=False),
+    Column("secret", Text, nullable=False),
+    Column("console_url", Text, nullable=False),
+    Column("created_ns", BigInteger, nullable=False),
+)
+
+# What a monitor last found of each module and rule, so that it says each thing once.
+monitor_states: Final = Table(
+    "monitor_states",
+    SCHEMA,
+    Column("monitor_id", ForeignKey("monitors.id", ondelete="CASCADE"), primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+)
+
+notices: Final = Table(
+    "notices",
+    SCHEMA,
+    Column("id", Text, primary_key=True),
+    Column("monitor_id", ForeignKey("monitors.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("created_ns", BigInteger, nullable=False),
+    Column("body", JSON, nullable=False),
+)
+
+deliveries: Final = Table(
+    "deliveries",
+    SCHEMA,
+    Column("id", Text, primary_key=True),
+    Column("notice_id", ForeignKey("notices.id", ondelete="CASCADE"), nullable=False, index=True),
+    # Its place in the monitor's `notify`.
+    Column("address", Integer, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    Column("attempts", Integer, nullable=False),
+    Column("due_ns", BigInteger, nullable=False),
+    Column("error", Text, nullable=False),
 )

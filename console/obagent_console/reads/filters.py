@@ -19,10 +19,16 @@ _LATEST: Final = datetime(2106, 1, 1, tzinfo=UTC)
 _CURSOR: Final = r"^([0-8]?[0-9]{1,18}-[0-9a-f]{1,64})?$"
 
 
+def length_of(text: str) -> timedelta | None:
+    """That of `30m`, `24h` or `7d`."""
+    found = _AGO.fullmatch(text)
+    return timedelta(**{_UNITS[found[2]]: int(found[1])}) if found else None
+
+
 def moment(text: str) -> datetime:
     """`30m`, `24h` or `7d` before now, or an ISO 8601 time, which without an offset is UTC."""
-    if ago := _AGO.fullmatch(text):
-        at = datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    if (ago := length_of(text)) is not None:
+        at = datetime.now(UTC) - ago
     else:
         # An offset's plus sign, typed into an address, arrives as a space.
         at = datetime.fromisoformat(re.sub(r"(?<=:\d\d) (?=\d\d:\d\d$)", "+", text))

@@ -21,6 +21,7 @@ NAVIGATION: Final = (
     Entry("modules", N_("Modules"), "/modules", "module", "m"),
     Entry("datasets", N_("Datasets"), "/datasets", "dataset", "t"),
     Entry("alerts", N_("Alerts"), "/alerts", "bell", "a"),
+    Entry("monitors", N_("Monitors"), "/monitors", "timeline", "o"),
     Entry("sql", "SQL", "/sql", "database", "q"),
     Entry("api", "API", "/docs", "braces", "d"),
 )

@@ -90,7 +90,7 @@ class Comparison:
         return next(finding for finding in self.findings if finding.metric == self.metric)
 
 
-class _Evidence:
+class Evidence:
     """All that one module's instances on the two sides can be compared on."""
 
     def __init__(self, reader: Reader, key: str, sides: Sides, definitions: Definitions) -> None:
@@ -129,7 +129,7 @@ def compare(
 ) -> Comparison:
     """Raises `CannotCompare`."""
     history, key = sides.history, sides.history.module_key
-    evidence = _Evidence(reader, key, sides, definitions)
+    evidence = Evidence(reader, key, sides, definitions)
     finding, findings, flipped = weigh(evidence.measured, question)
     evidence.mind_success(findings[0])
     add_slots(reader, flipped, [one for measured in evidence.measured for one in measured.b])
@@ -211,7 +211,7 @@ def _changed_modules(
         changed.append(module)
         if move in judged:
             module.changes = _changes(reader, runs, move, sides.history.traffic)
-            evidence = _Evidence(reader, move.module_key, sides, definitions)
+            evidence = Evidence(reader, move.module_key, sides, definitions)
             # A run's score is the same for every module in the run, so it points at none of them.
             own = [one for one in evidence.measured if not metrics.is_of_run(one.metric.name)]
             same = find(own, deciding.metric)

@@ -1,0 +1,117 @@
+"""Monitors and their notices as JSON."""
+
+from dataclasses import dataclass
+from typing import Annotated, Final
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Query, Request
+from pydantic import Field
+
+from obagent_collector.metadata import Metadata
+from obagent_collector.store.reader import Reader
+from obagent_console.monitors import addresses, delivery, storage
+from obagent_console.monitors.definition import NewMonitor, Watch
+from obagent_console.monitors.health import warnings
+from obagent_console.monitors.notices import Notice, body_of
+from obagent_console.monitors.storage import Monitor, SentNotice
+from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.language import _
+from obagent_console.web.urls import url
+
+router = APIRouter(prefix="/api/monitors", tags=["Monitors"])
+
+_MAX_MONITORS: Final = 50
+_NEVER_NS: Final = 2**63 - 1
+
+
+class ShownMonitor(Watch):
+    id: str
+    notify: list[str] = Field(description="Each address without its secret part.")
+    warnings: list[str] = Field(description="Why it may be watching nothing.")
+
+
+class MadeMonitor(ShownMonitor):
+    secret: str = Field(description="Verifies the signatures. It is shown only this once.")
+
+
+@dataclass
+class MonitorList:
+    monitors: list[ShownMonitor]
+
+
+@dataclass
+class NoticeList:
+    notices: list[SentNotice]
+
+
+@router.get("", summary="List monitors")
+def list_(reader: TheReader, metadata: TheMetadata) -> MonitorList:
+    """The oldest first."""
+    found = storage.read_monitors(metadata, reader.projects)
+    return MonitorList([_shown(reader, metadata, monitor) for monitor in found])
+
+
+@router.post("", summary="Make a monitor")
+def create(
+    request: Request, reader: TheReader, metadata: TheMetadata, new: NewMonitor
+) -> MadeMonitor:
+    """With only `project` and `notify`, it watches every module's new versions for success."""
+    notify = [address.strip() for address in new.notify]
+    for number, address in enumerate(notify, 1):
+        if fault := addresses.fault(address):
+            raise HTTPException(422, _("Address {n} is refused: {why}.", n=number, why=fault))
+    if len(storage.read_monitors(metadata, [new.project])) >= _MAX_MONITORS:
+        raise HTTPException(409, _("A project has at most {n} monitors.", n=_MAX_MONITORS))
+    watch = Watch(**new.model_dump(exclude={"notify"}))
+    console_url = f"{request.url.scheme}://{request.url.netloc}{url('')}"
+    monitor = storage.add_monitor(metadata, watch, notify, console_url)
+    return MadeMonitor(**dict(_shown(reader, metadata, monitor)), secret=monitor.secret)
+
+
+@router.get("/notices", summary="List notices")
+def notices(
+    reader: TheReader,
+    metadata: TheMetadata,
+    monitor_id: str = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> NoticeList:
+    """The latest first, each with how its deliveries went."""
+    found = storage.read_monitors(metadata, reader.projects)
+    of = [_find(reader, metadata, monitor_id)] if monitor_id else found
+    return NoticeList(storage.read_notices(metadata, of, limit))
+
+
+@router.post("/{monitor_id}/test", summary="Send a test notice")
+def test(request: Request, reader: TheReader, metadata: TheMetadata, monitor_id: str) -> NoticeList:
+    """It is tried once, and the answer says how that went."""
+    monitor = _find(reader, metadata, monitor_id)
+    text = f"A monitor of the project {monitor.watch.project} can reach this address."
+    notice = Notice("monitor.test", "A test from obagent", text, "/monitors", {}, {})
+    body = body_of(notice, monitor, request.app.state.settings.public_url)
+    with metadata.writing() as connection:
+        ids = storage.add_notice(connection, monitor, body, due_ns=_NEVER_NS)
+    delivery.send_now(metadata, ids, sa.true(), retry=False)
+    latest = storage.read_notices(metadata, [monitor], 100)
+    return NoticeList([one for one in latest if one.body == body])
+
+
+@router.delete("/{monitor_id}", status_code=204, summary="Delete a monitor")
+def delete(reader: TheReader, metadata: TheMetadata, monitor_id: str) -> None:
+    """With its history, and any notice that is still to be sent."""
+    storage.delete_monitor(metadata, _find(reader, metadata, monitor_id))
+
+
+def _find(reader: Reader, metadata: Metadata, monitor_id: str) -> Monitor:
+    for monitor in storage.read_monitors(metadata, reader.projects):
+        if monitor.id == monitor_id:
+            return monitor
+    raise HTTPException(404, _("No monitor has this id."))
+
+
+def _shown(reader: Reader, metadata: Metadata, monitor: Monitor) -> ShownMonitor:
+    return ShownMonitor(
+        **dict(monitor.watch),
+        id=monitor.id,
+        notify=[addresses.label(address) for address in monitor.notify],
+        warnings=list(warnings(reader, metadata, monitor)),
+    )

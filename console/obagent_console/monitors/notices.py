@@ -1,0 +1,50 @@
+"""What a notice says. It holds names and figures, and never a slot or an output."""
+
+from datetime import UTC, datetime
+from typing import Any, Final, NamedTuple
+from urllib.parse import urlencode
+
+from obagent_console.monitors.storage import Monitor
+from obagent_console.web.formats import clipped
+
+# In chat services these begin a mention or a link. Their wide forms read alike, and do nothing.
+_INERT: Final = str.maketrans("@<>[]", "＠＜＞［］")
+
+
+class Notice(NamedTuple):
+    """`path` and `query` lead to the page with the evidence. `details` are for programs."""
+
+    type: str
+    title: str
+    text: str
+    path: str
+    query: dict[str, str]
+    details: dict[str, Any]
+
+
+class Change(NamedTuple):
+    """A subject's new state, and what to say of it."""
+
+    subject: str
+    state: str
+    notice: Notice | None = None
+
+
+def body_of(notice: Notice, monitor: Monitor, public_url: str | None) -> dict[str, Any]:
+    query = urlencode({name: value for name, value in notice.query.items() if value})
+    return {
+        "type": notice.type,
+        "timestamp": datetime.now(UTC).isoformat(),
+        "monitor_id": monitor.id,
+        "project": monitor.watch.project,
+        "module_key": monitor.watch.module_key,
+        "environment": monitor.watch.environment,
+        "title": clipped(notice.title, 250).translate(_INERT),
+        "text": clipped(notice.text, 1500).translate(_INERT),
+        "url": f"{public_url or monitor.console_url}{notice.path}?{query}".removesuffix("?"),
+        **notice.details,
+    }
+
+
+def where(environment: str) -> str:
+    return f" in {environment}" if environment not in ("", "-", "*") else ""

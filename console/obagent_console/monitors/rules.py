@@ -1,0 +1,127 @@
+"""Plain rules over a window of time: each is broken, kept, or cannot be judged."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Final, NamedTuple
+
+from obagent_collector.store.reader import Reader
+from obagent_console.modules.traffic import Traffic
+from obagent_console.monitors.definition import Kind, Rule, Watch
+from obagent_console.monitors.notices import Change, Notice, where
+from obagent_console.monitors.storage import Monitor
+from obagent_console.reads.filters import SEVERITIES, Conditions, length_of
+from obagent_console.web import formats
+from obagent_console.web.language import N_, _
+
+_BROKEN: Final = "broken"
+# A run counts when it ends. Looking only so much further back for its start bounds the reading.
+_LONGEST_RUN_S: Final = 86_400
+
+
+class _Measure(NamedTuple):
+    name: str
+    sql: str
+    shown: Callable[[float], str]
+
+
+MEASURES: Final[dict[Kind, _Measure]] = {
+    "failure_rate": _Measure(
+        N_("Failure rate"), "1 - avgIf(ok, status != 'paused')", formats.percent
+    ),
+    "p95_latency": _Measure(
+        N_("p95 latency"),
+        "quantileTDigestIf(0.95)(duration_ms, status IN ('success', 'failed'))",
+        formats.duration,
+    ),
+    "spend": _Measure(N_("Spend"), "ifNull(sum(cost_usd), 0)", formats.usd),
+    "halt": _Measure(N_("Halts"), "countIf(status = 'halted')", formats.compact),
+    "alert": _Measure(N_("Alerts"), "count()", formats.compact),
+    "silence": _Measure(N_("Finished runs"), "uniq(run_id)", formats.compact),
+}
+
+
+def look(monitor: Monitor, reader: Reader, states: Mapping[str, str]) -> Iterator[Change]:
+    for place, rule in enumerate(monitor.watch.rules):
+        subject = f"rule {place}"
+        found = _read(reader, monitor.watch, rule)
+        is_broken = _is_broken(rule, found, age_s=time.time() - monitor.created_ns / 1e9)
+        if is_broken is not None and is_broken != (states.get(subject) == _BROKEN):
+            notice = _notice(monitor.watch, rule, found, is_broken)
+            yield Change(subject, _BROKEN * is_broken, notice)
+
+
+def describe(rule: Rule) -> str:
+    if rule.kind == "silence":
+        return _("No run for {window}", window=rule.window)
+    measure = MEASURES[rule.kind]
+    name = _(measure.name) + f" (≥ {rule.severity})" * (rule.kind == "alert")
+    limit = measure.shown(rule.above or 0)
+    return _("{name} above {limit} in {window}", name=name, limit=limit, window=rule.window)
+
+
+def _window_s(rule: Rule) -> int:
+    length = length_of(rule.window)
+    assert length is not None
+    return int(length.total_seconds())
+
+
+def _read(reader: Reader, watch: Watch, rule: Rule) -> dict[str, Any]:
+    since_s = int(time.time()) - _window_s(rule)
+    scope = Traffic(environment=watch.environment).narrow(
+        Conditions(
+            "trial_id = '' AND started_at >= toDateTime({first_s:UInt32})",
+            first_s=since_s - _LONGEST_RUN_S,
+            since_s=since_s,
+        )
+    )
+    scope = scope.equal(project=watch.project, module_key=watch.module_key)
+    if rule.kind == "alert":
+        source = "oa_module_inst" if watch.module_key else "oa_run_index"
+        place = "(trace_id, inst_id)" if watch.module_key else "(trace_id, run_id)"
+        sql = (
+            "SELECT count() AS value, 0 AS runs, 0 AS unpriced FROM oa_alert "
+            "WHERE created_at >= toDateTime({since_s:UInt32}) "
+            "AND severity IN {counted:Array(String)} "
+            f"AND {place} GLOBAL IN (SELECT {place[1:-1]} FROM {source} WHERE {scope})"
+        )
+    else:
+        sql = (
+            f"SELECT {MEASURES[rule.kind].sql} AS value, uniq(run_id) AS runs, "
+            f"sum(unpriced_calls) AS unpriced FROM oa_module_outcome WHERE {scope} "
+            "AND ended_at >= toDateTime({since_s:UInt32}) "
+            f"AND {'true' if watch.module_key else 'is_root'}"
+        )
+    counted = SEVERITIES[SEVERITIES.index(rule.severity) :]
+    return reader.query(sql, scope.values | {"counted": list(counted)})[0]
+
+
+def _is_broken(rule: Rule, found: Mapping[str, Any], age_s: float) -> bool | None:
+    value = found["value"]
+    if rule.kind == "silence":
+        # A monitor that is set up before its first run must not cry out at once.
+        return False if value else age_s >= _window_s(rule) or None
+    if rule.kind in ("failure_rate", "p95_latency"):
+        if found["runs"] < rule.min_runs or value is None or value != value:
+            return None
+        # A float's error must not put 2 failures of 10 above 0.2.
+        value = round(value, 12)
+    return bool(value > (rule.above or 0))
+
+
+def _notice(watch: Watch, rule: Rule, found: Mapping[str, Any], is_broken: bool) -> Notice:
+    measure = MEASURES[rule.kind]
+    what = f"{watch.module_key or watch.project}{where(watch.environment)}"
+    text = f"{measure.name} of {what} in the last {rule.window}: {measure.shown(found['value'])}."
+    if rule.kind == "spend" and found["unpriced"]:
+        text += f" That leaves out {found['unpriced']:,} calls with no known price."
+    query = {"project": watch.project, "since": rule.window}
+    if rule.kind != "alert":
+        query |= {"module": watch.module_key, "environment": watch.environment.strip("*-")}
+    return Notice(
+        "rule.broken" if is_broken else "rule.recovered",
+        f"{'' if is_broken else 'Recovered: '}{describe(rule)}, for {what}",
+        text,
+        "/alerts" if rule.kind == "alert" else "/",
+        query,
+        {"rule": rule.model_dump(), "value": found["value"]},
+    )
