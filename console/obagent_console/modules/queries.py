@@ -40,7 +40,9 @@ _LINES: Final[dict[Line, tuple[str, str]]] = {
 }
 _ORDERS: Final[dict[Order, str]] = {
     "key": "module_key",
-    "agent": "project, agent, is_root DESC, splitByChar('.', toString(module_key))",
+    # A graph that has no name comes before its nodes, which are keyed beside it.
+    "agent": "project, agent, is_root DESC, "
+    "arrayMap(name -> if(name = 'graph', '', name), splitByChar('.', toString(module_key)))",
     "instances": "instances DESC",
     "success": "ok_share",
     "latency": "p50_ms DESC",
