@@ -1,7 +1,8 @@
 """The part of a generated name that stays the same from run to run, which a key can be made of."""
 
 import re
-from typing import Final
+from collections.abc import Mapping
+from typing import Any, Final
 
 _GAP: Final = r"[ _:#/-]?"
 _ID: Final = re.compile(
@@ -38,3 +39,14 @@ def without_counters(name: str) -> str:
 def is_counter(name: str) -> bool:
     """Whether it names a turn of a loop, such as `Step 3`, and nothing of its own."""
     return bool(_COUNTER.fullmatch(name))
+
+
+def template_of(filled: str, inputs: Mapping[str, Any]) -> str:
+    """`{topic} analyst`, from `Market analyst` and the input that was filled in."""
+    # One character would be found by chance.
+    keys = {said: key for key, said in inputs.items() if isinstance(said, str) and said.strip()[1:]}
+    used = sorted((said for said in keys if said in filled), key=len, reverse=True)
+    if not used:
+        return filled
+    pattern = rf"(?<![A-Za-z0-9])({'|'.join(map(re.escape, used))})(?![A-Za-z0-9])"
+    return re.sub(pattern, lambda found: f"{{{keys[found[1]]}}}", filled)

@@ -21,6 +21,7 @@ MODULES = {
     "crewai-flow": ["Flow", "Flow.answer", "Crew", "{topic} analyst"],
     "google-adk": ["demo_agent"],
     "google-adk-old-streamed": ["demo_agent"],
+    "google-adk-openinference": ["demo", "demo_agent"],
     "google-adk-team": ["desk", "triage", "demo_agent"],
     "llamaindex-own": ["FunctionAgent"],
     "llamaindex-streamed": ["demo_agent"],
@@ -99,31 +100,41 @@ def test_tools_have_their_ids_arguments_and_outcomes(name, runs_of):
     assert STOCK["error"] in stock["error"] or name == "openai-agents-team"
 
 
+def last_module(name, old, new):
+    """Of a capture in which one text stands for another."""
+
+    def changed(attributes):
+        return {k: v.replace(old, new) if type(v) is str else v for k, v in attributes.items()}
+
+    spans = spans_of(file_of(name))
+    for span in spans:
+        span.attributes = changed(span.attributes)
+        span.events = [e._replace(attributes=changed(e.attributes)) for e in span.events]
+    trace_id = next(s.trace_id for s in spans if s.name != "workflow.build")
+    rows = settled([span for span in spans if span.trace_id == trace_id])
+    modules = [row for row in rows if row["type"] == "module" and "is_root" not in row]
+    return max(modules, key=lambda row: row["start_ns"])
+
+
 @pytest.mark.parametrize(
     "name", [*(n for n in MODULES if n != "claude-code-team"), "smolagents", "llamaindex-rag"]
 )
 def test_another_prompt_is_another_variant_of_the_same_module_on_the_same_input(name):
-    def last_module(old, new):
-        def changed(attributes):
-            return {k: v.replace(old, new) if type(v) is str else v for k, v in attributes.items()}
-
-        spans = spans_of(file_of(name))
-        for span in spans:
-            span.attributes = changed(span.attributes)
-            span.events = [e._replace(attributes=changed(e.attributes)) for e in span.events]
-        trace_id = next(s.trace_id for s in spans if s.name != "workflow.build")
-        rows = settled([span for span in spans if span.trace_id == trace_id])
-        modules = [row for row in rows if row["type"] == "module" and "is_root" not in row]
-        return max(modules, key=lambda row: row["start_ns"])
-
-    before = last_module("", "")
-    after = last_module(*(("expert Q&A", "curt Q&A") if "rag" in name else ("concise", "verbose")))
+    before = last_module(name, "", "")
+    after = last_module(
+        name, *(("expert Q&A", "curt Q&A") if "rag" in name else ("concise", "verbose"))
+    )
     assert before["variant"] not in ("", after["variant"])
     assert after["variant"]
     assert (before["module_key"], before["slots_hash"]) == (
         after["module_key"],
         after["slots_hash"],
     )
+
+
+def test_a_crews_input_changes_neither_the_key_nor_the_variant_of_its_agents():
+    one, other = (last_module("crewai-flow", "Market", topic) for topic in ("Market", "AI LLMs"))
+    assert (one["module_key"], one["variant"]) == (other["module_key"], other["variant"])
 
 
 @pytest.mark.parametrize("name", ["claude-code", "google-adk-default"])

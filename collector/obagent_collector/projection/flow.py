@@ -7,6 +7,7 @@ from obagent_collector.projection.rows import Step
 from obagent_semconv import variant
 from obagent_semconv.dialects.readings import ModelCall, Module
 from obagent_semconv.messages import parts_in, system_prompt_of
+from obagent_semconv.names import template_of
 
 
 def number_flow(flow: list[Step]) -> None:
@@ -53,7 +54,7 @@ def variant_of(module: Step, flow: list[Step]) -> str:
     if (step.row["input_ranges"] and not call.messages) or "instructions" in call.missing:
         return ""
     tools = call.tools or (module.reading.tools if isinstance(module.reading, Module) else [])
-    prompt = system_prompt_of(call.messages)
+    prompt = template_of(system_prompt_of(call.messages), module.filled_with or {})
     return variant(prompt, tools, call.request_model or call.response_model)
 
 

@@ -1,6 +1,5 @@
 """Acts on what a dialect read in one span and could not decide without the others."""
 
-import re
 from typing import Any
 
 from obagent_collector.projection import gaps
@@ -9,7 +8,7 @@ from obagent_collector.projection.rows import Step, json_of
 from obagent_collector.projection.tree import Tree
 from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, ToolCall
 from obagent_semconv.messages import parts_in
-from obagent_semconv.names import without_ids
+from obagent_semconv.names import template_of, without_ids
 
 
 def follow_hints(tree: Tree) -> None:
@@ -94,7 +93,8 @@ def _rename_modules(tree: Tree, steps: list[Step]) -> None:
         if reading.fills_names:
             inputs[step] = reading.slots
         elif step in inputs and reading.kind == "agent":
-            _rename(step, _template_of(reading.name, inputs[step]))
+            step.filled_with = inputs[step]
+            _rename(step, template_of(reading.name, inputs[step]))
         # Some frameworks put a workflow of the same name around an agent, and the two become one.
         is_wrapped = above and above.row["name"] == reading.name and _is_undeclared(above)
         if above and is_wrapped and reading.kind == "agent":
@@ -108,15 +108,3 @@ def _is_undeclared(step: Step) -> bool:
 def _rename(step: Step, name: str) -> None:
     if name and _is_undeclared(step):
         step.row.update(name=name, stated_key=name)
-
-
-def _template_of(name: str, inputs: dict[str, Any]) -> str:
-    """`{topic} analyst`, from `Market analyst` and the input that was filled in."""
-    keys = {value: key for key, value in inputs.items() if isinstance(value, str) and value.strip()}
-    used = sorted((value for value in keys if value in name), key=len, reverse=True)
-    if not used:
-        return name
-    pattern = "|".join(map(re.escape, used))
-    return re.sub(
-        rf"(?<![A-Za-z0-9])({pattern})(?![A-Za-z0-9])", lambda m: f"{{{keys[m[1]]}}}", name
-    )

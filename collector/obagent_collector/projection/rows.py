@@ -71,6 +71,8 @@ class Step:
     hidden: bool = False
     # See `flow.calls_asked_for`. It is worked out early if the replies are not kept.
     asked_for: list[str] | None = None
+    # The inputs that its framework wrote into an agent's name and prompt.
+    filled_with: dict[str, Any] | None = None
 
     @property
     def id(self) -> str:

@@ -11,7 +11,7 @@ from obagent_semconv.dialects import bodies, genai, openinference
 from obagent_semconv.dialects.messages import messages_of, with_system
 from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
 from obagent_semconv.dialects.values import mapping, objects, text, under
-from obagent_semconv.spans import STATUS_ERROR, Attributes, Span
+from obagent_semconv.spans import STATUS_ERROR, Attributes, Origin, Span
 from obagent_semconv.usage import Usage
 
 _SCOPE: Final = "gcp.vertex.agent"
@@ -35,7 +35,8 @@ def read(span: Span) -> Reading | None:
     if isinstance(reading, Module):
         reading.borrows_content = True
         if named := re.fullmatch(r"(?:agent_run|invocation) \[(.+)\]", reading.name):
-            reading.name = named[1]
+            # Its input and output are the runner's arguments and a whole event.
+            reading.name, reading.slots, reading.output = named[1], {}, None
     elif isinstance(reading, ModelCall):
         _complete_model_call(span, reading, own)
     elif isinstance(reading, ToolCall):
@@ -64,12 +65,16 @@ def _complete_model_call(span: Span, call: ModelCall, own: Attributes) -> None:
     if counts := mapping(response.get("usage_metadata")):
         # These have a total, which shows whether the reasoning is part of the output.
         call.usage = bodies.usage_of(counts).filled_from(usage)
-    elif routed and _DOUBLES_REASONING.match(span.origin.scope_version):
+    elif routed and _doubles_reasoning(span.origin):
         call.usage = _with_reasoning_once(usage)
     if routed:
         call.provider, call.request_model = routed.groups()
     elif call.provider == _SCOPE:
         call.provider = ""
+
+
+def _doubles_reasoning(origin: Origin) -> bool:
+    return origin.scope_name == _SCOPE and bool(_DOUBLES_REASONING.match(origin.scope_version))
 
 
 def _with_reasoning_once(usage: Usage) -> Usage:

@@ -31,8 +31,7 @@ def read(span: Span) -> Reading | None:
         event = text(span.attributes, "input.value", llamaindex_events.SUMMARY)
         named = _AGENT_NAME.search(event) if owner == "BaseWorkflowAgent" else None
         return Plumbing(names_caller=named[1] if named and named[1] != "Agent" else "")
-    is_tool = owner.endswith("Tool") and method == "__call__"
-    if _INTERNAL.fullmatch(method) and not is_tool:
+    if _INTERNAL.fullmatch(method):
         return Plumbing()
     is_own = span.origin.scope_name == _OWN_SCOPE
     reading = llamaindex_events.read(span) if is_own else openinference.read(span)

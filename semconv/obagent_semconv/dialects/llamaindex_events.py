@@ -34,7 +34,7 @@ def read(span: Span) -> Reading:
         found = events.get("RetrievalEndEvent")
         documents = found and [_document(node) for node in objects(found.get("nodes"))]
         reading = ToolCall(name=span.name, arguments={"query": query}, result=documents)
-    elif owner.endswith("Tool") and method in ("call", "acall", "__call__"):
+    elif owner.endswith("Tool") and method in ("call", "acall"):
         name, given, call_id = (span.name, None, None)
         if called := _TOOL.match(text(span.attributes, SUMMARY)):
             name, given, call_id = called.groups()

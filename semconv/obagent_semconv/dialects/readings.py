@@ -67,7 +67,7 @@ class Module(Reading):
     hide_if_nested: bool = False
     # For an agent whose span has no content, and whose calls begin and end with its own.
     borrows_content: bool = False
-    # For one that writes its inputs into the names of the modules inside it.
+    # For one that writes its inputs into the names and prompts of the agents inside it.
     fills_names: bool = False
     # Definitions, where an agent's span has them in place of its model calls.
     tools: list[dict[str, Any]] = field(default_factory=list)

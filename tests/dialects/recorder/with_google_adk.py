@@ -1,4 +1,4 @@
-"""Usage: with_google_adk.py plain|streamed|team"""
+"""Usage: with_google_adk.py plain|streamed|team|openinference"""
 
 import asyncio
 import sys
@@ -10,7 +10,11 @@ from google.adk.models.lite_llm import LiteLlm
 from google.adk.runners import InMemoryRunner
 from google.genai import types
 
-scenario.start_tracing()
+provider = scenario.start_tracing()
+if sys.argv[1] == "openinference":
+    from openinference.instrumentation.google_adk import GoogleADKInstrumentor
+
+    GoogleADKInstrumentor().instrument(tracer_provider=provider)
 model = LiteLlm(f"openai/{scenario.MODEL}")
 agent = LlmAgent(
     name="demo_agent",
