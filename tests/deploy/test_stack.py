@@ -8,7 +8,7 @@ import sys
 import pytest
 import urllib3
 
-from tests.support.clickhouse import Node
+from tests.support.clickhouse import Node, user_xml
 from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.waiting import free_port, wait_for
@@ -24,20 +24,28 @@ assert flush(60)
 """
 
 
+def mounted(service, folder):
+    mounts = (each for each in service["volumes"] if f"/{folder}/" in each["target"])
+    return [(ROOT / each["source"]).read_text() for each in mounts]
+
+
 def test_the_services_work_together_with_their_own_commands_and_environments(
     compose, otelcol, launch, secrets_file, tmp_path
 ):
     secrets = dict(line.split("=") for line in secrets_file.read_text().splitlines())
     database = compose["clickhouse"]["environment"]
-    login = f"{database['CLICKHOUSE_USER']}:{database['CLICKHOUSE_PASSWORD']}"
+    login = database["CLICKHOUSE_USER"], database["CLICKHOUSE_PASSWORD"]
     ports = {inside: free_port() for inside in ("4318", "8931")}
     entrance = free_port()
 
-    with Node(tmp_path / "clickhouse") as node:
+    users = [user_xml(*login), *mounted(compose["clickhouse"], "users.d")]
+    config = mounted(compose["clickhouse"], "config.d")
+
+    with Node(tmp_path / "clickhouse", users, config, database) as node:
 
         def local(text):
             """What a container's network would do: only names and ports change."""
-            text = text.replace(f"http://{login}@clickhouse:8123", node.url)
+            text = text.replace("@clickhouse:8123", f"@127.0.0.1:{node.port}")
             text = re.sub(r"^0\.0\.0\.0$|(?<=//)collector(?=:)", "127.0.0.1", text)
             return re.sub(r"\b(4318|8931)\b", lambda port: str(ports[port[0]]), text)
 
@@ -80,3 +88,10 @@ def test_the_services_work_together_with_their_own_commands_and_environments(
         run_python("-c", PROGRAM, env=user)
         query = ["-m", "obagent_otel", "sql", "SELECT output FROM oa_module_inst"]
         wait_for(lambda: "through every service" in run_python(*query, env=user).stdout, 60)
+
+        def as_reader(sql):
+            return node.request(sql, "reader", secrets["CLICKHOUSE_READER_PASSWORD"])
+
+        assert as_reader("SELECT agent FROM oa_run").data == b"stack\n"
+        for refused in ("DROP TABLE spans", "SELECT 1 SETTINGS max_execution_time = 0"):
+            assert as_reader(refused).status != 200

@@ -23,6 +23,7 @@ import clickhouse_connect
 import urllib3
 
 from obagent_collector.store import Store
+from tests.support.needs import ROOT
 from tests.support.waiting import free_port, wait_for
 
 USER, PASSWORD = "tester", "p@ss/word"
@@ -145,12 +146,10 @@ class Cluster:
 
     NAME = "main"
 
-    def __init__(self, folder, shards=2, users=()):
+    def __init__(self, folder, shards=2, users=(), with_dead_replicas=False):
         self.nodes = [Node(Path(folder) / f"shard-{n}", users) for n in range(shards)]
-        members = "".join(
-            f"<shard><replica><host>127.0.0.1</host><port>{node.tcp_port}</port></replica></shard>"
-            for node in self.nodes
-        )
+        dead = [free_port()] if with_dead_replicas else []
+        members = "".join(_shard(node.tcp_port, *dead) for node in self.nodes)
         for node in self.nodes:
             node.config.append(
                 f"<clickhouse><remote_servers><{self.NAME}>{members}</{self.NAME}>"
@@ -168,16 +167,16 @@ class Cluster:
     def __exit__(self, *_):
         self._running.close()
 
-    def store(self, database, prices=None):
+    def store(self, database, prices=None, login=(USER, PASSWORD)):
         """A store as `--cluster` opens it, not yet migrated. Only Keeper's part is played here."""
         store = Store.connect(
-            self.nodes[0].url, cluster=self.NAME, prices=prices, database=database
+            self.nodes[0].url_as(*login), cluster=self.NAME, prices=prices, database=database
         )
         connect = store._database._connect
-        store._database._connect = lambda: self._without_keeper(connect())
+        store._database._connect = lambda: self._without_keeper(connect(), login)
         return store
 
-    def _without_keeper(self, client):
+    def _without_keeper(self, client, login):
         """A statement `ON CLUSTER` goes to each node in turn, and makes plain tables there."""
         command = client.command
 
@@ -185,12 +184,25 @@ class Cluster:
             if f" ON CLUSTER '{self.NAME}'" not in sql:
                 return command(sql, *arguments, **details)
             for node in self.nodes:
-                with clickhouse_connect.get_client(dsn=node.url, database=client.database) as each:
+                url = node.url_as(*login)
+                with clickhouse_connect.get_client(dsn=url, database=client.database) as each:
                     each.command(unreplicated(sql), *arguments, **details)
             return None
 
         client.command = on_each_node
         return client
+
+
+def _shard(*ports):
+    replicas = (f"<replica><host>127.0.0.1</host><port>{port}</port></replica>" for port in ports)
+    return f"<shard><internal_replication>true</internal_replication>{''.join(replicas)}</shard>"
+
+
+def documented_grants(is_cluster=False):
+    """The statements of the manual, as XML takes them."""
+    manual = (ROOT / "docs/storage.md").read_text()
+    wanted = manual if is_cluster else manual.partition("## On a cluster")[0]
+    return re.findall(r"(?m)^(GRANT .*) TO obagent;$", wanted)
 
 
 def unreplicated(sql):

@@ -17,7 +17,7 @@ from clickhouse_connect.driver.client import Client
 from obagent_collector.store.errors import StoreError
 
 # The oldest release on which the store's tests have been run.
-OLDEST_CLICKHOUSE: Final = "26.3"
+OLDEST_CLICKHOUSE: Final = "26.7"
 
 _SETTINGS: Final[dict[str, Any]] = {
     # Writes are coalesced before they get here, and must be on disk when the insert returns.
