@@ -2,13 +2,24 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from obagent_collector.store import StoreUnavailable, removal, tombstones
 from obagent_collector.store.engines import _remove_unwritten_mutations
+from tests.support.scenarios import declared_run
 from tests.support.spans import Trace, decoded
-from tests.support.stores import deliver, everywhere, open_store, pick, rows_of
+from tests.support.stores import (
+    SHARDS,
+    all_rows,
+    deliver,
+    everywhere,
+    new_store,
+    open_store,
+    pick,
+    rows_of,
+)
 from tests.support.waiting import wait_for
 
 FIRST, SECOND = "aa" * 16, "bb" * 16
@@ -113,6 +124,28 @@ def test_a_slow_deletion_holds_up_no_settling_and_is_not_queued_twice(empty_stor
             everywhere(empty_store, "SYSTEM START MERGES {table}", "spans")
         assert (first.result(), again.result()) == (1, None)
     assert empty_store.trace(doomed.id) == []
+
+
+@pytest.mark.slow
+def test_retention_drops_days_and_rewrites_none_of_the_large_tables(empty_store):
+    midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+    def at_noon(days_ago):
+        return Trace(start_ns=int((midnight - timedelta(days_ago - 0.5)).timestamp()) * 10**9)
+
+    old = [declared_run(at_noon(days)) for days in (33, 32, 31)]
+    kept, astride = declared_run(at_noon(30)), at_noon(31)
+    astride.llm(astride.root(end=86_400))
+    deliver(empty_store, [span for each in (*old, kept, astride) for span in each.decoded()])
+    assert empty_store.delete_before(midnight - timedelta(30)) == 3
+    with new_store() as expected:
+        deliver(expected, kept.decoded() + astride.decoded())
+        assert all_rows(empty_store) == all_rows(expected)
+    own = "WHERE database = currentDatabase()"
+    assert not empty_store.query(f"SELECT 1 FROM system.tables {own} AND name LIKE 'spared%'")
+    # On a cluster, a day that a living trace reaches into is rewritten.
+    rewritten = pick(empty_store.query(f"SELECT table FROM system.mutations {own}"), "table")
+    assert SHARDS > 1 or {"spans", "steps", "runs", "instances"}.isdisjoint(rewritten)
 
 
 def test_a_later_deletion_wins_over_a_clock_that_ran_ahead():

@@ -4,6 +4,8 @@ import html
 import json
 import re
 import time
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from fastapi import FastAPI
@@ -11,6 +13,7 @@ from starlette.testclient import TestClient
 
 from obagent_collector.metadata import Metadata
 from obagent_console import routes
+from obagent_console.rendering.charts import Buckets
 from obagent_console.run_list import queries as run_list
 from obagent_console.run_list.figures import read_history
 from obagent_console.run_list.run_filter import RunFilter
@@ -44,6 +47,8 @@ def store():
     trace.alert(triage, "fatal", "Stop")
     trace, root = add(traces, "halted", "shop.billing", hours_ago=50, status="halted")
     trace.tool("read", root, {"path": 'C:\\tmp\\"a"'}, json.dumps({"city": "北京"}))
+    said = json.dumps(["ZÜRICH", "Привет Мир", "The role of a user in a city", "<b>😀/"])
+    trace.module("shop.billing.say", root, output=said.replace("<", "\\u003C"))
     add(traces, "trial", trial_id="try-1", hours_ago=0.2)
     same_moment = time.time_ns() - 100 * HOUR_NS
     for number in range(12):
@@ -115,6 +120,17 @@ def walked(client, cursor_name, parameter, **query):
         ({"q": "überlauf"}, ["broken"]),
         ({"q": 'C:\\tmp\\"a"'}, ["halted"]),
         ({"q": "%"}, []),
+        ({"q": ODD}, ["deployed"]),
+        ({"q": "t-1"}, ["deployed"]),
+        *(({"q": around}, []) for around in ("content", "parts", "text", "objective", "value")),
+        ({"q": "role"}, ["halted"]),
+        ({"q": "user"}, ["halted"]),
+        ({"q": "city"}, ["halted"]),
+        ({"q": "path"}, []),
+        ({"q": '"path":'}, ["halted"]),
+        ({"q": "zürich"}, ["halted"]),
+        ({"q": "ПРИвет мир"}, ["halted"]),
+        ({"q": "<b>😀/"}, ["halted"]),
     ],
 )
 def test_each_filter_selects_its_runs(client, query, expected):
@@ -194,6 +210,26 @@ def test_the_figures_add_up_and_say_what_the_cost_lacks(store, client):
     assert [bucket.failures for bucket in history.by_bucket if bucket.runs] == [1, 1, 0]
     assert "≥ $0.1500" in client.get(f"{PREFIX}/run-charts?project=shop").text
     assert ">unknown<" in client.get(f"{PREFIX}/run-charts?status=failed").text
+
+
+def test_the_charts_count_what_an_unfinished_run_has_spent():
+    trace = Trace()
+    trace.llm(trace.root(), input_tokens=10**6, output_tokens=0)
+    with new_store() as store:
+        deliver(store, decoded(trace.spans[1:]))
+        assert read_history(store, RunFilter()).total.cost_usd == pytest.approx(0.15)
+
+
+def test_day_bars_begin_at_local_midnight_also_when_the_clocks_change(client):
+    zone = ZoneInfo("America/Los_Angeles")
+    since, until = datetime(2026, 2, 20, 5, tzinfo=UTC), datetime(2026, 3, 25, tzinfo=UTC)
+    buckets = Buckets.covering(since, until, zone=zone.key)
+    edges = [buckets.edge(index).astimezone(zone) for index in range(buckets.size + 1)]
+    assert {edge.hour for edge in edges} == {0}
+    assert edges[0] <= since < edges[1] and edges[-2] <= until < edges[-1]
+    for name, midnight in (("Asia/Kolkata", "18:30"), ("../nowhere", "00:00"), ("", "00:00")):
+        charts = client.get(f"{PREFIX}/run-charts", params={"since": "30d", "zone": name}).text
+        assert set(re.findall(r'data-since="[^T]*T(\d\d:\d\d)', charts)) == {midnight}
 
 
 def test_a_bar_leads_to_the_runs_that_it_counts(client):

@@ -144,6 +144,19 @@ def test_a_running_row_is_updated_and_a_new_run_is_offered_and_moves_no_row(page
     expect(page.locator(".row-link")).to_have_text(["Second", "First"])
 
 
+def test_the_charts_follow_a_listed_run_that_fails(page, server):
+    trace = Trace()
+    marker = trace.marker(root := trace.root("failing.agent", error="No"))
+    server.send(request_of([marker]))
+    page.clock.install()
+    page.goto(f"{server.url}/?project=failing")
+    failed = page.get_by_role("region", name="Failed runs").locator("p b")
+    expect(failed).to_have_text("0")
+    server.send(request_of([root]))
+    page.clock.run_for(5000)
+    expect(failed).to_have_text("1")
+
+
 def test_alerts_are_filtered_and_each_leads_to_its_place(page, server, runs):
     page.goto(f"{server.url}/alerts?project=lists")
     alerts = page.locator(".row-link")

@@ -7,7 +7,9 @@ A chart's marks are hidden from screen readers, so whoever shows one also states
 import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import Final, NamedTuple
+from zoneinfo import ZoneInfo
 
 from markupsafe import Markup
 
@@ -25,28 +27,45 @@ _LEAST_BAR: Final = 3
 
 
 class Buckets(NamedTuple):
-    """Equal spans of time. In SQL, a row's is `intDiv(toUnixTimestamp(t) - start_s, step_s)`."""
+    """Spans of time. Days begin at midnight in `zone`, so a change of its clocks alters one.
+
+    In UTC they are equal, and in SQL a row's is `intDiv(toUnixTimestamp(t) - start_s, step_s)`.
+    """
 
     start_s: int
     step_s: int
     size: int
+    zone: str = "UTC"
 
     @classmethod
-    def covering(cls, since: datetime, until: datetime, most: int = 48) -> "Buckets":
+    def covering(
+        cls, since: datetime, until: datetime, most: int = 48, zone: str = "UTC"
+    ) -> "Buckets":
         """About `most` at most, and a third of that at least, of a round length."""
         first, last = math.floor(since.timestamp()), math.floor(until.timestamp())
         first = min(first, last - most // 3)
         needed_s = (last - first) / most
         whole_days_s = math.ceil(needed_s / _DAY) * _DAY
         step_s = next((step for step in _ROUND_STEPS_S if step >= needed_s), whole_days_s)
-        start_s = first // step_s * step_s
-        return cls(start_s, step_s, (last - start_s) // step_s + 1)
+        began = _moment(first).astimezone(ZoneInfo(zone))
+        past_s = int(began.replace(tzinfo=UTC).timestamp()) % step_s
+        by_clock = began - timedelta(seconds=past_s)
+        start_s = int(by_clock.timestamp()) if step_s >= _DAY else first - past_s
+        buckets = cls(start_s, step_s, 0, zone)
+        size = next(n for n in count(1) if buckets.edge(n).timestamp() > last)
+        return buckets._replace(size=size)
 
     def edge(self, index: int) -> datetime:
-        """Where a bucket begins, and the one before it ends."""
-        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(
-            seconds=self.start_s + index * self.step_s
-        )
+        """Where a bucket begins, and the one before it ends. In UTC."""
+        start = _moment(self.start_s)
+        if self.step_s >= _DAY:
+            # Within one zone, Python adds by the clock on the wall.
+            start = start.astimezone(ZoneInfo(self.zone))
+        return (start + timedelta(seconds=index * self.step_s)).astimezone(UTC)
+
+
+def _moment(epoch_s: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=epoch_s)
 
 
 class Series(NamedTuple):

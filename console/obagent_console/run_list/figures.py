@@ -11,12 +11,10 @@ from obagent_console.run_list.run_filter import RunFilter
 
 MAX_CHOICES: Final = 200
 
-_BUCKET: Final = "intDiv(toUnixTimestamp(started_at) - {start_s:Int64}, {step_s:Int64})"
-
 
 @dataclass(slots=True, kw_only=True)
 class Figures:
-    """Latency and cost are those of the runs that have ended."""
+    """Latency is that of the runs that have ended, and cost what all have spent so far."""
 
     runs: int = 0
     failures: int = 0
@@ -32,11 +30,11 @@ class History(NamedTuple):
     by_bucket: list[Figures]
 
 
-def read_history(reader: Reader, wanted: RunFilter) -> History | None:
+def read_history(reader: Reader, wanted: RunFilter, zone: str = "UTC") -> History | None:
     """None if no run matches. The text of a search is not applied."""
     where = wanted.conditions()
     [extent] = reader.query(
-        "SELECT count() AS runs, min(started_at) AS first, max(started_at) AS last "
+        "SELECT count() AS runs, min(listed_at) AS first, max(listed_at) AS last "
         f"FROM oa_run_index WHERE {where}",
         where.values,
     )
@@ -47,33 +45,28 @@ def read_history(reader: Reader, wanted: RunFilter) -> History | None:
         last = until - datetime.resolution
     elif since:
         last = max(datetime.now(UTC), last)
-    buckets = Buckets.covering(since or extent["first"], last)
+    buckets = Buckets.covering(since or extent["first"], last, zone=zone)
+    edges = [int(buckets.edge(index).timestamp()) for index in range(buckets.size)]
     found = reader.query(
         f"""
         SELECT
-            bucket,
+            roundDown(toInt64(toUnixTimestamp(listed_at)), {{edges:Array(Int64)}}) AS bucket,
             grouping(bucket) AS is_total,
             count() AS runs,
             countIf(status IN ('failed', 'halted')) AS failures,
             quantileExactLow(0.5)(duration_ms) AS median_ms,
             quantileExact(0.95)(duration_ms) AS p95_ms,
-            sum(root.cost_usd) AS cost_usd,
-            sum(root.unpriced_calls) AS unpriced_calls
-        FROM (
-            SELECT {_BUCKET} AS bucket, run_id, status, duration_ms FROM oa_run_index WHERE {where}
-        ) AS listed
-        GLOBAL LEFT ANY JOIN (
-            SELECT run_id, cost_usd, unpriced_calls FROM oa_module_outcome
-            WHERE is_root AND {_BUCKET} BETWEEN 0 AND {{size:UInt32}}
-        ) AS root USING (run_id)
+            sum(r.cost_usd) AS cost_usd,
+            sum(r.unpriced_calls) AS unpriced_calls
+        FROM (SELECT *, listed_day AS day FROM current_runs) AS r
+        WHERE {where}
         GROUP BY ROLLUP(bucket)
-        SETTINGS join_use_nulls = 0
         """,
-        where.values | buckets._asdict(),
+        where.values | {"edges": edges},
     )
     places = [None if row["is_total"] else row["bucket"] for row in found]
     figures = dict(zip(places, as_rows(Figures, found), strict=True))
-    by_bucket = [figures.get(index, Figures()) for index in range(buckets.size)]
+    by_bucket = [figures.get(edge, Figures()) for edge in edges]
     return History(buckets, figures.get(None, Figures()), by_bucket)
 
 

@@ -51,7 +51,7 @@ class RunFilter(Paging, Period):
     q: str = Field(
         default="",
         max_length=MAX_QUERY_CHARS,
-        description="Text in any name, input, output, message or error, in either case; or an id.",
+        description="Text in any name, value, message or error, in either case; or an id.",
     )
     project: str = ""
     agent: str = ""

@@ -11,17 +11,19 @@ const [bar] = all("#chosen");
 /** @type {{id: string, started: number}[]} The two may come from two pages, or two searches. */
 let chosen = recall("chosen") ?? [];
 
-onContent(async () => {
-  const [charts] = all("#charts[data-source]");
-  if (!charts) return;
-  const source = charts.dataset.source ?? "";
-  delete charts.dataset.source;
+/** @param {HTMLElement} charts */
+async function drawCharts(charts) {
+  const source = new URL(charts.dataset.source ?? "", location.href);
+  source.searchParams.set("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
+  charts.dataset.asked = "";
   const response = await fetch(source).catch(() => null);
   if (response?.ok) charts.innerHTML = await response.text();
   else charts.textContent = charts.dataset.failed ?? "";
   charts.ariaBusy = null;
   contentChanged();
-});
+}
+
+onContent(() => all("#charts:not([data-asked])").forEach(drawCharts));
 
 function showChosen() {
   keep("chosen", chosen);
@@ -71,6 +73,9 @@ watch(3000, async () => {
   const running = "tr[id]:has(.mark.is-running):not(:focus-within)";
   if (!all(running).length || new URL(location.href).searchParams.has("q")) return;
   const fresh = await fetchPage(location.href);
+  const count = all(running).length;
   for (const row of all(running)) row.replaceWith(fresh.getElementById(row.id) ?? row);
   contentChanged();
+  // A run has ended, and the charts must say what its row now does.
+  if (all(running).length < count) all("#charts").forEach(drawCharts);
 });
