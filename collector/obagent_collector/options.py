@@ -99,6 +99,11 @@ ALLOW_EXPLAIN: Final = _option(
     is_flag=True,
     help="Let readers ask models about their replies, with this process's model keys.",
 )
+ALLOW_MODELS: Final = _option(
+    "--allow-models",
+    is_flag=True,
+    help="Let the console call models with this process's keys. It includes --allow-explain.",
+)
 SQL_TIMEOUT: Final = _option(
     "--sql-timeout-s",
     type=click.IntRange(1, 240),

@@ -35,6 +35,7 @@ class Settings:
     console_keys: tuple[str, ...] = field(default=(), repr=False)
     no_auth: bool = False
     allow_explain: bool = False
+    allow_models: bool = False
     log_level: str = "info"
     # False for `obagent console`, whose port has no OTLP route.
     receives: bool = True
@@ -52,6 +53,10 @@ class Settings:
                 "sends spans could read and delete them all. Use two different keys."
             )
         self._check_exposure()
+
+    @property
+    def may_explain(self) -> bool:
+        return self.allow_explain or self.allow_models
 
     @property
     def path_prefix(self) -> str:

@@ -20,6 +20,7 @@ from obagent_collector.settings import Settings
         options.API_KEY,
         options.CONSOLE_KEY,
         options.ALLOW_EXPLAIN,
+        options.ALLOW_MODELS,
         options.SQL_TIMEOUT,
         *options.COMMON,
     )
@@ -44,6 +45,7 @@ def serve(**flags: Any) -> None:
         *options.STORE,
         options.CONSOLE_KEY,
         options.ALLOW_EXPLAIN,
+        options.ALLOW_MODELS,
         options.SQL_TIMEOUT,
         *options.COMMON,
     )

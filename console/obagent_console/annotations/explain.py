@@ -46,7 +46,7 @@ async def explain(
     question: Annotated[str, Body(embed=True, max_length=2000)] = "",
 ) -> Explained:
     """Spends the server's own model keys, so it needs `--allow-explain`. No tool is run."""
-    if not request.app.state.settings.allow_explain:
+    if not request.app.state.settings.may_explain:
         raise HTTPException(403, _("This server was started without --allow-explain."))
     found = await run_in_threadpool(lambda: exact_call(runs.load(run_id), node_id))
     account = await run_in_threadpool(_ask, found, question)

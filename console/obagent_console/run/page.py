@@ -41,7 +41,7 @@ def run(
             raise HTTPException(404, f"{said} {set_aside.reason}") from None
         # A program prints this address before its first spans have arrived.
         return page(request, "run/awaited.html", status_code=404, run_id=run_id, error=error)
-    may_explain = request.app.state.settings.allow_explain
+    may_explain = request.app.state.settings.may_explain
     rating = None
     if board.rate:
         rating = rating_scale(reader, request.app.state.metadata, board.rate, board.run.project)
