@@ -169,6 +169,8 @@ class ModelFrame(CallFrame):
     def set_result(self, result: ModelReply) -> None:
         values = self.attrs.values
         values.update(result.usage.attributes())
+        if isinstance(self.parent, RetrievalFrame) and values[otel.OPERATION] == "embeddings":
+            self.parent.lacks_embedding = result.usage.input is None
         if result.model:
             values[otel.RESPONSE_MODEL] = result.model
         if result.response_id:
@@ -258,12 +260,15 @@ class RetrievalFrame(CallFrame):
         super().__init__(parent.run, parent, f"retrieval {request.source}")
         self.attrs.values[otel.OPERATION] = "retrieval"
         self.attrs.values[otel.DATA_SOURCE_ID] = request.source
+        self.lacks_embedding = request.embeds
 
     def set_request(self, request: Retrieval) -> None:
         self.attrs.put_text(otel.RETRIEVAL_QUERY, request.query)
 
     def set_result(self, result: Documents) -> None:
         self.attrs.put(otel.RETRIEVAL_DOCUMENTS, list(result.documents))
+        if self.lacks_embedding:
+            self.attrs.values[oa.EMBEDDING_UNCOUNTED] = True
 
 
 def _is_system(message: Any) -> bool:

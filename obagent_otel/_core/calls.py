@@ -54,6 +54,8 @@ class ToolOutput(NamedTuple):
 class Retrieval(NamedTuple):
     source: str
     query: str = ""
+    # Whether it is known to embed the query, which is a model call of its own.
+    embeds: bool = False
 
 
 class Documents(NamedTuple):

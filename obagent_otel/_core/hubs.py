@@ -10,7 +10,7 @@ from obagent_otel._core.endings import Ending
 
 Value = TypeVar("Value")
 
-# Given an observed run or `llm` module that is ending, and whether a model call was heard in it,
+# Given an observed module that is ending, and whether a model call was heard in it,
 # each says why calls may have gone unheard, or nothing. Adapters add them.
 blind_spots: list[Callable[[Any, bool], str]] = []
 

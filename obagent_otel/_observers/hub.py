@@ -92,6 +92,7 @@ class Hub(ObservedRun):
             self.adopt(Options(dependencies=outer.dependencies, variables=outer.variables))
         self._objective = objective
         self._completed: weakref.WeakSet[Frame] = weakref.WeakSet()
+        # For each open module that has observers, or is declared to be a model call.
         self._model_calls_before: dict[Frame, int] = {}
         self._streams: dict[ModuleFrame, ScopedStream] = {}
         run = top.run
@@ -116,6 +117,7 @@ class Hub(ObservedRun):
         with runtime.lock:
             scoped = frame.scoped_stream = frame.scoped_stream or ScopedStream(scope)
             self._streams[frame] = scoped
+            self._model_calls_before.setdefault(frame, 0 if frame is self.top else self.model_calls)
         fresh = []
         for observer in observers:
             if not any(known is observer for above in scope.streams() for known in above.observers):
@@ -167,7 +169,7 @@ class Hub(ObservedRun):
         if isinstance(frame, ModuleFrame) and (event := self._completion(frame, ending)):
             self._announce(frame, event)
         ending = self._with_halt(frame, ending)
-        if frame is self.top or frame in self._model_calls_before:
+        if frame in self._model_calls_before:
             self._report_blind_spots(frame, ending)
         if frame is self.top:
             self._finish(ending)
@@ -189,7 +191,7 @@ class Hub(ObservedRun):
         if is_opened and ending.status != endings.HALTED and (scope := gate.scope_of(frame)):
             # One that failed may never have reached its model.
             heard_model |= ending.status != endings.SUCCESS
-            heard_tool = frame is self.top and self.tool_calls > 0
+            heard_tool = frame.module.kind != "llm" and self.tool_calls > 0
             with guard:
                 misses.report_blind_spots(scope, heard_model=heard_model, heard_tool=heard_tool)
                 matcher = frame.run.matcher if frame is self.top else None

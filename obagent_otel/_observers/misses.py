@@ -61,7 +61,7 @@ def report_never_heard(scope: ObserverScope, event: ToolCallEvent) -> None:
 
 
 def report_blind_spots(scope: ObserverScope, *, heard_model: bool, heard_tool: bool) -> None:
-    """At the end of a run or an `llm` module: what may have passed without our knowing."""
+    """At the end of an observed module: what may have passed without our knowing."""
     listeners = scope.listeners()
     if heard_tool:
         listeners = [each for each in listeners if _may_take_model_calls(each)]

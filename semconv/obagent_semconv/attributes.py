@@ -32,6 +32,7 @@ BRANCH_KEY: Final = "obagent.branch_key"
 TASK_ID: Final = "obagent.task_id"
 NOTE: Final = "obagent.note"
 REQUEST_PARAMETERS: Final = "obagent.request.parameters"
+EMBEDDING_UNCOUNTED: Final = "obagent.embedding.uncounted"
 RESPONSE_CACHED: Final = "obagent.response.cached"
 USAGE_CACHE_WRITE_1H_TOKENS: Final = "obagent.usage.cache_write_1h_tokens"
 USAGE_SERVICE_TIER: Final = "obagent.usage.service_tier"
@@ -110,6 +111,7 @@ FORMATS: Final[dict[str, str]] = {
     TASK_ID: "string",
     NOTE: "string",
     REQUEST_PARAMETERS: "json_object",
+    EMBEDDING_UNCOUNTED: "boolean",
     RESPONSE_CACHED: "boolean",
     USAGE_CACHE_WRITE_1H_TOKENS: "count",
     USAGE_SERVICE_TIER: "string",

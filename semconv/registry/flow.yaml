@@ -55,6 +55,14 @@ attributes:
         format: json_object
         content: true
 
+  - key: obagent.embedding.uncounted
+    type: boolean
+    stability: stable
+    brief: This retrieval embedded its query, and no model call with that embedding's tokens was recorded.
+    annotations:
+      obagent:
+        when_absent: 'false'
+
   - key: obagent.response.cached
     type: boolean
     stability: stable

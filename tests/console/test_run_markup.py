@@ -148,3 +148,17 @@ def test_a_modules_instances_are_told_apart_by_their_last_messages(store, client
         "Any trains?", "messages: No trains., lost: …",
         "Any ferries?", "messages: No ferries., lost: …",
     ]  # fmt: skip
+
+
+def test_a_model_call_or_an_embedding_that_was_not_seen_is_marked_with_the_fix(store, client):
+    trace = Trace()
+    root = trace.root()
+    for key in ("acme.support.silent", "acme.support.heard"):
+        module = trace.module(key, root, kind="llm", declared=True)
+    trace.llm(module)
+    retrieval = {"gen_ai.operation.name": "retrieval", "obagent.embedding.uncounted": True}
+    trace.placed("retrieval shelf", root, retrieval)
+    deliver(store, trace.decoded())
+    page = client.get(f"{PREFIX}/runs/{trace.id}").text
+    assert (page.count("no model call seen"), page.count("embedding not counted")) == (1, 1)
+    assert page.count("obagent_otel.instrument()") == 2

@@ -6,6 +6,8 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from langchain_core.embeddings import Embeddings
+from langchain_core.vectorstores import InMemoryVectorStore
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider, sampling
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -139,6 +141,15 @@ def test_a_span_around_other_model_spans_adds_no_call(seen, host, inner, expecte
     assert tokens_in(seen.run) == expected
 
 
+def test_a_stream_whose_request_is_sent_outside_its_span_is_one_call(seen, host):
+    with observe.run(agent="a"):
+        tracer = host.provider.get_tracer("openinference.instrumentation.llama_index")
+        stream = tracer.start_span("OpenAI.stream_chat")
+        host.ask()
+        stream.end()
+    assert tokens_in(seen.run) == [10]
+
+
 def test_a_retry_inside_a_call_is_that_call(seen, host):
     with observe.run(agent="a"), host.chat(scope="framework"):
         with pytest.raises(TimeoutError), host.chat():
@@ -229,7 +240,7 @@ def test_observers_behind_a_sampler_say_so(seen, make_global, monkeypatch, sampl
 def test_observers_under_an_unsampled_request_say_so(seen, host, monkeypatch):
     monkeypatch.setitem(sys.modules, "strands", sys)
     request = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=True))
-    with trace.use_span(request), observe.run(agent="a", observers=[LoopDetector()]):
+    with trace.use_span(request), observe.run("a"), observe.module("m", observers=[LoopDetector()]):
         host.ask()
     assert "follows an unsampled parent" in alerts_of(seen.run)[0]
 
@@ -257,3 +268,23 @@ def test_reading_a_result_as_text_leaves_the_programs_object_alone():
     text = Text("hi")
     assert str(ToolResult(text)) == text.value == "hi"
     assert type(text.value) is str
+
+
+@pytest.mark.parametrize("is_instrumented", [False, True])
+def test_a_retrievers_embedding_is_counted_or_said_not_to_be(seen, host, is_instrumented):
+    class Embedder(Embeddings):
+        def embed_documents(self, texts):
+            return []
+
+        def embed_query(self, text):
+            counted = {"gen_ai.operation.name": "embeddings", "gen_ai.usage.input_tokens": 3}
+            with host.span("embeddings", counted if is_instrumented else None):
+                return [1.0]
+
+    with observe.run(agent="a"):
+        InMemoryVectorStore(Embedder()).as_retriever().invoke("tea")
+    retrieval, *inside = seen.run.flow
+    assert ("obagent.embedding.uncounted" in retrieval.span.attributes) != is_instrumented
+    assert [(node.span.parent_id, node.input_tokens) for node in inside] == (
+        [(retrieval.span.span_id, 3)] if is_instrumented else []
+    )

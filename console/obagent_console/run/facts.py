@@ -85,6 +85,12 @@ class RunFacts:
     def uses(self, box: Box) -> list[Use]:
         return self._uses.get(box.id, [])
 
+    def lacks_model_call(self, box: Box) -> bool:
+        """For a module that was declared to be one, and returned. It may have gone unrecorded."""
+        if not (box.is_declared and box.kind == "llm") or box.usage.llm_calls:
+            return False
+        return getattr(box.row, "status", "") == "success" and not self.nested_runs(box)
+
     def nested_runs(self, box: Box) -> list[Run]:
         return self._nested_runs.get(box.id, [])
 

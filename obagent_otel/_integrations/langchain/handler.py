@@ -197,7 +197,8 @@ def _tool_returned(mode: CallMode, details: Details, output: Any) -> Rest:
 
 def _retrieval_started(mode: CallMode, details: Details, serialized: Any, query: str) -> Rest:
     source = details.get("name") or "retriever"
-    return _start_call(mode, details, lambda: Retrieval(source, text_of(query)))
+    embeds = "ls_embedding_provider" in (details.get("metadata") or {})
+    return _start_call(mode, details, lambda: Retrieval(source, text_of(query), embeds))
 
 
 def _retrieved(mode: CallMode, details: Details, found: Sequence[Any]) -> Rest:

@@ -117,7 +117,7 @@ class AdoptedCall:
                 call.frame.set_first_chunk(first_chunk_s)
         call.update(request)
         call.record_end(result, account.ending)
-        for problem in account.reading.problems:
+        for problem in records.complaints(account):
             warn_once(f"obagent: a span of {self._teller} is incomplete: {problem}.")
         if self._around.run.collects:
             self._matcher.note(request, result, self._teller)

@@ -21,7 +21,7 @@ from obagent_otel._core.span_writers import SCOPE
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._integrations import tools
 from obagent_otel._integrations.calls import call_under_way, find_parent
-from obagent_otel._integrations.otel import records
+from obagent_otel._integrations.otel import libraries, records
 from obagent_otel._integrations.otel.adopted_calls import AdoptedCall, matcher_of
 from obagent_otel._integrations.otel.records import Account
 from obagent_semconv import attributes as oa
@@ -105,6 +105,7 @@ class WatchedSpan:
         self._id = span_id = _id_of(span)
         self._start_ns = span.start_time or 0
         self._teller = span.instrumentation_scope.name if span.instrumentation_scope else ""
+        self._is_stream = "stream" in span.name and not libraries.is_client(self._teller)
         # Weak, so that a span which its program drops, as with a stream, still ends its call.
         self._span = weakref.ref(span, lambda _: _drop(span_id))
         self._made_inside = (under_way := call_under_way()) and under_way.request
@@ -173,7 +174,9 @@ class WatchedSpan:
             self.tool = self
             if self._waits_for_function(account):
                 return
-        elif (around := self._model_around()) and (call := around.admit(self)):
+        elif (around := self._model_around() or self._lazy_stream()) and (
+            call := around.admit(self)
+        ):
             call.see_inner(account)
             return
         self._hold(call := self._new_call(account))
@@ -212,7 +215,8 @@ class WatchedSpan:
     def refuse(self, span: Span) -> None:
         """Its instrumentation never gets the span, so nothing else would end it."""
         _open.pop(self._id, None)
-        self._release()
+        if (holder := self._holder()) is not None:
+            holder.drop()
         span.set_status(trace.StatusCode.ERROR, "obagent stopped this call before it was made")
         span.end()
 
@@ -224,6 +228,16 @@ class WatchedSpan:
                 return above
             above = above.above
         return None
+
+    def _lazy_stream(self) -> "WatchedSpan | None":
+        """A framework's stream sends its request when it is first read, outside its own span."""
+        waiting = [
+            other
+            for other in list(_open.values())
+            if other._is_stream and other.call and not other.inner and other.account.is_model
+            if other._teller != self._teller and other.parent.frame.run is self.parent.frame.run
+        ]
+        return max(waiting, key=lambda other: other.above is self.above, default=None)
 
     def _holder(self) -> "WatchedSpan | None":
         found: WatchedSpan | None = self

@@ -79,8 +79,12 @@ def uninstrumented() -> list[Library]:
     return [library for key, library in loaded.items() if key not in active]
 
 
+def is_client(instrumentor_module: str) -> bool:
+    return (library := KNOWN.get(key_of(instrumentor_module))) is not None and library.is_client
+
+
 def is_any_client_instrumented() -> bool:
-    return any(key in KNOWN and KNOWN[key].is_client for key in instrumented())
+    return any(map(is_client, active_instrumentors()))
 
 
 def may_start_call_spans() -> bool:

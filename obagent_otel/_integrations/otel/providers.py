@@ -47,15 +47,15 @@ def watch(provider: Any) -> None:
 
 
 def _blind_spot(frame: Frame, heard_model: bool) -> str:
-    is_run = frame.caller is None
-    if is_run and (problem := sampling_problem()):
+    if problem := sampling_problem():
         return problem
     if heard_model:
         return ""
     if not frame.run.config.adopt_spans and libraries.may_start_call_spans():
         return "They heard no model call, and adopt_spans is off."
     # LangChain loads its clients too, so only a module that must have called a model tells.
-    loaded = [each for each in libraries.uninstrumented() if not is_run or not each.is_wrapped]
+    is_llm = frame.module.kind == "llm"
+    loaded = [each for each in libraries.uninstrumented() if is_llm or not each.is_wrapped]
     if not loaded:
         return ""
     packages = " ".join(each.install for each in loaded if each.install)

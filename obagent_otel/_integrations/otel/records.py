@@ -20,7 +20,7 @@ from obagent_otel._core.calls import (
 )
 from obagent_otel._core.endings import Ending
 from obagent_semconv import dialects, otel
-from obagent_semconv.dialects import bodies, readings
+from obagent_semconv.dialects import bodies, gaps, readings
 from obagent_semconv.dialects.endings import raised
 from obagent_semconv.dialects.hosted import HostedSpan, snapshot
 from obagent_semconv.dialects.values import text
@@ -44,8 +44,6 @@ _BY_NAME = {
     _RETRIEVAL: re.compile(r"\S+llama_index \w+\.a?retrieve"),
     "execute_tool": re.compile(r"\S+(?:google_adk|vertex\.agent) execute_tool (?P<name>\w\S*)"),
 }
-# LlamaIndex's private methods, and ADK's summary of parallel calls.
-_NO_CALL = re.compile(r"\S+llama_index \w+\._\w+|\S+ execute_tool \(merged\)")
 
 
 class Account(NamedTuple):
@@ -70,15 +68,16 @@ def read(span: ReadableSpan) -> Account:
     scope = hosted.origin.scope_name
     is_of_framework = type(reading) is not readings.Reading or scope.startswith(_FRAMEWORK_SCOPES)
     label, operation = f"{scope} {hosted.name}", ""
-    if _NO_CALL.fullmatch(label):
-        pass
-    elif isinstance(reading, readings.ModelCall | readings.ToolCall):
+    if isinstance(reading, readings.ModelCall | readings.ToolCall):
         operation = _operation_of(hosted, reading)
-    elif type(reading) is readings.Reading and is_of_framework:
+    elif is_of_framework:
         operation, reading = _by_name(label) or ("", reading)
     if isinstance(reading, readings.ToolCall) and scope.endswith("crewai"):
         # Until it ends, CrewAI's has only the span's name.
         reading.name = re.sub(r"\.a?run$", "", reading.name)
+    if isinstance(reading, readings.ModelCall) and scope.endswith("litellm"):
+        # Its names begin with the provider, who would not know them so in a trial.
+        reading.request_model = reading.request_model.removeprefix(f"{reading.provider}/")
     ending = _ending_of(hosted, reading)
     return Account(operation, reading, ending, is_of_framework, not scope.endswith("llama_index"))
 
@@ -88,6 +87,8 @@ def _operation_of(span: HostedSpan, reading: readings.ModelCall | readings.ToolC
     stated = _OPERATIONS.get(kind) or text(span.attributes, otel.OPERATION)
     if isinstance(reading, readings.ToolCall):
         return _RETRIEVAL if stated == _RETRIEVAL else "execute_tool"
+    if reading.is_embedding:
+        return EMBEDDINGS
     return "" if reading.sums_up else stated if stated in _MODEL_OPERATIONS else "chat"
 
 
@@ -137,7 +138,18 @@ def _error_class(name: str) -> type[Exception]:
 def combined(accounts: list[Account]) -> Account:
     """Several of one model call, innermost first. That is nearest to what was really sent."""
     said = [each.reading for each in accounts if isinstance(each.reading, readings.ModelCall)]
-    return accounts[-1]._replace(reading=bodies.combined(readings.ModelCall(), *said))
+    whole = bodies.combined(readings.ModelCall(), *said)
+    whole.problems = said[0].problems
+    whole.missing = tuple(set.intersection(*(set(each.missing) for each in said)))
+    return accounts[-1]._replace(reading=whole)
+
+
+def complaints(account: Account) -> list[str]:
+    """What its producer could be made to send."""
+    reading = account.reading
+    lacks = [gaps.MEANINGS[gap] for gap in ("messages", "reply") if gap in reading.missing]
+    advised = [f"it lacks {' and '.join(lacks)}; set {reading.advice}"]
+    return [*reading.problems, *advised * bool(lacks and reading.advice)]
 
 
 def request_of(account: Account) -> Request:

@@ -17,6 +17,7 @@ MEANINGS: Final = {
     "tokens": "token counts",
     "arguments": "the arguments",
     "result": "the result",
+    "embedding": "the tokens of the query's embedding",
 }
 _OF_A_CALL: Final = re.compile(
     r"(?:^|[._])(?:tool[._]?name|(?:prompt|input|completion|output)[._]?tokens)$"

@@ -68,6 +68,7 @@ def read(span: Span) -> Reading | None:
                 name=text(attributes, otel.DATA_SOURCE_ID) or span.name,
                 arguments=None if query is None else {"query": query},
                 result=parsed(attributes.get(otel.RETRIEVAL_DOCUMENTS)),
+                missing=("embedding",) if attributes.get(oa.EMBEDDING_UNCOUNTED) is True else (),
             )
         case "invoke_agent":
             reading = _module(span, otel.AGENT_NAME, "agent")

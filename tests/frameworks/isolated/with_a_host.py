@@ -4,16 +4,18 @@ import agents
 import pytest
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic_ai import Agent
 
-from obagent_otel import observe
+from obagent_otel import configure, flush, observe
 from obagent_otel.events import ModelRequest, ToolCallEvent
 from obagent_otel.observers import Halted, TokenMonitor
 from tests.frameworks import scripts
 from tests.frameworks.scripts import USAGE, alerts_of, ask_openai, forbidding
+from tests.support.server import Server
 
 host, exported = TracerProvider(), InMemorySpanExporter()
 host.add_span_processor(SimpleSpanProcessor(exported))
@@ -71,6 +73,21 @@ def test_a_guard_that_could_not_read_the_messages_says_so(seen, provider, work, 
     [alert] = alerts_of(seen.run)
     assert "guard could not see the messages of a model call before it ran" in alert
     assert alert in caplog.text
+
+
+def test_what_the_host_exports_to_us_too_counts_once_and_keeps_no_content(provider):
+    configure(mask=lambda name, value: None)
+    with Server() as server:
+        configure(endpoint=server.url)
+        with observe.run(agent="a"), observe.module("files"):
+            scripts.with_pydantic_ai(provider, delete, "sync", "secret.txt")
+        assert flush(60)
+        OTLPSpanExporter(f"{server.url}/v1/traces").export(exported.get_finished_spans())
+        runs = server.sql("SELECT agent, llm_calls, input_tokens, cost_usd > 0 AS paid FROM oa_run")
+        stored = server.sql("SELECT ScopeName, SpanAttributes FROM otel_traces")
+    assert runs == [{"agent": "a", "llm_calls": 2, "input_tokens": 200, "paid": 1}]
+    assert "pydantic-ai" in str(stored)
+    assert "secret" not in str(stored)
 
 
 def test_observers_of_a_client_with_no_instrumentor_say_what_to_install(seen, provider, caplog):

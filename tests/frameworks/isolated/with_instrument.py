@@ -7,6 +7,8 @@ import sys
 import agents
 import openai
 import pytest
+from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_openai import OpenAIEmbeddings
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -127,6 +129,16 @@ def test_a_call_that_the_program_also_reports_counts_once(seen, provider):
         module.record_messages([*ASKED, {"role": "assistant", "content": "by another client"}])
     outputs = [text_of(call.output) for call in seen.run.module("m").flow]
     assert outputs == [["hello"], ["by another client"]]
+
+
+def test_a_langchain_retrievers_embedding_is_counted(seen, provider):
+    provider.openai_embedding(tokens=3)
+    store = InMemoryVectorStore(OpenAIEmbeddings(check_embedding_ctx_length=False))
+    with observe.run(agent="a"):
+        asyncio.run(store.as_retriever().ainvoke("tea"))
+    retrieval, embedding = seen.run.flow
+    assert (embedding.span.parent_id, embedding.input_tokens) == (retrieval.span.span_id, 3)
+    assert "obagent.embedding.uncounted" not in retrieval.span.attributes
 
 
 def test_a_failed_request_is_a_failed_call(seen, provider):
