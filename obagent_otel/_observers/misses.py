@@ -31,7 +31,10 @@ def _named(event: ModelRequest | ToolCallEvent) -> tuple[str, str]:
     """The call, and how to have such a call heard in time."""
     if isinstance(event, ToolCallEvent):
         return f"the call of {event.name}", "Put @observe.tool on the function."
-    return "a model call", "Install its client's instrumentor, and call obagent_otel.instrument()."
+    return (
+        "a model call",
+        "Install OpenInference's instrumentor for its client, and call instrument().",
+    )
 
 
 def report_unseen(scope: ObserverScope, event: ModelRequest | ToolCallEvent) -> None:

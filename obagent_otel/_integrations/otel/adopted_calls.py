@@ -61,7 +61,8 @@ class AdoptedCall:
         request = self._call.request
         if (hub := self._around.run.hub) is not None and account.can_stop:
             is_bare = isinstance(request, ModelCall) and request.messages is None
-            if is_bare and libraries.is_any_client_instrumented():
+            is_innermost = libraries.is_client(self._teller)
+            if is_bare and not is_innermost and libraries.is_any_client_instrumented():
                 # The client's own span is to come, with the messages, before the request is sent.
                 hub.check(self._around)
             else:

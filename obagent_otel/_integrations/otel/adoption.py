@@ -12,6 +12,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
+from obagent_otel._compat.otel import set_last_attribute
 from obagent_otel._core import context, endings
 from obagent_otel._core.calls import ModelCall, Retrieval, ToolCall
 from obagent_otel._core.context import Parent
@@ -25,6 +26,8 @@ from obagent_otel._integrations.otel import libraries, records
 from obagent_otel._integrations.otel.adopted_calls import AdoptedCall, matcher_of
 from obagent_otel._integrations.otel.records import Account
 from obagent_semconv import attributes as oa
+
+_TELLS_OF_ENDING = hasattr(SpanProcessor, "_on_ending")
 
 # By span id.
 _open: dict[int, "WatchedSpan"] = {}
@@ -75,12 +78,14 @@ class Adopter(SpanProcessor):
 
     def _on_ending(self, span: Span) -> None:
         with guard:
-            if (watched := _open.get(_id_of(span))) is not None and span.is_recording():
+            if (watched := _open.get(_id_of(span))) is not None:
                 watched.mark_again(span)
 
     def on_end(self, span: ReadableSpan) -> None:
         with guard:
             if (watched := _open.pop(_id_of(span), None)) is not None:
+                if not _TELLS_OF_ENDING:
+                    watched.mark_again(span)
                 watched.end(records.read(span), span.end_time or 0)
 
 
@@ -151,17 +156,17 @@ class WatchedSpan:
         request = records.request_of(account) if account.operation == "execute_tool" else None
         return isinstance(request, ToolCall) and request.name in tools.declared_names
 
-    def _mark(self, span: Span, account: Account) -> None:
+    def _mark(self, span: ReadableSpan, account: Account) -> None:
         """If this copy reaches our server too, it is not counted and its content is not kept."""
         is_twice = self.is_told or self._waits_for_function(account)
         if self._is_recorded and (is_twice or not self._is_in_trace):
             self.is_marked = True
-            span.set_attribute(oa.ADOPTED, True)
+            set_last_attribute(span, oa.ADOPTED, True)
 
-    def mark_again(self, span: Span) -> None:
+    def mark_again(self, span: ReadableSpan) -> None:
         """A span that is full drops its oldest attributes, and some say what they are only now."""
         if self.is_marked:
-            span.set_attribute(oa.ADOPTED, True)
+            set_last_attribute(span, oa.ADOPTED, True)
         elif not self.account.operation and (account := records.read(span)).is_of_framework:
             self._mark(span, account)
 

@@ -13,7 +13,7 @@ class Library(NamedTuple):
     name: str
     module: str
     install: str
-    # Whether its span has the messages from the start, and is the last before the request.
+    # Whether it sends the request itself, so that no other span is to come inside its own.
     is_client: bool = False
     # LangChain's package for it, which loads it too, and whose calls we hear anyway.
     wrapper: str = ""
@@ -80,6 +80,7 @@ def uninstrumented() -> list[Library]:
 
 
 def is_client(instrumentor_module: str) -> bool:
+    """It takes the name of an instrumentation scope too."""
     return (library := KNOWN.get(key_of(instrumentor_module))) is not None and library.is_client
 
 

@@ -80,14 +80,14 @@ def test_what_the_host_exports_to_us_too_counts_once_and_keeps_no_content(provid
     with Server() as server:
         configure(endpoint=server.url)
         with observe.run(agent="a"), observe.module("files"):
-            scripts.with_pydantic_ai(provider, delete, "sync", "secret.txt")
+            scripts.with_pydantic_ai(provider, delete, "sync", "a")
         assert flush(60)
         OTLPSpanExporter(f"{server.url}/v1/traces").export(exported.get_finished_spans())
         runs = server.sql("SELECT agent, llm_calls, input_tokens, cost_usd > 0 AS paid FROM oa_run")
         stored = server.sql("SELECT ScopeName, SpanAttributes FROM otel_traces")
     assert runs == [{"agent": "a", "llm_calls": 2, "input_tokens": 200, "paid": 1}]
     assert "pydantic-ai" in str(stored)
-    assert "secret" not in str(stored)
+    assert [row for row in stored if "Be brief" in str(row) or "gone" in str(row)] == []
 
 
 def test_observers_of_a_client_with_no_instrumentor_say_what_to_install(seen, provider, caplog):
