@@ -30,6 +30,7 @@ SAVED_AS = {
     "title rows": "Tickets, week 12\n,,\n\n" + CLEAN,
     "empty rows": CLEAN.replace(HEAD, HEAD + ",,\n\n") + " , ,\n",
     "header case": CLEAN.replace(HEAD, " ID ,ticket,Expected Output\n"),
+    "from a chat": f"```csv\n{CLEAN}```\n",
     "header again": CLEAN + HEAD,
     "padded": CLEAN.replace("billing", " billing "),
     "short row": CLEAN.replace("007,", "007"),
@@ -70,6 +71,7 @@ def test_another_encoding_is_read_once_it_is_named():
         ("n:json,expected\n1,2\nmany,3\n", "row 3: `n` is not JSON"),
         ("Tickets,\nticket,plan\nHi,free\n", "row 2: column 2 has no heading"),
         ("id,expected\na,b\n", "row 2: it has no slot"),
+        (CLEAN + "Total,2,\n", "row 4: it looks like a row of totals"),
         (HEAD, "no example"),
         ("", "no example"),
         (json.dumps(EXAMPLES), "JSON array"),
@@ -99,6 +101,15 @@ def test_an_id_that_is_not_given_follows_the_input():
     first, again, other = (one["id"] for one in read("n,expected\n1,a\n1,a\n2,b\n"))
     assert [one["id"] for one in read("n,expected\n2,c\n1,d\n")] == [other, first]
     assert again == f"{first}-2"
+
+
+def test_editing_the_slots_in_a_file_voids_what_was_recorded_for_them():
+    line = {"id": "a", "slots": {"n": 1}, "output": 2, "user_id": "ada"}
+    line["input_id"] = shapes.input_id(line)
+
+    assert read(json.dumps(line)) == [line]
+    edited = {"id": "a", "slots": {"n": 5}, "user_id": "ada"}
+    assert read(json.dumps(line | edited)) == [edited]
 
 
 def test_columns_of_json_and_of_metadata():

@@ -297,6 +297,35 @@ def test_a_real_client_needs_no_key_and_gives_its_structured_answer(record, monk
         assert len(models.requests) == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("client", ["anthropic", "openai, streamed", "responses"])
+def test_a_real_clients_tool_loop_is_replayed(record, client):
+    arguments, usage = '{"flight": "SK1"}', {"input_tokens": 5, "output_tokens": 2}
+    with ModelServer() as models:
+        if client == "anthropic":
+            model = models.anthropic_model()
+            call = {"type": "tool_use", "id": "t1", "name": "book", "input": {"flight": "SK1"}}
+            models.anthropic([{"type": "text", "text": "Sure."}, call], usage)
+            models.anthropic([{"type": "text", "text": "Done."}], usage)
+        elif client == "responses":
+            model = models.openai_model(use_responses_api=True)
+            call = {"type": "function_call", "id": "f1", "call_id": "t1", "name": "book"}
+            models.openai_response(None, call | {"arguments": arguments})
+            models.openai_response("Done.")
+        else:
+            model = models.openai_model(use_responses_api=False, streaming=True)
+            call = {"index": 0, "id": "t1", "type": "function"}
+            models.openai(
+                "", tool_calls=[call | {"function": {"name": "book", "arguments": arguments}}]
+            )
+            models.openai("Done.")
+        file, said = record(travel, model)
+
+        for how in ("invoke", "stream", "async"):
+            assert again(file, lambda how=how: travel(model, how=how)) == said
+        assert ("Done." in said, len(models.requests), booked) == (True, 2, [])
+
+
 def test_a_call_that_cannot_be_answered_is_an_error(record):
     def by_hand():
         with observe.module("lookup") as module:

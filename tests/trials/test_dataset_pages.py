@@ -1,8 +1,10 @@
 """From a failure to a corrected example, and its trials, in a real browser."""
 
 import json
+import re
 import runpy
 import sys
+from html import unescape
 from types import SimpleNamespace
 
 import pytest
@@ -149,3 +151,14 @@ def test_make_a_test_gives_a_file_and_lines_that_pass(shop, server, tab, tmp_pat
         v for k, v in runpy.run_path(str(tmp_path / "made.py")).items() if k.startswith("test_")
     ]
     test()
+
+
+def test_the_test_of_a_run_with_no_output_checks_its_last_modules(shop, server):
+    shop.serve(route, ["hello"])
+    [run] = server.get_json(f"/api/runs?agent={shop.agent}")["runs"]
+
+    html = server.request("GET", f"/runs/{run['run_id']}/test").data.decode()
+
+    lines = unescape(re.sub("<[^>]*>", "", html))
+    assert "played.slots has 'ticket', 'plan'." in lines
+    assert "assert played.run.modules('route')[-1].output == played.recorded.modules(" in lines

@@ -24,8 +24,9 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/datasets")
-def listed(request: Request, datasets: TheDatasets, key: str = "") -> Response:
-    return page(request, "datasets/list.html", datasets=datasets.listed(key=key), key=key)
+def listed(request: Request, datasets: TheDatasets, project: str = "", key: str = "") -> Response:
+    found = datasets.listed(project=project, key=key)
+    return page(request, "datasets/list.html", datasets=found, key=key)
 
 
 @router.get("/dataset")

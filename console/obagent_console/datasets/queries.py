@@ -19,6 +19,7 @@ from obagent_console.scores.definitions import Definitions
 from obagent_console.scores.queries import read_instance_scores, scale_parameters, scores_sql
 from obagent_console.web.language import _
 from obagent_evals.comparison.scores import ScoreDefinition
+from obagent_evals.datasets.examples import input_id
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text, otel
 
@@ -201,6 +202,7 @@ def read_lines(
             row, annotations[place], scores.get(row["inst_id"], {}), referred
         )
         example["ok_stated"] = stated.get(row["inst_id"])
+        example["input_id"] = input_id(example)
         if tools:
             example["tool_calls"] = tool_calls.get(place, [])
         if calls:

@@ -1,11 +1,12 @@
 """Make a test: a run's file, and the lines that replay it."""
 
-import json
 import re
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from obagent_console.datasets import queries
+from obagent_collector.store.reader import IN_TRACES
+from obagent_console.reads.rows import Run
 from obagent_console.rendering.code import code
 from obagent_console.run.loading import TheRuns
 from obagent_console.web.dependencies import TheReader
@@ -23,7 +24,7 @@ def test_{name}():
 
         main(played.slots)
 
-    assert {check}
+    {check}
 """
 
 router = APIRouter(include_in_schema=False)
@@ -37,16 +38,23 @@ def make_a_test(request: Request, reader: TheReader, runs: TheRuns, run_id: str)
         "WHERE trace_id = {trace_id:String} AND run_id != {run_id:String}",
         {"trace_id": run.trace_id, "run_id": run.run_id},
     )
-    root = queries.read_instance(reader, run, "")
+    instances = reader.query(
+        "SELECT module_key, is_root, output NOT IN ('', 'null') AS has_output, ended_at, "
+        "arrayMap(x -> JSONExtractString(x, 'key'), JSONExtractArrayRaw(slots)) AS keys "
+        f"FROM oa_module_inst WHERE {IN_TRACES} AND run_id = {{run_id:String}} AND finished "
+        "ORDER BY is_root DESC, started_at",
+        {"trace_ids": [run.trace_id], "run_id": run.run_id},
+    )
     # What a program wrote must not become code: keys are escaped, and the name keeps to ASCII.
-    keys = ", ".join(json.dumps(one[:40]) for one in list(root["slots"])[:6]) if root else ""
+    slots: list[str] = next((row["keys"] for row in instances if row["keys"]), [])
+    keys = ", ".join(ascii(key[:40]) for key in slots[:6])
     name = f"{re.sub(r'[^A-Za-z0-9]+', '_', run.agent).strip('_')[:40] or 'run'}_{run.run_id[:8]}"
     has_worked = run.status == "success" and run.ok is not False
     source = _TEST.format(
         name=name,
         only=f', run_id="{run.run_id}"' * bool(others["n"]),
         slots=f" played.slots has {keys}." * bool(keys),
-        check="played.run.output == played.recorded.output" if has_worked else "played.run.ok",
+        check=_same_output(run, instances) if has_worked else "assert played.run.ok",
     )
     return page(
         request,
@@ -56,5 +64,17 @@ def make_a_test(request: Request, reader: TheReader, runs: TheRuns, run_id: str)
         source=source,
         highlighted=code(source, "python"),
         has_worked=has_worked,
-        is_finished=root is not None,
+        is_finished=run.status not in ("running", "lost"),
     )
+
+
+def _same_output(run: Run, instances: list[dict[str, Any]]) -> str:
+    """Of the run or, if it stated none, of the module that gave the last one."""
+    answering = (row for row in instances if row["has_output"])
+    last = max(answering, key=lambda row: (row["is_root"], row["ended_at"]), default=None)
+    if last is None:
+        return "assert played.run.ok"
+    if last["is_root"]:
+        return "assert played.run.output == played.recorded.output"
+    module = f"modules({run.local_name(last['module_key'])!a})[-1]"
+    return f"assert played.run.{module}.output == played.recorded.{module}.output"

@@ -15,7 +15,9 @@ from obagent_console.web.urls import page_path, this_url
 from obagent_console.web.visit import current_request
 
 # The pages that take `?project=`.
-LISTS: Final = frozenset({"/", "/sessions", "/modules", "/alerts", "/releases", "/trials"})
+LISTS: Final = frozenset(
+    {"/", "/sessions", "/modules", "/alerts", "/releases", "/trials", "/datasets"}
+)
 _COOKIE: Final = "obagent_project"
 _MAX_PROJECTS: Final = 500
 

@@ -22,7 +22,7 @@ OWN_FIELDS: Final = ("id", "slots", "expected", "metadata")
 # These follow from the slots, and would be stale beside edited ones.
 RECORDING: Final = (
     *("output", "status", "ok", "ok_stated", "error", "duration_ms", "scores", "annotations"),
-    *("flaws", "call", "by_outcome"),
+    *("flaws", "call", "by_outcome", "input_id"),
 )
 _ALIASES: Final = {
     **{name: name for name in OWN_FIELDS},
@@ -71,6 +71,9 @@ def example_of(fields: Mapping[str, Any]) -> Example:
         raise ValueError('it has no slot. Write {"slots": {"question": "…"}, "expected": "…"}')
     if example_id := _checked_id(example.pop("id", "")) or example.get("inst_id"):
         example = {"id": example_id} | example
+    if "input_id" in example and example["input_id"] != input_id(example):
+        # Someone has edited the slots in the file.
+        example = {name: value for name, value in example.items() if name not in RECORDING}
     _check_recording(example)
     if len(json_text.dumps(example).encode()) > MAX_EXAMPLE_BYTES:
         raise ValueError(f"it is larger than {MAX_EXAMPLE_BYTES >> 20} MiB")

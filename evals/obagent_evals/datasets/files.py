@@ -16,6 +16,7 @@ from obagent_semconv import json_text
 MAX_FILE_BYTES: Final = 256 * 2**20
 _JSON: Final = ":json"
 _METADATA: Final = "metadata."
+_TOTALS: Final = ("total", "sum", "合计", "总计")
 # A spreadsheet runs a cell that begins so.
 _FORMULA: Final = ("=", "+", "-", "@")
 
@@ -104,6 +105,9 @@ def _csv_rows(header: Header) -> Iterator[Row]:
             raise BadFile(harmless(f"row {header.number}: two columns are {heading.strip()!r}."))
         seen.add(column[:2])
     for place, cells in tables.csv_rows(header):
+        if "".join(cells).strip() == "```":
+            # The table was copied out of a chat, and its opening fence passed for a title.
+            continue
         try:
             yield place, cells if isinstance(cells, str) else _fields(columns, cells)
         except ValueError as fault:
@@ -131,6 +135,8 @@ def _fields(columns: list[_Column], cells: list[str]) -> dict[str, Any]:
             raise ValueError(f"`{column.field}` must be a JSON object")
         else:
             fields[column.field] = value
+    if len(columns) > 1 and "expected" not in fields and cells[0].strip().lower() in _TOTALS:
+        raise ValueError("it looks like a row of totals. Remove it, or give it an `expected`")
     return fields | {"from_csv": True}
 
 

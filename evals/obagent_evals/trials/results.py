@@ -174,7 +174,8 @@ def label(measure: str | None) -> str:
     """As the comparison names it."""
     if measure is None:
         return SUCCESS
-    return f"score:{measure}" if measure in (SUCCESS, "latency", "tokens", "cost") else measure
+    is_taken = measure in (SUCCESS, "latency", "tokens", "cost")
+    return "score:" * (is_taken or measure.startswith(("score:", "run:"))) + measure
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
