@@ -14,8 +14,10 @@ from obagent_console.datasets import api as dataset_api
 from obagent_console.datasets import editing as dataset_editing
 from obagent_console.datasets import page as datasets
 from obagent_console.datasets import replaying
+from obagent_console.failures import api as failures_api
+from obagent_console.failures import page as failures
 from obagent_console.modules import api as modules_api
-from obagent_console.modules import compare_page
+from obagent_console.modules import compare_page, trends
 from obagent_console.modules import list_page as registry
 from obagent_console.modules import page as modules
 from obagent_console.monitors import api as monitors_api
@@ -43,6 +45,8 @@ ROUTERS: Final = (
     registry.router,
     modules.router,
     compare_page.router,
+    trends.router,
+    failures.router,
     scores.router,
     trials.router,
     datasets.router,
@@ -64,6 +68,7 @@ ROUTERS: Final = (
     trials_api.router,
     annotations.router,
     scores_api.router,
+    failures_api.router,
     monitors_api.router,
     explain.router,
 )

@@ -75,7 +75,7 @@ def connected(server, *flags):
 
 
 def test_every_tool_only_reads_and_says_what_it_does(agent):
-    assert len(agent.tools) == 10
+    assert len(agent.tools) == 11
     assert all(tool.annotations.read_only_hint and tool.description for tool in agent.tools)
     assert "SELECT" in agent("run_sql", sql="DROP TABLE spans", fails=True)
 
@@ -140,6 +140,7 @@ def test_versions_are_compared_and_queries_run(agent, recorded):
         "compare_versions", key=recorded.shop.key("route"), metric="latency", margin="9e9"
     )
     assert lenient.startswith(("Verdict: no_worse\n", "Verdict: better\n"))
+    assert "Where they began" in agent("explain_failures", key=recorded.shop.key("route"))
     assert agent("list_scores") == "None is defined."
 
     sql = f"SELECT objective, tool_calls FROM oa_run WHERE run_id = '{recorded.run_id}'"

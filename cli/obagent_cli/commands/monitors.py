@@ -26,7 +26,12 @@ def _rule(text: str) -> dict[str, str]:
 
 @click.group("monitors", short_help="Be told when a version is worse, or a rule is broken.")
 def command() -> None:
-    """A monitor compares each new version with the one before, as its runs arrive."""
+    """A monitor compares each new version with the one before, as its runs arrive.
+
+    \b
+    Example:
+      obagent monitors create acme --notify https://example.com/hook
+    """
 
 
 @command.command("create")

@@ -18,7 +18,12 @@ _project_option = click.option(
 
 @click.group("scores", short_help="Define a score's scale, and which way is better.")
 def command() -> None:
-    """A score's definition holds for everyone: in comparisons, in trials and while rating."""
+    """A score's definition holds for everyone: in comparisons, in trials and while rating.
+
+    \b
+    Example:
+      obagent scores define quality --min 1 --max 5
+    """
 
 
 @command.command("list")

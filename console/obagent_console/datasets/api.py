@@ -17,6 +17,7 @@ from obagent_collector.store.reader import Reader
 from obagent_console.datasets import adding
 from obagent_console.datasets.queries import Selection, read_examples, read_project
 from obagent_console.datasets.storage import Changed, Dataset, TheDatasets
+from obagent_console.failures.analysis import Asked, analyse
 from obagent_console.modules.api import let_settle
 from obagent_console.modules.verdicts.choosing import newest
 from obagent_console.modules.verdicts.history import History
@@ -63,7 +64,13 @@ def chosen(
     elif wanted.version != "all":
         version = history.named(wanted.version).id
     definitions = definitions_in(metadata, read_project(reader, wanted.key))
-    return read_examples(reader, wanted, version, definitions), note
+    ids = None
+    if wanted.cause:
+        asked = Asked(
+            **wanted.model_dump(include=set(Asked.model_fields)) | {"version": version or ""}
+        )
+        ids = [one.inst_id for one in analyse(reader, runs, metadata, asked).of(wanted.cause)]
+    return read_examples(reader, wanted, version, definitions, ids), note
 
 
 @dataclass

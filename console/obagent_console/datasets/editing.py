@@ -12,6 +12,7 @@ from obagent_console.datasets.api import chosen
 from obagent_console.datasets.forms import TheForm
 from obagent_console.datasets.queries import Selection, read_examples
 from obagent_console.datasets.storage import Changed, Dataset, Datasets, TheDatasets
+from obagent_console.reads.filters import Moment
 from obagent_console.run.loading import TheRuns
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
@@ -131,6 +132,11 @@ def save_addition(
     key: str = "",
     version: str = "",
     rate: str = "",
+    cause: str = "",
+    metric: str = "success",
+    environment: str = "",
+    since: Moment = "",
+    until: Moment = "",
 ) -> Response:
     name, expected = form.get("name", "").strip(), forms.sent_field(form, "expected")
     line = adding.read_instance(reader, run, inst) if run else None
@@ -138,7 +144,16 @@ def save_addition(
         if line is None:
             last = form.get("last", "")
             wanted = Selection(
-                key=key, version=version or "all", failures=True, calls=True, tools=True
+                key=key,
+                version=version or "all",
+                failures=not cause,
+                cause=cause,
+                metric=metric,
+                environment=environment,
+                since=since,
+                until=until,
+                calls=True,
+                tools=True,
             )
             wanted.last = int(last) if last.isdecimal() and len(last) < 9 and int(last) else None
             lines = chain.from_iterable(chosen(reader, runs, metadata, wanted)[0])

@@ -49,6 +49,8 @@ class Selection(Traffic):
         default="", description="With `below`: only those whose score of this name is less."
     )
     below: float | None = Field(default=None, allow_inf_nan=False)
+    cause: str = Field(default="", description="Only the failures of this line of `/api/failures`.")
+    metric: str = Field(default="success", description="With `cause`: what they failed on.")
     contains: str = Field(default="", description="Text in the slots, in either case.")
     last: int | None = Field(default=None, ge=1, description="At most so many.")
     calls: bool = Field(default=False, description="Add the structure and the first model call.")
@@ -93,14 +95,21 @@ def _scored(condition: str) -> str:
 
 
 def read_examples(
-    reader: Reader, wanted: Selection, version_id: str | None, definitions: Definitions
+    reader: Reader,
+    wanted: Selection,
+    version_id: str | None,
+    definitions: Definitions,
+    only: list[str] | None = None,
 ) -> Iterator[list[Row]]:
     """In batches, the newest first, with memory for one. `docs/datasets.md` has the fields."""
     text, left = wanted.contains.casefold(), wanted.last
     most = min(left, _CHOSEN_AT_ONCE) if left and not text else _CHOSEN_AT_ONCE
-    for ids in _chosen(reader, wanted.conditions(version_id, definitions), most):
+    where = wanted.conditions(version_id, definitions)
+    if only is not None:
+        where = where.also("inst_id IN {only:Array(String)}", only=only)
+    for ids in _chosen(reader, where, most):
         examples = read_lines(reader, ids, definitions, calls=wanted.calls, tools=wanted.tools)
-        if wanted.failures or wanted.score:
+        if wanted.failures or wanted.score or wanted.cause:
             examples = [one | {"by_outcome": True} for one in examples]
         if text:
             examples = [one for one in examples if _holds(list(one["slots"].values()), text)]

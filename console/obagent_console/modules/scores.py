@@ -25,6 +25,7 @@ from obagent_console.scores.queries import (
 )
 from obagent_evals.comparison import metrics
 from obagent_evals.comparison.findings import Measured
+from obagent_evals.comparison.metrics import Metric
 
 _OWN: Final = f"{OF_MODULE} AND inst_id != ''"
 _OF_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
@@ -64,29 +65,45 @@ class ModuleScores:
         """Scores are rare, so the scored instances need not be among the latest."""
         found = []
         for of_run in self._kinds:
-            before, after = self._scored(a, b, traffic, of_run), self._scored(b, a, traffic, of_run)
+            before, after = (
+                self._scored(instances_of(self.module_key, side, traffic), of_run, other)
+                for side, other in ((a, b), (b, a))
+            )
             for name in sorted(before.keys() | after.keys()):
                 both, definition = before[name] + after[name], self.definitions.get(name)
                 metric = metrics.score_metric(name, both, definition, of_run=of_run)
                 found.append(Measured(metric, before[name], after[name]))
         return found
 
+    def latest(self, where: Conditions, metric: str) -> tuple[Metric, list[Outcome]] | None:
+        """The instances that have this score, oldest first. Their own comes before their runs'."""
+        name = metrics.score_of(metric) or metric
+        for of_run in self._kinds:
+            if of_run >= metrics.is_of_run(metric) and (own := self._scored(where, of_run)[name]):
+                definition = self.definitions.get(name)
+                return metrics.score_metric(name, own, definition, of_run=of_run), own
+        return None
+
     def by_version(self) -> dict[str, dict[str, Mean]]:
-        """By metric and then by version. A run that met several versions counts for none."""
-        own = f"SELECT name, {VERSION} AS version, score FROM {_WITH_OWN} WHERE {OF_MODULE}"
+        return self.means_by(VERSION, Conditions(OF_MODULE))
+
+    def means_by(self, group: str, where: Conditions) -> dict[str, dict[Any, Mean]]:
+        """By metric and then by the SQL `group`. A run in several groups counts for none."""
+        own = f"SELECT name, {group} AS member_of, score FROM {_WITH_OWN} WHERE {where}"
         of_runs = (
-            f"SELECT name, any({VERSION}) AS version, any(s.score) AS score FROM {_WITH_RUNS} "
-            f"WHERE {OF_MODULE} GROUP BY name, run_id HAVING uniq({VERSION}) = 1"
+            f"SELECT name, any({group}) AS member_of, any(s.score) AS score FROM {_WITH_RUNS} "
+            f"WHERE {where} GROUP BY name, run_id HAVING uniq({group}) = 1"
         )
-        means: dict[str, dict[str, Mean]] = defaultdict(dict)
+        means: dict[str, dict[Any, Mean]] = defaultdict(dict)
         for of_run in self._kinds:
             for row in self._query(
-                f"SELECT name, version, {mean_of('score')} AS mean, count() AS scored "
+                f"SELECT name, member_of, {mean_of('score')} AS mean, count() AS scored "
                 f"FROM ({of_runs if of_run else own}) WHERE score IS NOT NULL "
-                "GROUP BY name, version ORDER BY name"
+                "GROUP BY name, member_of ORDER BY name",
+                where.values,
             ):
                 metric = metrics.metric_of(row["name"], of_run=of_run)
-                means[metric][row["version"]] = Mean(row["mean"], row["scored"])
+                means[metric][row["member_of"]] = Mean(row["mean"], row["scored"])
         return means
 
     def of_instances(self, outcomes: Sequence[Outcome]) -> dict[str, dict[str, float]]:
@@ -101,15 +118,14 @@ class ModuleScores:
         return read_instance_scores(self.reader, where, self.definitions)
 
     def _scored(
-        self, side: Version, other: Version, traffic: Traffic, of_run: bool
+        self, where: Conditions, of_run: bool, other: Version | None = None
     ) -> dict[str, list[Outcome]]:
         """By name, oldest first. For a run's score, the module's first instance stands for it."""
-        where = instances_of(self.module_key, side, traffic)
         extras = "name, score IS NULL AS is_off, off_scale"
         if of_run:
             met_other = (
                 f"SELECT run_id FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE} "
-                f"AND {of_side(other, 'other')} "
+                f"AND {of_side(other, 'other') if other else 'false'} "
                 f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {_OF_RUNS})"
             )
             rows = (
@@ -122,7 +138,7 @@ class ModuleScores:
         found = self._query(
             f"SELECT * FROM ({rows}) ORDER BY started_at DESC, inst_id "
             f"LIMIT {MAX_COMPARED} BY name",
-            where.values | {"other": other.id},
+            where.values | {"other": other.id if other else ""},
         )
         scored = defaultdict(list)
         for row, outcome in zip(reversed(found), as_rows(Outcome, reversed(found)), strict=True):

@@ -41,7 +41,11 @@ class Buckets(NamedTuple):
     def covering(
         cls, since: datetime, until: datetime, most: int = 48, zone: str = "UTC"
     ) -> "Buckets":
-        """About `most` at most, and a third of that at least, of a round length."""
+        """About `most` at most, and a third of that at least, of a round length.
+
+        A `zone` that is not known is UTC.
+        """
+        zone = _known(zone)
         first, last = math.floor(since.timestamp()), math.floor(until.timestamp())
         first = min(first, last - most // 3)
         needed_s = (last - first) / most
@@ -64,6 +68,13 @@ class Buckets(NamedTuple):
         return (start + timedelta(seconds=index * self.step_s)).astimezone(UTC)
 
 
+def _known(zone: str) -> str:
+    try:
+        return ZoneInfo(zone).key
+    except (KeyError, ValueError, OSError):
+        return "UTC"
+
+
 def _moment(epoch_s: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=epoch_s)
 
@@ -77,12 +88,24 @@ class Series(NamedTuple):
     hue: str = "accent"
 
 
+class Mark(NamedTuple):
+    """Something that happened, drawn as an upright line. `kind` is `version` or `release`."""
+
+    at: datetime
+    label: str
+    kind: str
+
+
 Format = Callable[[float | None], str]
 Link = Callable[[datetime, datetime], str]
 
 
 def bar_chart(
-    buckets: Buckets, series: Sequence[Series], format: Format, link: Link | None = None
+    buckets: Buckets,
+    series: Sequence[Series],
+    format: Format,
+    link: Link | None = None,
+    marks: Sequence[Mark] = (),
 ) -> Markup:
     """Several series are stacked. `link` gives the address that a click on a bucket opens."""
     columns = list(zip(*(one.values for one in series), strict=True))
@@ -95,16 +118,20 @@ def bar_chart(
                 height = max(100 * value / top, _LEAST_BAR)
                 reached += height
                 bars.append((one.hue, index, round(100 - reached, 2), round(height, 2)))
-    return _chart(buckets, series, format, link, top, bars=bars)
+    return _chart(buckets, series, format, link, marks, top, bars=bars)
 
 
 def line_chart(
-    buckets: Buckets, series: Sequence[Series], format: Format, link: Link | None = None
+    buckets: Buckets,
+    series: Sequence[Series],
+    format: Format,
+    link: Link | None = None,
+    marks: Sequence[Mark] = (),
 ) -> Markup:
     """Each known value is a dot, and the line runs through them."""
     top = _highest(series)
     lines = [(one.hue, _points(one.values, top)) for one in series]
-    return _chart(buckets, series, format, link, top, lines=lines)
+    return _chart(buckets, series, format, link, marks, top, lines=lines)
 
 
 def sparkline(values: Sequence[float | None], hue: str = "accent") -> Markup:
@@ -130,6 +157,7 @@ def _chart(
     series: Sequence[Series],
     format: Format,
     link: Link | None,
+    marks: Sequence[Mark],
     top: float,
     *,
     bars: Sequence[object] = (),
@@ -139,7 +167,10 @@ def _chart(
     for index in range(buckets.size):
         since, until = buckets.edge(index), buckets.edge(index + 1)
         text = " · ".join(f"{one.label} {format(one.values[index])}" for one in series)
+        text += "".join(f" · {mark.label}" for mark in marks if since <= mark.at < until)
         has_data = any(one.values[index] for one in series)
         readings.append((since, until, text, link(since, until) if link and has_data else ""))
+    start, length = buckets.edge(0), buckets.edge(buckets.size) - buckets.edge(0)
+    uprights = [(mark.kind, round(100 * (mark.at - start) / length, 2)) for mark in marks]
     draw = macros("charts.html").chart
-    return Markup(draw(buckets, bars, lines, readings, format(top) if top else ""))
+    return Markup(draw(buckets, bars, lines, uprights, readings, format(top) if top else ""))

@@ -2,7 +2,6 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Final
-from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
@@ -60,17 +59,10 @@ def run_charts(
 ) -> Response:
     """Apart from the list, which so need not wait for them. `zone` is the browser's."""
     history = read_history(
-        reader, wanted.with_scores_defined(metadata), _known(request.query_params.get("zone", ""))
+        reader, wanted.with_scores_defined(metadata), request.query_params.get("zone", "")
     )
     drawn = _draw(history, _filters(wanted)) if history else None
     return page(request, "run_list/charts.html", history=history, drawn=drawn)
-
-
-def _known(zone: str) -> str:
-    try:
-        return ZoneInfo(zone).key
-    except (KeyError, ValueError, OSError):
-        return "UTC"
 
 
 def _filters(wanted: RunFilter) -> dict[str, Any]:

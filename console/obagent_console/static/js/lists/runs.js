@@ -3,6 +3,7 @@
 import "../charts.js";
 import { all, contentChanged, on, onContent } from "../dom.js";
 import { fetchPage } from "../fetch-page.js";
+import { fill } from "../fragments.js";
 import { keep, recall } from "../kept.js";
 import { bindKey } from "../keys.js";
 import { watch } from "./watch.js";
@@ -10,20 +11,6 @@ import { watch } from "./watch.js";
 const [bar] = all("#chosen");
 /** @type {{id: string, started: number}[]} The two may come from two pages, or two searches. */
 let chosen = recall("chosen") ?? [];
-
-/** @param {HTMLElement} charts */
-async function drawCharts(charts) {
-  const source = new URL(charts.dataset.source ?? "", location.href);
-  source.searchParams.set("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
-  charts.dataset.asked = "";
-  const response = await fetch(source).catch(() => null);
-  if (response?.ok) charts.innerHTML = await response.text();
-  else charts.textContent = charts.dataset.failed ?? "";
-  charts.ariaBusy = null;
-  contentChanged();
-}
-
-onContent(() => all("#charts:not([data-asked])").forEach(drawCharts));
 
 function showChosen() {
   keep("chosen", chosen);
@@ -77,5 +64,5 @@ watch(3000, async () => {
   for (const row of all(running)) row.replaceWith(fresh.getElementById(row.id) ?? row);
   contentChanged();
   // A run has ended, and the charts must say what its row now does.
-  if (all(running).length < count) all("#charts").forEach(drawCharts);
+  if (all(running).length < count) all("#charts").forEach(fill);
 });

@@ -1,0 +1,53 @@
+"""Why a module fails, as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from obagent_console.failures.analysis import Analysis, Asked, analyse
+from obagent_console.run.loading import TheRuns
+from obagent_console.web import formats
+from obagent_console.web.answers import ExactJSON
+from obagent_console.web.dependencies import TheMetadata, TheReader
+
+router = APIRouter(prefix="/api", tags=["Modules"])
+
+
+@dataclass(kw_only=True)
+class ReportedAnalysis(Analysis):
+    """`report` is the same as lines of plain text."""
+
+    report: list[str]
+
+
+@router.get("/failures", response_model=ReportedAnalysis, summary="Say why a module fails")
+def failures(
+    reader: TheReader, runs: TheRuns, metadata: TheMetadata, asked: Annotated[Asked, Query()]
+) -> Response:
+    """Its latest failures by where they began, and what is associated with failing.
+
+    `/api/dataset` with the same parameters and a line's `cause` gives that line's instances.
+    """
+    found = analyse(reader, runs, metadata, asked).analysis
+    return ExactJSON(ReportedAnalysis(**vars(found), report=list(_report(found))))
+
+
+def _report(found: Analysis) -> Iterator[str]:
+    yield f"{found.failures:,} of {found.instances:,} instances {found.failing}."
+    if found.groups:
+        yield "Where they began:"
+    for group in found.groups:
+        error = group.error or "no error was raised"
+        yield f"  {group.failures:,} in {group.type} {group.name}: {error} (cause {group.cause})"
+    if found.associations:
+        yield "Associated with failing, which need not be the cause:"
+    elif found.failures:
+        yield f"None of {found.tested:,} traits sets them apart by more than chance."
+    for one in found.associations:
+        shares = one.failures / one.instances, one.other_failures / one.others
+        own, others = map(formats.percent, shares)
+        text = "; also: ".join([one.text, *one.same_as])
+        yield f"  {text} (cause {one.cause})"
+        yield f"    {own} of these {one.instances:,} fail, and {others} of the rest."

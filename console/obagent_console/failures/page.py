@@ -1,0 +1,63 @@
+"""Why a module fails: a panel for its page, and the instances behind one line."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+
+from obagent_console.failures.analysis import Asked, analyse
+from obagent_console.modules import instances
+from obagent_console.modules.scores import ModuleScores
+from obagent_console.modules.verdicts import descriptions
+from obagent_console.run.loading import TheRuns
+from obagent_console.run.messages import gist
+from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.templating import page
+from obagent_evals.comparison import wording
+
+router = APIRouter(include_in_schema=False)
+
+
+class Opened(Asked):
+    cause: str = ""
+    offset: int = Field(default=0, ge=0)
+
+
+@router.get("/failures/panel")
+def panel(
+    request: Request,
+    reader: TheReader,
+    runs: TheRuns,
+    metadata: TheMetadata,
+    asked: Annotated[Opened, Query()],
+) -> Response:
+    found = analyse(reader, runs, metadata, asked).analysis
+    return page(request, "failures/panel.html", found=found, asked=asked)
+
+
+@router.get("/failures")
+def failures(
+    request: Request,
+    reader: TheReader,
+    runs: TheRuns,
+    metadata: TheMetadata,
+    asked: Annotated[Opened, Query()],
+) -> Response:
+    found = analyse(reader, runs, metadata, asked)
+    members = found.of(asked.cause) if asked.cause else []
+    outcomes = members[asked.offset :][: instances.PAGE_SIZE]
+    return page(
+        request,
+        "failures/page.html",
+        found=found.analysis,
+        asked=asked,
+        members=len(members),
+        outcomes=outcomes,
+        contents=instances.read_contents(reader, outcomes) if outcomes else {},
+        instance_scores={one.inst_id: one.scores for one in outcomes},
+        scores=list(ModuleScores(reader, asked.key, {}).by_version()),
+        paging=(asked.offset, instances.PAGE_SIZE, len(members) > asked.offset + len(outcomes)),
+        descriptions=descriptions,
+        wording=wording,
+        gist=gist,
+    )
