@@ -3,7 +3,6 @@
 from typing import Final
 
 from fastapi import Depends, FastAPI
-from starlette.staticfiles import StaticFiles
 
 from obagent_collector.store.reader import Reader
 from obagent_console.alerts import page as alerts
@@ -35,9 +34,8 @@ from obagent_console.side_by_side import page as side_by_side
 from obagent_console.trials import api as trials_api
 from obagent_console.trials import page as trials
 from obagent_console.user_sql import page as sql
-from obagent_console.web import errors, projects
+from obagent_console.web import assets, errors, projects
 from obagent_console.web.middleware import PageMiddleware
-from obagent_console.web.templating import STATIC, static_path
 
 ROUTERS: Final = (
     run_list.router,
@@ -79,6 +77,6 @@ def install(app: FastAPI) -> None:
     app.state.kept_runs = KeptRuns()
     for router in ROUTERS:
         app.include_router(router, dependencies=[Depends(projects.lead_to_remembered)])
-    app.mount(static_path(), StaticFiles(directory=STATIC))
-    app.add_middleware(PageMiddleware, static_path=static_path())
+    app.mount(assets.static_path(), assets.app)
+    app.add_middleware(PageMiddleware)
     errors.install(app)

@@ -11,17 +11,11 @@ from urllib.parse import urlencode
 from tests.bench import generator
 from tests.bench.figures import spread, table
 from tests.bench.floor import Floor
-from tests.bench.phoenix import REQUIREMENT, Phoenix
 from tests.bench.processes import cpu_s, cpu_when_quiet_s, peak_resident_mib
-from tests.support.browser import launched, opened_page
-from tests.support.needs import ROOT
 from tests.support.server import Server
 from tests.support.spans import request_of
-from tests.support.waiting import wait_for
 
 ROUNDS = 11
-PAGE_LOADS = 5
-PHOENIX_PAGE_LOADS = 2
 DAYS = {"1 million": 10, "10 million": 100}
 MODULE = "acme.support.plan"
 
@@ -115,64 +109,18 @@ def api(servers, floor, trace_ids):
     return run_ids[0][-1]
 
 
-def first_screen_ms(chromium, url):
-    """In a new browser context, so with nothing cached, until a step of the run is on screen."""
-    with opened_page(chromium) as page:
-        started_s = time.perf_counter()
-        page.goto(url, wait_until="commit")
-        page.get_by_text("retrieve").locator("visible=true").first.wait_for()
-        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        return (time.perf_counter() - started_s) * 1000
-
-
-def phoenix_with(stack, run):
-    """It takes minutes to store the run, so its folder is kept."""
-    phoenix = stack.enter_context(Phoenix(ROOT / ".cache" / "bench" / f"{REQUIREMENT}-{run.id}"))
-    if phoenix.count() < len(run.spans):
-        for at in range(0, len(run.spans), 500):
-            phoenix.send(request_of(run.spans[at : at + 500]).SerializeToString())
-        wait_for(lambda: phoenix.count() == len(run.spans), timeout_s=900, interval_s=1)
-    return phoenix
-
-
-def our_screens_ms(chromium, server, run):
-    others = [row["run_id"] for row in server.get_json("/api/runs?limit=9")["runs"][1:]]
-    samples = []
-    for _ in range(1 + PAGE_LOADS):
-        # They push the long run out of those that the server keeps.
-        for run_id in others:
-            server.get_json(f"/api/runs/{run_id}/flat")
-        samples.append(first_screen_ms(chromium, f"{server.url}/runs/{run.id}"))
-    return samples[1:]
-
-
-def phoenix_screens_ms(chromium, run):
-    with ExitStack() as stack:
-        url = f"{phoenix_with(stack, run).url}/redirects/traces/{run.id}"
-        return [first_screen_ms(chromium, url) for _ in range(1 + PHOENIX_PAGE_LOADS)][1:]
-
-
 def main():
     folders = [generator.data_dir(days) for days in DAYS.values()]
-    run = generator.long_run()
     with ExitStack() as stack:
         servers = [stack.enter_context(Server(data_dir=folder)) for folder in folders]
         for server in servers:
             stack.callback(server.stop)
             cpu_when_quiet_s(server.process)
         run_id = api(servers, *floor_with_a_day(stack))
-        with launched() as chromium:
-            ours = our_screens_ms(chromium, servers[-1], run)
         resident_mib = peak_resident_mib(servers[-1].process)
     read = generator.rows_read(folders[-1], f"SELECT * FROM oa_flow_node WHERE run_id = '{run_id}'")
     rows = [
-        (f"The first screen of a run of {len(run.spans):,} spans", f"{spread(ours, 0)} ms"),
         ("Rows that `SELECT * FROM oa_flow_node WHERE run_id = …` reads", f"{read:,}"),
         ("Peak resident memory", f"{resident_mib:,.0f} MiB"),
     ]
     table("On 10 million spans", ("", "Measured"), rows)
-    with launched() as chromium:
-        theirs = phoenix_screens_ms(chromium, run)
-    share = f"{statistics.median(ours) / statistics.median(theirs):.0%}"
-    header = ("Phoenix with only that run, ms", "Ours as a share")
-    table("The same first screen in Phoenix", header, [(spread(theirs, 0), share)])

@@ -8,8 +8,10 @@ import pytest
 from fastapi import FastAPI
 from starlette.testclient import TestClient
 
+from obagent_collector.metadata import Metadata
 from obagent_collector.settings import Settings
 from obagent_console import routes
+from obagent_console.web.assets import static_path
 from tests.console.samples import GRAPH, numbered, support_run
 from tests.support.spans import Trace, decoded, message
 from tests.support.stores import deliver, new_store
@@ -24,9 +26,11 @@ def store():
 
 
 @pytest.fixture(scope="module")
-def client(store):
+def client(store, tmp_path_factory):
     app = FastAPI()
     app.state.store = store
+    app.state.metadata = Metadata(f"sqlite:///{tmp_path_factory.mktemp('metadata')}/db")
+    app.state.metadata.migrate()
     app.state.settings = Settings(port=0)
     routes.install(app)
     return TestClient(app, root_path=PREFIX, headers={"Accept": "text/html"})
@@ -47,6 +51,17 @@ def test_every_address_on_a_run_page_lies_under_the_prefix_and_answers(store, cl
     assert len(one_of_each) > 20
     for address in filter(re.compile("/runs/|/static/").search, one_of_each.values()):
         assert client.get(address).status_code == 200, address
+
+
+def test_only_static_files_are_served_and_may_be_kept(client):
+    folder = PREFIX + static_path()
+    both = client.get(f"{folder}/css/tokens+base.css")
+    assert both.text == "".join(
+        client.get(f"{folder}/css/{n}.css").text for n in ("tokens", "base")
+    )
+    assert "immutable" in both.headers["cache-control"]
+    for name in ("css/tokens+absent.css", "css/", "%2e%2e/app.py"):
+        assert client.get(f"{folder}/{name}").status_code == 404
 
 
 def test_a_silent_run_is_lost_until_more_arrives(store, client):

@@ -18,7 +18,7 @@ class Rows:
 
     def __init__(self, root="root", **run):
         stated = {"project": "p", "agent": "a", "status": "success", "started_at": at(0)}
-        stated |= {"metadata": {}, "tags": []}
+        stated |= {"metadata": {}, "tags": [], "listed_at": at(0)}
         blank = dict.fromkeys((column.name for column in fields(Run)), "")
         self.flat = FlatRun(
             run=Run(**blank | stated | {"root_inst_id": root} | run),

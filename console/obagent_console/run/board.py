@@ -79,15 +79,15 @@ class Board:
         self.focus = self._focus(self.tree.boxes.get(address.at, self.tree.root))
         self.failures = self.tree.failures()
         self.opening = Opening(
-            self.facts,
-            self.tree,
-            self.frames,
-            self.arranged,
-            parts,
-            self.focus,
-            self.selected,
-            self.failures,
-            bool(self.rate),
+            facts=self.facts,
+            tree=self.tree,
+            frames=self.frames,
+            arranged=self.arranged,
+            parts=parts,
+            focus=self.focus,
+            selected=self.selected,
+            failures=self.failures,
+            is_rating=bool(self.rate),
         )
         self._tops = [self.focus]
         self._search = Search(self.facts, self.query)

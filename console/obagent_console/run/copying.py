@@ -58,7 +58,8 @@ def request(facts: RunFacts, call: FlowNode) -> Pieces:
 
 
 def _flaws(facts: RunFacts, call: FlowNode) -> list[str]:
-    sent = [*facts.context(call), *filter(None, [facts.bound_tools(call)])]
+    whole = (*facts.context(call), *filter(None, [facts.bound_tools(call)]))
+    sent = [m for m in whole if m.value is None or m.cut or m.masked]
     inputs = {otel.INPUT_MESSAGES, otel.SYSTEM_INSTRUCTIONS, otel.TOOL_DEFINITIONS}
     flaws = {
         "missing": any(message.value is None for message in sent),

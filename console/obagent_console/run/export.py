@@ -8,8 +8,9 @@ from typing import Final, NamedTuple
 
 from markupsafe import Markup
 
+from obagent_console.web.assets import STATIC
 from obagent_console.web.middleware import MEDIA_POLICY
-from obagent_console.web.templating import STATIC, STYLESHEETS
+from obagent_console.web.templating import STYLESHEETS
 
 RUN_STYLESHEETS: Final = (
     "run",

@@ -41,6 +41,10 @@ class ModelCall(NamedTuple):
     replies: list[Message]
 
     @property
+    def size(self) -> int:
+        return sum(message.size for message in self.context)
+
+    @property
     def news(self) -> list[Message]:
         """What to show unfolded. Of a history that came from elsewhere, that is its last turn."""
         if self.continues:
@@ -58,8 +62,10 @@ class RunFacts:
             for row in flat.payloads
         }
         self._arrived: dict[str, list[int]] = defaultdict(list)
+        self._in_order: dict[str, list[Message]] = defaultdict(list)
         for scope, number in sorted(self._messages):
             self._arrived[scope].append(number)
+            self._in_order[scope].append(self._messages[scope, number])
         self._definitions = {(row.module_key, row.fingerprint): row for row in flat.definitions}
         self._uses: dict[str, list[Use]] = defaultdict(list)
         self._identities: dict[int, Hashable] = {}
@@ -119,8 +125,12 @@ class RunFacts:
         arrived = self._arrived.get(scope, [])
         found: list[Message] = []
         for part in parse_ranges(ranges):
+            first, last = bisect_left(arrived, part.start), bisect_left(arrived, part.stop)
+            if last - first == len(part) > 0:
+                found += self._in_order[scope][first:last]
+                continue
             expected = part.start
-            for number in arrived[bisect_left(arrived, expected) : bisect_left(arrived, part.stop)]:
+            for number in arrived[first:last]:
                 if number > expected:
                     found += _missing(range(expected, number))
                 found.append(self._messages[scope, number])
@@ -157,30 +167,59 @@ class RunFacts:
         earlier = {
             box.id: box for box in (self.threads.previous.get(call.node_id), *also_after) if box
         }
-        known: set[int] = set()
+        start, known = 0, set[int]()
         for box in earlier.values():
             assert isinstance(box.row, FlowNode)
-            known |= self._known_places(box.row, context)
-        new = [message for place, message in enumerate(context) if place not in known]
-        return ModelCall(context, new, bool(known), replies(call.output))
+            before, said = self.context(box.row), replies(box.row.output)
+            # Most often a history has only grown, and then only its end need be looked at.
+            grown_from = len(before) if context[: len(before)] == before else 0
+            rest = self._known_places(
+                before[grown_from:], said, context[grown_from:], grown_from > 0
+            )
+            known.update(grown_from + place for place in rest)
+            start = max(start, grown_from)
+        new = [m for place, m in enumerate(context[start:], start) if place not in known]
+        return ModelCall(context, new, bool(start or known), replies(call.output))
 
-    def _known_places(self, earlier: FlowNode, context: list[Message]) -> set[int]:
-        before = self.context(earlier) + replies(earlier.output)
+    def _known_places(
+        self, before: list[Message], said: list[Message], context: list[Message], follows: bool
+    ) -> set[int]:
+        """`said` was the reply to `before`. With `follows`, what precedes `context` is known."""
         known: set[int] = set()
         # Apart, so that a prompt which tells the time does not make the rest harder to align.
         for is_system in (True, False):
             places = [n for n, message in enumerate(context) if message.is_system == is_system]
-            old = [self.identity(message) for message in before if message.is_system == is_system]
+            old = [self.identity(m) for m in (*before, *said) if m.is_system == is_system]
             new = [self.identity(context[place]) for place in places]
             known.update(places[index] for index in known_places(old, new))
         # Some clients send a reply back in pieces, a message for each part.
-        pieces = {part_identity(part) for reply in replies(earlier.output) for part in reply.parts}
-        for place in range(max(known, default=len(context)) + 1, len(context)):
+        pieces = {part_identity(part) for reply in said for part in reply.parts}
+        for place in range(max(known, default=-1 if follows else len(context)) + 1, len(context)):
             message = context[place]
             if message.role != "assistant" or not pieces >= set(map(part_identity, message.parts)):
                 break
             known.add(place)
         return known
+
+    def system_messages(self, call: FlowNode) -> list[Message]:
+        """Without going through the rest of its context."""
+        if isinstance(call.input, list):
+            return [message for message in self.context(call) if message.is_system]
+        numbers = self._system_numbers.get(call.payload_scope, [])
+        return [
+            self._messages[call.payload_scope, number]
+            for part in parse_ranges(call.input_ranges)
+            for number in numbers[
+                bisect_left(numbers, part.start) : bisect_left(numbers, part.stop)
+            ]
+        ]
+
+    @cached_property
+    def _system_numbers(self) -> dict[str, list[int]]:
+        return {
+            scope: [number for number in numbers if self._messages[scope, number].is_system]
+            for scope, numbers in self._arrived.items()
+        }
 
     def identity(self, message: Message) -> Hashable:
         """Equal for messages that say the same. They must be this run's, which keeps them alive."""

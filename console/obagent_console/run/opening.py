@@ -24,29 +24,29 @@ def is_wide(step: list[Box]) -> bool:
     return len(step) > MAX_SIDE_BY_SIDE
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Opening:
-    _facts: RunFacts
-    _tree: RunTree
-    _frames: Collection[str]
-    _arranged: Arrangement
-    _parts: Disclosure
-    _focus: Box
-    _selected: Box | None
-    _failures: list[Box]
-    _is_rating: bool
+    facts: RunFacts
+    tree: RunTree
+    frames: Collection[str]
+    arranged: Arrangement
+    parts: Disclosure
+    focus: Box
+    selected: Box | None
+    failures: list[Box]
+    is_rating: bool
 
     def leads_to_selection(self, box: Box) -> bool:
-        return self._selected is not None and self._arranged.outer(box).holds(self._selected)
+        return self.selected is not None and self.arranged.outer(box).holds(self.selected)
 
     def starts_open(self, box: Box) -> bool:
-        if box.parent is None or box is self._focus or self.leads_to_selection(box):
+        if box.parent is None or box is self.focus or self.leads_to_selection(box):
             return True
-        wrapper = self._arranged.outer(box)
+        wrapper = self.arranged.outer(box)
         place = self._place_of(box)
         # What stands beside the first failure opens with it, to compare.
         peers = [place] if is_wide(place.step) else place.step
-        if self._failures and not self._selected and any(p.holds(self._failures[0]) for p in peers):
+        if self.failures and not self.selected and any(p.holds(self.failures[0]) for p in peers):
             return True
         caller = place.parent
         if caller is None or (
@@ -64,14 +64,14 @@ class Opening:
         alike = sum(sibling.type == box.type for sibling in caller.children())
         if box.type == "llm":
             return alike <= _MAX_OPEN_CALLS
-        between = takewhile(lambda outer: outer is not self._focus, place.ancestors())
+        between = takewhile(lambda outer: outer is not self.focus, place.ancestors())
         is_near = all(len(outer.step) == 1 and self._wraps(outer) for outer in between)
-        return (is_near and alike <= _MAX_OPEN_CALLS) or box.id in self._frames
+        return (is_near and alike <= _MAX_OPEN_CALLS) or box.id in self.frames
 
     def _place_of(self, box: Box) -> Box:
         """What holds the box's place in a flow: the outermost of its wrappers, or else itself."""
-        place = self._arranged.outer(box)
-        while place.parent and self._arranged.is_line(place.parent):
+        place = self.arranged.outer(box)
+        while place.parent and self.arranged.is_line(place.parent):
             place = place.parent
         return place
 
@@ -84,49 +84,49 @@ class Opening:
     def _wraps(self, box: Box) -> bool:
         """True where a level adds little: it has one step, or is its caller's only one."""
         is_only = box.parent is not None and len(box.parent.steps) == 1
-        return len(box.steps) == 1 or is_only or box.id in self._frames
+        return len(box.steps) == 1 or is_only or box.id in self.frames
 
     def shows_inside(self, box: Box, *, is_wrapper: bool = False) -> bool:
         """A wrapper's card has no flow, so it leads to nothing but itself."""
-        if box is self._selected:
-            self._parts.make_room(_ROOM_FOR_SELECTION)
-        is_small = len(self._tree.order) <= _SMALL_RUN
+        if box is self.selected:
+            self.parts.make_room(_ROOM_FOR_SELECTION)
+        is_small = len(self.tree.order) <= _SMALL_RUN
         if is_wrapper:
-            return self._parts.shows(f"box-{box.id}", needed=box is self._selected)
-        needed = box is self._focus or self.leads_to_selection(box) or box is self._lead
-        return self._parts.shows(f"box-{box.id}", is_small or self.starts_open(box), needed=needed)
+            return self.parts.shows(f"box-{box.id}", needed=box is self.selected)
+        needed = box is self.focus or self.leads_to_selection(box) or box is self._lead
+        return self.parts.shows(f"box-{box.id}", is_small or self.starts_open(box), needed=needed)
 
     def unwrapped(self, box: Box, top: Box) -> tuple[list[Box], Box]:
         """The wrappers that take a line each, and the box that is drawn below them."""
-        if box is top and (box.parent or self._is_rating):
+        if box is top and (box.parent or self.is_rating):
             return [], box
-        lines, inner = self._arranged.unwrapped(box)
-        return lines, self._arranged.inner(inner)
+        lines, inner = self.arranged.unwrapped(box)
+        return lines, self.arranged.inner(inner)
 
     def wrapper_of(self, box: Box, top: Box) -> Box | None:
         """The node that reads as this call, unless the node is the view."""
-        wrapper = self._arranged.outer(box)
+        wrapper = self.arranged.outer(box)
         return None if wrapper in (box, top) or box is top else wrapper
 
     @cached_property
     def _lead(self) -> Box:
         """The first card on the screen."""
-        return self.unwrapped(self._focus, self._focus)[1]
+        return self.unwrapped(self.focus, self.focus)[1]
 
     def folded(self, box: Box, sections: Sections) -> set[str]:
         """The parts of a card that wait behind a line, so that its flow shows."""
         is_sub_agent = (caller := self._place_of(box).parent) and caller.type == "tool"
-        is_frame = box.id in self._frames
+        is_frame = box.id in self.frames
         agent = next((b for b in box.ancestors() if b.kind == "agent" or b.is_declared), None)
         is_turn = agent and agent.kind == "agent" and box.kind != "agent" and not box.is_declared
         # A turn of an agent's loop has the prompt and tools that the agent's card shows.
         if is_turn and box.steps and sections.observed and box is not self._lead:
-            return {"structure"} | long_parts(self._facts, box, sections) & {"input"}
-        if self._is_rating and box is self._focus:
-            return long_parts(self._facts, box, sections) - {"input"} if box.steps else set()
+            return {"structure"} | long_parts(self.facts, box, sections) & {"input"}
+        if self.is_rating and box is self.focus:
+            return long_parts(self.facts, box, sections) - {"input"} if box.steps else set()
         if not (
             box.steps and (box is self._lead or len(box.steps) > 3 or is_sub_agent or is_frame)
         ):
             return set()
         inner_frame = {"graph"} if is_frame and box is not self._lead else set()
-        return long_parts(self._facts, box, sections) | inner_frame
+        return long_parts(self.facts, box, sections) | inner_frame

@@ -51,7 +51,7 @@ class Search:
             values = list(self._values(box, box.id in frames))
             if (call := calls.get(box.id)) and isinstance(box.row, FlowNode):
                 tools = facts.bound_tools(box.row)
-                fixed = [*(m for m in call.context if m.is_system), *([tools] if tools else [])]
+                fixed = [*facts.system_messages(box.row), *([tools] if tools else [])]
                 values += [
                     (_OUTPUT, call.replies),
                     (N_("Input"), [message for message in call.new if not message.is_system]),

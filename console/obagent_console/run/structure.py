@@ -151,8 +151,7 @@ def _quoted(text: str) -> str:
 
 
 def _system_prompt(facts: RunFacts, call: FlowNode) -> str:
-    context = facts.context(call)
-    return "\n\n".join(m.text for m in context if m.is_system)
+    return "\n\n".join(message.text for message in facts.system_messages(call))
 
 
 def _tools(definitions: Any, sources: Any) -> list[Tool]:

@@ -153,7 +153,8 @@ class RunTree:
         for box in reversed(self.order):
             if box.parent:
                 box.parent.size += box.size
-                box.parent.usage.add(box.usage)
+                if box.usage.llm_calls:
+                    box.parent.usage.add(box.usage)
                 box.parent.failures_below += box.failures_below + box.has_failed
 
     def failures(self) -> list[Box]:

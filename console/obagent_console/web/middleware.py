@@ -21,9 +21,8 @@ HEADERS: Final = {
 
 
 class PageMiddleware:
-    def __init__(self, app: ASGIApp, static_path: str) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._static_path = static_path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -34,9 +33,7 @@ class PageMiddleware:
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
-                lasts = "etag" in headers and self._static_path in scope["path"]
-                caching = "max-age=31536000, immutable" if lasts else "private, no-cache"
-                headers.setdefault("Cache-Control", caching)
+                headers.setdefault("Cache-Control", "private, no-cache")
             await send(message)
 
         with answering(Request(scope)):

@@ -1,37 +1,20 @@
 """Turns a template into a page."""
 
-import hashlib
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
 from typing import Any, Final
 
 import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from obagent_console.web import formats, projects, urls
+from obagent_console.web import assets, formats, projects, urls
 from obagent_console.web.language import LANGUAGES, _, _n, language
 from obagent_console.web.navigation import NAVIGATION
 from obagent_console.web.visit import answering, current_request
 from obagent_semconv.text import well_formed
 
-STATIC: Final = Path(__file__).parents[1] / "static"
 # Every page loads these, in this order.
 STYLESHEETS: Final = ("tokens", "base", "shell", "controls", "data", "values", "messages")
-
-
-@cache
-def static_path() -> str:
-    """Where the static files are served. It changes with them, so browsers may keep them."""
-    digest = hashlib.sha256()
-    for path in sorted(STATIC.rglob("*.*")):
-        digest.update(path.read_bytes())
-    return f"/static/{digest.hexdigest()[:10]}"
-
-
-def _static(name: str) -> str:
-    return urls.url(f"{static_path()}/{name}")
 
 
 def _theme() -> str:
@@ -62,7 +45,9 @@ templates.globals.update(
     chosen_project=projects.chosen_project,
     is_list=projects.is_list,
     signed_in=_signed_in,
-    static=_static,
+    static=assets.static,
+    stylesheet=assets.stylesheet,
+    imports_of=assets.imports_of,
     url=urls.url,
     this_url=urls.this_url,
     run_url=urls.run_url,
