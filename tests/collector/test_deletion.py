@@ -148,6 +148,19 @@ def test_retention_drops_days_and_rewrites_none_of_the_large_tables(empty_store)
     assert SHARDS > 1 or {"spans", "steps", "runs", "instances"}.isdisjoint(rewritten)
 
 
+def test_retention_leaves_no_note_of_a_trace_and_a_late_span_brings_none_of_it_back(empty_store):
+    trace = Trace()
+    trace.llm(request := trace.span("POST"), placed=False, reply="private")
+    deliver(empty_store, trace.decoded())
+    with empty_store.client() as client:
+        client.insert("unsettled_traces", [[trace.id, "too large"]], ["trace_id", "reason"])
+    assert empty_store.delete_before(datetime.now(UTC) + timedelta(1)) == 1
+    assert empty_store.query("SELECT * FROM oa_unsettled_trace") == []
+    deliver(empty_store, decoded([trace.llm(request, placed=False)]))
+    assert pick(rows_of(empty_store, "oa_run", trace), "llm_calls") == [1]
+    assert "private" not in str(empty_store.query("SELECT text FROM oa_text"))
+
+
 def test_a_later_deletion_wins_over_a_clock_that_ran_ahead():
     ahead = tombstones.Tombstone("t", frozenset("a"), frozenset("x"), asked_us=2**60)
     merged = tombstones.Tombstone("t", frozenset("b"), frozenset("y")).after(ahead)

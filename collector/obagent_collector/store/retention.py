@@ -56,13 +56,20 @@ def delete_before(
     for table in tables:
         if table.name == "traces":
             tasks.append(partial(delete_unused_structures, mutations))
-        conditions = [f"trace_id IN {sql_list(ids)}" for ids in chunks(ahead, IDS_A_STATEMENT)]
-        conditions += [
+        if table.name.startswith(_SCRATCH):
+            continue
+        doomed = ahead
+        conditions = [
             f"{is_old[column]} AND trace_id NOT IN {spared}"
             for column in table.columns & is_old.keys()
         ]
-        if not table.name.startswith(_SCRATCH):
-            tasks += [partial(mutations.delete, table.name, each) for each in conditions]
+        if not conditions:
+            # A small table whose rows have no time of their own.
+            over = f"SELECT trace_id FROM ({traces}) WHERE is_over"
+            sql = f"SELECT DISTINCT trace_id FROM {table.name} WHERE trace_id GLOBAL IN ({over})"
+            doomed = [row["trace_id"] for row in database.query(sql)]
+        by_id = [f"trace_id IN {sql_list(ids)}" for ids in chunks(doomed, IDS_A_STATEMENT)]
+        tasks += [partial(mutations.delete, table.name, each) for each in by_id + conditions]
     carry_out(tasks, watcher)
     return count
 

@@ -97,19 +97,14 @@ def read_members(reader: Reader, session_id: str) -> list[Listed]:
 
 def read_session_totals(reader: Reader, session_id: str) -> SessionTotals:
     [row] = reader.query(
-        f"""
+        """
         SELECT
-            sum(s.input_tokens) AS input_tokens, sum(s.output_tokens) AS output_tokens,
+            sum(r.input_tokens) AS input_tokens, sum(r.output_tokens) AS output_tokens,
             coalesce(input_tokens + output_tokens, input_tokens, output_tokens) AS tokens,
-            countIf(type = 'llm' AND (s.input_tokens IS NULL OR s.output_tokens IS NULL))
-                AS uncounted_calls,
-            sum(cost) / 1e12 AS cost_usd,
-            countIf(cost IS NULL AND (type = 'llm' OR s.input_tokens > 0 OR s.output_tokens > 0))
-                AS unpriced_calls
-        FROM current_steps AS s
-        WHERE {_OF_SESSION} AND run_id GLOBAL IN (
-            SELECT run_id FROM oa_run_index WHERE session_id = {{session_id:String}}
-        )
+            sum(r.uncounted_calls) AS uncounted_calls,
+            sum(r.cost_usd) AS cost_usd,
+            sum(r.unpriced_calls) AS unpriced_calls
+        FROM oa_run AS r WHERE session_id = {session_id:String}
         """,
         {"session_id": session_id},
     )
