@@ -8,6 +8,7 @@ from obagent_collector.store.mutations import Mutations
 from obagent_collector.store.progress import Progress
 from obagent_collector.store.removal import DERIVED_TABLES
 from obagent_collector.store.settler import Settler
+from obagent_collector.store.trace_table import index_traces
 
 _TRACES_A_STEP: Final = 500
 
@@ -15,6 +16,10 @@ _TRACES_A_STEP: Final = 500
 def reproject(database: Database, mutations: Mutations, settler: Settler) -> Iterator[Progress]:
     """Counts traces, whose total can grow while spans keep arriving."""
     generation, cursor = _begin_or_resume(database)
+    if not cursor:
+        # A power cut can lose entries of `traces`, through which all else is found.
+        for row in database.query("SELECT DISTINCT day FROM spans"):
+            index_traces(database, f"day = '{row['day']}'")
     counts = database.query(
         "SELECT uniqExactIf(trace_id, trace_id <= {cursor:String}) AS done, "
         "uniqExact(trace_id) AS total FROM traces",

@@ -22,7 +22,7 @@ from obagent_collector.store.journal import DEAD_AFTER_S, Journal
 from obagent_collector.store.passes import Passes, Work
 from obagent_collector.store.set_aside import Note
 from obagent_collector.store.span_table import StaleReadError, as_kept, span_row
-from obagent_collector.store.trace_table import index_traces, known_traces
+from obagent_collector.store.trace_table import index_traces, known_traces, last_received
 from obagent_collector.store.writing import current_generation, insert_all, write_rows
 
 # Nothing can read an embedded store but this process, which catches up first.
@@ -88,7 +88,7 @@ class Settler:
     def settle_now(self) -> int:
         """Every waiting trace, due or not. Gives how many there were."""
         count = sum(entry.settled_as is None for entry in self._entries())
-        self._rests.clear()
+        self.end_rests()
         self._pass(lambda _: True)
         for _ in self._large.entries():
             self._settle_large(lambda _: True)
@@ -108,6 +108,13 @@ class Settler:
         """Whether there was one."""
         return self._settle_large(lambda entry: entry.is_due)
 
+    def end_rests(self) -> None:
+        """For one who waits for all that was written so far."""
+        self._rests.clear()
+        for entry in self._small.entries():
+            if entry.settled_as is None and not entry.stale_reads:
+                entry.due_s = 0
+
     def count_due(self) -> int:
         return sum(entry.is_due and entry.settled_as is None for entry in self._entries())
 
@@ -124,6 +131,7 @@ class Settler:
         for dead in self._journal.orphaned():
             with self._journal.write(adopting=dead) as write_id:
                 written = f"write_id BETWEEN {dead.first_unsettled} AND {dead.last_write}"
+                index_traces(self._database, written)
                 self._small.put(
                     Pending(
                         trace_id,
@@ -132,7 +140,7 @@ class Settler:
                         is_rebuilt=True,
                         is_suspect=dead.recoveries > 0,
                     )
-                    for trace_id, received_ms in index_traces(self._database, written).items()
+                    for trace_id, received_ms in last_received(self._database, written).items()
                 )
             self.catch_up()
         self._advance()
@@ -149,7 +157,7 @@ class Settler:
 
     def close(self) -> None:
         """What it cannot finish at once is left to the next collector."""
-        self._rests.clear()
+        self.end_rests()
         self._pass(lambda entry: entry.settled_as is None)
         self._advance(is_last=True)
 

@@ -130,6 +130,10 @@ class Store:
         """To be called likewise from another thread. Returns whether there was one."""
         return self._settler.settle_next_large()
 
+    def hasten(self) -> None:
+        """A large trace that is being left alone becomes due, so that `unsettled` counts it."""
+        self._settler.end_rests()
+
     def unsettled(self) -> int:
         """How many of the traces written here are about to be settled, once it has caught up."""
         self.catch_up()

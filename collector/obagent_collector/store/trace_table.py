@@ -23,8 +23,8 @@ def known_traces(database: Database, trace_ids: Sequence[str]) -> set[str]:
     return {row["trace_id"] for row in found}
 
 
-def index_traces(database: Database, where: str) -> dict[str, int]:
-    """Enters the stored spans that meet this condition. Gives when each trace was last received."""
+def index_traces(database: Database, where: str) -> None:
+    """Enters the stored spans that meet this condition."""
     database.command(
         f"""
         INSERT INTO traces (trace_id, project, days, first_start, last_end_ns, last_received_ms)
@@ -34,5 +34,9 @@ def index_traces(database: Database, where: str) -> dict[str, int]:
         FROM spans WHERE {where} GROUP BY trace_id, project
         """
     )
+
+
+def last_received(database: Database, where: str) -> dict[str, int]:
+    """By trace, among the stored spans that meet this condition."""
     sql = f"SELECT trace_id, max(received_ms) AS at_ms FROM spans WHERE {where} GROUP BY trace_id"
     return {row["trace_id"]: row["at_ms"] for row in database.query(sql)}

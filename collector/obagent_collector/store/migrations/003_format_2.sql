@@ -321,7 +321,8 @@ CREATE TABLE IF NOT EXISTS obagent.writers
 )
 ENGINE = ReplacingMergeTree(version)
 ORDER BY writer
-TTL seen_at + INTERVAL 7 DAY DELETE WHERE closed;
+TTL seen_at + INTERVAL 7 DAY DELETE WHERE closed
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- How far each `reproject` has come. The highest generation is the one that writers use.
 CREATE TABLE IF NOT EXISTS obagent.rebuilds
