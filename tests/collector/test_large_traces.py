@@ -101,6 +101,8 @@ def test_a_large_run_rests_while_it_grows_and_not_once_it_has_ended(store, ten_i
     assert after(*trace.spans[1:]) == [("running", 10)]
     assert after(trace.llm(root)) == [("running", 10)]
     assert pick(rows_of(store, "oa_flow_node", trace), "type").count("llm") == 11
+    store.hasten()
+    assert after() == [("running", 11)]
     assert after(root) == [("success", 11)]
     assert after(trace.llm(root)) == [("success", 12)]
 
@@ -158,6 +160,15 @@ def test_a_trace_of_too_many_spans_is_set_aside_and_kept(store, monkeypatch, lim
     deliver(store, trace.decoded())
     assert set_aside(store, trace) == ["It has over 5 spans."]
     assert len(store.trace(trace.id)) == len(trace.spans)
+
+
+@pytest.mark.slow
+def test_a_trace_that_is_set_aside_can_be_deleted_by_its_id(store, monkeypatch):
+    monkeypatch.setattr(passes, "MAX_LOOSE_SPANS", 1)
+    trace, _ = long_trace(1, is_ours=False)
+    deliver(store, trace.decoded())
+    assert store.delete_run(trace.id) == 1
+    assert (store.trace(trace.id), set_aside(store, trace)) == ([], [])
 
 
 def test_a_trace_whose_names_alone_fill_memory_is_set_aside(store, monkeypatch):

@@ -8,7 +8,7 @@ from obagent_collector.store.database import Database
 from tests.support.clickhouse import Node
 from tests.support.scenarios import declared_run, foreign_run
 from tests.support.spans import Trace, decoded
-from tests.support.stores import deliver, open_store, pick, rows_of, settle
+from tests.support.stores import deliver, everywhere, open_store, pick, rows_of, settle
 from tests.support.waiting import wait_for
 
 
@@ -96,6 +96,15 @@ def test_a_trace_that_kills_the_server_is_set_aside_and_the_rest_are_settled(
     list(empty_store.reproject())
     assert rows_of(empty_store, "oa_unsettled_trace", poisoned, "1") == []
     assert len(rows_of(empty_store, "oa_run", poisoned)) == 1
+
+
+def test_reproject_finds_spans_of_which_a_power_cut_left_nothing_else(empty_store):
+    trace = foreign_run(Trace())
+    deliver(empty_store, trace.decoded())
+    for table in ("traces", "steps", "runs", "instances", "annotations"):
+        everywhere(empty_store, "TRUNCATE TABLE {table}", table)
+    list(empty_store.reproject())
+    assert pick(rows_of(empty_store, "oa_run", trace), "input_tokens") == [50]
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from obagent_collector.store.database import Database
 from obagent_collector.store.loading import Loader
 from obagent_collector.store.mutations import Mutations, sql_list
 from obagent_collector.store.progress import Task, Watcher, carry_out
+from obagent_collector.store.set_aside import read_notes
 from obagent_collector.store.settler import Settler
 from obagent_collector.store.span_table import IN_TRACES, chunks
 from obagent_collector.store.tombstones import Stage, Tombstone, Tombstones
@@ -54,7 +55,9 @@ class Removal:
         self._check_room()
         with self._settler.settled():
             runs = self._runs_with("run_id", run_id.lower())
-        return self._delete_runs(runs, watcher)
+        # A trace that is set aside may have no run, and then goes by its own id.
+        rowless = [] if runs else list(read_notes(self._database, [run_id.lower()]))
+        return self._delete_runs(runs, watcher, rowless) + len(rowless)
 
     def delete_user(self, user_id: str, watcher: Watcher | None) -> int:
         if not user_id:

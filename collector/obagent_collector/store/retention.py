@@ -44,6 +44,7 @@ def delete_before(
         "started_at": f"started_at < {moment}",
         "first_start": f"first_start < {moment}",
         "created_ns": f"created_ns < {cutoff_ns}",
+        "noted_ns": f"noted_ns < {cutoff_ns}",
     }
     tables = sorted(mutations.tables_of_traces(), key=lambda table: table.name == "traces")
     first_kept = datetime.fromtimestamp(cutoff_s, UTC).date().isoformat()

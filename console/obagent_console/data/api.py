@@ -91,6 +91,8 @@ async def import_(
         reader = trace_files.LinesReader(body, first_line)
         read = partial(within_limit, reader.read, body)
         receipt = await ingest.accept(read, reservation, is_import=True)
+    if settle:
+        request.app.state.store.hasten()
     deadline = time.monotonic() + (_SETTLE_WAIT_S if settle else 0)
     while time.monotonic() < deadline:
         if not await run_in_threadpool(request.app.state.store.unsettled):
