@@ -55,9 +55,9 @@ REQUESTS = {
     ),
     "a tool call of 62 MiB": lambda: _tool(b"word " * (31 * MIB // 5)),
     "the same with an emoji": lambda: _tool("😀".encode() + b"word " * (31 * MIB // 5)),
-    "the same of quotation marks": lambda: _tool(b'"' * (15 * MIB)),
-    "the same of control characters": lambda: _tool(b"\x01" * (31 * MIB)),
-    "the same of empty JSON objects": lambda: _tool(b"[" + b"{}," * 10 * MIB + b"{}]"),
+    "a tool call of 30 MiB of quotation marks": lambda: _tool(b'"' * (15 * MIB)),
+    "one of 62 MiB of control characters": lambda: _tool(b"\x01" * (31 * MIB)),
+    "one of 60 MiB of empty JSON objects": lambda: _tool(b"[" + b"{}," * 10 * MIB + b"{}]"),
     "40 messages of 499,000 empty JSON objects": _empty_objects,
     "499,000 empty messages": lambda: _one(
         _CHAT + wire.attribute(b"gen_ai.input.messages", b"[" + b"{}," * 499_000 + b"{}]")

@@ -13,7 +13,7 @@ from obagent_collector.projection.settling import SettledTrace
 from obagent_collector.projection.steps import Projector
 from tests.support.scenarios import MIDNIGHT_NS, agent_span, everything
 from tests.support.spans import Trace
-from tests.support.stores import all_rows, deliver, new_store, settle
+from tests.support.stores import all_rows, deliver, everywhere, new_store, settle
 
 pytestmark = pytest.mark.slow
 
@@ -38,9 +38,8 @@ def test_shuffled_rebatched_and_repeated_spans_give_the_same_rows(
     empty_store, spans, delivered_once, seed
 ):
     chance = random.Random(seed)
-    with empty_store.client() as client:
-        for table in ("spans", "steps", "runs", "instances", "annotations") if seed % 2 else ():
-            client.command(f"SYSTEM STOP MERGES {empty_store.database}.{table}")
+    for table in ("spans", "steps", "runs", "instances", "annotations") if seed % 2 else ():
+        everywhere(empty_store, "SYSTEM STOP MERGES {table}", table)
     sent = spans + chance.sample(spans, len(spans) // 3)
     chance.shuffle(sent)
     cuts = [0, *sorted(chance.sample(range(1, len(sent)), 4)), len(sent)]
