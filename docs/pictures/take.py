@@ -42,6 +42,7 @@ _CLOSE_ALL = "[data-fold=close]"
 _RESOLVE = "#board .box:has(> summary > .box-title:text-is('Resolve the order'))"
 PICTURES = (
     Picture("run", "/runs/{run}", 1120, 1360, clicks=(_CLOSE_ALL, _RESOLVE), top=_RESOLVE),
+    Picture("conversation", "/runs/{run}?view=conversation", 860, 1100),
     Picture("runs", "/?project=demo", 640),
     Picture("side-by-side", "/side-by-side?a={weak_run}&b={run}", 1040),
     Picture("session", "/sessions/{session}", 860, 1100),

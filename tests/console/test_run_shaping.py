@@ -264,6 +264,13 @@ def test_a_shortened_list_says_how_much_is_left_out(renderer, value):
     assert "… 2 more" in Painter(Disclosure()).rendered("k", value, renderer, {}).striptags()
 
 
+def test_a_modules_preview_drops_markdown_too():
+    rows = Rows()
+    rows.module("writer", "root", output="It comes on **Thursday**.")
+    board = board_of(rows)
+    assert board.preview(board.tree.boxes["writer"]) == "It comes on Thursday."
+
+
 def test_a_preview_drops_markdown_and_keeps_arithmetic():
     text = "## Sum\nIt is **24**, from 2*3*4 and not 2**3**4, in __init__."
     assert (

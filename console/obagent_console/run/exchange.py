@@ -14,6 +14,7 @@ from obagent_console.run.messages import (
     replies,
     stands_for_messages,
     text_at,
+    without_markup,
 )
 from obagent_console.run.sections import ABOUT_THE_RUN, apply_view
 from obagent_console.run.tree import Box, RunTree
@@ -49,6 +50,13 @@ class Part:
             return self.message.text
         return self.value if isinstance(self.value, str) else ""
 
+    @property
+    def gist(self) -> str:
+        if self.message:
+            return self.message.gist
+        is_named = self.label and not self.text
+        return without_markup(gist({self.label: self.value} if is_named else self.value))
+
 
 class Speech(NamedTuple):
     """One side of the exchange. `box` is the root, or else what stands in for it."""
@@ -64,7 +72,7 @@ class Speech(NamedTuple):
 
     @property
     def gist(self) -> str:
-        return " · ".join(p.message.gist if p.message else gist(p.value) for p in self.parts)
+        return " · ".join(part.gist for part in self.parts)
 
 
 class Speakers(NamedTuple):

@@ -68,7 +68,7 @@ class Message(NamedTuple):
     def gist(self) -> str:
         """What stands for the message in one line."""
         parts = [part for part in self.parts if part.get("type") != "reasoning"] or self.parts
-        text = _without_markup(self.text) if self.role == "assistant" else self.text
+        text = without_markup(self.text) if self.role == "assistant" else self.text
         invalid = [
             f"{text_at(call, 'name')}({text_at(call, 'args')})" for call in self.invalid_calls
         ]
@@ -118,7 +118,7 @@ def part_identity(part: dict[str, Any]) -> str:
     return kind + json.dumps(said, sort_keys=True)
 
 
-def _without_markup(text: str) -> str:
+def without_markup(text: str) -> str:
     """For one line of a reply. Only what is plainly Markdown goes, so `2*3*4` stays."""
     return _MARKUP.sub(lambda found: found[1] or "", text[:_MAX_GIST_CHARS])
 

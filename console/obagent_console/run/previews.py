@@ -4,7 +4,7 @@ from typing import Any
 
 from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import gist, replies, stands_for_messages
+from obagent_console.run.messages import gist, replies, stands_for_messages, without_markup
 from obagent_console.run.sections import apply_view
 from obagent_console.run.tree import Box
 from obagent_console.web.formats import clipped
@@ -19,7 +19,7 @@ def preview(facts: RunFacts, box: Box) -> str:
     if isinstance(row, ContextSpan):
         return gist(row.details)
     if isinstance(row, Instance):
-        return line_of(facts, row.payload_scope, _leading_value(row))
+        return without_markup(line_of(facts, row.payload_scope, _leading_value(row)))
     if row.type == "llm":
         return " ".join(gist(reply.gist) for reply in replies(row.output)[:1])
     return call_line(row.input, tool_result(row))
