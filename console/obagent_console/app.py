@@ -17,6 +17,7 @@ from obagent_collector.services import Services
 from obagent_collector.store import NoRoom, StoreUnavailable
 from obagent_console import routes, sign_in
 from obagent_console.monitors import watching
+from obagent_console.playground import jobs as trial_jobs
 from obagent_console.user_sql import UserSql
 from obagent_console.user_sql.api import router as sql_router
 from obagent_evals.datasets.examples import MAX_EXAMPLE_BYTES
@@ -30,6 +31,7 @@ MAX_BODY_BYTES: Final = MIB
 def create_app(services: Services) -> ASGIApp:
     """OTLP, health and metrics check access for themselves. All else is behind the gate."""
     watching.start(services)
+    trial_jobs.start(services)
     shared_routes = web.shared_routes(services)
     shared = Starlette(routes=shared_routes)
     console = sign_in.Gate(_console(services), services.settings)

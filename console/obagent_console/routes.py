@@ -21,6 +21,7 @@ from obagent_console.modules import list_page as registry
 from obagent_console.modules import page as modules
 from obagent_console.monitors import api as monitors_api
 from obagent_console.monitors import page as monitors
+from obagent_console.playground import page as playground
 from obagent_console.reference import page as reference
 from obagent_console.run import api as run_api
 from obagent_console.run import page as run
@@ -50,6 +51,7 @@ ROUTERS: Final = (
     datasets.router,
     dataset_editing.router,
     replaying.router,
+    playground.router,
     rating.router,
     side_by_side.router,
     sessions.router,

@@ -25,6 +25,7 @@ _PROVIDERS: Final = {
     "mistral_ai": "mistralai",
     "x_ai": "xai",
 }
+PROVIDERS: Final = tuple(_PROVIDERS.values())
 # Their clients pass an image's address on to the provider. Others may fetch it from here.
 _PASS_ADDRESSES_ON: Final = ("langchain_openai", "langchain_anthropic")
 _MODEL_NAME: Final = re.compile(r"\w[\w:@+-]*([./]\w[\w:@+-]*)*", re.ASCII)
@@ -40,6 +41,14 @@ def model_name(recorded_provider: str, name: str) -> str | None:
         return None
     went_by_gateway = sdk_config().default_gateway and "/" in name.partition(":")[0]
     return name if went_by_gateway else f"{provider}:{name}"
+
+
+def is_safe_name(model: str) -> bool:
+    """Whether `provider:name` is one that could have been taken from a trace."""
+    provider, _, name = model.partition(":")
+    return (
+        provider in PROVIDERS and len(name) <= MAX_NAME_CHARS and bool(_MODEL_NAME.fullmatch(name))
+    )
 
 
 def packages_of(chat: Any) -> set[str]:

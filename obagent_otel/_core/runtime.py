@@ -12,6 +12,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _LONGEST_FLUSH_S = 86_400
 _LONGEST_WAIT_BEFORE_FORK_S = 30
+_diverted: ContextVar[Sink | None] = ContextVar("obagent_otel.diverted", default=None)
 
 
 class Runtime:
@@ -90,7 +92,18 @@ class Runtime:
 
     def sink(self) -> Sink | None:
         """Where spans go now. None when disabled, or with no endpoint, of which it warns once."""
+        if (diverted := _diverted.get()) is not None:
+            return diverted
         return self._stand_in if self._stand_in is not None else self._pipeline()
+
+    @contextmanager
+    def divert(self, sink: Sink) -> Iterator[None]:
+        """As `use_sink`, for only the runs that open in this context."""
+        token = _diverted.set(sink)
+        try:
+            yield
+        finally:
+            _diverted.reset(token)
 
     @contextmanager
     def use_sink(self, sink: Sink) -> Iterator[None]:

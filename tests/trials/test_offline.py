@@ -157,6 +157,30 @@ def test_a_prompt_is_tried_on_typed_in_examples():
     assert [message.text for message in model.received[0]] == ["Route it.", "【ticket】\nRefund"]
 
 
+def test_with_no_module_named_what_the_function_returns_is_scored():
+    def answer(n):
+        with observe.run("till") as run:
+            run.finish(final_output={"total": 2 * n}, ok=n > 0)
+        return 2 * n
+
+    result = obagent_otel.trial("", answer, dataset=DOUBLES, offline=True, quiet=True)
+
+    assert result.scores == {"exact": 1, "success": 0.95}
+
+
+def test_a_mask_that_goes_by_a_slots_key_holds_in_every_span(command, tmp_path):
+    def mask(name, value):
+        return [s for s in value if s["key"] != "text"] if name == "obagent.slots" else value
+
+    obagent_otel.configure(mask=mask)
+    (tmp_path / "private.csv").write_text("text,expected\nmy secret,no\n")
+
+    command(greets, "--spans", "spans.jsonl", dataset="private.csv")
+
+    spans = (tmp_path / "spans.jsonl").read_text()
+    assert "Hello, Ada" in spans and "my secret" not in spans
+
+
 def test_tokens_are_counted_for_the_side_and_not_for_its_judge():
     model = testing.ScriptedChatModel(["four"], cycle=True)
 

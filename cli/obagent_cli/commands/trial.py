@@ -18,7 +18,7 @@ from obagent_cli.files import writing
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.examples import is_file_name
-from obagent_evals.datasets.files import json_lines
+from obagent_evals.datasets.files import json_lines, parsed_cell
 from obagent_evals.terminal import harmless
 from obagent_evals.trials import reports
 from obagent_evals.trials.choosing import Choice
@@ -40,6 +40,13 @@ _AS_GIVEN = (
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
+def _parameter(value: str) -> tuple[str, Any]:
+    name, sign, text = value.partition("=")
+    if not sign:
+        raise ValueError(f"{value!r} has no value. Write temperature=0.5.")
+    return name, parsed_cell(text)
+
+
 def _least_score(value: str) -> tuple[str, float]:
     name, _, number = value.rpartition("=")
     try:
@@ -56,6 +63,14 @@ def _least_score(value: str) -> tuple[str, float]:
     "--prompt-file", type=click.File(encoding="utf-8-sig"), help="The same, from this file."
 )
 @click.option("--model", metavar="PROVIDER:NAME", help="For an llm module: the model to try.")
+@click.option(
+    "--parameter",
+    "parameters",
+    type=_parameter,
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="For an llm module: a sampling parameter to try, such as temperature=0.",
+)
 @click.option(
     "--baseline",
     metavar=_FUNCTION,
@@ -175,6 +190,7 @@ def _plan(key: str, options: dict[str, Any]) -> Plan:
         prompt=_prompt(take("prompt"), take("prompt_file")),
         baseline=_load(baseline) if is_function else baseline,
         scorers=[_load(name) if ":" in name else name for name in take("scorers")],
+        parameters=dict(take("parameters")),
         gates=Gates(take("max_regressions"), dict(take("min_scores"))),
         fail_on=None if is_default else fail_on,
         margin=take("margin") or "",

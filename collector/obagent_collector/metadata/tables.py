@@ -115,3 +115,16 @@ deliveries: Final = Table(
     Column("due_ns", BigInteger, nullable=False),
     Column("error", Text, nullable=False),
 )
+
+trial_jobs: Final = Table(
+    "trial_jobs",
+    SCHEMA,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
+    # JSON.
+    Column("change", Text, nullable=False),
+    Column("calls", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("problem", Text, nullable=False),
+    Column("asked_ns", BigInteger, nullable=False),
+)

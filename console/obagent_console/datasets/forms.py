@@ -26,7 +26,7 @@ class Field(NamedTuple):
 async def _form(request: Request) -> Form:
     """Starlette's own refuses a field of over 1 MiB. Browsers send each line break as CRLF."""
     pairs = parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True)
-    return {name: _typed(text) for name, text in pairs}
+    return {name: as_typed(text) for name, text in pairs}
 
 
 TheForm = Annotated[Form, Depends(_form)]
@@ -36,7 +36,7 @@ def field_of(name: str, value: Any, key: str = "") -> Field:
     if value is None and not key:
         return Field(name, key, "", False)
     # Text that a browser would change is safe as JSON.
-    if isinstance(value, str) and value == _typed(value) and "\0" not in value:
+    if isinstance(value, str) and value == as_typed(value) and "\0" not in value:
         return Field(name, key, value, False)
     return Field(name, key, json.dumps(value, ensure_ascii=False, indent=2), True)
 
@@ -83,5 +83,5 @@ def example_of(form: Form) -> Example:
     }
 
 
-def _typed(text: str) -> str:
+def as_typed(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -14,7 +14,7 @@ from obagent_console.datasets.storage import Dataset
 from obagent_console.trials import queries as trials
 from obagent_console.trials.queries import ATTEMPTS, Attempt, PastTrial, Plan, read_attempts
 from obagent_console.web.language import _
-from obagent_evals.trials.results import STATES, Result, Scoreboard, Standing, label
+from obagent_evals.trials.results import EXPECTED_SLOT, STATES, Result, Scoreboard, Standing, label
 
 
 @dataclass(kw_only=True)
@@ -143,10 +143,13 @@ def _shown(reader: Reader, attempts: Sequence[Attempt]) -> Iterator[Shown]:
     lines = {line["inst_id"]: line for line in read_lines(reader, roots)} if roots else {}
     for attempt in attempts:
         line = lines.get(attempt.root_id, {"slots": {}, "flaws": {}})
-        example = line["slots"].get("payload")
+        slots = dict(line["slots"])
+        if str(slots.get("objective")).startswith(f"Trial of {attempt.plan.module_key}:"):
+            del slots["objective"]
+        expected = {"expected": slots.pop(EXPECTED_SLOT)} if EXPECTED_SLOT in slots else {}
         yield Shown(
             result=attempt.result(),
-            example=example if isinstance(example, dict) else {},
+            example={"slots": slots} | expected,
             output=line.get("output"),
             error=line.get("error", ""),
             is_withheld=line["flaws"].get("output") == "withheld",

@@ -64,6 +64,7 @@ class Plan(BaseModel):
     baseline: Literal["none", "recorded", "rerun"] | None = None
     dataset: DatasetUsed | None = None
     candidate: str = ""
+    is_hosted: bool = False
     repeats: int = 1
     scorers: list[str] = []
     deciding: list[str] | None = None
@@ -135,6 +136,13 @@ def read_attempts(
             attempt.trace_id, attempt.root_id = row["trace_id"], row["span_id"]
             attempts.setdefault(attempt.key, attempt)
     return list(attempts.values())
+
+
+def read_trial_plan(reader: Reader, trial_id: str) -> Plan | None:
+    for row in reader.query(f"{ATTEMPTS} LIMIT 1", {"id": trial_id}):
+        with suppress(ValidationError):
+            return Attempt.model_validate_json(row["attempt"]).plan
+    return None
 
 
 def count_attempts(reader: Reader, trial_id: str) -> int:

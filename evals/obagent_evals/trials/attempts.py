@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from obagent_evals.datasets.examples import Example, input_id
 from obagent_evals.trials.arguments import Callee
-from obagent_evals.trials.results import TOLD, Result, Side
+from obagent_evals.trials.results import EXPECTED_SLOT, TOLD, Result, Side
 from obagent_evals.trials.scoring import Scorer
 from obagent_evals.trials.tools import Tools, recorded_calls
 from obagent_evals.trials.workers import Caller
@@ -80,8 +80,6 @@ def make(attempt: Attempt, setting: Setting) -> Result:
         example["agent"],
         project=example["project"],
         objective=f"Trial of {example['module_key']}: {attempt.side.upper()}, {what}",
-        # A dataset may change or be a file, and the trial's pages must still show the example.
-        payload=revived({n: example[n] for n in ("id", "slots", "expected") if n in example}),
         parent_run_id=origin["run_id"],
         parent_inst_id=origin["inst_id"],
         # Deleting a user's runs then takes these copies of their input too.
@@ -99,6 +97,9 @@ def make(attempt: Attempt, setting: Setting) -> Result:
     with suppress(Halted), scope as run:
         root = run._root
         root.run.attributes[oa.TRIAL_ID] = setting.trial_id
+        # A dataset may change or be a file, and the trial's pages must still show the example.
+        expected = {"key": EXPECTED_SLOT, "name": "Expected", "value": example.get("expected")}
+        root.set_slots([*_slots(example), *[expected] * ("expected" in example)])
         calls: Any = recorded_calls(example)
         if attempt.work is None:
             scored, output = _restate(example, root, is_own="dataset" in setting.plan)
@@ -221,7 +222,8 @@ def _run(
     if error is None and not holder.has_output:
         holder.set_output(result)
     holder.end(endings.ending_of(error))
-    is_mere_call = isinstance(work, Callee) and _passes_through(subject, work.function)
+    # With no module named, it is the function that is tried.
+    is_mere_call = isinstance(work, Callee) and (not key or _passes_through(subject, work.function))
     output = result if is_mere_call and result is not None else subject.output
     return subject, Copier(lambda messages: messages).copy(output)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
@@ -35,6 +36,7 @@ class Wish(NamedTuple):
     concurrency: int
     dataset: Dataset | None = None
     encoding: str = "utf-8"
+    parameters: Mapping[str, Any] = {}
     repeats: int = 1
     tools: str = "live"
     offline: bool = False

@@ -207,7 +207,7 @@ def _candidate(new: Maker, wish: Wish) -> str:
     if isinstance(new, Callee):
         return new.name
     models = sorted(new.model_names) if new else []
-    return ", ".join([*["prompt"] * (wish.prompt is not None), *models])
+    return ", ".join([*["prompt"] * (wish.prompt is not None), *wish.parameters, *models])
 
 
 def _of_dataset(source: sources.Source, key: str, wish: Wish) -> list[Example]:
@@ -270,7 +270,7 @@ def _signature(
         [(one.name, one.source) if isinstance(one, Callee) else bool(one) for one in functions],
         (wish.prompt, wish.metric, wish.lower_is_better),
         None if wish.model is None else model_definition(wish.model),
-        (wish.repeats, wish.tools, wish.baseline == "none"),
+        (wish.repeats, wish.tools, wish.baseline == "none", dict(wish.parameters)),
         None if examples is None or wish.offline else revision_of(examples),
     ]
     return hashlib.sha256(json_text.dumps(parts).encode()).hexdigest()[:16]

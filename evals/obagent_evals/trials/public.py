@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from obagent_evals.trials.errors import TrialError as TrialError
+
 Function = Callable[..., Any]
 Scorers = Iterable[Function | str] | Mapping[str, Function | str]
 Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
-
-
-class TrialError(Exception):
-    """A trial could not be made or finished. The message says why, and how to go on."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,7 @@ def trial(
     quiet: bool = False,
     dataset: Dataset | None = None,
     repeats: int = 1,
+    parameters: Mapping[str, Any] | None = None,
     tools: Literal["live", "recorded"] = "live",
     offline: bool = False,
     max_regressions: int | None = None,
@@ -98,6 +97,7 @@ def trial(
         concurrency=concurrency,
         dataset=dataset,
         repeats=repeats,
+        parameters=parameters or {},
         tools=tools,
         offline=offline,
         gates=Gates(max_regressions, least or {}),

@@ -4,7 +4,7 @@ All but the system prompt is sent as it was recorded, and is not rendered anew.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from obagent_evals import recorded_calls
@@ -21,18 +21,30 @@ from obagent_semconv import json_text
 
 # Every provider knows the first two. The others go only to the model that they were recorded with.
 _PORTABLE: Final = ("temperature", "max_tokens")
-_SAMPLING: Final = (
-    *_PORTABLE,
-    *("top_p", "top_k", "seed", "stop", "frequency_penalty", "presence_penalty"),
-    *("reasoning_effort", "reasoning", "thinking"),
-)
+_NUMBERS: Final = (*_PORTABLE, "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+_SAMPLING: Final = (*_NUMBERS, "stop", "reasoning_effort", "reasoning", "thinking")
 
 
 class Resender:
-    """With neither a prompt nor a model it is the old version. `known` may stand for its model."""
+    """With no prompt, model or parameters it is the old version. `known` may be its model."""
 
-    def __init__(self, prompt: str | None = None, model: Any = None, known: Any = None) -> None:
+    def __init__(
+        self,
+        prompt: str | None = None,
+        model: Any = None,
+        known: Any = None,
+        parameters: Mapping[str, Any] | None = None,
+    ) -> None:
         self._prompt, self._model, self._known = prompt, model, known
+        self._parameters = dict(parameters or {})
+        for name, value in self._parameters.items():
+            # Any other could be an address, to which this process's key would be sent.
+            if name not in _SAMPLING:
+                raise TrialError(
+                    f"{name!r} is not a parameter to try. They are {', '.join(_SAMPLING)}."
+                )
+            if name in _NUMBERS and (isinstance(value, bool) or not isinstance(value, int | float)):
+                raise TrialError(f"{name} is {value!r:.40}, and must be a number such as 0.5.")
         self._chats: dict[str, Any] = {}
         self.model_names: set[str] = set()
         # What the user should know of how the prompt was placed, and in how many calls.
@@ -71,6 +83,11 @@ class Resender:
             structure["model"] = model_definition(self._model)[0]
         elif other._model is not None:
             structure.setdefault("model", call["model"])
+        if self._parameters:
+            declared = structure.get("parameters")
+            structure["parameters"] = (
+                declared if isinstance(declared, dict) else {}
+            ) | self._parameters
         return structure
 
     def _messages(self, example: Example) -> list[Any]:
@@ -97,6 +114,7 @@ class Resender:
         if model is self._model and not isinstance(model, str):
             names = ()
         parameters = {name: recorded[name] for name in names if recorded.get(name) is not None}
+        parameters |= self._parameters
         name = model_definition(model)[0]
         identity = json_text.dumps([name, parameters])
         if identity not in self._chats:

@@ -12,6 +12,8 @@ Side = Literal["a", "b"]
 State = Literal["regressed", "failing", "unchecked", "improved", "passed"]
 STATES: Final[tuple[State, ...]] = ("regressed", "failing", "unchecked", "improved", "passed")
 
+# On a try's run, beside the example's own slots.
+EXPECTED_SLOT: Final = "trial.expected"
 # The fields of a `Result` that its run carries to the server.
 TOLD: Final = ("side", "example_id", "repeat", "status", "ok", "scores", "unscored")
 

@@ -32,13 +32,15 @@ class Sides:
     """`has_calls` says whether the examples come with the model call that the old prompt made."""
 
     def __init__(self, wish: Wish, *, has_calls: bool = True) -> None:
-        is_resent = wish.prompt is not None or wish.model is not None
+        is_resent = wish.prompt is not None or wish.model is not None or bool(wish.parameters)
         if is_resent == (wish.candidate is not None):
-            raise TrialError("Give either a candidate function, or a new prompt or model.")
+            raise TrialError(
+                "Give either a candidate function, or a new prompt, model or parameters."
+            )
         if wish.prompt is not None and not isinstance(wish.prompt, str):
             raise TrialError(f"The prompt is a {type(wish.prompt).__name__}, and must be text.")
         self._wish = wish
-        self.new: Maker = Resender(wish.prompt, wish.model)
+        self.new: Maker = Resender(wish.prompt, wish.model, parameters=wish.parameters)
         if wish.candidate is not None:
             self.new = Callee(wish.candidate, "candidate")
         self.old: Maker = None
