@@ -125,7 +125,9 @@ def _cards(
         Card(
             _("Cost"),
             formats.usd(total.get("cost")),
-            _("{n} calls unpriced", n=total["unpriced"]) if total.get("unpriced") else "",
+            _("{n} calls unpriced", n=formats.number(total["unpriced"]))
+            if total.get("unpriced")
+            else "",
             bars([series(_("Cost"), "cost", "amber")], formats.usd),
         ),
     ]

@@ -20,15 +20,19 @@ Unit = Literal["runs", "inputs", "sessions"]
 
 
 class Spread(NamedTuple):
-    """The smallest side is worth so many independent `samples`, and is short of `unit`s.
+    """Each side is `worth` so many independent samples, and the evidence is short of `unit`s.
 
     With one sample there is no variance.
     """
 
     centre: float
     variance: float
-    samples: float
+    worth: tuple[float, ...]
     unit: Unit
+
+    @property
+    def samples(self) -> float:
+        return min(self.worth)
 
     def interval(self, level: float) -> tuple[float, float] | None:
         """Student's, which misses the truth with the chance `level`."""
@@ -37,18 +41,32 @@ class Spread(NamedTuple):
         reach = t_value(self.samples, level) * math.sqrt(self.variance)
         return self.centre - reach, self.centre + reach
 
-    def padded(self, span: float) -> "Spread":
-        """With one made-up sample of `span` each way, as Agresti and Caffo advise for rates.
+    def with_made_up_outcomes(self, before: float, after: float) -> "Spread":
+        """Each of the two rates gets a success and a failure, as Agresti and Caffo advise.
 
         Otherwise a few runs that all went alike would seem to have no uncertainty.
         """
-        n = self.samples
-        if n < 1.5:
+        (a, more_a), (b, more_b) = (
+            _pad(rate, n, 0, 1) for rate, n in zip((before, after), self.worth, strict=True)
+        )
+        return self._padded(b - a, more_a + more_b)
+
+    def with_made_up_changes(self, span: float) -> "Spread":
+        """One of `span` each way, since a few runs cannot rule out a rare large one."""
+        return self._padded(*_pad(self.centre, self.samples, -span, span))
+
+    def _padded(self, centre: float, added: float) -> "Spread":
+        if (n := self.samples) < 1.5:
             return self
-        centre = self.centre * n / (n + 2)
-        squares = n * (n - 1) * self.variance + n * (self.centre - centre) ** 2
-        squares += 2 * (span**2 + centre**2)
-        return Spread(centre, squares / (n + 2) / (n + 1), n + 2, self.unit)
+        variance = self.variance * n * (n - 1) / (n + 2) / (n + 1) + added
+        return Spread(centre, variance, tuple(one + 2 for one in self.worth), self.unit)
+
+
+def _pad(mean: float, n: float, low: float, high: float) -> tuple[float, float]:
+    """The mean with these two more samples, and what they add to its variance."""
+    new = (n * mean + low + high) / (n + 2)
+    squares = n * (mean - new) ** 2 + (low - new) ** 2 + (high - new) ** 2
+    return new, squares / (n + 2) / (n + 1)
 
 
 def t_value(samples: float, level: float) -> float:
@@ -69,16 +87,17 @@ def spread(*sides: Sample) -> Spread:
         unit: np.array(list(map(_samples, sides, np.split(codes, ends))))
         for unit, codes in groupings.items()
     }
-    samples = float(min(map(min, worth.values())))
+    least = tuple(np.min(list(worth.values()), axis=0).astype(float).tolist())
+    samples = min(least)
     # More runs of the same inputs, or in the same sessions, would not help a side that is short.
     short = np.minimum(0.9 * worth["runs"], 1.1 * max(samples, FEWEST_USEFUL))
     unit: Unit = next((unit for unit in worth if (worth[unit] < short).any()), "runs")
     if samples < 1.5:
-        return Spread(centre, 0, 1, unit)
+        return Spread(centre, 0, least, unit)
     by_input, by_session, by_both = (
         _variance(sides, np.split(codes, ends)) for codes in (inputs, sessions, both)
     )
-    return Spread(centre, by_input + max(by_session - by_both, 0), samples, unit)
+    return Spread(centre, by_input + max(by_session - by_both, 0), least, unit)
 
 
 def _groups(sides: Sequence[Sample], grouping: str, apart: Codes) -> Codes:

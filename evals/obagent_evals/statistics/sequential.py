@@ -21,7 +21,7 @@ def has_turned_worse(before: Sample, after: Sample, *, lower_is_better: bool, ri
     """`risk` is the chance that it ever says so of a B that is as good as A."""
     if not (before and after):
         return False
-    information = _EFFECT**2 / sum(1 / spread(side).samples for side in (before, after))
+    information = _EFFECT**2 / sum(1 / samples for samples in spread(before, after).worth)
     # The sequence has two sides, and only one raises an alarm.
     errors = math.sqrt((1 + 1 / information) * math.log((1 + information) / (2 * risk) ** 2))
     level = 2 * float(scipy.special.ndtr(-errors))

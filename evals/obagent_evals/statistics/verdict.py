@@ -62,10 +62,10 @@ def judge(
     whole = spread(before, after)
     usual = _without_common_groups(before, after)
     # What holds only with the common inputs may be one input's luck, so it must hold without too.
-    spreads = [whole]
+    spreads, padded = [whole], [_padded(whole, before, after)]
     if len(usual[0]) + len(usual[1]) < len(before) + len(after):
-        spreads.append(spread(*usual) if all(usual) else whole._replace(samples=1))
-    padded = [one.padded(1) if before.is_rate else one for one in spreads]
+        spreads.append(spread(*usual) if all(usual) else whole._replace(worth=(1, 1)))
+        padded.append(_padded(spreads[1], *usual) if all(usual) else spreads[1])
     difference = _difference(before, whole.centre, padded[0].interval(LEVEL))
     found = Verdict("unclear", round(whole.samples), whole.unit, difference, _are_paired(*usual))
 
@@ -76,10 +76,9 @@ def judge(
     if differs and sign == good:
         return replace(found, verdict="better")
     if margin is not None:
-        # A few runs cannot rule out a rare large loss, so one is made up.
         width = span / before.scale if span else _width(before, after)
         loss = -margin / before.scale
-        if all(_exceeds(one.padded(width), good, loss, level) for one in spreads):
+        if all(_exceeds(one.with_made_up_changes(width), good, loss, level) for one in spreads):
             return replace(found, verdict="no_worse")
     if differs:
         return replace(found, verdict="worse")
@@ -95,6 +94,10 @@ def judge(
         detectable=detectable and before.unscaled(detectable),
         doubt=doubt if leaves_out_zero else "",
     )
+
+
+def _padded(found: Spread, before: Sample, after: Sample) -> Spread:
+    return found.with_made_up_outcomes(before.mean, after.mean) if before.is_rate else found
 
 
 def _without_common_groups(*sides: Sample) -> tuple[Sample, Sample]:
