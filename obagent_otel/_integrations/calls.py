@@ -10,6 +10,7 @@ if parent := find_parent():
 
 import weakref
 from contextvars import ContextVar
+from typing import Protocol, runtime_checkable
 
 from obagent_otel._core import context, endings, roots, stand_ins
 from obagent_otel._core.call_frames import CallFrame, frame_for
@@ -54,6 +55,12 @@ def find_parent(within: FrameworkRun | None = None, *, is_outermost: bool = True
     return None if root is None else Parent(root, own_run=root)
 
 
+@runtime_checkable
+class AdoptedTool(Protocol):
+    def take_body(self, name: str) -> bool:
+        """Whether a tool of this name that starts inside it is the same call."""
+
+
 class Call:
     """One model call, tool call or retrieval, on its way to the observers and into the record.
 
@@ -69,6 +76,8 @@ class Call:
     is_under_way = True
     # Whether the function of a tool call has started.
     has_body = False
+    # Whether other instrumentation has told of it already.
+    _is_twin = False
 
     def __init__(
         self,
@@ -87,11 +96,17 @@ class Call:
         self._is_recorded = is_recorded
         self._observed: ObservedCall | None = None
         _latest.set(weakref.ref(self))
-        if (
-            (matcher := parent.frame.run.matcher)
-            and isinstance(request, ToolCall)
-            and not is_matched
-        ):
+        if parent.frame.run.matcher and isinstance(request, ToolCall) and not is_matched:
+            self._match(request)
+
+    def _match(self, request: ToolCall) -> None:
+        """Another framework may run this tool as one of its own, and tell of it too."""
+        matcher, within = self.parent.frame.run.matcher, self.parent.within
+        assert matcher is not None
+        if isinstance(within, AdoptedTool) and within.take_body(request.name):
+            self._is_twin, self._is_recorded = True, False
+        else:
+            matcher.note(request, None, "adapter")
             matcher.take_asked(request)
 
     def start(self) -> None:
@@ -144,7 +159,7 @@ class Call:
 
     async def announce_start(self, mode: CallMode) -> None:
         """Raises if the call must not be made."""
-        if (hub := self.parent.frame.run.hub) is None:
+        if (hub := self.parent.frame.run.hub) is None or self._is_twin:
             return
         self._observed = observed = hub.observe_call(self.parent.frame, self.request)
         try:

@@ -48,6 +48,12 @@ class AdoptedCall:
     def started_frame(self) -> Frame:
         return self.frame
 
+    def take_body(self, name: str) -> bool:
+        call = self._call
+        is_body = getattr(call.request, "name", None) == name and not call.has_body
+        call.has_body |= is_body
+        return is_body
+
     def _completed(self, request: Request) -> Request:
         """A tool's span often lacks the arguments and the id, which the model's reply has."""
         if not isinstance(request, ToolCall) or self._asked is None:

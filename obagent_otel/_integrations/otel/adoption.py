@@ -178,6 +178,9 @@ class WatchedSpan:
         if not account.is_model:
             self.tool = self
             if self._waits_for_function(account):
+                # The function may turn out to be another of that name.
+                if (hub := self.parent.frame.run.hub) is not None and account.can_stop:
+                    hub.check(self.parent.frame)
                 return
         elif (around := self._model_around() or self._lazy_stream()) and (
             call := around.admit(self)

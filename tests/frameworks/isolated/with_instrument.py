@@ -5,14 +5,17 @@ import gc
 import sys
 
 import agents
+import anthropic
 import openai
 import pytest
+from langchain_core.tools import tool as langchain_tool
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_openai import OpenAIEmbeddings
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic_ai.ext.langchain import tool_from_langchain
 
 import obagent_otel
 from obagent_otel import configure, observe
@@ -210,6 +213,13 @@ def test_a_guard_reads_an_agents_messages_before_they_are_sent(seen, provider, d
     assert provider.requests == []
 
 
+def test_a_langchain_tool_in_another_framework_counts_once(seen, provider, deleting):
+    heard, tool = [], tool_from_langchain(langchain_tool(deleting[0]))
+    with observe.run(agent="a", observers=[observer(ToolCallEvent, lambda e: heard.append(e))]):
+        scripts.with_pydantic_ai(provider, tool, "sync", "a")
+    assert ([node.output for node in seen.run.nodes("tool")], len(heard)) == (["gone"], 1)
+
+
 @AGENTS
 def test_what_a_tool_calls_is_recorded_inside_it(seen, provider, work):
     def delete(path: str) -> str:
@@ -236,6 +246,18 @@ def test_a_tool_known_only_from_the_messages_feeds_the_observers_and_is_owned_up
     late, last = alerts_of(seen.run)
     assert late.startswith("The observer guard could not hear the call of delete before it ran.")
     assert last.startswith("A model asked for delete. If it ran, the observer guard could not")
+
+
+def test_a_guard_on_a_tool_that_ran_unheard_stops_anthropics_next_request(seen, provider):
+    asked = {"type": "tool_use", "id": "t1", "name": "delete", "input": {"path": "a"}}
+    provider.anthropic([asked], {"input_tokens": 9, "output_tokens": 2})
+    result = {"type": "tool_result", "tool_use_id": "t1", "content": "gone"}
+    turn = [{"role": "assistant", "content": [asked]}, {"role": "user", "content": [result]}]
+    with pytest.raises(Halted), observe.run(agent="a", observers=[forbidding(ToolCallEvent)]):
+        for messages in (ASKED[1:], ASKED[1:] + turn):
+            anthropic.Anthropic().messages.create(model="m", max_tokens=5, messages=messages)
+    assert len(provider.requests) == 1
+    assert "could not hear the call of delete" in alerts_of(seen.run)[0]
 
 
 def test_a_call_outside_any_run_is_warned_of(seen, provider, caplog):
