@@ -44,7 +44,7 @@ def test_a_long_loop_has_each_message_once_in_flat_and_in_the_export(server, sen
         asked = {str(2 * turn): message("user", f"question {turn}.")}
         trace.llm(root, numbered("s", f"0-{2 * turn}", asked, str(2 * turn + 1)), reply="Yes.")
     send(trace)
-    assert server.request("GET", f"/api/runs/{trace.id}/flat").data.count(b"question 0.") == 1
+    assert server.request("GET", f"/api/runs/{trace.id}/flat").data.count(b"question 1.") == 1
     # A few times each, for the views and their copy buttons, and no more for one in every context.
     exported = server.request("GET", f"/runs/{trace.id}/export").data
     assert exported.count(b"question 1.") == exported.count(b"question 58.") < 10

@@ -87,6 +87,17 @@ def read_outcomes(reader: Reader, where: Conditions) -> list[Outcome]:
     return as_rows(Outcome, reversed(found))
 
 
+def read_side(reader: Reader, module_key: str, side: Version, traffic: Traffic) -> list[Outcome]:
+    """As `read_outcomes`. Of a long-lived version it first tries just the days that should do."""
+    where, needed = instances_of(module_key, side, traffic), 1.5 * MAX_COMPARED / side.instances
+    if needed < 1:
+        start = side.last_seen - (side.last_seen - side.first_seen) * needed
+        lately = where.also("toDate(started_at) >= {lately:Date}", lately=start.date())
+        if len(found := read_outcomes(reader, lately)) == MAX_COMPARED:
+            return found
+    return read_outcomes(reader, where)
+
+
 def read_page(
     reader: Reader, module_key: str, version_id: str | None, offset: int
 ) -> list[Outcome]:
@@ -102,16 +113,16 @@ def read_page(
 
 
 def count_unfinished(
-    reader: Reader, module_key: str, side: Version, traffic: Traffic
-) -> dict[str, int]:
-    """By status, which is `running` or `lost`."""
-    where = traffic.of_module(module_key).also(of_side(side), id=side.id)
+    reader: Reader, module_key: str, a: Version, b: Version, traffic: Traffic
+) -> list[dict[str, int]]:
+    """For each side, by status, which is `running` or `lost`."""
+    where = traffic.of_module(module_key)
     found = reader.query(
-        f"SELECT status, count() AS instances FROM oa_module_inst WHERE NOT finished AND {where} "
-        "GROUP BY status",
-        where.values,
+        f"SELECT status, countIf({of_side(a, 'a')}) AS a, countIf({of_side(b, 'b')}) AS b "
+        f"FROM oa_module_inst WHERE NOT finished AND {where} GROUP BY status",
+        where.values | {"a": a.id, "b": b.id},
     )
-    return {row["status"]: row["instances"] for row in found}
+    return [{row["status"]: row[side] for row in found} for side in "ab"]
 
 
 def read_contents(reader: Reader, outcomes: Sequence[Outcome]) -> dict[str, Content]:

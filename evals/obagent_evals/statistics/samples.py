@@ -2,9 +2,10 @@
 
 import math
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -91,9 +92,11 @@ def samples_of(*sides: Sequence[Observation]) -> list[Sample]:
     is_rate = bool(np.isin(values, (0, 1)).all())
     # A power of two, so that scaling loses nothing.
     scale = 1.0 if is_rate else math.ldexp(1, math.frexp(np.abs(values).max())[1] - 1)
-    runs = _codes(one.run_id for one in every)
-    inputs = _codes(one.input_id or place for place, one in enumerate(every))
-    sessions = _codes(one.session_id or (one.run_id,) for one in every)
+    runs = _codes([one.run_id for one in every])
+    inputs = _codes([one.input_id or place for place, one in enumerate(every)])
+    sessions = _codes(
+        [one.session_id or run for one, run in zip(every, runs.tolist(), strict=True)]
+    )
     # One session that holds every run is a constant, such as a fixed thread id, and groups nothing.
     sessions = sessions if sessions.any() else runs
     ends = np.cumsum([len(side) for side in sides])[:-1]
@@ -130,6 +133,7 @@ def in_common_groups(sides: Sequence[Sample], grouping: str) -> list[Mask]:
     return [np.isin(getattr(side, grouping), np.concatenate(common)) for side in sides]
 
 
-def _codes(keys: Iterable[Hashable]) -> Codes:
-    seen: dict[Hashable, int] = {}
-    return np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)
+def _codes(keys: list[Hashable]) -> Codes:
+    """In the order in which the keys first appear."""
+    places = dict(zip(dict.fromkeys(keys), count(), strict=False))
+    return np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))

@@ -96,8 +96,7 @@ class Evidence:
     def __init__(self, reader: Reader, key: str, sides: Sides, definitions: Definitions) -> None:
         traffic = sides.history.traffic
         self.a, self.b = (
-            instances.read_outcomes(reader, instances.instances_of(key, side, traffic))
-            for side in (sides.a, sides.b)
+            instances.read_side(reader, key, side, traffic) for side in (sides.a, sides.b)
         )
         self.scores = ModuleScores(reader, key, definitions)
         success, *costs = (Measured(metric, self.a, self.b) for metric in metrics.BUILT_IN)
@@ -147,10 +146,8 @@ def compare(
     every_change = [*(changes or ()), *(change for one in changed for change in one.changes or ())]
     model_changed = any(change.part == "model" for change in every_change)
     warnings[:0] = cautions(evidence.a, evidence.b, neighbours, model_changed=model_changed)
-    a, b = (
-        side_of(side, outcomes, instances.count_unfinished(reader, key, side, history.traffic))
-        for side, outcomes in ((sides.a, evidence.a), (sides.b, evidence.b))
-    )
+    unfinished = instances.count_unfinished(reader, key, sides.a, sides.b, history.traffic)
+    a, b = map(side_of, (sides.a, sides.b), (evidence.a, evidence.b), unfinished)
     return Comparison(
         module_key=key,
         verdict=finding.verdict,
@@ -169,9 +166,7 @@ def compare(
 
 def success_of(reader: Reader, module_key: str, version: Version) -> Figure:
     """One version by itself, as a comparison would count it."""
-    outcomes = instances.read_outcomes(
-        reader, instances.instances_of(module_key, version, ALL_TRAFFIC)
-    )
+    outcomes = instances.read_side(reader, module_key, version, ALL_TRAFFIC)
     success = metrics.BUILT_IN[0]
     return figure_of(success, samples_of(success.observations(outcomes))[0])
 
