@@ -1,4 +1,4 @@
-"""Asks before a command deletes anything."""
+"""Asks before a command deletes anything, or makes calls that may cost money."""
 
 import sys
 
@@ -12,3 +12,14 @@ def confirm_deletion(question: str) -> None:
         raise CannotRun("Deleting cannot be undone, and there is no terminal to ask on. Add --yes.")
     if not click.confirm(question, err=True):
         raise CannotRun("Nothing was deleted.")
+
+
+def confirm_calls() -> None:
+    if not sys.stdin.isatty():
+        raise CannotRun("There is no terminal to ask on, so nothing was run. Add --yes.")
+    try:
+        is_agreed = click.confirm("Go on?", err=True)
+    except click.Abort:
+        is_agreed = False
+    if not is_agreed:
+        raise CannotRun("Nothing was run.")

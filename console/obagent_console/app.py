@@ -16,6 +16,7 @@ from obagent_collector.refusals import MIB, Refusal, StoreDown
 from obagent_collector.services import Services
 from obagent_collector.store import NoRoom, StoreUnavailable
 from obagent_console import routes, sign_in
+from obagent_console.judges import live
 from obagent_console.monitors import watching
 from obagent_console.playground import jobs as trial_jobs
 from obagent_console.user_sql import UserSql
@@ -32,6 +33,7 @@ def create_app(services: Services) -> ASGIApp:
     """OTLP, health and metrics check access for themselves. All else is behind the gate."""
     watching.start(services)
     trial_jobs.start(services)
+    live.start(services)
     shared_routes = web.shared_routes(services)
     shared = Starlette(routes=shared_routes)
     console = sign_in.Gate(_console(services), services.settings)

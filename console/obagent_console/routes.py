@@ -15,6 +15,8 @@ from obagent_console.datasets import page as datasets
 from obagent_console.datasets import replaying
 from obagent_console.failures import api as failures_api
 from obagent_console.failures import page as failures
+from obagent_console.judges import api as judges_api
+from obagent_console.judges import page as judges
 from obagent_console.modules import api as modules_api
 from obagent_console.modules import compare_page, trends
 from obagent_console.modules import list_page as registry
@@ -56,6 +58,7 @@ ROUTERS: Final = (
     side_by_side.router,
     sessions.router,
     alerts.router,
+    judges.router,
     monitors.router,
     sql.router,
     reference.router,
@@ -69,6 +72,7 @@ ROUTERS: Final = (
     annotations.router,
     scores_api.router,
     failures_api.router,
+    judges_api.router,
     monitors_api.router,
     explain.router,
 )

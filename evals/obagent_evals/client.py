@@ -90,6 +90,8 @@ class ConsoleClient:
             raise ConsoleError(self._explain_failure(error)) from None
 
     def _json(self, response: urllib3.BaseHTTPResponse) -> Any:
+        if response.status == 204:
+            return None
         try:
             return json.loads(response.read())
         except ValueError:

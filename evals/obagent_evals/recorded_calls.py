@@ -4,31 +4,17 @@ A trace is untrusted. It gives the messages, the tools' schemas, a provider from
 model's name. Addresses and keys come from this process alone.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final
 
+from obagent_evals.providers import PROVIDERS, is_model_name
 from obagent_otel.config import sdk_config
 from obagent_otel.integrations.langchain import rebuild_messages, rebuild_tools
 from obagent_semconv import json_text
-from obagent_semconv.annotating import MAX_NAME_CHARS
 from obagent_semconv.messages import EXTRAS
 
-# The recorded name to LangChain's. Those that load a model by its name, or read an address from
-# it, are left out.
-_PROVIDERS: Final = {
-    **{name: name for name in ("openai", "anthropic", "deepseek", "groq", "ollama", "openrouter")},
-    "azure.ai.openai": "azure_openai",
-    "aws.bedrock": "bedrock_converse",
-    "gcp.gemini": "google_genai",
-    "gcp.vertex_ai": "google_vertexai",
-    "mistral_ai": "mistralai",
-    "x_ai": "xai",
-}
-PROVIDERS: Final = tuple(_PROVIDERS.values())
 # Their clients pass an image's address on to the provider. Others may fetch it from here.
 _PASS_ADDRESSES_ON: Final = ("langchain_openai", "langchain_anthropic")
-_MODEL_NAME: Final = re.compile(r"\w[\w:@+-]*([./]\w[\w:@+-]*)*", re.ASCII)
 _PLAIN_PARTS: Final = ("text", "reasoning", "tool_call", "tool_call_response")
 
 
@@ -36,19 +22,11 @@ def model_name(recorded_provider: str, name: str) -> str | None:
     """As `provider:name`, or None if it is not one to take from a trace."""
     # Some producers add the API to the provider, as in `openai.chat`.
     recorded = recorded_provider.lower()
-    provider = _PROVIDERS.get(recorded) or _PROVIDERS.get(recorded.partition(".")[0])
-    if provider is None or len(name) > MAX_NAME_CHARS or not _MODEL_NAME.fullmatch(name):
+    provider = PROVIDERS.get(recorded) or PROVIDERS.get(recorded.partition(".")[0])
+    if provider is None or not is_model_name(name):
         return None
     went_by_gateway = sdk_config().default_gateway and "/" in name.partition(":")[0]
     return name if went_by_gateway else f"{provider}:{name}"
-
-
-def is_safe_name(model: str) -> bool:
-    """Whether `provider:name` is one that could have been taken from a trace."""
-    provider, _, name = model.partition(":")
-    return (
-        provider in PROVIDERS and len(name) <= MAX_NAME_CHARS and bool(_MODEL_NAME.fullmatch(name))
-    )
 
 
 def packages_of(chat: Any) -> set[str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, Protocol, TypeAlias, get_type_hints
 
-from obagent_otel._core.calls import Request
+from obagent_otel._core.calls import Request, ToolCall, ToolOutput
 from obagent_otel._core.messages import json_value, revived
 
 # How a call ended, in JSON values: a `result` and perhaps `ok`, or an `error` with its `type` and
@@ -31,6 +32,7 @@ class StandIn(Protocol):
 
 # For the whole process: on a thread that has lost its context, a tool must still not run.
 active: StandIn | None = None
+_finished: ContextVar[list[Recorded] | None] = ContextVar("obagent_otel.finished", default=None)
 
 
 @contextmanager
@@ -48,6 +50,34 @@ def standing_in(stand_in: StandIn) -> Iterator[None]:
 def announce(request: Callable[[], Request], *, is_answerable: bool = False) -> None:
     if active is not None:
         active.hear(request, is_answerable=is_answerable)
+
+
+@contextmanager
+def finished_tools() -> Iterator[list[Recorded]]:
+    """While a stand-in is active, gathers this context's tool calls, each as a recording has it."""
+    calls: list[Recorded] = []
+    token = _finished.set(calls)
+    try:
+        yield calls
+    finally:
+        _finished.reset(token)
+
+
+def listener() -> Callable[[Request, object, BaseException | None], None]:
+    """To be told of a call's result or error. A call may end in another context than this."""
+    calls = _finished.get()
+
+    def tell(request: Request, result: object, error: BaseException | None) -> None:
+        if calls is None or not isinstance(request, ToolCall):
+            return
+        call = {"name": request.name, "arguments": json_value(request.arguments)}
+        if isinstance(result, ToolOutput):
+            call["result"] = json_value(result.value)
+        elif error is not None:
+            call["error"] = {"type": type(error).__name__, "message": str(error)}
+        calls.append(call)
+
+    return tell
 
 
 def result_of(recorded: Recorded, function: Callable[..., Any] | None = None) -> Any:

@@ -98,6 +98,9 @@ def tool_call(
     output = _output_of(result, has_failed=ok is not None and not ok)
     if _was_adopted(parent, call, output):
         return
+    if stand_ins.active is not None:
+        with guard:
+            stand_ins.listener()(call, output, None)
     if parent.run.recording:
         with guard:
             record(parent, call, None if result is None else output, ok)

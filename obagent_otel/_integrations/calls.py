@@ -90,7 +90,9 @@ class Call:
     ) -> None:
         self.parent = parent
         self.request = request
+        self._tell_end = None
         if stand_ins.active is not None:
+            self._tell_end = stand_ins.listener()
             stand_ins.announce(lambda: self.request, is_answerable=is_answerable)
         self.frame: CallFrame | None = None
         self._is_recorded = is_recorded
@@ -184,6 +186,9 @@ class Call:
 
     def record_end(self, result: Result | None, ending: Ending = endings.RETURNED) -> None:
         self.is_under_way = False
+        if self._tell_end is not None:
+            with guard:
+                self._tell_end(self.request, result, ending.error)
         if (frame := self.frame) is None:
             return
         if result is not None and frame.run.recording:

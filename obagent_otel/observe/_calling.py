@@ -271,14 +271,14 @@ def _retry_policy() -> dict[str, Any]:
     import tenacity
 
     return {
-        "retry": tenacity.retry_if_exception(_is_transient),
+        "retry": tenacity.retry_if_exception(is_transient),
         "wait": tenacity.wait_random_exponential(multiplier=0.5, max=8),
         "stop": tenacity.stop_after_attempt(_ATTEMPTS),
         "reraise": True,
     }
 
 
-def _is_transient(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     status = getattr(error, "status_code", None)
     status = status or getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(status, int):

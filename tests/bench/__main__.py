@@ -3,7 +3,18 @@
 import argparse
 import importlib
 
-PARTS = ("sdk", "ingest", "live", "collectors", "limits", "reads", "screen", "retention", "trials")
+PARTS = (
+    "sdk",
+    "ingest",
+    "live",
+    "collectors",
+    "limits",
+    "reads",
+    "screen",
+    "retention",
+    "trials",
+    "judging",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", choices=PARTS, action="append")

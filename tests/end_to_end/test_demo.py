@@ -23,11 +23,15 @@ def test_demo_prints_addresses_that_open_and_stops_its_server():
                 printed += line
                 if "Ctrl-C" in line:
                     break
-            run, everything, comparison = re.findall(r"^  \S.*  (http\S+)$", printed, re.MULTILINE)
+            addresses = re.findall(r"^  \S.*  (http\S+)$", printed, re.MULTILINE)
+            run, everything, comparison, caught, judge, monitors = addresses
             request = partial(urllib3.request, timeout=120)
             assert "Judge: grounded" in request("GET", run).data.decode()
             assert "B is better than A" in request("GET", comparison).data.decode()
-            query = "SELECT status, count() AS runs FROM oa_run GROUP BY status"
+            assert "B is worse than A on grounded" in request("GET", caught).data.decode()
+            assert "the tool gave none" in request("GET", judge).data.decode()
+            assert "version.worse" in request("GET", monitors).data.decode()
+            query = "SELECT status, count() AS runs FROM oa_run WHERE project = 'demo' GROUP BY 1"
             rows = request("POST", f"{everything}api/sql", json={"sql": query}).json()["rows"]
             assert rows == [{"status": "success", "runs": 44}]
         finally:

@@ -16,6 +16,7 @@ from obagent_cli import manual
 from obagent_cli.errors import CannotRun
 
 _NEEDED = ("langchain", "langgraph", "chdb", "fastapi")
+_PROGRAMS = ("demo.py", "judged/catch_a_worse_prompt.py")
 _HINT_FOR_MAKE = ' With make, flags go in ARGS: make demo ARGS="--port 9000"'
 
 
@@ -26,7 +27,7 @@ _HINT_FOR_MAKE = ' With make, flags go in ARGS: make demo ARGS="--port 9000"'
 )
 @click.argument("serve_flags", nargs=-1, type=click.UNPROCESSED)
 def command(serve_flags: tuple[str, ...]) -> None:
-    """Start a server, run an example agent on a scripted model, and print where to look.
+    """Start a server, run example agents on scripted models, and print where to look.
 
     It takes the flags of `obagent serve`. Its data is thrown away at the end, unless you give
     --data-dir.
@@ -49,9 +50,10 @@ def command(serve_flags: tuple[str, ...]) -> None:
         try:
             with _serving(serve_flags, env) as (server, url):
                 click.echo(f"Running the demo agent against {url} ...")
-                agent = [sys.executable, str(manual.folder("examples") / "demo.py")]
-                if subprocess.call(agent, env=env | {"OBAGENT_ENDPOINT": url}):
-                    raise CannotRun("The demo agent failed. Its message is above.")
+                for program in _PROGRAMS:
+                    agent = [sys.executable, str(manual.folder("examples") / program)]
+                    if subprocess.call(agent, env=env | {"OBAGENT_ENDPOINT": url}):
+                        raise CannotRun("The demo agent failed. Its message is above.")
                 click.echo(f"\nSend your own runs with OBAGENT_ENDPOINT={url}")
                 if not any(flag.startswith(("--data-dir", "--clickhouse")) for flag in serve_flags):
                     click.echo(

@@ -1,9 +1,7 @@
 """`obagent trial`."""
 
-import importlib
 import sys
 from contextlib import ExitStack, redirect_stdout
-from functools import reduce
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,12 +11,15 @@ from click.core import ParameterSource as Source
 from obagent_cli import gates
 from obagent_cli.arguments import url_option
 from obagent_cli.choice import choice_options
+from obagent_cli.consent import confirm_calls
 from obagent_cli.errors import CannotRun
 from obagent_cli.files import writing
+from obagent_cli.loading import load
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.examples import is_file_name
 from obagent_evals.datasets.files import json_lines, parsed_cell
+from obagent_evals.judges import Judge
 from obagent_evals.terminal import harmless
 from obagent_evals.trials import reports
 from obagent_evals.trials.choosing import Choice
@@ -28,7 +29,6 @@ from obagent_evals.trials.gates import Gates
 from obagent_evals.trials.plan import Plan, Wish
 from obagent_evals.trials.planning import plan_trial
 from obagent_evals.trials.public import TrialError
-from obagent_otel._core.endings import describe
 from obagent_otel.config import configure, sdk_config
 
 _FUNCTION = "MODULE:NAME"
@@ -82,6 +82,9 @@ def _least_score(value: str) -> tuple[str, float]:
     multiple=True,
     metavar=_FUNCTION,
     help="Rates each output. Built in: exact, contains, json, close and tools.",
+)
+@click.option(
+    "--judge", "judges", multiple=True, metavar="NAME", help="A judge of KEY made in the console."
 )
 @click.option("--metric", default="", metavar="NAME", help="Else the first scorer, or success.")
 @click.option("--lower-is-better", is_flag=True, help="For a score that counts faults.")
@@ -186,24 +189,35 @@ def _plan(key: str, options: dict[str, Any]) -> Plan:
     is_function = baseline not in (None, "recorded", "none") and not _is_outputs(baseline)
     is_default = click.get_current_context().get_parameter_source("fail_on") is Source.DEFAULT
     wish = Wish(
-        candidate=_load(take("candidate")),
+        candidate=load(take("candidate")),
         prompt=_prompt(take("prompt"), take("prompt_file")),
-        baseline=_load(baseline) if is_function else baseline,
-        scorers=[_load(name) if ":" in name else name for name in take("scorers")],
+        baseline=load(baseline) if is_function else baseline,
+        scorers=[
+            *(load(name) if ":" in name else name for name in take("scorers")),
+            *(_saved_judge(key, name, options["url"]) for name in take("judges")),
+        ],
         parameters=dict(take("parameters")),
         gates=Gates(take("max_regressions"), dict(take("min_scores"))),
         fail_on=None if is_default else fail_on,
         margin=take("margin") or "",
         **{name: take(name) for name in _AS_GIVEN},
     )
-    where, resume, yes, url = _load(take("where")), take("resume"), take("yes"), take("url")
+    where, resume, yes, url = load(take("where")), take("resume"), take("yes"), take("url")
     if not (wish.offline or sdk_config().endpoint):
         configure(endpoint=ConsoleClient(url).url)
     plan = plan_trial(Choice(key, where=where, **options), wish, resume=resume, url=url)
     tell(plan.description())
     if plan.attempts and not yes:
-        _confirm()
+        confirm_calls()
     return plan
+
+
+def _saved_judge(key: str, name: str, url: str | None) -> Judge:
+    for one in ConsoleClient(url).get_json("/api/judges", {"key": key})["judges"]:
+        if one["name"] == name and one["live"]:
+            saved = one["live"]["definition"]
+            return Judge(saved["rubric"], model=saved["model"], name=name, sees=saved["sees"])
+    raise CannotRun(f"The console has no judge {name!r} of {key}. For one in code, use --scorer.")
 
 
 def _is_outputs(baseline: str) -> bool:
@@ -218,17 +232,6 @@ def _write(conclusion: Conclusion, files: dict[str, Any]) -> None:
         files["junit"].write(reports.junit(conclusion.findings))
     if "outputs" in files:
         files["outputs"].writelines(json_lines(conclusion.outputs()))
-
-
-def _confirm() -> None:
-    if not sys.stdin.isatty():
-        raise CannotRun("There is no terminal to ask on, so nothing was run. Add --yes.")
-    try:
-        is_agreed = click.confirm("Go on?", err=True)
-    except click.Abort:
-        is_agreed = False
-    if not is_agreed:
-        raise CannotRun("Nothing was run.")
 
 
 def _conduct(plan: Plan, spans: Any) -> Conclusion:
@@ -249,26 +252,3 @@ def _prompt(text: str | None, file: TextIO | None) -> str | None:
         return file.read().removesuffix("\n")
     except UnicodeDecodeError:
         raise CannotRun(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _load(reference: str | None) -> Any:
-    """`package.module:name` from the current folder, or `path/file.py:name`."""
-    if reference is None:
-        return None
-    module, _, name = reference.rpartition(":")
-    if not (module and name):
-        raise CannotRun(f"{reference!r} names no function. Write app:triage or app.py:triage.")
-    folders = [Path.cwd()]
-    if module.endswith(".py"):
-        file = Path(module).resolve()
-        if not file.is_file():
-            raise CannotRun(f"There is no file {module}.")
-        module, folders = file.stem, [file.parent, *folders]
-    sys.path[:0] = map(str, folders)
-    try:
-        loaded = importlib.import_module(module)
-        if len(folders) > 1 and Path(loaded.__file__ or "").resolve() != file:
-            raise ImportError(f"another module is called {module} too, so rename the file")
-        return reduce(getattr, name.split("."), loaded)
-    except (Exception, SystemExit) as error:
-        raise CannotRun(harmless(f"Cannot load {reference}. {describe(error)}")) from None

@@ -64,6 +64,21 @@ dataset_examples: Final = Table(
     Index("dataset_examples_in_order", "project", "dataset", "position", "added_in", "removed_in"),
 )
 
+judges: Final = Table(
+    "judges",
+    SCHEMA,
+    Column("project", Text, primary_key=True),
+    Column("module_key", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("definition", JSON, nullable=False),
+    # The last day on which it made a call, and what it spent then.
+    Column("day", Text, nullable=False),
+    Column("calls", Integer, nullable=False),
+    Column("usd", Double, nullable=False),
+    Column("unpriced_calls", Integer, nullable=False),
+    Column("trouble", Text, nullable=False),
+)
+
 leases: Final = Table(
     "leases",
     SCHEMA,

@@ -35,13 +35,13 @@ class Store:
         self, database: Database, prices: Prices | None, on_close: Callable[[], None] | None = None
     ) -> None:
         self._database = database
-        self._prices = prices or Prices()
+        self.prices = prices or Prices()
         self._on_close = on_close
-        self._settler = Settler(database, self._prices)
+        self._settler = Settler(database, self.prices)
         self._mutations = Mutations(database)
         self._tombstones = Tombstones(database)
         self._removal = Removal(
-            database, self._prices, self._mutations, self._tombstones, self._settler
+            database, self.prices, self._mutations, self._tombstones, self._settler
         )
 
     @classmethod
@@ -76,7 +76,7 @@ class Store:
         `watcher` hears how far an upgrade from an older format has come. Raises `StoreError`,
         having changed nothing, if a newer version wrote the store or an upgrade lacks room.
         """
-        schema.migrate(self._database, self._prices, watcher)
+        schema.migrate(self._database, self.prices, watcher)
         # A full disk must not keep the store from opening. `settle_due` tries again.
         with _put_off():
             self._settler.recover()

@@ -8,7 +8,8 @@ from obagent_console.modules.verdicts.history import whole_version
 from obagent_console.run.loading import TheRuns
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.templating import page
-from obagent_console.web.urls import run_url
+from obagent_console.web.urls import run_url, url
+from obagent_evals.judges.judgements import RATING_SUFFIX
 
 router = APIRouter(include_in_schema=False)
 
@@ -24,6 +25,9 @@ def rate(
     after: str = "",
 ) -> Response:
     name = name.strip() or usual_name(reader, key)
+    if name.endswith(RATING_SUFFIX):
+        judge = name.removesuffix(RATING_SUFFIX)
+        return RedirectResponse(url("/judge/rate", key=key, name=judge), 303)
     version = whole_version(reader, runs, key, version)
     queue = read_queue(reader, key, version, name, after)
     if queue.run_id:

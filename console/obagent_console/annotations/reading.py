@@ -7,6 +7,7 @@ from obagent_collector.store.reader import Reader
 from obagent_console.modules.queries import OF_VERSION
 from obagent_console.modules.traffic import OF_MODULE
 from obagent_console.reads.rows import Annotation, as_rows, columns
+from obagent_evals.judges.judgements import RATING_SUFFIX
 
 DEFAULT_NAME: Final = "correct"
 _BY_PERSON: Final = "source = 'person' AND score IS NOT NULL"
@@ -70,7 +71,7 @@ def usual_name(reader: Reader, module_key: str) -> str:
     """The name under which a person last rated this module."""
     found = reader.query(
         f"SELECT name, created_at FROM oa_annotation WHERE {OF_MODULE} AND {_BY_PERSON} "
-        "AND name != '' ORDER BY created_at DESC LIMIT 1",
-        {"key": module_key},
+        "AND name != '' AND NOT endsWith(name, {suffix:String}) ORDER BY created_at DESC LIMIT 1",
+        {"key": module_key, "suffix": RATING_SUFFIX},
     )
     return str(found[0]["name"]) if found else DEFAULT_NAME

@@ -108,7 +108,7 @@ class Ledger:
 async def submit(ingest: Ingest, revisions: Sequence[Revision]) -> None:
     """One request is one write, so all are stored or none."""
     if revisions:
-        receipt = await ingest.submit(await run_in_threadpool(_request, revisions))
+        receipt = await ingest.submit(await run_in_threadpool(request_of, revisions))
         if receipt.rejections:
             raise Unstorable(f"The server failed on these annotations: {receipt.explanation()}")
 
@@ -131,7 +131,7 @@ async def until_placed(reader: Reader, revisions: Sequence[Revision]) -> None:
         await asyncio.sleep(0.05)
 
 
-def _request(revisions: Sequence[Revision]) -> ExportTraceServiceRequest:
+def request_of(revisions: Sequence[Revision]) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest()
     resource_spans = request.resource_spans.add()
     resource_spans.resource.attributes.extend(key_values({"service.name": "obagent"}))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
+from obagent_console.modules import judging
 from obagent_console.modules.instances import (
     MAX_COMPARED,
     Outcome,
@@ -18,6 +19,7 @@ from obagent_console.reads.filters import Conditions
 from obagent_console.reads.rows import as_rows
 from obagent_console.scores.definitions import Definitions
 from obagent_console.scores.queries import (
+    BY_JUDGE,
     mean_of,
     read_instance_scores,
     scale_parameters,
@@ -25,17 +27,22 @@ from obagent_console.scores.queries import (
 )
 from obagent_evals.comparison import metrics
 from obagent_evals.comparison.findings import Measured
+from obagent_evals.comparison.judged import Judged
 from obagent_evals.comparison.metrics import Metric
+from obagent_evals.judges.judgements import AUTHOR_PREFIX, RATING_SUFFIX
 
 _OWN: Final = f"{OF_MODULE} AND inst_id != ''"
 _OF_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
-_WITH_OWN: Final = (
-    f"{OUTCOMES_OF_MODULE} AS o GLOBAL JOIN {scores_sql(_OWN)} AS s USING (trace_id, inst_id)"
-)
-_WITH_RUNS: Final = (
-    f"{OUTCOMES_OF_MODULE} AS o GLOBAL JOIN {scores_sql(_OF_RUNS, 'run_id')} AS s USING (run_id)"
-)
+# The annotations of each kind, by whether it is the runs', and what joins them to instances.
+_KINDS: Final = {False: (_OWN, "trace_id, inst_id"), True: (_OF_RUNS, "run_id")}
+_IS_CHOSEN: Final = f"NOT ({BY_JUDGE}) OR has({{judges:Array(String)}}, concat(author, name))"
 _ONE_SCORE: Final = "map(toString(name), ifNull(score, 0))"
+
+
+def _with_scores(of_run: bool, also: str = "true") -> str:
+    where, subject = _KINDS[of_run]
+    scores = scores_sql(f"{where} AND ({also})", subject)
+    return f"{OUTCOMES_OF_MODULE} AS o GLOBAL JOIN {scores} AS s USING ({subject})"
 
 
 class Mean(NamedTuple):
@@ -45,7 +52,10 @@ class Mean(NamedTuple):
 
 @dataclass
 class ModuleScores:
-    """`off_scale` counts, by name, the scores that the comparisons so far have left out."""
+    """`off_scale` counts, by name, the scores that the comparisons so far have left out.
+
+    `judges` has, by name, the version of each judge that they used.
+    """
 
     reader: Reader
     module_key: str
@@ -53,26 +63,40 @@ class ModuleScores:
 
     def __post_init__(self) -> None:
         self.off_scale: Counter[str] = Counter()
+        self.judges: dict[str, judging.Chosen] = {}
         self._parameters = {"key": self.module_key, **scale_parameters(self.definitions)}
         # Most modules have none, and each join below reads all of a module's instances.
         [found] = self._query(
-            f"SELECT countIf({_OWN}) AS own, countIf({_OF_RUNS}) AS of_runs FROM oa_annotation "
-            "WHERE name != ''"
+            f"SELECT countIf({_OWN}) AS own, countIf({_OF_RUNS}) AS of_runs, "
+            f"countIf({BY_JUDGE} AND ({_OWN} OR {_OF_RUNS})) AS by_judges "
+            "FROM oa_annotation WHERE name != ''"
         )
+        self._has_judges = bool(found["by_judges"])
         self._kinds = [of_run for of_run in (False, True) if found["of_runs" if of_run else "own"]]
 
     def measured(self, a: Version, b: Version, traffic: Traffic) -> list[Measured]:
         """Scores are rare, so the scored instances need not be among the latest."""
         found = []
         for of_run in self._kinds:
+            sides = [instances_of(self.module_key, side, traffic) for side in (a, b)]
+            judges = judging.choose(*(self._by_judges(where, of_run) for where in sides))
+            self.judges = judges | self.judges
+            chosen = [one.author + name for name, one in judges.items()]
             before, after = (
-                self._scored(instances_of(self.module_key, side, traffic), of_run, other)
-                for side, other in ((a, b), (b, a))
+                self._scored(where, of_run, other, chosen)
+                for where, other in zip(sides, (b, a), strict=True)
             )
-            for name in sorted(before.keys() | after.keys()):
-                both, definition = before[name] + after[name], self.definitions.get(name)
+            for name in sorted(before.keys() | after.keys() | judges.keys()):
+                definition = self.definitions.get(name.removesuffix(RATING_SUFFIX))
+                both, judged = before[name] + after[name], None
                 metric = metrics.score_metric(name, both, definition, of_run=of_run)
-                found.append(Measured(metric, before[name], after[name]))
+                if judge := judges.get(name):
+                    rating = name + RATING_SUFFIX
+                    rated = before.get(rating, []) + after.get(rating, [])
+                    ratings = {one.inst_id: one.scores[rating] for one in rated}
+                    version = judge.author.removeprefix(AUTHOR_PREFIX)
+                    judged = Judged(version, ratings, judge.unscored)
+                found.append(Measured(metric, before[name], after[name], judged))
         return found
 
     def latest(self, where: Conditions, metric: str) -> tuple[Metric, list[Outcome]] | None:
@@ -89,9 +113,10 @@ class ModuleScores:
 
     def means_by(self, group: str, where: Conditions) -> dict[str, dict[Any, Mean]]:
         """By metric and then by the SQL `group`. A run in several groups counts for none."""
-        own = f"SELECT name, {group} AS member_of, score FROM {_WITH_OWN} WHERE {where}"
+        with_own, with_runs = _with_scores(of_run=False), _with_scores(of_run=True)
+        own = f"SELECT name, {group} AS member_of, score FROM {with_own} WHERE {where}"
         of_runs = (
-            f"SELECT name, any({group}) AS member_of, any(s.score) AS score FROM {_WITH_RUNS} "
+            f"SELECT name, any({group}) AS member_of, any(s.score) AS score FROM {with_runs} "
             f"WHERE {where} GROUP BY name, run_id HAVING uniq({group}) = 1"
         )
         means: dict[str, dict[Any, Mean]] = defaultdict(dict)
@@ -117,11 +142,28 @@ class ModuleScores:
         )
         return read_instance_scores(self.reader, where, self.definitions)
 
+    def _by_judges(self, where: Conditions, of_run: bool) -> list[dict[str, Any]]:
+        if not self._has_judges:
+            return []
+        kind, subject = _KINDS[of_run]
+        return self._query(
+            "SELECT name, author, max(revision) AS latest, countIf(score IS NOT NULL) AS scored, "
+            f"countIf(score IS NULL) AS unscored FROM oa_annotation WHERE {kind} AND {BY_JUDGE} "
+            f"AND ({subject}) GLOBAL IN (SELECT {subject} FROM {OUTCOMES_OF_MODULE} WHERE {where}) "
+            "GROUP BY name, author",
+            where.values,
+        )
+
     def _scored(
-        self, where: Conditions, of_run: bool, other: Version | None = None
+        self,
+        where: Conditions,
+        of_run: bool,
+        other: Version | None = None,
+        judges: list[str] | None = None,
     ) -> dict[str, list[Outcome]]:
         """By name, oldest first. For a run's score, the module's first instance stands for it."""
         extras = "name, score IS NULL AS is_off, off_scale"
+        source = _with_scores(of_run, _IS_CHOSEN if judges else "true")
         if of_run:
             met_other = (
                 f"SELECT run_id FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE} "
@@ -129,16 +171,16 @@ class ModuleScores:
                 f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {_OF_RUNS})"
             )
             rows = (
-                f"{select_outcomes(_ONE_SCORE, 'run_input_hash')}, {extras} FROM {_WITH_RUNS} "
+                f"{select_outcomes(_ONE_SCORE, 'run_input_hash')}, {extras} FROM {source} "
                 f"WHERE {where} AND run_id GLOBAL NOT IN ({met_other}) "
                 "ORDER BY status = 'paused', started_at, inst_id LIMIT 1 BY name, run_id"
             )
         else:
-            rows = f"{select_outcomes(_ONE_SCORE)}, {extras} FROM {_WITH_OWN} WHERE {where}"
+            rows = f"{select_outcomes(_ONE_SCORE)}, {extras} FROM {source} WHERE {where}"
         found = self._query(
             f"SELECT * FROM ({rows}) ORDER BY started_at DESC, inst_id "
             f"LIMIT {MAX_COMPARED} BY name",
-            where.values | {"other": other.id if other else ""},
+            where.values | {"other": other.id if other else "", "judges": judges or []},
         )
         scored = defaultdict(list)
         for row, outcome in zip(reversed(found), as_rows(Outcome, reversed(found)), strict=True):

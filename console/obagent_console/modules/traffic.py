@@ -8,7 +8,8 @@ from obagent_console.reads.filters import Conditions, Period
 
 EVERY_ENVIRONMENT: Final = "*"
 NO_ENVIRONMENT: Final = "-"
-OF_MODULE: Final = "module_key = {key:String} AND trial_id = ''"
+# A judge's own runs have its key as their trial's id, and so count for its module alone.
+OF_MODULE: Final = "module_key = {key:String} AND trial_id IN ('', {key:String})"
 
 
 class Traffic(Period):

@@ -21,6 +21,7 @@ from obagent_console.run.loading import KeptRuns, RunLoader
 from obagent_console.scores.definitions import definitions_in
 from obagent_evals.comparison import metrics, wording
 from obagent_evals.comparison.findings import Question, find
+from obagent_evals.judges.judgements import RATING_SUFFIX
 from obagent_evals.statistics.estimates import LEVEL
 from obagent_evals.statistics.samples import samples_of
 from obagent_evals.statistics.sequential import has_turned_worse
@@ -87,9 +88,9 @@ class VersionWatcher:
         name = metrics.score_of(self._watch.metric)
         if name is None:
             return None
-        sql = "SELECT count(), max(revision) FROM oa_annotation WHERE name = {name:String}"
+        sql = "SELECT count(), max(revision) FROM oa_annotation WHERE name IN {names:Array(String)}"
         definition = definitions_in(self._metadata, self._watch.project).get(name)
-        return self._reader.query(sql, {"name": name}), definition
+        return self._reader.query(sql, {"names": [name, name + RATING_SUFFIX]}), definition
 
     def _look_at(self, line: Line, state: str, risk: float) -> Change | None:
         by_release = self._watch.by == "release"
@@ -141,6 +142,7 @@ def _worse(line: Line, found: Comparison) -> Notice:
         f"{wording.amount(finding.b.mean.value, unit)} in {b.label} "
         f"({wording.signed(finding.difference.value, unit)}), over {wording.basis(finding.b)}."
     )
+    text = " ".join([text, *wording.about_judge(finding)])
     sides = {"a": a.id, "b": b.id, "by": by, "metric": metric, "environment": line.environment}
     return Notice(
         f"{by}.worse",

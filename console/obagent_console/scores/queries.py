@@ -2,6 +2,7 @@
 
 Each author counts once. Their score of an instance stands in place of those that they gave its flow
 nodes. A label counts as its number, and a score off its defined scale is left out and counted.
+Of a judge's versions only one counts: the latest among the annotations that are asked about.
 """
 
 import sys
@@ -11,9 +12,11 @@ from typing import Any, Final
 from obagent_collector.store.reader import Reader
 from obagent_console.reads.filters import Conditions
 from obagent_console.scores.definitions import Definitions
+from obagent_evals.judges.judgements import AUTHOR_CHARS, AUTHOR_PREFIX
 
 # Scores are scaled down while they are added up, so that huge ones do not overflow.
 _ROOM: Final = 2**32
+BY_JUDGE: Final = f"match(author, '^{AUTHOR_PREFIX}[0-9a-f]+$') AND length(author) = {AUTHOR_CHARS}"
 
 
 def mean_of(column: str) -> str:
@@ -25,6 +28,10 @@ def scores_sql(where: str, subject: str = "trace_id, inst_id") -> str:
 
     It takes the parameters of `scale_parameters`. `score` is NULL if all were off the scale.
     """
+    latest = (
+        "SELECT module_key, name, argMax(author, revision) FROM oa_annotation "
+        f"WHERE {BY_JUDGE} AND score IS NOT NULL AND {where} GROUP BY module_key, name"
+    )
     return f"""(
         SELECT name, {subject}, {mean_of("of_author")} AS score, sum(off) AS off_scale FROM (
             WITH indexOf({{score_names:Array(String)}}, name) AS defined,
@@ -44,6 +51,7 @@ def scores_sql(where: str, subject: str = "trace_id, inst_id") -> str:
             SELECT name, {subject}, countIf(NOT fits) AS off,
                 coalesce({mean_of("of_whole")}, {mean_of("value")}) AS of_author
             FROM oa_annotation WHERE name != '' AND given IS NOT NULL AND {where}
+                AND (NOT ({BY_JUDGE}) OR (module_key, name, author) GLOBAL IN ({latest}))
             GROUP BY name, {subject}, source, author
         ) GROUP BY name, {subject}
     )"""

@@ -67,6 +67,7 @@ class Plan(BaseModel):
     is_hosted: bool = False
     repeats: int = 1
     scorers: list[str] = []
+    judges: list[str] = []
     deciding: list[str] | None = None
 
 

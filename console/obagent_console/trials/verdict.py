@@ -98,6 +98,7 @@ def read_trial(
         plan.model_call_only,
         versions_a,
         has_costs=is_rerun or plan.dataset is None,
+        judges=plan.judges,
     )
     metric = metric or plan.metric
     question = Question(metric, plan.lower_is_better and metric == plan.metric, margin)

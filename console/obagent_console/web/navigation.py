@@ -20,6 +20,7 @@ NAVIGATION: Final = (
     Entry("sessions", N_("Sessions"), "/sessions", "chat", "s"),
     Entry("modules", N_("Modules"), "/modules", "module", "m"),
     Entry("datasets", N_("Datasets"), "/datasets", "dataset", "t"),
+    Entry("judges", N_("Judges"), "/judges", "check", "u"),
     Entry("alerts", N_("Alerts"), "/alerts", "bell", "a"),
     Entry("monitors", N_("Monitors"), "/monitors", "timeline", "o"),
     Entry("sql", "SQL", "/sql", "database", "q"),

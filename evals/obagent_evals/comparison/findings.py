@@ -4,15 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from obagent_evals.comparison import metrics
+from obagent_evals.comparison.judged import JudgeCheck, Judged
 from obagent_evals.comparison.metrics import Metric, Outcome
 from obagent_evals.language import _
 from obagent_evals.statistics import estimates
 from obagent_evals.statistics.clustering import Unit
+from obagent_evals.statistics.correction import ENOUGH_RATINGS, corrected_mean, judge_corrected
 from obagent_evals.statistics.estimates import LEVEL, Consistency, Estimate
 from obagent_evals.statistics.samples import Observation, Pairs, Sample, pairs_of, samples_of
 from obagent_evals.statistics.verdict import Doubt, Name, judge
@@ -33,11 +36,12 @@ class Question(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """Each side comes oldest first."""
+    """Each side comes oldest first. `judged` is there for a score that a judge gives."""
 
     metric: Metric
     a: Sequence[Outcome]
     b: Sequence[Outcome]
+    judged: Judged | None = None
 
 
 @dataclass(kw_only=True)
@@ -64,6 +68,7 @@ class Finding:
     `improved` and `regressed` count such inputs. When unclear, about `more_runs` of each version
     would tell a difference of `detectable`; they must be new inputs or sessions where `counted_in`
     says so. Where `no_verdict` gives a reason, the sides cannot be compared on this metric.
+    A judge's score has `judge`, which says whether the means and the verdict are corrected.
     """
 
     metric: str
@@ -82,6 +87,7 @@ class Finding:
     doubt: Doubt
     margin: float | None
     no_verdict: str = ""
+    judge: JudgeCheck | None = None
 
     def withdraw(self, reason: str) -> None:
         self.verdict, self.no_verdict, self.doubt = "unclear", reason, ""
@@ -154,9 +160,22 @@ def _weigh(measured: Measured, margin_text: str, level: float) -> tuple[Finding,
     before, after = samples_of(*seen)
     a, b = figure_of(metric, before), figure_of(metric, after)
     margin = _margin(margin_text, metric, a) if margin_text else None
-    found = judge(
-        before,
-        after,
+    decide, check = partial(judge, before, after), None
+    if judged := measured.judged:
+        checked = judged.beside(seen[0], before), judged.beside(seen[1], after)
+        rated_a, rated_b = (int(side.is_rated.sum()) for side in checked)
+        check = JudgeCheck(
+            version=judged.version,
+            is_corrected=min(rated_a, rated_b) >= ENOUGH_RATINGS,
+            ratings=(rated_a, rated_b),
+            unscored=judged.unscored,
+            means=(a.mean.value if a.mean else None, b.mean.value if b.mean else None),
+        )
+        if check.is_corrected:
+            decide = partial(judge_corrected, *checked)
+            span = metric.span or (1 if metric.unit == "share" else None)
+            a.mean, b.mean = (corrected_mean(side, span) for side in checked)
+    found = decide(
         lower_is_better=metric.lower_is_better,
         margin=margin,
         span=metric.span,
@@ -180,7 +199,16 @@ def _weigh(measured: Measured, margin_text: str, level: float) -> tuple[Finding,
         counted_in=found.unit,
         doubt=found.doubt,
         margin=margin,
+        judge=check,
     )
+    if check and (check.unscored[0] > len(before) or check.unscored[1] > len(after)):
+        text = _(
+            "The judge gave no score to most instances of one side ({a} in A, {b} in B), and the "
+            "rest cannot stand for them. Its page says why.",
+            a=check.unscored[0],
+            b=check.unscored[1],
+        )
+        finding.withdraw(text)
     return finding, _flips(seen, (before, after), pairs, gains.tolist())
 
 

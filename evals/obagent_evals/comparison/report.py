@@ -20,7 +20,10 @@ def table(findings: Sequence[Finding]) -> Iterator[str]:
         if a.mean or b.mean:
             change = wording.signed(one.difference.value if one.difference else None, unit)
             cells = (_cell(a.mean, unit), _cell(b.mean, unit), f"{a.runs:,}, {b.runs:,}", change)
-            rows.append((one.metric, *cells, "" if one.no_verdict else one.verdict))
+            verdict: str = "" if one.no_verdict else one.verdict
+            if one.judge and verdict:
+                verdict += ", corrected" if one.judge.is_corrected else ", unchecked judge"
+            rows.append((one.metric, *cells, verdict))
         if a.p50 or b.p50:
             rows.append(("  p50", _cell(a.p50, unit), _cell(b.p50, unit), "", "", ""))
             rows.append(("  p95", _cell(a.p95, unit), _cell(b.p95, unit), "", "", ""))

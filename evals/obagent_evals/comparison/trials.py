@@ -41,6 +41,8 @@ class Terms(NamedTuple):
     versions_a: int = 1
     # False where A only states a dataset's outputs again, and so takes no time or tokens.
     has_costs: bool = True
+    # The scorers that are a rubric and a model.
+    judges: Sequence[str] = ()
 
 
 class TrialVerdict(NamedTuple):
@@ -155,6 +157,12 @@ def _cautions(
     a, b = (sum(half.outcome.status == "failed" for half in side) for side in sides)
     if has_scores and (a or b):
         yield _("Calls that raised count as the worst score: {a} in A, {b} in B.", a=a, b=b)
+    for name in terms.judges:
+        yield _(
+            "The judge {name} is not checked against people on these outputs, so a difference may "
+            "be its own bias.",
+            name=name,
+        )
     unscored = [Counter(name for half in side for name in half.unscored) for side in sides]
     for name in sorted(unscored[0] | unscored[1]):
         yield _(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from obagent_evals import formats
-from obagent_evals.comparison import metrics
+from obagent_evals.comparison import judged, metrics
 from obagent_evals.comparison.findings import Figure, Finding, Flip
 from obagent_evals.language import N_, _, _n
 from obagent_evals.statistics.estimates import Consistency, Estimate
@@ -128,7 +128,14 @@ def headline(finding: Finding) -> str:
 
 def explanation(finding: Finding) -> str:
     """What the verdict rests on, and what it would take to get one."""
-    return finding.no_verdict or " ".join(_sentences(finding))
+    return finding.no_verdict or " ".join([*_sentences(finding), *about_judge(finding)])
+
+
+def about_judge(finding: Finding) -> list[str]:
+    if finding.judge is None:
+        return []
+    means = [amount(mean, finding.unit) for mean in finding.judge.means]
+    return list(judged.sentences(finding.judge, means))
 
 
 def _sentences(finding: Finding) -> Iterator[str]:
@@ -152,7 +159,7 @@ def _sentences(finding: Finding) -> Iterator[str]:
             improved=finding.improved,
             regressed=finding.regressed,
         )
-    else:
+    elif not (finding.judge and finding.judge.is_corrected):
         yield _("The versions are compared run by run, and not on the same inputs.")
     if finding.more_runs:
         # Two figures are all that such an estimate has.

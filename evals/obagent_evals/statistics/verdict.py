@@ -13,7 +13,7 @@ import scipy
 
 from obagent_evals.statistics.clustering import FEWEST_USEFUL, Spread, Unit, spread
 from obagent_evals.statistics.estimates import LEVEL, Estimate
-from obagent_evals.statistics.samples import Floats, Sample, in_common_groups, pairs_of
+from obagent_evals.statistics.samples import Floats, Mask, Sample, in_common_groups, pairs_of
 
 # Intervals and rank tests are approximate, so they are held to this share of an exact test's level.
 _STRICTER: Final = 0.8
@@ -66,11 +66,11 @@ def judge(
     if len(usual[0]) + len(usual[1]) < len(before) + len(after):
         spreads.append(spread(*usual) if all(usual) else whole._replace(worth=(1, 1)))
         padded.append(_padded(spreads[1], *usual) if all(usual) else spreads[1])
-    difference = _difference(before, whole.centre, padded[0].interval(LEVEL))
+    difference = difference_of(before, whole.centre, padded[0].interval(LEVEL))
     found = Verdict("unclear", round(whole.samples), whole.unit, difference, _are_paired(*usual))
 
     sign = 1 if whole.centre > 0 else -1
-    clear = [_exceeds(one, sign, 0, level) for one in padded]
+    clear = [exceeds(one, sign, 0, level) for one in padded]
     differs = all(clear) and _agrees(*usual, found.is_paired, sign, level)
     good = -1 if lower_is_better else 1
     if differs and sign == good:
@@ -78,7 +78,7 @@ def judge(
     if margin is not None:
         width = span / before.scale if span else _width(before, after)
         loss = -margin / before.scale
-        if all(_exceeds(one.with_made_up_changes(width), good, loss, level) for one in spreads):
+        if all(exceeds(one.with_made_up_changes(width), good, loss, level) for one in spreads):
             return replace(found, verdict="no_worse")
     if differs:
         return replace(found, verdict="worse")
@@ -100,9 +100,14 @@ def _padded(found: Spread, before: Sample, after: Sample) -> Spread:
     return found.with_made_up_outcomes(before.mean, after.mean) if before.is_rate else found
 
 
-def _without_common_groups(*sides: Sample) -> tuple[Sample, Sample]:
+def in_usual_groups(*sides: Sample) -> list[Mask]:
+    """For each side, the observations of no common input or session."""
     masks = (in_common_groups(sides, grouping) for grouping in ("inputs", "sessions"))
-    before, after = (side.where(~(a | b)) for side, a, b in zip(sides, *masks, strict=True))
+    return [~(a | b) for a, b in zip(*masks, strict=True)]
+
+
+def _without_common_groups(*sides: Sample) -> tuple[Sample, Sample]:
+    before, after = map(Sample.where, sides, in_usual_groups(*sides))
     return before, after
 
 
@@ -112,7 +117,7 @@ def _are_paired(before: Sample, after: Sample) -> bool:
     return all(2 * np.isin(side.inputs, shared).sum() > len(side) for side in (before, after))
 
 
-def _difference(side: Sample, change: float, interval: tuple[float, float] | None) -> Estimate:
+def difference_of(side: Sample, change: float, interval: tuple[float, float] | None) -> Estimate:
     if interval is None:
         return Estimate(side.unscaled(change))
     bound = 1 if side.is_rate else math.inf
@@ -120,7 +125,7 @@ def _difference(side: Sample, change: float, interval: tuple[float, float] | Non
     return Estimate(*map(side.unscaled, (change, low, high)))
 
 
-def _exceeds(found: Spread, sign: int, bound: float, level: float) -> bool:
+def exceeds(found: Spread, sign: int, bound: float, level: float) -> bool:
     """Whether the difference, times `sign`, is surely over `bound`."""
     interval = found.interval(_STRICTER * level)
     return interval is not None and min(sign * end for end in interval) > bound

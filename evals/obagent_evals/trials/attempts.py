@@ -18,6 +18,7 @@ from obagent_otel._core.content import screen
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import KEY_ATTRIBUTE, Frame, ModuleFrame
 from obagent_otel._core.messages import json_value, revived
+from obagent_otel._core.stand_ins import finished_tools
 from obagent_otel._core.values import Copier
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, render
@@ -101,12 +102,14 @@ def make(attempt: Attempt, setting: Setting) -> Result:
         expected = {"key": EXPECTED_SLOT, "name": "Expected", "value": example.get("expected")}
         root.set_slots([*_slots(example), *[expected] * ("expected" in example)])
         calls: Any = recorded_calls(example)
+        made: Example = {"flow": example.get("baseline_calls", example.get("tool_calls"))}
         if attempt.work is None:
             scored, output = _restate(example, root, is_own="dataset" in setting.plan)
             result.error = example.get("error", "")
         else:
-            with setting.tools.serving(example) as calls:
+            with setting.tools.serving(example) as calls, finished_tools() as flow:
                 scored, output = _run(attempt, root, setting, result)
+            made = {"flow": flow, "structure": scored.structure, "call": None}
         if scored is root:
             result.status, result.ok = example["status"], example["ok"]
             result.run_id, result.inst_id = origin.values()
@@ -120,7 +123,7 @@ def make(attempt: Attempt, setting: Setting) -> Result:
             _keep(output, calls, root, setting, result)
             for scorer in setting.scorers:
                 if scorer.applies_to(example):
-                    scoring = partial(scorer.score, setting.call, example, output, calls)
+                    scoring = partial(scorer.score, setting.call, example | made, output, calls)
                     _score(scorer.name, scoring, scored, setting, result)
         root.attrs.values[oa.TRIAL_ATTEMPT] = json_text.dumps(
             {name: getattr(result, name) for name in TOLD}
@@ -260,14 +263,14 @@ def _score(
             observe.module(f"scorer.{name}", kind="code", title=name) as module,
         ):
             score = scoring()
-            module.set_output(score, ok=True)
+            module.set_output(score and score.value, ok=True)
     except Exception as error:
         _note_error(f"The scorer {name}", error, scored, result)
         result.unscored.append(name)
         return
     if score is not None:
-        result.scores[name] = float(score)
-        annotate(handle_of(scored), name, score, author="trial")
+        result.scores[name] = score.value
+        annotate(handle_of(scored), name, score.value, score.reason, author="trial")
 
 
 def _slots(example: Example) -> list[dict[str, Any]]:

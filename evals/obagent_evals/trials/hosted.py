@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from obagent_evals import recorded_calls
 from obagent_evals.datasets.examples import Example
+from obagent_evals.providers import PROVIDERS, is_remote_model
 from obagent_evals.trials import attempts, workers
 from obagent_evals.trials.choosing import Choice
 from obagent_evals.trials.offline import LocalSink
@@ -44,8 +44,8 @@ class HostedTrial:
         scorer: str,
         repeats: int,
     ) -> None:
-        if model is not None and not recorded_calls.is_safe_name(model):
-            providers = ", ".join(recorded_calls.PROVIDERS)
+        if model is not None and not is_remote_model(model):
+            providers = ", ".join(PROVIDERS.values())
             raise TrialError(f"Name the model as PROVIDER:NAME, with one of {providers}.")
         wish = Wish(
             candidate=None,

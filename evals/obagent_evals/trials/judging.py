@@ -32,6 +32,7 @@ def judge(plan: Plan, results: Sequence[Result]) -> dict[str, Any]:
         shared["model_call_only"],
         len({result.version for result in results if result.side == "a"}),
         has_costs=is_rerun,
+        judges=shared["judges"],
     )
     try:
         (finding, findings, _flipped), no_verdict, cautions = judge_trial(

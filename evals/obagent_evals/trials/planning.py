@@ -79,9 +79,8 @@ def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None 
     else:
         assert client is not None
         takes_calls = wish.tools == "recorded" or any(one.takes_tool_calls for one in scorers)
-        recorded = read_examples(
-            client, choice, notes, calls=isinstance(sides.new, Resender), tools=takes_calls
-        )
+        calls = isinstance(sides.new, Resender) or any("instructions" in x.sees for x in scorers)
+        recorded = read_examples(client, choice, notes, calls=calls, tools=takes_calls)
         fitting = sides.fit(recorded, scorers, where, choice.last)
     _check_fitting(fitting, choice, wish, sides)
 
@@ -96,6 +95,7 @@ def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None 
         "baseline": sides.baseline,
         "repeats": wish.repeats,
         "scorers": names,
+        "judges": [scorer.name for scorer in scorers if "model" in scorer.structure],
         "deciding": _deciding(wish, names),
         "candidate": _candidate(sides.new, wish),
         "signature": signature,

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from obagent_evals.judges import Judge
 from obagent_evals.trials.errors import TrialError as TrialError
 
 Function = Callable[..., Any]
-Scorers = Iterable[Function | str] | Mapping[str, Function | str]
+Scorers = Iterable[Function | Judge | str] | Mapping[str, Function | Judge | str]
 Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 

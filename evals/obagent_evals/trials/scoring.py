@@ -1,4 +1,4 @@
-"""A trial's scorers: the user's functions, and the built-in ones."""
+"""A trial's scorers: the user's functions, the built-in ones, and rubrics."""
 
 import inspect
 import math
@@ -8,14 +8,23 @@ from typing import Any
 from obagent_evals import scorers
 from obagent_evals.datasets.examples import Example
 from obagent_evals.datasets.files import parsed_cell
+from obagent_evals.judges.asking import Asker
+from obagent_evals.judges.evidence import Case, check_whole
+from obagent_evals.judges.judgements import SKIPPED, NoScore, Score
+from obagent_evals.judges.rubrics import Judge
 from obagent_evals.trials.arguments import Callee, Unfit
 from obagent_evals.trials.public import Function, Scorers, TrialError
 from obagent_evals.trials.workers import Caller
 from obagent_otel._core.messages import json_value, revived
+from obagent_semconv import json_text
 
 
 class Scorer(Callee):
-    """Its first parameter gets the output. It may also take `expected` and `tool_calls`."""
+    """Its first parameter gets the output. It may also take `expected` and `tool_calls`.
+
+    It returns a number or a bool, alone or in a pair with the reason. Outside a trial it may take
+    `session` too.
+    """
 
     def __init__(self, given: Function | str, name: str = "") -> None:
         self._built_in = None
@@ -30,6 +39,8 @@ class Scorer(Callee):
             super().__init__(given, "scorer", name)
         by_name = {parameter.name: parameter for parameter in self._parameters[1:]}
         self.takes_tool_calls = "tool_calls" in by_name
+        self.sees = ["flow"] * self.takes_tool_calls + ["session"] * ("session" in by_name)
+        self.structure: dict[str, Any] = {"source": self.source}
         expected = by_name.get("expected")
         self.needs_expected = expected is not None and expected.default is inspect.Parameter.empty
 
@@ -46,14 +57,31 @@ class Scorer(Callee):
         except ValueError as fault:
             raise Unfit(f"For the scorer {self.name}, `expected` {fault}.") from None
 
-    def score(self, call: Caller, example: Example, output: Any, tool_calls: Any) -> Any:
-        score = call(self.function, self._arguments(example, output, tool_calls))
+    def score(self, call: Caller, example: Example, output: Any, tool_calls: Any) -> Score | None:
+        given = call(self.function, self._arguments(example, output, tool_calls))
+        has_reason = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], str)
+        score, reason = given if has_reason else (given, "")
         if score is not None and not _is_number(score):
             raise TypeError(f"it returned {score!r:.60}, and not a number or a bool")
+        return None if score is None else Score(float(score), reason)
+
+    def judge(self, call: Caller, case: Case) -> Score:
+        """Of a recorded instance. Raises `NoScore`, or what the function does."""
+        check_whole(case, self.sees)
+        example = dict(case)
+        if not self.applies_to(example):
+            raise NoScore(SKIPPED, "It has no `expected`.")
+        if "expected" in example["slots"]:
+            example.setdefault("expected", example["slots"]["expected"])
+        calls = [one | {"args": one["arguments"]} for one in example.get("tool_calls", ())]
+        if (score := self.score(call, example, example["output"], calls)) is None:
+            raise NoScore(SKIPPED, "The scorer returned None.")
         return score
 
     def _arguments(self, example: Example, output: Any, tool_calls: Any) -> inspect.BoundArguments:
         given = {} if "tool_calls" in example["slots"] else {"tool_calls": tool_calls}
+        if "session" in example and "session" not in example["slots"]:
+            given["session"] = example["session"]
         if "expected" in example:
             given["expected"] = expected = example["expected"]
             # A cell cannot say whether 5 is a number. The output can.
@@ -66,11 +94,41 @@ class Scorer(Callee):
         return self._signature.bind(json_value(output), given["expected"], *calls)
 
 
+class RubricScorer(Scorer):
+    """It reads the example's `flow`: the tool calls behind the output, with their results."""
+
+    def __init__(self, judge: Judge, name: str = "") -> None:
+        try:
+            self._asker = Asker(judge)
+        except ValueError as error:
+            raise TrialError(str(error)) from None
+        super().__init__(self._asker.score, name or judge.name)
+        self.sees, self.structure = list(judge.sees), self._asker.structure
+        self.source = json_text.dumps(self.structure)
+        self.takes_tool_calls, self.needs_expected = "flow" in self.sees, "expected" in self.sees
+
+    def check(self, example: Example) -> None:
+        if "session" in self.sees:
+            raise Unfit(f"The judge {self.name} reads the session, which a trial does not run.")
+
+    def score(self, call: Caller, example: Example, output: Any, tool_calls: Any) -> Score:
+        own = {"output": json_value(output), "error": "", "tool_calls": example["flow"]}
+        flaws = {"slots": example["flaws"].get("slots")}
+        return self._asker.score(example | own | {"flaws": flaws})
+
+    def judge(self, call: Caller, case: Case) -> Score:
+        return self._asker.score(case)
+
+
+def scorer_of(given: Function | Judge | str, name: str = "") -> Scorer:
+    return RubricScorer(given, name) if isinstance(given, Judge) else Scorer(given, name)
+
+
 def scorers_of(given: Scorers) -> list[Scorer]:
     if isinstance(given, Mapping):
-        return [Scorer(function, name) for name, function in given.items()]
-    listed: Iterable[Any] = [given] if callable(given) or isinstance(given, str) else given
-    found = list(map(Scorer, listed))
+        return [scorer_of(function, name) for name, function in given.items()]
+    listed: Iterable[Any] = [given] if callable(given) or isinstance(given, str | Judge) else given
+    found = list(map(scorer_of, listed))
     if len({scorer.name for scorer in found}) < len(found):
         raise TrialError('Two scorers have one name. Name them, as in {"correct": function}.')
     return found

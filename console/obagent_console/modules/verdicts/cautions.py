@@ -15,7 +15,9 @@ LEAST_SHARE: Final = 0.1
 
 @dataclass(frozen=True)
 class Caution:
-    kind: Literal["callee", "model", "environment", "unknown_outcomes", "success", "scale", "trial"]
+    kind: Literal[
+        "callee", "model", "environment", "unknown_outcomes", "success", "scale", "judge", "trial"
+    ]
     message: str
 
 

@@ -33,6 +33,7 @@ from obagent_evals.comparison.findings import (
     weigh,
 )
 from obagent_evals.comparison.success import mismatch
+from obagent_evals.judges.judgements import AUTHOR_PREFIX
 from obagent_evals.statistics.estimates import LEVEL
 from obagent_evals.statistics.samples import samples_of
 from obagent_evals.statistics.verdict import Name
@@ -121,6 +122,15 @@ class Evidence:
                 name=name,
             )
             yield Caution("scale", text)
+        for name, judge in self.scores.judges.items():
+            if judge.others:
+                text = _(
+                    "The judge {name} has {n} versions here. Only the scores of {version} count.",
+                    name=name,
+                    n=judge.others + 1,
+                    version=judge.author.removeprefix(AUTHOR_PREFIX),
+                )
+                yield Caution("judge", text)
 
 
 def compare(

@@ -1,0 +1,186 @@
+"""`obagent judge`."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from typing import TYPE_CHECKING, Any, Final
+from urllib.parse import urlencode
+
+import click
+
+from obagent_cli.arguments import url_option
+from obagent_cli.consent import confirm_calls
+from obagent_cli.errors import CannotRun
+from obagent_cli.loading import load
+from obagent_cli.progress import progress
+from obagent_evals.client import ConsoleClient, ConsoleError
+from obagent_evals.judges.judgements import MAX_PENDING, SKIPPED, Identity, checked_name
+from obagent_evals.judges.rubrics import SEES, STARTERS, Judge
+from obagent_evals.terminal import harmless
+from obagent_otel._plural import counted
+
+if TYPE_CHECKING:
+    from obagent_evals.judges.running import Judging
+    from obagent_evals.trials.scoring import Scorer
+
+_POLL_S: Final = 3
+_AFTER_TROUBLE_S: Final = 300
+_FLUSH_S: Final = 60
+_AGAIN: Final = "What was judged is stored, and the same command goes on from there."
+
+
+@click.command("judge", short_help="Score a module's instances with a function or a rubric.")
+@click.argument("key")
+@click.option("--name", required=True, help="Of the score.")
+@click.option("--scorer", metavar="MODULE:FN", help="A function, a Judge, or a built-in scorer.")
+@click.option("--rubric", metavar="TEXT", help=f"When an output passes, or {', '.join(STARTERS)}.")
+@click.option("--model", metavar="PROVIDER:NAME", help="The model that reads the rubric.")
+@click.option("--sees", multiple=True, type=click.Choice(SEES), help="More for it to read.")
+@click.option("--last", type=click.IntRange(0), metavar="N", help="Only the latest N instances.")
+@click.option("--version", default="", metavar="PREFIX", help="Only this version of the module.")
+@click.option("--since", default="", metavar="TIME", help="Such as 24h, 7d or 2026-03-01T09:00Z.")
+@click.option("--environment", default="", metavar="NAME", help="Only this environment.")
+@click.option("--tag", default="", metavar="TAG", help="Only in runs with this tag.")
+@click.option(
+    "--sample", type=click.FloatRange(0, 1, min_open=True), default=1.0, help="Only this share."
+)
+@click.option("--retry", is_flag=True, help="Ask again where it gave no score.")
+@click.option("--follow", is_flag=True, help="Then judge new instances, until interrupted.")
+@click.option("--concurrency", type=click.IntRange(1, 64), default=4, show_default=True)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@url_option
+def command(key: str, follow: bool, concurrency: int, yes: bool, **options: Any) -> None:
+    """Give each finished instance of the module KEY a score and a reason, in this process.
+
+    It takes all versions unless told otherwise, and never scores an instance twice. A model's key
+    and address come from this shell's environment. It exits 1 if it asked and got no score for any.
+
+    \b
+    Examples:
+      obagent judge acme.support.reply --name grounded --rubric grounded --model openai:gpt-5-mini
+      obagent judge acme.support.reply --name polite --scorer checks.py:polite --last 200 --follow
+    """
+    from obagent_evals.judges.running import Judging
+    from obagent_evals.trials.workers import caller
+    from obagent_otel import flush
+    from obagent_otel.config import configure, sdk_config
+
+    client = ConsoleClient(options.pop("url"))
+    scorer = _scorer(*map(options.pop, ("name", "scorer", "rubric", "model", "sees")))
+    wanted = options | {"module_key": key, "name": scorer.name, "structure": scorer.structure}
+    found = client.post_json("/api/judges/pending", wanted)
+    identity = Identity(found["project"], key, scorer.name, scorer.structure)
+    places = found["instances"]
+    _tell(*_plan(identity, len(places), follow))
+    if (places or follow) and not yes:
+        confirm_calls()
+    if not sdk_config().endpoint:
+        configure(endpoint=client.url)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with caller() as call:
+        judging = Judging(client, identity, partial(scorer.judge, call), scorer.sees, concurrency)
+        try:
+            _judge(judging, places, goes_on=follow)
+            if follow:
+                since = 0 if options["last"] is None else found["now_ms"]
+                news = {"last": None, "retry": False, "ended_since_ms": since}
+                _follow(client, judging, wanted | news)
+        finally:
+            click.echo("\n".join(map(harmless, _summary(client, identity, judging))))
+            if judging.outcomes and not flush(_FLUSH_S):
+                _tell("The judge's own runs were not delivered. `obagent doctor` says why.")
+    if judging.outcomes.keys() - {SKIPPED} and not judging.outcomes[""]:
+        raise click.exceptions.Exit(1)
+
+
+def _scorer(
+    name: str, reference: str | None, rubric: str | None, model: str | None, sees: tuple[str, ...]
+) -> "Scorer":
+    from obagent_evals.trials.public import TrialError
+    from obagent_evals.trials.scoring import scorer_of
+
+    if (reference is None) == (rubric is None) or (rubric is None) != (model is None):
+        raise click.UsageError("Give either --scorer, or --rubric and --model.")
+    if reference is not None and sees:
+        raise click.UsageError("A function asks for more by its parameters tool_calls and session.")
+    try:
+        if reference is None:
+            return scorer_of(Judge(rubric or "", model=model, sees=sees), checked_name(name))
+        return scorer_of(load(reference) if ":" in reference else reference, checked_name(name))
+    except (ValueError, TrialError) as error:
+        raise CannotRun(harmless(str(error))) from None
+
+
+def _plan(identity: Identity, pending: int, follow: bool) -> Iterator[str]:
+    from obagent_evals.judges.asking import MAX_CALLS
+
+    yield f"Judge {identity.name}, version {identity.version}, on {identity.module_key}"
+    calls = f"{counted(pending, 'call')} of {identity.structure.get('model', 'the scorer')}"
+    if identity.by_model:
+        calls += f", and up to {MAX_CALLS * pending:,} with retries"
+    yield f"  {counted(pending, 'instance')} to judge" + f": {calls}" * bool(pending)
+    if pending == MAX_PENDING:
+        yield "  That is the most at one time. Repeat the command for the rest."
+    if follow:
+        yield "  Then each new instance, until interrupted"
+
+
+def _judge(judging: "Judging", places: list[Any], *, goes_on: bool) -> None:
+    from obagent_evals.judges.running import GaveUp
+
+    done, total = count(1), len(places)
+    try:
+        with progress("Judging", total, _AGAIN) as show:
+
+            def on_done() -> None:
+                show(now := next(done))
+                is_step = 10 * now // total > 10 * (now - 1) // total
+                if is_step and total >= 10 and not sys.stderr.isatty():
+                    _tell(f"  {now:,} of {total:,} done")
+
+            judging.run(places, on_done)
+    except GaveUp as cause:
+        if not goes_on:
+            advice = "Mend that, and repeat the command with --retry."
+            raise CannotRun(harmless(f"Stopped. {cause} {advice}")) from None
+        _tell(f"{cause} Resting for {_AFTER_TROUBLE_S // 60} minutes.")
+        time.sleep(_AFTER_TROUBLE_S)
+
+
+def _follow(client: ConsoleClient, judging: "Judging", wanted: dict[str, Any]) -> None:
+    _tell("Following. Stop with Ctrl-C.")
+    was_down = False
+    try:
+        while True:
+            time.sleep(_POLL_S)
+            try:
+                if places := client.post_json("/api/judges/pending", wanted)["instances"]:
+                    _judge(judging, places, goes_on=True)
+                    _tell(f"  {judging.outcomes.total():,} judged so far")
+                was_down = False
+            except ConsoleError as error:
+                if (error.status or 500) < 500:
+                    raise
+                if not was_down:
+                    _tell(f"{error.message} Still trying.")
+                was_down = True
+    except KeyboardInterrupt:
+        pass
+
+
+def _summary(client: ConsoleClient, identity: Identity, judging: "Judging") -> Iterator[str]:
+    scored = judging.outcomes[""]
+    yield f"{scored:,} scored" + (f", mean {judging.total / scored:.3g}" if scored else "")
+    for problem, times in judging.outcomes.most_common():
+        if problem:
+            first = judging.examples[problem][:200]
+            yield f"{times:,} {problem}, with no score, such as: {first}"
+    query = urlencode({"key": identity.module_key, "name": identity.name})
+    yield f"{client.url}/judge?{query}"
+
+
+def _tell(*lines: str) -> None:
+    click.echo("\n".join(map(harmless, lines)), err=True)

@@ -1,0 +1,1 @@
+"""Judges: what they are to score, how they agree with people, and those that the server runs."""
