@@ -11,7 +11,7 @@ from obagent_collector.metadata import MetadataError
 from obagent_collector.store import Store, StoreUnavailable
 
 # Looking costs nothing: what waits for settling is known in memory.
-_SETTLE_EVERY_S: Final = 0.5
+_SETTLE_EVERY_S: Final = 1
 _RETENTION_EVERY_S: Final = 3600
 _DELETIONS_EVERY_S: Final = 60
 _RETRY_S: Final = 5

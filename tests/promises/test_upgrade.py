@@ -42,10 +42,26 @@ def put_format_1(store, statements=None):
     return run(ordered[tables:])
 
 
+def without_waiting(found):
+    """What the release had not settled is read in today's way, so only its ids must be the same."""
+    arrivals = RECORDED["tables"]["arrivals"]
+    done = {write["write_id"] for write in arrivals if write["done"]}
+    waiting = {i for write in arrivals if write["write_id"] not in done for i in write["trace_ids"]}
+    assert len(waiting) == 2
+    return [
+        {key: row[key] for key in row if key.endswith("_id")}
+        if row.get("trace_id") in waiting
+        else row
+        for row in found
+    ]
+
+
 def assert_whole(store):
     settle(store)
     for view, before in RECORDED["views"].items():
         now = [{column: row[column] for column in before[0]} for row in rows(store, view)]
+        if view != "oa_run":
+            now, before = without_waiting(now), without_waiting(before)
         assert sorted(now, key=str) == sorted(before, key=str), view
     left = [name for name in schema._tables(store._database) if "format_1" in name or "upg" in name]
     assert left == []

@@ -28,6 +28,7 @@ from obagent_collector.store.writing import current_generation, insert_all, writ
 # Nothing can read an embedded store but this process, which catches up first.
 _EMBEDDED_DELAY_S: Final = 30
 _MAX_HELD_BYTES: Final = 16 * 2**20
+_URGENT_BYTES: Final = 2**20
 _LARGE_SPANS: Final = 1000
 _LARGE_BYTES: Final = 16 * 2**20
 # Up to here, adding up a trace's steps is quick enough for a read to wait for.
@@ -76,9 +77,7 @@ class Settler:
             # The console is another process, which cannot catch up for this one.
             self.catch_up()
         else:
-            # A read does not wait for a large trace, so that is not left until one comes.
-            is_urgent = any(e.is_awaited and e.trace_id in self._rests for e in entries.values())
-            self._pass_by(0 if is_urgent else _EMBEDDED_DELAY_S)
+            self._pass_by(0 if any(map(self._is_urgent, entries.values())) else _EMBEDDED_DELAY_S)
 
     def catch_up(self) -> None:
         """Settles what was written so far, but for large traces that are loose or resting."""
@@ -163,6 +162,11 @@ class Settler:
 
     def _entries(self) -> list[Pending]:
         return self._small.entries() + self._large.entries()
+
+    def _is_urgent(self, entry: Pending) -> bool:
+        """A read does not wait for a large trace, so much of one is not left until a read comes."""
+        is_large = entry.trace_id in self._rests
+        return entry.size_bytes > _URGENT_BYTES or (entry.is_awaited and is_large)
 
     def _pass_by(self, delay_s: float) -> None:
         self._next_pass_s = min(self._next_pass_s, time.monotonic() + delay_s)
