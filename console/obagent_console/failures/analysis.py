@@ -203,7 +203,10 @@ def _associations(
             other_failures=len(failed - own),
         )
 
-    lines = [line(one.traits[0], one.traits[1:], one.fails_more) for one in found]
-    # The cuts through the number of calls say one thing, so the strongest stands for them.
-    weaker = [one for one in lines if one.kind == "steps"][1:]
-    return [one for one in lines if one not in weaker], tested
+    # "Its country is CH" explains why "is not DE" passes too, and one cut of the calls the others.
+    lines, told = [], set()
+    for (trait, *same), fails_more in found:
+        if trait.family not in told or (fails_more and trait.kind != "steps"):
+            lines.append(line(trait, same, fails_more))
+            told.add(trait.family)
+    return lines, tested

@@ -29,7 +29,7 @@ _WORDS: Final = {
     "environment": (N_("Runs in {name}"), N_("Does not run in {name}")),
     "metadata": (N_("Its run's {name} is {value}"), N_("Its run's {name} is not {value}")),
     "tag": (N_("Its run has the tag {name}"), N_("Its run lacks the tag {name}")),
-    "steps": (N_("Makes {name} calls or more"), N_("Makes fewer than {name} calls")),
+    "steps": (N_("Its calls number {name} or more"), N_("Its calls number under {name}")),
 }
 
 
@@ -37,6 +37,12 @@ class Trait(NamedTuple):
     kind: str
     name: str
     value: str = ""
+
+    @property
+    def family(self) -> tuple[str, str]:
+        """Shared by the traits that are values of one thing, such as a run's country."""
+        is_a_value = self.kind in ("model", "version", "environment", "steps")
+        return self.kind, "" if is_a_value else self.name
 
     def described(self, *, is_present: bool) -> str:
         words = _WORDS[self.kind][not is_present]
