@@ -133,6 +133,14 @@ def test_faults_are_found_before_any_call(arguments, told):
     assert called == []
 
 
+def test_an_instance_whose_input_was_withheld_is_skipped_and_spoils_no_file():
+    withheld = {"slots": {}, "inst_id": "a" * 16, "flaws": {"slots": "withheld"}}
+
+    result = trial(double, dataset=[*DOUBLES, withheld])
+
+    assert (result.skipped, result.scores["exact"]) == ({"The slots are withheld.": 1}, 1)
+
+
 def test_cells_take_the_type_that_a_parameter_or_the_output_has(tmp_path, capsys):
     file, given = tmp_path / "orders.csv", []
     file.write_text('Order ID;Count;Sizes;Note;Expected\n007;2;"[1, 2]";;TRUE\n')

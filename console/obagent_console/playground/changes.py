@@ -54,7 +54,7 @@ class Change(BaseModel):
 
 
 class Inputs(NamedTuple):
-    """`unfit` counts those with no slot or too large a one. `change` has its choice pinned."""
+    """`unfit` counts those that are too large. `change` has its choice pinned."""
 
     change: Change
     examples: list[Example]

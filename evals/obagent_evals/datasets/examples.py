@@ -67,7 +67,8 @@ def example_of(fields: Mapping[str, Any]) -> Example:
     for name, (kind, told) in _KINDS.items():
         if name in example and not isinstance(example[name], kind):
             raise ValueError(f"`{name}` must be {told}")
-    if not example.get("slots"):
+    # A recorded instance may have had none. A trial skips it, and says so.
+    if "slots" not in example or not (example["slots"] or example.get("inst_id")):
         raise ValueError('it has no slot. Write {"slots": {"question": "…"}, "expected": "…"}')
     if example_id := _checked_id(example.pop("id", "")) or example.get("inst_id"):
         example = {"id": example_id} | example
