@@ -1,5 +1,5 @@
 # program ──▶ otelcol ──▶ collector ──▶ clickhouse ◀── console
-# `make up` writes the secrets to deploy/.env and starts this. See docs/deploying.md.
+# `make up` writes the secrets to deploy/.env and starts this. See docs/reference/deploying.md.
 name: obagent
 
 x-service: &service

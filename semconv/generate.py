@@ -100,7 +100,7 @@ def generated_files() -> dict[Path, str]:
     sections = load_registry()
     return {
         ROOT / "semconv" / "obagent_semconv" / "attributes.py": render_constants(sections),
-        ROOT / "docs" / "attributes.md": render_page(sections),
+        ROOT / "docs" / "reference" / "attributes.md": render_page(sections),
     }
 
 

@@ -38,7 +38,10 @@ class Prices:
 
     @classmethod
     def from_file(cls, path: Path | str) -> "Prices":
-        """Reads a JSON object from model name to its rates, as `docs/prices.md` describes."""
+        """Reads a JSON object from model name to its rates.
+
+        `docs/reference/prices.md` describes it.
+        """
         try:
             entries = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
             if not isinstance(entries, dict):

@@ -8,7 +8,7 @@ from obagent_collector.store.reader import Reader
 from obagent_console.alerts import page as alerts
 from obagent_console.annotations import api as annotations
 from obagent_console.annotations import explain, rating
-from obagent_console.data import api as care_of_data
+from obagent_console.data import api as data_api
 from obagent_console.datasets import api as dataset_api
 from obagent_console.datasets import editing as dataset_editing
 from obagent_console.datasets import page as datasets
@@ -63,7 +63,7 @@ ROUTERS: Final = (
     sql.router,
     reference.router,
     projects.router,
-    care_of_data.router,
+    data_api.router,
     run_list_api.router,
     run_api.router,
     modules_api.router,

@@ -31,11 +31,15 @@ class Picture(NamedTuple):
     top: str = "body"
 
 
-PROGRAMS = ("pipeline", "graph_declared", "plan_and_execute", "pause_for_approval", "demo")
+PROGRAMS = (
+    *("pipeline", "graph_declared", "plan_and_execute", "pause_for_approval", "safety_guard"),
+    *("demo", "week/find_and_fix", "judged/catch_a_worse_prompt"),
+)
 _TICKET = "agent = 'support' AND objective LIKE '%A-1040%'"
 IDS = {
     "weak_run": f"SELECT run_id FROM oa_run WHERE {_TICKET} ORDER BY started_at",
     "run": f"SELECT run_id FROM oa_run WHERE {_TICKET} ORDER BY started_at DESC",
+    "halted": "SELECT run_id FROM oa_run WHERE status = 'halted'",
     "session": "SELECT session_id FROM oa_run WHERE agent = 'pause_for_approval'",
 }
 _CLOSE_ALL = "[data-fold=close]"
@@ -48,6 +52,11 @@ PICTURES = (
     Picture("session", "/sessions/{session}", 860, 1100),
     Picture("sql", "/sql", 620, 1440, theme="dark", clicks=("text=Success by version",)),
     Picture("compare", "/compare?key=demo.support.resolve", 1000),
+    Picture("failures", "/modules/demo-shop.refunds.amount", 900),
+    Picture("dataset", "/dataset?project=demo-shop&name=failed-refunds", 620),
+    Picture("judge", "/judge?key=demo-desk.desk.reply&name=grounded", 760),
+    Picture("monitors", "/monitors", 380),
+    Picture("halted", "/runs/{halted}", 620),
 )
 
 

@@ -1,4 +1,4 @@
-"""One file of the WAL. The format is described in docs/delivery.md, and is kept for ever.
+"""One file of the WAL. The format is described in docs/reference/delivery.md, and is kept for ever.
 
 A process holds a lock on each segment that it writes or drains. The system frees the lock when the
 process dies, however it dies, and any other may then claim the segment.

@@ -1,4 +1,7 @@
-"""The two hashes that tell versions of a module apart. `docs/fingerprints.md` defines them."""
+"""The two hashes that tell versions of a module apart.
+
+`docs/reference/fingerprints.md` defines them.
+"""
 
 import hashlib
 import math

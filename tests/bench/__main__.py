@@ -1,4 +1,7 @@
-"""`make bench`. It prints the tables of `docs/performance.md`. Run it on an idle Linux machine."""
+"""`make bench`. It prints the tables of `docs/reference/performance.md`.
+
+Run it on an idle Linux machine.
+"""
 
 import argparse
 import importlib

@@ -25,7 +25,7 @@ EXPECTED = {
     "scores_by_version": (("module_key", "name", "mean"), [(PLAN, "correct", 1)]),
     "search": (("places",), [2]),
 }
-PAGE = ROOT / "docs" / "sql.md"
+PAGE = ROOT / "docs" / "reference" / "sql.md"
 
 
 @pytest.fixture(scope="module")

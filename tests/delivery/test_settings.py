@@ -233,7 +233,9 @@ def test_a_relative_wal_stays_put_when_the_program_changes_directory(tmp_path, m
 
 def test_every_setting_is_typed_and_documented():
     assert Settings.__annotations__.keys() == RULES.keys()
-    rows = re.findall(r"^\| `(\w+)` \| (\S+)", (ROOT / "docs/settings.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `(\w+)` \| (\S+)", (ROOT / "docs/reference/settings.md").read_text(), re.M
+    )
     assert {name: variable.strip("`") for name, variable in rows if name.islower()} == {
         name: VARIABLES.get(name, "code") for name in RULES
     }

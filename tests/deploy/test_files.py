@@ -11,7 +11,7 @@ from tests.support.needs import ROOT
 from tests.support.programs import run_python
 
 DEPLOY = ROOT / "deploy"
-DOCS = ROOT / "docs/deploying.md"
+DOCS = ROOT / "docs/reference/deploying.md"
 
 
 def test_ports_are_on_loopback_and_images_are_pinned(compose):

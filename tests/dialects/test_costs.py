@@ -65,7 +65,7 @@ def calls_of(producer, *, by_anthropics_client=False):
 
 
 # Only LangChain has the local cache. None is a call whose span leaves out what its price depends
-# on, as docs/prices.md says.
+# on, as docs/reference/prices.md says.
 PRODUCERS = {
     "openinference": TRUE,
     "langsmith": TRUE,

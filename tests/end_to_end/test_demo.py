@@ -24,10 +24,14 @@ def test_demo_prints_addresses_that_open_and_stops_its_server():
                 if "Ctrl-C" in line:
                     break
             addresses = re.findall(r"^  \S.*  (http\S+)$", printed, re.MULTILINE)
-            run, everything, comparison, caught, judge, monitors = addresses
+            run, everything, comparison, *week, caught, judge, monitors = addresses
             request = partial(urllib3.request, timeout=120)
             assert "Judge: grounded" in request("GET", run).data.decode()
             assert "B is better than A" in request("GET", comparison).data.decode()
+            releases, module, dataset, trial = (request("GET", url).data.decode() for url in week)
+            assert "demo-shop.refunds.amount" in releases and "B is worse than A" in releases
+            assert "Why it fails" in module and "failed-refunds" in dataset
+            assert "B is better than A" in trial
             assert "B is worse than A on grounded" in request("GET", caught).data.decode()
             assert "the tool gave none" in request("GET", judge).data.decode()
             assert "version.worse" in request("GET", monitors).data.decode()

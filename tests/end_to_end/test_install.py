@@ -73,7 +73,7 @@ def test_the_wheel_holds_our_packages_and_their_data_and_nothing_else(wheel):
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == PACKAGES
     assert {f"{package}/py.typed" for package in PACKAGES} <= set(names)
     assert "obagent_cli/_bundled/examples/demo.py" in names
-    assert "obagent_cli/_bundled/docs/attributes.md" in names
+    assert "obagent_cli/_bundled/docs/reference/attributes.md" in names
     assert not [name for name in names if "node_modules" in name or name.endswith(".pyc")]
 
 

@@ -1,11 +1,11 @@
-"""Writes `docs/commands.md` from the command's own help."""
+"""Writes `docs/reference/commands.md` from the command's own help."""
 
 import click
 
 from obagent_cli.main import main
 from tests.support.needs import ROOT
 
-PAGE = ROOT / "docs" / "commands.md"
+PAGE = ROOT / "docs" / "reference" / "commands.md"
 _NOTICE = "<!-- Generated from the commands' help by `make generate`. -->"
 
 

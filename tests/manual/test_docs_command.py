@@ -10,7 +10,7 @@ def docs(*arguments):
 
 def test_it_lists_the_pages_and_prints_one():
     assert "quickstart.zh     快速上手" in docs().stdout
-    page = (ROOT / "docs" / "concepts.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "concepts.md").read_text("utf-8")
     assert docs("Concepts.md").stdout.strip() == page.strip()
 
 

@@ -12,7 +12,8 @@ from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.server import Server
 
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+GUIDES = sorted((ROOT / "docs" / "guides").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
@@ -84,12 +85,15 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
-@pytest.mark.parametrize(
-    "contents", [ROOT / "README.md", ROOT / "docs" / "README.md"], ids=["README", "manual"]
-)
-def test_every_page_is_in_the_contents(contents):
-    listed = {Path(link).name for link in links(contents)} | {"README.md"}
-    assert {page.name for page in MANUAL} <= listed
+@pytest.mark.parametrize(("contents", "pages"), [("README.md", GUIDES), ("docs/README.md", MANUAL)])
+def test_every_page_is_in_the_contents(contents, pages):
+    listed = {Path(link).name for link in links(ROOT / contents)} | {"README.md"}
+    assert {page.name for page in pages} <= listed
+
+
+def test_each_page_has_a_name_of_its_own_and_the_guides_stay_short():
+    assert len({page.name for page in MANUAL}) == len(MANUAL)
+    assert sum(len(page.read_text("utf-8").split()) for page in GUIDES) <= 10_000
 
 
 def test_the_command_reference_is_current():

@@ -1,4 +1,7 @@
-"""A monitor's error rates, by seeded simulation. `docs/monitors.md` has the long form's."""
+"""A monitor's error rates, by seeded simulation.
+
+`docs/reference/monitors.md` has the long form's.
+"""
 
 import os
 

@@ -10,7 +10,7 @@ from tests.support.needs import ROOT
 
 
 def names_in_code(*pages):
-    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    text = "".join((ROOT / "docs" / "reference" / page).read_text() for page in pages)
     return {name for code in re.findall(r"`([^`\n]+)`", text) for name in re.findall(r"\w+", code)}
 
 

@@ -129,7 +129,7 @@ def test_chdb_is_not_imported_until_a_store_is_opened():
 
 
 def test_every_flag_metric_and_reason_is_documented():
-    manual = (needs.ROOT / "docs" / "server.md").read_text()
+    manual = (needs.ROOT / "docs" / "reference" / "server.md").read_text()
     options = [option for command in (serve, console, collector) for option in command.params]
     flags = {(option.opts[0], option.envvar) for option in options}
     assert flags == set(re.findall(r"^\| `(--[\w-]+)` \| `(\w+)`", manual, re.MULTILINE))

@@ -200,7 +200,7 @@ def _shard(*ports):
 
 def documented_grants(is_cluster=False):
     """The statements of the manual, as XML takes them."""
-    manual = (ROOT / "docs/storage.md").read_text()
+    manual = (ROOT / "docs/reference/storage.md").read_text()
     wanted = manual if is_cluster else manual.partition("## On a cluster")[0]
     return re.findall(r"(?m)^(GRANT .*) TO obagent;$", wanted)
 

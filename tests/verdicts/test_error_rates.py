@@ -1,4 +1,7 @@
-"""How often a verdict is given, by seeded simulation. `docs/versions.md` has the long form's."""
+"""How often a verdict is given, by seeded simulation.
+
+`docs/reference/versions.md` has the long form's.
+"""
 
 import os
 

@@ -16,7 +16,7 @@ from obagent_cli import manual
 from obagent_cli.errors import CannotRun
 
 _NEEDED = ("langchain", "langgraph", "chdb", "fastapi")
-_PROGRAMS = ("demo.py", "judged/catch_a_worse_prompt.py")
+_PROGRAMS = ("demo.py", "week/find_and_fix.py", "judged/catch_a_worse_prompt.py")
 _HINT_FOR_MAKE = ' With make, flags go in ARGS: make demo ARGS="--port 9000"'
 
 

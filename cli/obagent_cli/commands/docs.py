@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import click
@@ -12,8 +13,7 @@ from obagent_otel._settings.resolving import near_match
 
 
 def _pages() -> dict[str, Path]:
-    paths = sorted(manual.folder("docs").glob("*.md"))
-    return {path.stem: path for path in paths if path.stem != "README"}
+    return {path.stem: path for path in sorted(manual.folder("docs").glob("*/*.md"))}
 
 
 @click.command("docs", short_help="Read or search the manual, offline.")
@@ -59,10 +59,13 @@ def command(page: str | None, word: str | None, folder: Path | None) -> None:
     if page is not None:
         click.echo_via_pager(texts.values())
         return
-    for name, text in texts.items():
-        title = next(line for line in text.splitlines() if line.startswith("# "))
-        click.echo(f"{name:<18}{title.removeprefix('# ')}")
-    click.echo("\nRead one with `obagent docs PAGE`.")
+    for part, names in groupby(texts, key=lambda name: pages[name].parent.name):
+        click.echo(part.capitalize())
+        for name in names:
+            title = next(line for line in texts[name].splitlines() if line.startswith("# "))
+            click.echo(f"  {name:<18}{title.removeprefix('# ')}")
+        click.echo()
+    click.echo("Read one with `obagent docs PAGE`.")
 
 
 def _grep(texts: dict[str, str], word: str) -> bool:

@@ -1,4 +1,7 @@
-"""Spans and the rows made from them, in ClickHouse. `docs/storage.md` describes the tables."""
+"""Spans and the rows made from them, in ClickHouse.
+
+`docs/reference/storage.md` describes the tables.
+"""
 
 from typing import Final
 

@@ -74,7 +74,10 @@ def display_where(condition: str) -> str:
 
 
 def version_of(row: Row, generation: int) -> int:
-    """Of the rows with one key the highest stands. `docs/storage.md` explains the order."""
+    """Of the rows with one key the highest stands.
+
+    `docs/reference/storage.md` explains the order.
+    """
     return int(
         generation << GENERATION_SHIFT
         | row["finished"] << 111

@@ -1,4 +1,4 @@
-"""The API for the care of data: export, import, deletion and rebuilding."""
+"""Export, import, deletion and rebuilding, as JSON."""
 
 import asyncio
 import time
@@ -33,7 +33,7 @@ _REPORT_EVERY_S: Final = 0.25
 RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{32}$", to_lower=True)]
 Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 
-router = APIRouter(prefix="/api", tags=["Care of data"])
+router = APIRouter(prefix="/api", tags=["Backup and deletion"])
 
 
 @router.get("/export", response_class=StreamingResponse)

@@ -101,7 +101,10 @@ def read_examples(
     definitions: Definitions,
     only: list[str] | None = None,
 ) -> Iterator[list[Row]]:
-    """In batches, the newest first, with memory for one. `docs/datasets.md` has the fields."""
+    """In batches, the newest first, with memory for one.
+
+    `docs/reference/datasets.md` has the fields.
+    """
     text, left = wanted.contains.casefold(), wanted.last
     most = min(left, _CHOSEN_AT_ONCE) if left and not text else _CHOSEN_AT_ONCE
     where = wanted.conditions(version_id, definitions)

@@ -1,1 +1,4 @@
-"""Examples to try a module on, and the files that hold them. `docs/datasets.md` has the format."""
+"""Examples to try a module on, and the files that hold them.
+
+`docs/reference/datasets.md` has the format.
+"""

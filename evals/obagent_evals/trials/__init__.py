@@ -1,1 +1,1 @@
-"""Tries a candidate on a module's recorded inputs. `docs/trials.md` has the method."""
+"""Tries a candidate on a module's recorded inputs. `docs/reference/trials.md` has the method."""

@@ -1,4 +1,4 @@
-// A module's version, as docs/fingerprints.md defines it. The server computes the same from
+// A module's version, as docs/reference/fingerprints.md defines it. The server computes the same from
 // `obagent.structure`, so a program needs this only to know its own version.
 import { createHash } from "node:crypto";
 

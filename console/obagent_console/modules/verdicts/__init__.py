@@ -1,1 +1,4 @@
-"""Whether one version of a module is better than another. `docs/versions.md` has the method."""
+"""Whether one version of a module is better than another.
+
+`docs/reference/versions.md` has the method.
+"""
