@@ -227,6 +227,18 @@ def test_a_run_is_titled_by_this_turns_message_and_not_by_its_history():
     assert (board.title, board.exchange.answer.text) == ("Any tea?", "Plenty.")
 
 
+def test_an_embedding_is_no_part_of_a_conversation():
+    rows, said = Rows(), [message(("user", "assistant")[n % 2], f"m{n}") for n in range(4)]
+    for seq in (0, 2, 4):
+        chunk = [message("user", "a chunk")]
+        rows.node(f"embed{seq}", "root", seq, type="llm", is_embedding=True, input=chunk)
+    call(rows, "one", "root", 1, said[:1], said[1])
+    call(rows, "two", "root", 3, said[:3], said[3])
+    board = board_of(rows)
+    assert (board.title, board.exchange.answer.text) == ("m0", "m3")
+    assert transcript(board) == ["user: m0", "assistant: m1", "user: m2", "assistant: m3"]
+
+
 def test_a_failed_run_has_no_answer_though_a_step_had_an_output():
     rows = failed_run("fatal")
     rows.flat.run.error = "fatal"

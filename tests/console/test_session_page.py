@@ -117,7 +117,10 @@ def test_plain_chains_and_genai_spans_read_as_questions_and_answers(page, server
     for count in (1, 3):
         trace = Trace(start_ns=time.time_ns() - (100 - count) * 10**9)
         ids = {"gen_ai.conversation.id": "foreign", "session.id": "foreign"}
-        trace.llm(None, ids, messages=said[:count], reply=said[count], placed=False)
+        root = trace.span("answer", None, ids)
+        embedding = {"gen_ai.operation.name": "embeddings"}
+        trace.llm(root, embedding, messages=[message("user", "a chunk")], placed=False)
+        trace.llm(root, messages=said[:count], reply=said[count], placed=False)
         send(trace)
     page.goto(f"{server.url}/sessions/foreign")
     expect(page.locator(".turn :is(.value, .objective)")).to_have_text(["m0", "m1", "m2", "m3"])

@@ -71,6 +71,8 @@ def _fill_model_call(row: Row, call: ModelCall, values: dict[str, Any]) -> None:
         first_chunk_s=call.first_chunk_s,
         reply_count=len(call.replies),
     )
+    if call.is_embedding:
+        row["is_embedding"] = True
     parameters = values.get(oa.REQUEST_PARAMETERS, call.parameters)
     if any(name in values for name in _REFERENCES):
         payloads: list[Any] = call.replies

@@ -79,7 +79,7 @@ def _run(steps: list[Row]) -> Row:
 
 def _question(steps: list[Row]) -> str:
     """The beginning of the last user message that the first model call got."""
-    call = next((step for step in steps if step["type"] == "llm"), None)
+    call = next((s for s in steps if s["type"] == "llm" and not s.get("is_embedding")), None)
     if call is None or not call.get("input_ranges"):
         return ""
     context = parse_ranges(call["input_ranges"])

@@ -28,7 +28,7 @@ _EMPTY_DISPLAY: Final[Row] = {
     **dict.fromkeys(("provider", "request_model", "parameters", "finish_reason"), ""),
     **dict.fromkeys(("response_id", "tool_call_id", "payload_scope", "input_ranges"), ""),
     **dict.fromkeys(("advice", "attributes"), ""),
-    **dict.fromkeys(("declared", "cached", "halt", "withheld"), False),
+    **dict.fromkeys(("declared", "cached", "is_embedding", "halt", "withheld"), False),
     **dict.fromkeys(("first_chunk_s", "tools_number")),
     **dict.fromkeys(("seq", "reply_count"), 0),
 }

@@ -181,6 +181,7 @@ class FlowNode(Content):
     finish_reason: str = ""
     first_chunk_ms: float | None = None
     cached: bool = False
+    is_embedding: bool = False
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_input_tokens: int | None = None

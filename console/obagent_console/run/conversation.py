@@ -67,13 +67,18 @@ class Conversation:
         self._speaking: set[Box] = set()
         self._agents: dict[Box, Box | None] = {tree.root: None}
         for box in reversed(tree.order):
-            if box.parent and (box.type == "llm" or (box in self._speaking and box.type != "tool")):
+            if box.parent and (box.is_chat or (box in self._speaking and box.type != "tool")):
                 self._speaking.add(box.parent)
         for box in tree.order:
             if box.parent:
                 outer = self._agents[box.parent] if box.parent.type == "module" else None
                 self._agents[box] = box.parent if box.parent.kind == "agent" else outer
-        self._speaking_agents = {self._agents[box] for box in tree.order if box.type == "llm"}
+        self._speaking_agents = {self._agents[box] for box in tree.order if box.is_chat}
+
+    @property
+    def is_empty(self) -> bool:
+        top = self._top
+        return not any(box.is_chat for box in self._tree.order[top.place : top.place + top.size])
 
     def entries(self, top: Box) -> list[Entry]:
         """A tool that ran for a reply is part of that reply's turn."""
@@ -87,7 +92,7 @@ class Conversation:
             box = waiting.pop()
             if isinstance(box, Entry):
                 found.append(box)
-            elif box.type == "llm":
+            elif box.is_chat:
                 found.append(Entry("call", box))
             elif box.type in ("alert", "note"):
                 found.append(Entry("aside", box))

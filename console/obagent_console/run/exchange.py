@@ -107,7 +107,7 @@ def speakers(tree: RunTree) -> Speakers:
         step[0] if len(step) == 1 and step[0].type == "module" else None
         for step in (steps[:1] + steps[-1:] or [[], []])
     )
-    calls = [box for box in tree.order if box.type == "llm"]
+    calls = [box for box in tree.order if box.is_chat]
     paused = [box for box in tree.order if box.type == "module" and box.status == "paused"]
     waiting = paused[-1] if paused and tree.root.status == "paused" else None
     first_call, last_call = (calls[0], calls[-1]) if calls else (None, None)

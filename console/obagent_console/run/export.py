@@ -16,6 +16,7 @@ RUN_STYLESHEETS: Final = (
     "run",
     "outline",
     "board",
+    "flow",
     "card",
     "structure",
     "diff",

@@ -100,7 +100,7 @@ def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode
     place = box.place + 1
     while place < box.place + box.size:
         inner = tree.order[place]
-        if isinstance(inner.row, FlowNode) and inner.type == "llm":
+        if isinstance(inner.row, FlowNode) and inner.is_chat:
             return inner.row
         is_own = through_undeclared and isinstance(inner.row, Instance) and not inner.row.declared
         # An agent that only hands over to other agents has none of their prompts.

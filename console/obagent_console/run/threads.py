@@ -25,7 +25,7 @@ class Threads:
         self.previous: dict[str, Box] = {}
         self.next: dict[str, Box] = {}
         last: dict[object, Box] = {}
-        for box in self.calls:
+        for box in filter(lambda call: call.is_chat, self.calls):
             thread = _thread_of(box)
             if thread in last and len(box.step) == 1:
                 self.previous[box.id] = last[thread]

@@ -112,6 +112,11 @@ class Box:
         return self.status == "failed" and any(self.error) and is_new
 
     @property
+    def is_chat(self) -> bool:
+        """A model call that takes messages and replies, as an embedding does not."""
+        return self.type == "llm" and not getattr(self.row, "is_embedding", False)
+
+    @property
     def is_declared(self) -> bool:
         return isinstance(self.row, Instance) and self.row.declared
 

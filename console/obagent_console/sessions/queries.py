@@ -124,7 +124,8 @@ def read_skeletons(reader: Reader, runs: Sequence[Run]) -> list[FlatRun]:
     nodes = _by_run(
         reader,
         runs,
-        f"inst_id, node_id, seq, type, fanout_group, callee_inst_id, {work} FROM oa_flow_node",
+        f"inst_id, node_id, seq, type, fanout_group, callee_inst_id, is_embedding, {work} "
+        "FROM oa_flow_node",
         "type IN ('call', 'llm') OR ok = false OR status IN ('failed', 'halted')",
     )
     return [
