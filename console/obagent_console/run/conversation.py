@@ -102,7 +102,7 @@ class Conversation:
             elif self.is_group(box):
                 found.append(Entry("group", box))
             else:
-                if box.began_failure:
+                if box.type == "module" and box.began_failure:
                     waiting.append(Entry("failure", box))
                 waiting.extend(reversed(list(box.children())))
         calls = [entry.box for entry in found if entry.kind == "call"]
