@@ -1,5 +1,6 @@
 """Try a change: a trial started from a page, with a real client and a scripted provider."""
 
+import json
 import re
 import shlex
 import threading
@@ -28,6 +29,9 @@ def will_answer(models, times, before=lambda: None):
     def answer(request):
         before()
         text = "billing" if "billing" in request["messages"][0]["content"] else "support"
+        if request["model"] == "judge":
+            verdict = "pass" if "billing" in request["messages"][-1]["content"] else "fail"
+            text = json.dumps({"reason": "That is the team.", "verdict": verdict})
         choice = {"index": 0, "message": {"role": "assistant", "content": text}}
         return {"id": "c", "model": "gpt-4o", "choices": [choice | {"finish_reason": "stop"}]}
 
@@ -110,6 +114,26 @@ def test_a_prompt_is_edited_counted_run_and_judged(own_shop, allowing, models, p
     page.get_by_role("link", name="Examples").click()
     page.get_by_role("link", name="Edit the change").click()
     expect(page.get_by_label("System prompt")).to_have_value(NEW)
+
+
+def test_a_saved_judge_gives_a_verdict_on_recent_inputs_and_is_counted(own_shop, allowing, models):
+    key = serve(own_shop, models, 10)
+    judge = {
+        "module_key": key,
+        "name": "right",
+        "rubric": "Pass if right.",
+        "model": "openai:judge",
+    }
+    assert allowing.request("PUT", "/api/judges", json=judge).status == 200
+    counted = post(allowing, f"/try?key={key}", prompt=NEW, inputs="recent", scorer="judge:right")
+    assert "40 model calls" in counted and "--judge right" in counted
+    will_answer(models, 40)
+
+    progress = started(allowing, key, scorer="judge:right")
+
+    wait_for(lambda: allowing.request("GET", progress).status == 303, timeout_s=120)
+    found = allowing.get_json(f"/api{allowing.request('GET', progress).headers['Location']}")
+    assert (found["metric"], found["verdict"], len(models.requests)) == ("right", "better", 40)
 
 
 def test_nothing_is_spent_on_what_was_not_counted_or_is_not_safe(own_shop, allowing, models):

@@ -14,7 +14,7 @@ from obagent_evals.trials.results import Standing, State
 
 figure: Final = formats.score
 _CHARS: Final = 300
-TONES: Final[dict[State, str]] = {
+_TONES: Final[dict[State, str]] = {
     "regressed": "bad",
     "failing": "warn",
     "unchecked": "plain",
@@ -36,7 +36,10 @@ def score(standing: Standing, plan: Plan) -> str:
     return figure(standing.means[measure(plan)][1])
 
 
-def state(name: State, *, has_baseline: bool) -> str:
+def state(name: State, plan: Plan, *, has_baseline: bool) -> str:
+    if name == "passed" and not plan.scorers:
+        # Nothing has looked at its output.
+        return _("Returned")
     return {
         "regressed": _("Regressed") if has_baseline else _("Failed"),
         "failing": _("Still failing"),
@@ -44,6 +47,10 @@ def state(name: State, *, has_baseline: bool) -> str:
         "improved": _("Improved"),
         "passed": _("Passed"),
     }[name]
+
+
+def tone(name: State, plan: Plan) -> str:
+    return "plain" if name == "passed" and not plan.scorers else _TONES[name]
 
 
 def revision(plan: Plan) -> str:

@@ -36,6 +36,8 @@ class Change(BaseModel):
     dataset: str = ""
     last: int = Field(default=20, ge=1, le=MAX_INPUTS)
     scorer: str = ""
+    # A saved judge's name, rubric, model and what it sees, as they were when it was chosen.
+    judge: dict[str, Any] | None = None
     repeats: int = Field(default=1, ge=1, le=10)
     pinned: dict[str, Any] = {}
 
@@ -46,6 +48,7 @@ class Change(BaseModel):
         options = {"prompt": self.prompt, "model": self.model, "last": self.last}
         if self.inputs == "dataset":
             options |= {"dataset": self.dataset, "scorer": self.scorer or None}
+        options |= {"judge": self.judge["name"]} if self.judge else {}
         options |= {"repeats": self.repeats} if self.repeats > 1 else {}
         pairs = [*options.items(), *(("parameter", f"{k}={v}") for k, v in self.parameters.items())]
         words = [word for name, one in pairs if one is not None for word in (f"--{name}", str(one))]
@@ -97,7 +100,7 @@ def trial_of(inputs: Inputs) -> Any:
     dataset = (
         {"name": change.dataset, "revision": change.pinned["revision"]} if is_dataset else None
     )
-    asked = change.model_dump(include={"prompt", "model", "parameters", "repeats"})
+    asked = change.model_dump(include={"prompt", "model", "parameters", "judge", "repeats"})
     try:
         return found["hosted"].load()(
             change.key, inputs.examples, dataset, scorer=change.scorer * is_dataset, **asked

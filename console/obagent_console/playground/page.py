@@ -12,6 +12,7 @@ from obagent_console.datasets.api import chosen
 from obagent_console.datasets.forms import Form, TheForm, as_typed
 from obagent_console.datasets.queries import Selection
 from obagent_console.datasets.storage import Datasets
+from obagent_console.judges.storage import read_judges
 from obagent_console.playground import changes, jobs
 from obagent_console.playground.changes import Change
 from obagent_console.run.loading import RunLoader, TheRuns
@@ -50,6 +51,7 @@ def form(
     )
     typed = {name: str(value) for name, value in change.model_dump().items() if value is not None}
     typed |= {name: str(value) for name, value in change.parameters.items()}
+    typed |= {"scorer": f"judge:{change.judge['name']}"} if change.judge else {}
     typed["inputs"] = f"dataset:{change.dataset}" if change.inputs == "dataset" else change.inputs
     return _page(request, reader, metadata, now, {"prompt": now["prompt"]} | typed)
 
@@ -66,7 +68,7 @@ def plan_or_run(
     """A trial starts only if it is the one whose number of calls was just shown."""
     now = _as_recorded(reader, runs, metadata, key)
     try:
-        change = _change(key, typed, now["prompt"])
+        change = _change(key, typed, now["prompt"], _judges(reader, metadata, key))
         inputs = changes.read_inputs(reader, metadata, change)
         trial = changes.trial_of(inputs) if request.app.state.settings.allow_models else None
     except HTTPException as refusal:
@@ -143,12 +145,23 @@ def _as_recorded(reader: Reader, runs: RunLoader, metadata: Metadata, key: str) 
     }
 
 
-def _change(key: str, typed: Form, recorded_prompt: str) -> Change:
+def _judges(reader: Reader, metadata: Metadata, key: str) -> dict[str, Any]:
+    """The module's saved ones, by their value in the form."""
+    own = (one.judge for one in read_judges(metadata, reader.projects))
+    fields = {"name", "rubric", "model", "sees"}
+    return {f"judge:{x.name}": x.model_dump(include=fields) for x in own if x.module_key == key}
+
+
+def _change(key: str, typed: Form, recorded_prompt: str, judges: dict[str, Any]) -> Change:
     prompt, (inputs, _sign, dataset) = (
         typed.get("prompt", ""),
         typed.get("inputs", "").partition(":"),
     )
-    fields = {name: typed[name] for name in ("last", "repeats", "scorer") if typed.get(name)}
+    fields: dict[str, Any] = {
+        name: typed[name] for name in ("last", "repeats", "scorer") if typed.get(name)
+    }
+    if fields.get("scorer") in judges:
+        fields["judge"] = judges[fields.pop("scorer")]
     given = ((name, typed.get(name, "").strip()) for name in _PARAMETERS)
     try:
         change = Change.model_validate(
@@ -185,5 +198,6 @@ def _page(
         problem=problem,
         datasets=Datasets(metadata, reader.projects).listed(key=now["key"]),
         scorers=NAMES,
+        judges=_judges(reader, metadata, now["key"]),
         most=changes.MAX_INPUTS,
     )

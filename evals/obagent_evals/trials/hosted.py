@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from obagent_evals.datasets.examples import Example
+from obagent_evals.judges import Judge
 from obagent_evals.providers import PROVIDERS, is_remote_model
 from obagent_evals.trials import attempts, workers
 from obagent_evals.trials.choosing import Choice
@@ -42,9 +43,11 @@ class HostedTrial:
         model: str | None,
         parameters: Mapping[str, Any],
         scorer: str,
+        judge: Mapping[str, Any] | None,
         repeats: int,
     ) -> None:
-        if model is not None and not is_remote_model(model):
+        named = [model, judge["model"] if judge else None]
+        if not all(is_remote_model(one) for one in named if one is not None):
             providers = ", ".join(PROVIDERS.values())
             raise TrialError(f"Name the model as PROVIDER:NAME, with one of {providers}.")
         wish = Wish(
@@ -53,7 +56,7 @@ class HostedTrial:
             model=model,
             parameters=parameters,
             baseline=None,
-            scorers=[scorer] * bool(scorer),
+            scorers=[Judge(**judge)] if judge else [scorer] * bool(scorer),
             metric="",
             lower_is_better=False,
             concurrency=_CONCURRENCY,
