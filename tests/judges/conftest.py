@@ -77,8 +77,8 @@ class Module:
         assert answer.status == 204, answer.data
         self.said(len(before) + len(said))
 
-    def rate(self, ids, scores):
-        rating = {"name": "good (random rating)", "source": "person"}
+    def rate(self, ids, scores, source="person"):
+        rating = {"name": "good (random rating)", "source": source}
         said = [one | rating | {"score": score} for one, score in zip(ids, scores, strict=True)]
         answer = self.server.request("POST", "/api/annotations", json={"annotations": said})
         assert answer.status == 200, answer.data

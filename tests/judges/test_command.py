@@ -93,3 +93,16 @@ def test_a_function_follows_new_instances(server, module, tmp_path):
         (1, "ticket 3 of 3", "code"),
     ]
     assert judging.returncode == 0
+
+
+def test_a_judge_of_the_console_serves_in_a_trial(server, model, module, tmp_path):
+    (tmp_path / "app.py").write_text("def reply(ticket):\n    return 'bad'\n")
+    module.send(["fine"] * 12)
+    judge = {"name": "good", "rubric": "grounded", "model": "openai:gpt-4o-mini"}
+    server.request("PUT", "/api/judges", json=judge | {"module_key": module.key})
+    flags = ["--candidate", "app.py:reply", "--judge", "good", "--yes"]
+    done = server.obagent("trial", module.key, *flags, env=model.env, cwd=tmp_path)
+    assert "B is worse than A on good" in done.stdout, done.stderr
+    assert "The judge good is not checked" in done.stdout
+    shown = {(one["output"], len(one["tool_calls"])) for one in model.asked}
+    assert shown == {("fine", 1), ("bad", 0)}

@@ -33,6 +33,7 @@ def test_ratings_take_away_a_verdict_that_was_the_judges_bias(server, module):
     page = server.request("GET", f"/compare?key={module.key}&metric=good").data.decode()
     assert "The judge is unchecked" in page and "/judge/rate?" in page
 
+    module.rate(a[30:60] + b[30:60], [1] * 60, source="model")
     module.rate(a[:30] + b[:30], truth[:30] * 2)
     answer, finding = compared(module)
     assert finding["verdict"] == "unclear"
@@ -95,8 +96,20 @@ def test_a_live_judge_keeps_its_budget_and_a_monitor_hears_of_its_scores(server,
         server.request("DELETE", f"/api/monitors/{monitor['id']}")
     assert notice["body"]["type"] == "version.worse" and "unchecked" in notice["body"]["text"]
     assert module.report()["versions"][0]["calls"] == 60
+    assert server.get_json(f"/api/runs?module={module.report()['own_key']}")["runs"]
     assert server.request("DELETE", f"/api/judges?key={module.key}&name=good").status == 204
     assert module.report()["live"] is None
+
+
+@pytest.mark.slow
+def test_a_live_judge_rests_when_every_call_fails(server, model, module):
+    module.send(["status 401"] * 60)
+    save(module, is_on=True)
+    wait_for(lambda: module.report()["live"]["trouble"], timeout_s=120)
+    assert {one["score"] for one in module.said(20)} == {None} and len(model.asked) < 25
+    page = server.request("GET", f"/judge?key={module.key}&name=good").data.decode()
+    assert "20 instances in a row" in page
+    server.request("DELETE", f"/api/judges?key={module.key}&name=good")
 
 
 def test_the_filter_and_the_sample_choose_the_same_instances_each_time(server, module):
@@ -163,6 +176,7 @@ def test_a_judge_is_made_tried_and_rated_blind_in_a_browser(server, model, modul
     assert not serious_findings(page)
     page.click("text=Rate a random sample")
     seen = set()
+    assert not serious_findings(page)
     for rated in range(12):
         page.wait_for_selector(f"text={rated} rated")
         seen.add(page.url)

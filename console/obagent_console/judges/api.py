@@ -25,7 +25,7 @@ from obagent_console.run.messages import gist
 from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
-from obagent_evals.judges.judgements import MAX_PENDING, PROBLEMS, Identity, Judgement
+from obagent_evals.judges.judgements import MAX_PENDING, PROBLEMS, Identity, Judgement, Streak
 from obagent_semconv.usage import Usage
 
 router = APIRouter(prefix="/api/judges", tags=["Judges"])
@@ -149,7 +149,7 @@ def _try(reader: Reader, judge: RubricJudge) -> tuple[list[cases.Row], calling.B
     if not _TRYING.acquire(blocking=False):
         raise HTTPException(429, _("Other judges are being tried. Try again in a moment."))
     try:
-        batch = calling.Batch(calling.prepare(project, judge), found)
+        batch = calling.Batch(calling.prepare(project, judge), found, Streak())
         batch.wait()
     except ValueError as error:
         raise HTTPException(424, str(error)) from None

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from obagent_console.judges.cases import Row
 from obagent_console.judges.definition import RubricJudge
-from obagent_evals.judges.judgements import Judgement
+from obagent_evals.judges.judgements import Judgement, Streak
 
 _AT_ONCE: Final = 4
 
@@ -34,7 +34,8 @@ def prepare(project: str, judge: RubricJudge, meter: object = None) -> JudgeOne:
 class Batch:
     """Its threads are daemons that leave the store alone, so a slow model holds up no stop."""
 
-    def __init__(self, judge_one: JudgeOne, cases: Sequence[Row]) -> None:
+    def __init__(self, judge_one: JudgeOne, cases: Sequence[Row], streak: Streak) -> None:
+        self._streak = streak
         self._judge_one, self._waiting = judge_one, deque(cases)
         self._done: queue.SimpleQueue[tuple[Judgement, bytes]] = queue.SimpleQueue()
         self._threads = [
@@ -65,6 +66,9 @@ class Batch:
     def _work(self) -> None:
         while True:
             try:
-                self._done.put(self._judge_one(self._waiting.popleft()))
+                judgement, spans = self._judge_one(self._waiting.popleft())
             except (IndexError, Withheld):
                 return
+            if self._streak.add(judgement):
+                self.stop()
+            self._done.put((judgement, spans))

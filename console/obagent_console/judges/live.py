@@ -129,7 +129,7 @@ class _Worker:
         where, most = judge.conditions(LOOK_BACK), min(_BATCH, judge.daily_calls - now.calls)
         ids = read_pending(self._reader, where, judge.name, identity.version, most=most)
         if cases := read_cases(self._reader, ids, judge.judge().sees):
-            self._batch = calling.Batch(self._judge_one, cases)
+            self._batch = calling.Batch(self._judge_one, cases, self._streak)
             self._store_due = time.monotonic() + _STORE_EVERY_S
             self.saved = now
             self.rest(0)
@@ -144,7 +144,7 @@ class _Worker:
             self._unstored += judgements
             self._spans.MergeFrom(spans)
             self._mind(judgements)
-            if self._streak.is_too_long or not self._holds_lease():
+            if not self._holds_lease():
                 self._batch.stop()
             self._batch = self._batch if is_running else None
         if self._unstored:
@@ -165,10 +165,8 @@ class _Worker:
         return True
 
     def _mind(self, judgements: list[Judgement]) -> None:
-        for judgement in judgements:
-            self._streak.add(judgement)
-        if judgements and self._streak.is_too_long:
-            self._back_off(self._streak.describe())
+        if trouble := self._streak.describe():
+            self._back_off(trouble)
         elif self.saved.trouble and any(one.score is not None for one in judgements):
             self._note("")
 

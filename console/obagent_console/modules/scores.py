@@ -35,7 +35,11 @@ _OWN: Final = f"{OF_MODULE} AND inst_id != ''"
 _OF_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
 # The annotations of each kind, by whether it is the runs', and what joins them to instances.
 _KINDS: Final = {False: (_OWN, "trace_id, inst_id"), True: (_OF_RUNS, "run_id")}
-_IS_CHOSEN: Final = f"NOT ({BY_JUDGE}) OR has({{judges:Array(String)}}, concat(author, name))"
+# Beside a judge: only its chosen version, and only people's ratings to correct it with.
+_IS_CHOSEN: Final = (
+    f"(NOT ({BY_JUDGE}) OR has({{judges:Array(String)}}, concat(author, name))) "
+    f"AND (source = 'person' OR NOT endsWith(name, '{RATING_SUFFIX}'))"
+)
 _ONE_SCORE: Final = "map(toString(name), ifNull(score, 0))"
 
 

@@ -129,7 +129,10 @@ class RunFilter(Paging, Period):
         if self.until:
             where = where.also("day <= toDate(fromUnixTimestamp64Micro({until:Int64}, 'UTC'))")
         if not self.trial and self.trials != "include":
-            where = where.also("trial_id != ''" if self.trials else "trial_id = ''")
+            # A judge's own runs are listed for its module, as in `OF_MODULE`.
+            in_production = "trial_id IN ('', {judge_key:String})"
+            clause = "trial_id != ''" if self.trials else in_production
+            where = where.also(clause, judge_key=self.module)
         if self.status:
             where = where.also("status IN {status:Array(String)}", status=self.status.split(","))
         if self.tag:

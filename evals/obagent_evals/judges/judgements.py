@@ -60,18 +60,23 @@ class Streak:
     def __init__(self) -> None:
         self._failures: list[Judgement] = []
 
-    def add(self, judgement: Judgement) -> None:
+    def add(self, judgement: Judgement) -> bool:
+        """Whether to stop after this one."""
         if judgement.problem in ("", "unsure"):
             self._failures = []
         elif judgement.problem != SKIPPED:
             self._failures = [*self._failures, judgement][-_LONGEST_STREAK:]
+        return self.is_too_long and judgement.problem != SKIPPED
 
     @property
     def is_too_long(self) -> bool:
         return len(self._failures) == _LONGEST_STREAK
 
     def describe(self) -> str:
-        last = self._failures[-1]
+        """Empty unless it is too long."""
+        if len(failures := self._failures) < _LONGEST_STREAK:
+            return ""
+        last = failures[-1]
         said = storable(f"{last.problem}: {last.reason[:300]}")
         return f"{_LONGEST_STREAK} instances in a row got no score. The last was “{said}”."
 
