@@ -3,6 +3,8 @@
 import contextlib
 import threading
 from collections.abc import Callable
+from contextvars import copy_context
+from dataclasses import replace
 
 from obagent_otel._compat.otel import suppress_instrumentation
 from obagent_otel._export.answers import AnswerKind
@@ -11,18 +13,25 @@ from obagent_otel._export.target import Target
 from obagent_otel._export.transports import open_transport
 from obagent_otel._guard import guard
 
+# Within what an exit waits for a sign of life.
+_TIMEOUT_S = 1.1
+
 
 def probe(target: Target, on_alive: Callable[[], None]) -> None:
-    """Sends an empty request on a connection and a thread of its own, and does not wait."""
+    """Sends an empty request on a connection of its own."""
 
     def ask() -> None:
         suppress_instrumentation()
-        with guard, contextlib.closing(open_transport(target)) as transport:
+        hurried = replace(target, timeout_s=_TIMEOUT_S)
+        with guard, contextlib.closing(open_transport(hurried)) as transport:
             answer = transport.send(PROBE)
             # A proxy whose server is gone says "busy" too, but names no time to come back.
             if answer.kind is AnswerKind.ACCEPTED or answer.retry_after_s:
                 on_alive()
 
-    # Python 3.12 starts no thread in an exit handler.
-    with contextlib.suppress(RuntimeError):
+    try:
+        # No timeout bounds the lookup of a name.
         threading.Thread(target=ask, name="obagent-probe", daemon=True).start()
+    except RuntimeError:
+        # Python 3.12 starts no thread in an exit handler.
+        copy_context().run(ask)

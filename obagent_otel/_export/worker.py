@@ -57,8 +57,7 @@ class Flush:
     up_to: int = 0
     # A request has left since, with every setting that was made before the flush was asked for.
     was_tried: bool = False
-    # When to ask, beside a request that is still unanswered, whether the endpoint is alive.
-    probe_at: float = math.inf
+    # It has answered a probe, though the request with the spans may still be waiting.
     is_endpoint_alive: bool = False
     delivered: bool = False
     over: threading.Event = field(default_factory=threading.Event)
@@ -121,6 +120,9 @@ class Worker:
 
     def finish_flush(self, flush: Flush) -> bool:
         grace_s = _SPILL_GRACE_S if flush.deadline > flush.asked_at else _SPILL_ONLY_GRACE_S
+        may_wait = flush.leaving and self.running and not sys.is_finalizing()
+        if may_wait and not flush.over.wait(_PROBE_AFTER_S):
+            probe(self._retry_policy.target, partial(setattr, flush, "is_endpoint_alive", True))
         while self.running and not sys.is_finalizing():
             left_s = flush.deadline + grace_s - time.monotonic()
             if flush.over.wait(min(left_s, 0.05)) or left_s <= 0:
@@ -171,8 +173,7 @@ class Worker:
             yield max(spill_at, self._disk_retry_at)
         if self._shipment and not self._sending:
             yield self._backoff.retry_at
-        for flush in self._flushes:
-            yield min(self._deadline(flush), flush.probe_at)
+        yield from map(self._deadline, self._flushes)
 
     def _advance(self) -> None:
         now = time.monotonic()
@@ -190,9 +191,6 @@ class Worker:
             done = self.outbox.settled >= flush.up_to and not self.outbox.has_inherited
             if done or time.monotonic() >= self._deadline(flush):
                 self._end_flush(flush, done)
-            elif now >= flush.probe_at:
-                flush.probe_at = math.inf
-                probe(self._retry_policy.target, partial(setattr, flush, "is_endpoint_alive", True))
 
     @property
     def _window_end(self) -> float:
@@ -300,8 +298,6 @@ class Worker:
         if flush.leaving and flush.asked_at < self._gave_up_at + _PATIENCE_S:
             # A provider's shutdown and our exit handler come one after the other.
             flush.deadline = flush.asked_at
-        elif flush.leaving:
-            flush.probe_at = flush.asked_at + _PROBE_AFTER_S
 
     def _deadline(self, flush: Flush) -> float:
         is_worth_waiting = flush.is_endpoint_alive and self._backoff.retry_at < flush.deadline

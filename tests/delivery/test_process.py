@@ -120,6 +120,7 @@ def test_a_fork_during_the_first_run_leaves_no_child_hanging(http, run_program):
 
 @pytest.mark.slow
 def test_a_celery_child_that_is_replaced_sends_its_spans_first(http, start_program, tmp_path):
+    pytest.importorskip("celery")
     http.start()
     worker = start_program(f"""
         from celery import Celery
