@@ -10,6 +10,7 @@ import sys
 from collections.abc import Container
 from functools import lru_cache
 from types import CodeType, FrameType
+from typing import Any
 
 _GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 # These drive a generator in order to lend its scope to the code that they run at its `yield`.
@@ -61,6 +62,18 @@ def _await_offsets(code: CodeType) -> frozenset[int]:
         return frozenset()
     awaits = (step for step in dis.get_instructions(code) if step.opname == "SEND")
     return frozenset(offset for step in awaits for offset in range(step.offset, step.argval))
+
+
+def has_started(generator: Any) -> bool:
+    if inspect.isgenerator(generator):
+        return inspect.getgeneratorstate(generator) != inspect.GEN_CREATED
+    if (python_frame := generator.ag_frame) is None:
+        return True
+    if hasattr(generator, "ag_suspended"):
+        return bool(generator.ag_suspended)
+    # Python 3.11.
+    opcode: int = python_frame.f_code.co_code[python_frame.f_lasti]
+    return dis.opname[opcode] != "RETURN_GENERATOR"
 
 
 def lock_wait_of(thread_id: int) -> FrameType | None:

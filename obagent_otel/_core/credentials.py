@@ -22,7 +22,7 @@ _SECRET_TEXT = re.compile(
     r"|(sk-|ghp_|gho_|github_pat_|xox[abp]-|hf_|gsk_|AIza|AKIA)[\w-]{16,}"
     r"|eyJ[\w-]+\.[\w-]+\.[\w-]+"
 )
-_ASSIGNMENT = re.compile(r"(-{0,2}[\w.-]+)(=|: )")
+_ASSIGNMENT = re.compile(r"(-{0,2}[\w.-]{1,100})(=|: )")
 _LOGIN = re.compile(r"(?<=://)[^/?#@\s]+@")
 _QUERY_ITEM = re.compile(r"(?<=[?&;])([\w.-]+)=[^&;#\s]*")
 _SECRET_IN_A_QUERY = ("key", "code", "sig", "signature", "x-amz-signature", "x-goog-signature")
@@ -82,20 +82,21 @@ def _is_schema(name: str, item: Any) -> bool:
     """A schema's property may be called `password`, and is none."""
     if not isinstance(item, dict):
         return False
-    return (
-        name in ("$defs", "definitions")
-        or isinstance(item.get("properties"), dict)
-        or (name == "properties" and all(isinstance(one, dict) for one in item.values()))
-    )
+    named = item if name in ("properties", "$defs", "definitions") else item.get("properties")
+    return isinstance(named, dict) and all(isinstance(one, dict | bool) for one in named.values())
 
 
 def _clean_schema(schema: Any, name: str = "") -> Any:
-    """Only a default can be one, as that of `def search(query, api_key=KEY)`."""
+    """A default can be one, as that of `def search(query, api_key=KEY)`."""
     if isinstance(schema, list):
         return [_clean_schema(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    cleaned = {key: _clean_schema(item, key) for key, item in schema.items()}
+    cleaned = {
+        key: _clean_schema(item, key)
+        for key, item in schema.items()
+        if not (isinstance(item, str) and is_secret_name(key))
+    }
     if "type" in schema or "anyOf" in schema:
         default = schema.get("default")
         if default and _holds_a_secret(name, default):

@@ -4,13 +4,17 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from obagent_otel._compat.python_frames import has_started
+
 Replace = Callable[[Any], Any]
 
 
 def with_stream_replaced(result: Any, replace: Replace) -> Any:
     """The result, with what `replace` makes of its stream in its place. None if it has none."""
     if inspect.isgenerator(result) or inspect.isasyncgen(result):
-        return replace(result)
+        # One that was primed may be sent a value first, which a new generator around it refuses.
+        is_from_flask = getattr(result, "__qualname__", "").startswith("stream_with_context.")
+        return replace(result) if is_from_flask or not has_started(result) else None
     if type(result) is tuple:
         # Flask's `(body, status, headers)`.
         is_reply = 2 <= len(result) <= 3 and isinstance(result[-1], int | dict)

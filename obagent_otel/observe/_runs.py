@@ -56,13 +56,13 @@ class RunHandle(Observable):
         Write `return run.keep_open(response)`. A decorated handler needs no such call.
         """
         kept = lasting_until_its_end(self._root, response, None)
-        if kept is None:
+        hub = self._root.run.hub
+        if kept is None and not (hub and hub.halting()):
             warn_once(
                 f"obagent: keep_open found no stream in a {type(response).__name__}, so the run "
                 "ends with its block. Pass it the generator that the response is made from."
             )
-            return response
-        return cast(Response, kept)
+        return response if kept is None else cast(Response, kept)
 
     def finish(
         self,

@@ -58,12 +58,14 @@ def test_an_async_generator_is_running_while_it_awaits_and_not_while_it_yields()
         yield
 
     running = generator()
+    assert not python_frames.has_started(running)
     step = anext(running)
     step.send(None)
     assert python_frames.is_running(running.ag_frame)
     with pytest.raises(StopIteration):
         step.send(None)
     assert not python_frames.is_running(running.ag_frame)
+    assert python_frames.has_started(running)
 
 
 def test_a_thread_that_waits_for_an_event_is_seen_to():

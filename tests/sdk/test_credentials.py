@@ -18,6 +18,8 @@ HIDING_PLACES = {
     "flags": lambda key: {"server": {"args": ["--api-key", key, f"--token={key}"]}},
     "a login": lambda key: {"url": f"postgres://app:{key}@db.test/shop"},
     "a query": lambda key: {"url": f"https://mcp.test/sse?v=2&api_key={key}&sig={key}"},
+    "properties": lambda key: {"connection": {"properties": {"apiKey": key}}},
+    "beside a schema": lambda key: {"form": {"properties": {}, "token": key}},
     "its form": lambda key: {"passed": [f"Bearer {key}", f"sk-{key}{key}"]},
 }
 

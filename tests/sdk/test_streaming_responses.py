@@ -51,7 +51,9 @@ def test_fastapi(seen, body, path):
     assert_the_run_held_the_call(seen, TestClient(app).get(path).text)
 
 
-@pytest.mark.parametrize("shape", ["response", "with context", "generator", "tuple"])
+@pytest.mark.parametrize(
+    "shape", ["response", "with context", "bare with context", "generator", "tuple"]
+)
 def test_flask(seen, shape):
     flask = pytest.importorskip("flask")
     app = flask.Flask(__name__)
@@ -61,6 +63,8 @@ def test_flask(seen, shape):
     def chat():
         if shape == "with context":
             return flask.Response(flask.stream_with_context(words()))
+        if shape == "bare with context":
+            return flask.stream_with_context(words())
         if shape == "response":
             return flask.Response(words())
         return words() if shape == "generator" else (words(), 201)
@@ -114,6 +118,23 @@ def test_an_error_or_a_halt_in_the_stream_is_the_runs(seen):
         list(observe.run("fails")(lambda: (1 / n for n in (1, 0)))())
 
     assert [run.status for run in seen.runs] == ["halted", "failed"]
+
+
+def test_a_generator_that_was_primed_is_handed_back_as_it_is(seen):
+    def echo():
+        yield (yield)
+
+    async def async_echo():
+        yield (yield)
+
+    async def main():
+        primed = async_echo()
+        await anext(primed)
+        return await observe.run("b")(lambda: primed)().asend(2)
+
+    primed = echo()
+    next(primed)
+    assert (observe.run("a")(lambda: primed)().send(1), asyncio.run(main())) == (1, 2)
 
 
 def test_keep_open_says_when_there_is_no_stream(seen, caplog):
