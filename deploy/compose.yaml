@@ -69,6 +69,9 @@ services:
       OBAGENT_OTLP_HTTP_PORT: "4318"
       OBAGENT_OTLP_GRPC_PORT: "off"
       OBAGENT_RETENTION_DAYS: ${OBAGENT_RETENTION_DAYS:-}
+    # For named keys, which otelcol neither knows nor passes on.
+    ports:
+      - 127.0.0.1:${NAMED_KEYS_PORT:-4321}:4318
     volumes:
       - metadata:/var/lib/obagent
     tmpfs: [/tmp]
@@ -88,6 +91,11 @@ services:
       OBAGENT_PORT: "8931"
       OBAGENT_CONSOLE_KEY: ${OBAGENT_CONSOLE_KEY:?run make up}
       OBAGENT_PUBLIC_URL: ${OBAGENT_PUBLIC_URL:-}
+      OBAGENT_OIDC_ISSUER: ${OBAGENT_OIDC_ISSUER:-}
+      OBAGENT_OIDC_CLIENT_ID: ${OBAGENT_OIDC_CLIENT_ID:-}
+      OBAGENT_OIDC_CLIENT_SECRET: ${OBAGENT_OIDC_CLIENT_SECRET:-}
+      OBAGENT_OIDC_DOMAINS: ${OBAGENT_OIDC_DOMAINS:-}
+      OBAGENT_OIDC_ROLE: ${OBAGENT_OIDC_ROLE:-}
     ports:
       - 127.0.0.1:${CONSOLE_PORT:-8931}:8931
     volumes:

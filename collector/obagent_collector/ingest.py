@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -19,6 +19,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from obagent_collector import metrics
+from obagent_collector.accounts.labelling import Labeller
+from obagent_collector.accounts.ownership import TRESPASS, Claims, Ownership
 from obagent_collector.decoding import MAX_ORIGIN_BYTES, decode_spans, scopes_of
 from obagent_collector.log import logger, warn_sparingly
 from obagent_collector.refusals import (
@@ -81,9 +83,13 @@ class _Budget:
 
 
 class Reservation:
-    """One request's share of the queue, from its first byte until it is answered."""
+    """One request's share of the queue, from its first byte until it is answered.
 
-    def __init__(self, budget: _Budget) -> None:
+    With `projects`, its spans are kept within those.
+    """
+
+    def __init__(self, budget: _Budget, projects: Sequence[str] | None) -> None:
+        self.projects = projects
         self._budget = budget
         self.size_bytes = 0
         self.arrived_s = time.monotonic()
@@ -103,8 +109,9 @@ class _Waiting:
     # The refusal, or None once the spans are stored.
     outcome: asyncio.Future[Refusal | None]
     is_import: bool
-    # How many of the spans were left out, for belonging to a deleted run.
-    late: int = 0
+    projects: Sequence[str] | None
+    # One reason for each span that was left out, for being in a deleted run or another's.
+    rejections: list[str] = field(default_factory=list)
 
 
 class Ingest:
@@ -112,6 +119,7 @@ class Ingest:
 
     def __init__(self, store: Store, capacity_bytes: int) -> None:
         self._store = store
+        self._ownership = Ownership(store)
         self._budget = _Budget(capacity_bytes)
         self._queue: deque[_Waiting] = deque()
         self._writing: asyncio.Task[None] | None = None
@@ -122,8 +130,8 @@ class Ingest:
         metrics.QUEUE_REQUESTS.set_function(lambda: len(self._queue))
 
     @contextmanager
-    def reserve(self) -> Iterator[Reservation]:
-        reservation = Reservation(self._budget)
+    def reserve(self, projects: Sequence[str] | None = None) -> Iterator[Reservation]:
+        reservation = Reservation(self._budget, projects)
         self._budget.requests += 1
         try:
             reservation.grow(_REQUEST_OVERHEAD_BYTES)
@@ -148,17 +156,19 @@ class Ingest:
         """
         loop = asyncio.get_running_loop()
         rejections: list[str] = []
-        batches = _batches(read, rejections)
+        batches = _batches(read, rejections, reservation.projects)
         stored, is_last = 0, False
         # A large request takes many turns, and others are written in between.
         while not is_last:
             spans, size_bytes, is_last = await loop.run_in_executor(self._decoders, next, batches)
             if spans:
                 reservation.grow(max(min(size_bytes, _WRITE_BYTES) - reservation.size_bytes, 0))
-                waiting = _Waiting(spans, size_bytes, loop.create_future(), is_import)
+                waiting = _Waiting(
+                    spans, size_bytes, loop.create_future(), is_import, reservation.projects
+                )
                 await self._wait_for_write(waiting)
-                stored += len(spans) - waiting.late
-                rejections += [_DELETED] * waiting.late
+                stored += len(spans) - len(waiting.rejections)
+                rejections += waiting.rejections
                 spans.clear()
         if stored:
             metrics.TIME_TO_VISIBLE.observe(time.monotonic() - reservation.arrived_s)
@@ -237,23 +247,39 @@ class Ingest:
 
     def _store_batch(self, batch: list[_Waiting]) -> None:
         spans: list[Span] = []
-        for waiting in batch:
+        claimed = {waiting: Claims(waiting.spans) for waiting in batch}
+        self._ownership.look_up(claimed[one] for one in batch if one.projects is not None)
+        for waiting, claims in claimed.items():
+            admitted, projects = waiting.spans, waiting.projects
+            if projects is not None and (contested := self._ownership.contested(claims, projects)):
+                self._store.write(spans)
+                spans = []
+                admitted = self._ownership.admitted(admitted, projects, contested)
+                claims = Claims(admitted)
+            self._ownership.note(claims)
             if waiting.is_import:
-                self._store.forget_deletions({span.trace_id for span in waiting.spans})
-            late = set(map(id, self._store.late_spans(waiting.spans)))
-            waiting.late = len(late)
-            spans += (span for span in waiting.spans if id(span) not in late)
+                self._store.forget_deletions({span.trace_id for span in admitted})
+            late = set(map(id, self._store.late_spans(admitted)))
+            waiting.rejections = [TRESPASS] * (len(waiting.spans) - len(admitted))
+            waiting.rejections += [_DELETED] * len(late)
+            spans += (span for span in admitted if id(span) not in late)
         self._store.write(spans)
 
 
-def _batches(read: Read, rejections: list[str]) -> Iterator[tuple[list[Span], int, bool]]:
+def _batches(
+    read: Read, rejections: list[str], projects: Sequence[str] | None
+) -> Iterator[tuple[list[Span], int, bool]]:
     """Spans for one write, their size, and whether they are the last. A refusal comes first."""
     parts = _checked_parts(read)
+    labeller = None if projects is None else Labeller(projects)
     spans: list[Span] = []
     batch_bytes = 0
     while parts:
         # Neither a part's bytes nor its parsed form are held while its spans are written.
         for span, size_bytes in _decoded(parts.popleft()(), rejections):
+            if labeller and not labeller.label(span):
+                rejections.append(labeller.reason)
+                continue
             spans.append(span)
             batch_bytes += size_bytes
             if batch_bytes >= _WRITE_BYTES:

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 import click
 
-from obagent_collector.settings import CannotStart, Settings
+from obagent_collector.settings import CannotStart, Settings, is_loopback
 
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -40,6 +40,23 @@ def _clickhouse_url(value: str) -> str:
     if urlsplit(value).scheme not in ("http", "https") or not urlsplit(value).hostname:
         raise ValueError("Give ClickHouse's HTTP address, such as http://USER:PASSWORD@HOST:8123.")
     return value
+
+
+def _issuer(value: str) -> str:
+    address = urlsplit(value)
+    is_local = address.scheme == "http" and is_loopback(address.hostname or "")
+    if not (is_local or (address.scheme == "https" and address.hostname)):
+        raise ValueError(
+            "Give the provider's https:// issuer, such as https://accounts.google.com."
+        )
+    return value.removesuffix("/.well-known/openid-configuration")
+
+
+def _domains(value: str) -> tuple[str, ...]:
+    domains = tuple(domain.strip().lower().removeprefix("@") for domain in value.split(","))
+    if not all(re.fullmatch(r"[a-z0-9-]+(\.[a-z0-9-]+)*", domain) for domain in domains):
+        raise ValueError("Give whole domains, such as example.com,example.org.")
+    return domains
 
 
 def _keys(value: str) -> tuple[str, ...]:
@@ -93,6 +110,22 @@ CONSOLE_KEY: Final = _option(
     type=_keys,
     metavar="KEY[,KEY]",
     help="Needed for the pages and the API.",
+)
+OIDC: Final = (
+    _option("--oidc-issuer", type=_issuer, metavar="URL", help="Sign in through this provider."),
+    _option("--oidc-client-id", metavar="ID", help="What the provider calls this console."),
+    _option("--oidc-client-secret", metavar="SECRET", help="Not needed for a public client."),
+    _option(
+        "--oidc-domains",
+        type=_domains,
+        metavar="DOMAIN[,DOMAIN]",
+        help="Only verified addresses in these may sign in through the provider.",
+    ),
+    _option(
+        "--oidc-role",
+        type=click.Choice(["viewer", "editor"]),
+        help="A newcomer's role, on every project. If not given, they wait for an admin.",
+    ),
 )
 ALLOW_EXPLAIN: Final = _option(
     "--allow-explain",

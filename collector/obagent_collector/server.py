@@ -71,7 +71,7 @@ async def _serve(
         if _OTLP_HTTP in ports:
             apps[ports[_OTLP_HTTP]] = web.otlp_app(services)
         if _OTLP_GRPC in ports:
-            grpc_server = grpc.create_server(services.ingest, settings)
+            grpc_server = grpc.create_server(services.ingest, services.keys)
             # gRPC opens its own socket; ours only held the port.
             host, port = listeners[_OTLP_GRPC].getsockname()[:2]
             listeners.pop(_OTLP_GRPC).close()

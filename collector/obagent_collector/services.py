@@ -7,6 +7,7 @@ from typing import NamedTuple
 import click
 
 from obagent_collector import upkeep
+from obagent_collector.accounts.keys import Keys
 from obagent_collector.ingest import Ingest
 from obagent_collector.metadata import Metadata, MetadataError
 from obagent_collector.metadata.leases import Leases
@@ -23,6 +24,7 @@ class Services(NamedTuple):
     store: Store
     metadata: Metadata
     ingest: Ingest
+    keys: Keys
     leases: Leases
     start_job: Callable[[str, Callable[[], float]], None]
 
@@ -54,7 +56,11 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
         stack.callback(store.interrupt)
         ingest = Ingest(store, settings.queue_mib * MIB)
         stack.push_async_callback(ingest.close)
-        yield Services(settings, store, metadata, ingest, leases, start_job)
+        if settings.receives:
+            start_job("project-retention", upkeep.project_retention(store, metadata, leases))
+        yield Services(
+            settings, store, metadata, ingest, Keys(metadata, settings), leases, start_job
+        )
 
 
 def _upgrade_reporter() -> Watcher:

@@ -33,6 +33,11 @@ class Settings:
     sql_timeout_s: int = 30
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     console_keys: tuple[str, ...] = field(default=(), repr=False)
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = field(default=None, repr=False)
+    oidc_domains: tuple[str, ...] = ()
+    oidc_role: str | None = None
     no_auth: bool = False
     allow_explain: bool = False
     allow_models: bool = False
@@ -53,6 +58,7 @@ class Settings:
                 "sends spans could read and delete them all. Use two different keys."
             )
         self._check_exposure()
+        self._check_oidc()
 
     @property
     def may_explain(self) -> bool:
@@ -68,6 +74,17 @@ class Settings:
         if self.clickhouse:
             return f"ClickHouse at {urlsplit(self.clickhouse).netloc.rpartition('@')[2]}"
         return str(self.data_dir)
+
+    def _check_oidc(self) -> None:
+        needed = {
+            "--oidc-issuer": self.oidc_issuer,
+            "--oidc-client-id": self.oidc_client_id,
+            "--oidc-domains": self.oidc_domains,
+        }
+        if any(needed.values()):
+            needed["OBAGENT_CONSOLE_KEY, to make the first admin"] = self.console_keys
+            if missing := [name for name, value in needed.items() if not value]:
+                raise CannotStart(f"OpenID Connect also needs {' and '.join(missing)}.")
 
     def _check_exposure(self) -> None:
         if not is_loopback(self.host):

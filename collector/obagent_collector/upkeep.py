@@ -1,18 +1,23 @@
 """Work on the store that no request asks for: settling, retention and finishing deletions."""
 
 import threading
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Final
 
+import sqlalchemy as sa
+
 from obagent_collector import metrics
 from obagent_collector.log import logger, warn_sparingly
-from obagent_collector.metadata import MetadataError
+from obagent_collector.metadata import Metadata, MetadataError, tables
+from obagent_collector.metadata.leases import Leases
 from obagent_collector.store import Store, StoreUnavailable
 
 # Looking costs nothing: what waits for settling is known in memory.
 _SETTLE_EVERY_S: Final = 1
 _RETENTION_EVERY_S: Final = 3600
+_SETTINGS_EVERY_S: Final = 5
 _DELETIONS_EVERY_S: Final = 60
 _RETRY_S: Final = 5
 
@@ -62,13 +67,37 @@ def large_settling(store: Store) -> Job:
 
 def retention(store: Store, days: int) -> Job:
     def step() -> float:
-        # Whole days, since those are dropped as they are, where part of one is rewritten.
-        midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-        if deleted := store.delete_before(midnight - timedelta(days=days)):
+        if deleted := store.delete_before(_cutoff(days)):
             logger.info("Retention deleted %d traces older than %d days.", deleted, days)
         return _RETENTION_EVERY_S
 
     return Job("retention", step)
+
+
+def project_retention(store: Store, metadata: Metadata, leases: Leases) -> Callable[[], float]:
+    """A step that acts on a new setting at once, and otherwise every hour."""
+    due_s: dict[tuple[str, int], float] = {}
+
+    def step() -> float:
+        with metadata.reading() as connection:
+            settings = connection.execute(sa.select(tables.retention)).all()
+        for project, days in settings:
+            if time.monotonic() < due_s.get((project, days), 0):
+                continue
+            if not leases.hold("project retention", _RETENTION_EVERY_S):
+                break
+            if deleted := store.delete_before(_cutoff(days), projects=[project]):
+                logger.info("Retention deleted %d traces of %r.", deleted, project)
+            due_s[project, days] = time.monotonic() + _RETENTION_EVERY_S
+        return _SETTINGS_EVERY_S
+
+    return step
+
+
+def _cutoff(days: int) -> datetime:
+    """Whole days, since those are dropped as they are, where part of one is rewritten."""
+    midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    return midnight - timedelta(days=days)
 
 
 def deletions(store: Store) -> Job:

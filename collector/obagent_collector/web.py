@@ -42,7 +42,14 @@ def shared_routes(services: Services) -> list[Route]:
         keys = settings.api_keys + settings.console_keys
         try:
             access.check_source(request, settings, keyed=bool(keys))
-            access.require_key(request.headers, keys, "OBAGENT_API_KEY or OBAGENT_CONSOLE_KEY")
+            offered = access.offered_key(request.headers)
+            if not access.matching_key(offered, keys) and (
+                caller := await services.keys.named(offered)
+            ):
+                # The counts are of all projects together.
+                caller.require_project("")
+            else:
+                access.require_key(request.headers, keys, "OBAGENT_API_KEY or OBAGENT_CONSOLE_KEY")
         except Refusal as refusal:
             return refusal_response(refusal)
         return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)
@@ -50,7 +57,7 @@ def shared_routes(services: Services) -> list[Route]:
     return [
         Route("/healthz", healthz, include_in_schema=False),
         Route("/metrics", prometheus, include_in_schema=False),
-        *http.routes(services.ingest, settings),
+        *http.routes(services.ingest, services.keys, settings),
     ]
 
 

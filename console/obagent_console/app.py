@@ -15,12 +15,12 @@ from obagent_collector.metadata import MetadataError
 from obagent_collector.refusals import MIB, Refusal, StoreDown
 from obagent_collector.services import Services
 from obagent_collector.store import NoRoom, StoreUnavailable
-from obagent_console import routes, sign_in
+from obagent_console import permissions, routes
+from obagent_console.accounts.gate import Gate, Lock
 from obagent_console.judges import live
 from obagent_console.monitors import watching
 from obagent_console.playground import jobs as trial_jobs
 from obagent_console.user_sql import UserSql
-from obagent_console.user_sql.api import router as sql_router
 from obagent_evals.datasets.examples import MAX_EXAMPLE_BYTES
 from obagent_evals.datasets.files import MAX_FILE_BYTES
 from obagent_semconv.annotating import MAX_BATCH_BYTES
@@ -36,7 +36,8 @@ def create_app(services: Services) -> ASGIApp:
     live.start(services)
     shared_routes = web.shared_routes(services)
     shared = Starlette(routes=shared_routes)
-    console = sign_in.Gate(_console(services), services.settings)
+    lock = Lock(services)
+    console = Gate(_console(services, lock), services, lock, permissions.OPEN_PATHS)
     by_path: dict[str, ASGIApp] = {route.path: shared for route in shared_routes}
     by_path["/api/import"] = console
     by_path["/api/annotations"] = RequestBodyLimitMiddleware(console, MAX_BATCH_BYTES)
@@ -63,11 +64,11 @@ class _Console(FastAPI):
             return super().openapi()
 
 
-def _console(services: Services) -> FastAPI:
+def _console(services: Services, lock: Lock) -> FastAPI:
     app = _Console(
         title="obagent",
         version=metadata.version("obagent-otel"),
-        openapi_url="/api/openapi.json",
+        openapi_url=None,
         # Both load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
@@ -77,13 +78,13 @@ def _console(services: Services) -> FastAPI:
     app.state.settings = services.settings
     app.state.store = services.store
     app.state.metadata = services.metadata
+    app.state.keys = services.keys
+    app.state.lock = lock
     app.state.ingest = services.ingest
     app.state.user_sql = UserSql(services.settings.sql_timeout_s)
     app.add_exception_handler(Refusal, _refused)
     app.add_exception_handler(StoreUnavailable, _refused)
     app.add_exception_handler(MetadataError, _refused)
-    for router in (sign_in.router, sql_router):
-        app.include_router(router)
     routes.install(app)
     return app
 

@@ -1,10 +1,15 @@
 """Adds the pages, the read API and the static files to an app that has `state.store`."""
 
+from functools import lru_cache, partial
 from typing import Final
 
 from fastapi import Depends, FastAPI
 
 from obagent_collector.store.reader import Reader
+from obagent_console import permissions
+from obagent_console.accounts import api as accounts_api
+from obagent_console.accounts import page as settings
+from obagent_console.accounts import provider, retention, sign_in
 from obagent_console.alerts import page as alerts
 from obagent_console.annotations import api as annotations
 from obagent_console.annotations import explain, rating
@@ -36,9 +41,12 @@ from obagent_console.sessions import page as sessions
 from obagent_console.side_by_side import page as side_by_side
 from obagent_console.trials import api as trials_api
 from obagent_console.trials import page as trials
+from obagent_console.user_sql import api as sql_api
 from obagent_console.user_sql import page as sql
 from obagent_console.web import assets, errors, projects
 from obagent_console.web.middleware import PageMiddleware
+
+_KEPT_READERS: Final = 256
 
 ROUTERS: Final = (
     run_list.router,
@@ -63,7 +71,13 @@ ROUTERS: Final = (
     sql.router,
     reference.router,
     projects.router,
+    sign_in.router,
+    provider.router,
+    settings.router,
+    sql_api.router,
     data_api.router,
+    retention.router,
+    accounts_api.router,
     run_list_api.router,
     run_api.router,
     modules_api.router,
@@ -79,7 +93,10 @@ ROUTERS: Final = (
 
 
 def install(app: FastAPI) -> None:
-    app.state.reader = Reader(app.state.store)
+    # A reader looks the tables up once for its scope.
+    app.state.reader_for = lru_cache(_KEPT_READERS)(partial(Reader, app.state.store))
+    # On the app, so that it also stands before a route that is added elsewhere.
+    app.router.dependencies.append(Depends(permissions.authorize))
     app.state.kept_runs = KeptRuns()
     for router in ROUTERS:
         app.include_router(router, dependencies=[Depends(projects.lead_to_remembered)])

@@ -44,6 +44,13 @@ IDS = {
 }
 _CLOSE_ALL = "[data-fold=close]"
 _RESOLVE = "#board .box:has(> summary > .box-title:text-is('Resolve the order'))"
+TEAM = (
+    "users invite admin@example.com --role admin",
+    "users invite rater@example.com --role editor --project shop",
+    "keys create web --role sender --project shop",
+    "keys create ci --role editor --project shop --project search",
+    "retention set shop 30",
+)
 PICTURES = (
     Picture("run", "/runs/{run}", 1120, 1360, clicks=(_CLOSE_ALL, _RESOLVE), top=_RESOLVE),
     Picture("conversation", "/runs/{run}?view=conversation", 860, 1100),
@@ -57,6 +64,7 @@ PICTURES = (
     Picture("dataset", "/dataset?project=demo-shop&name=failed-refunds", 620),
     Picture("judge", "/judge?key=demo-desk.desk.reply&name=grounded", 760),
     Picture("monitors", "/monitors", 380),
+    Picture("settings", "/settings", 900),
     Picture("halted", "/runs/{halted}", 620),
 )
 
@@ -68,6 +76,8 @@ def main(names: list[str]) -> None:
         env = server.env | {"OBAGENT_HOME": str(server.data_dir.parent)}
         for program in PROGRAMS:
             run_python(ROOT / "examples" / f"{program}.py", env=env)
+        for command in TEAM:
+            server.obagent(*command.split()).check_returncode()
         # A run's totals follow its spans by a moment.
         untotalled = "SELECT 1 FROM oa_module_outcome WHERE agent = 'support' AND is_root"
         wait_for(lambda: not server.sql(f"{untotalled} AND llm_calls = 0"))

@@ -103,9 +103,10 @@ class ConsoleClient:
             if self._key:
                 return (
                     f"{self.url} refused the key in OBAGENT_CONSOLE_KEY. It must be the server's "
-                    "console key; the key that sends spans does not read them."
+                    "console key, or one from `obagent keys create` that is not revoked; the "
+                    "server's OBAGENT_API_KEY only sends spans."
                 )
-            return f"{self.url} needs a key. Set OBAGENT_CONSOLE_KEY to the server's console key."
+            return f"{self.url} needs a key. Set OBAGENT_CONSOLE_KEY to one of its console's keys."
         if response.status == 413:
             return f"The request is too large for {self.url}, or for a proxy before it."
         if location := response.get_redirect_location():

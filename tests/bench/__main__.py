@@ -9,6 +9,7 @@ import importlib
 PARTS = (
     "sdk",
     "ingest",
+    "keys",
     "live",
     "collectors",
     "limits",

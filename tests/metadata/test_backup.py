@@ -22,7 +22,7 @@ def content(tmp_path, monkeypatch):
 
 
 def test_a_backup_moves_to_either_kind_and_leaves_what_is_there(metadata, content):
-    assert backup.restore(metadata, content.replace(b"\n", b"\r\n")) == 2
+    assert backup.restore(metadata, content.replace(b"\n", b"\r\n")) == (2, 0)
     assert list_definitions(metadata, None) == [STARS, TONE]
     assert b"".join(backup.lines(metadata)) == content
     save_definition(metadata, replace(STARS, maximum=10))

@@ -200,7 +200,7 @@ def test_a_cookie_works_for_either_key_unless_it_was_changed(browse):
     for key in (CONSOLE_KEY, NEXT_CONSOLE_KEY):
         cookie = cookie_of(sign_in(browse, key))
         assert browse("/tools/obagent/api/runs", Cookie=cookie).status == 200
-        changed = cookie.replace("console.", "consol3.")
+        changed = cookie + "x"
         assert browse("/tools/obagent/api/runs", Cookie=changed).status == 401
 
 

@@ -17,7 +17,7 @@ def make_certificate(folder):
     certificate, key = folder / "certificate.pem", folder / "key.pem"
     arguments = (
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 "
-        "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        "-subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
     )
     subprocess.run(
         [needs.program("openssl"), *arguments.split(), "-keyout", key, "-out", certificate],
@@ -28,7 +28,7 @@ def make_certificate(folder):
 
 
 @contextmanager
-def tls_proxy(folder, prefix):
+def tls_proxy(folder, prefix, host="localhost"):
     """Set `upstream` (host:port) on what it gives. `rewrites` cuts the prefix and replaces Host."""
     certificate, key = make_certificate(folder)
     proxy = SimpleNamespace(upstream=None, rewrites=True, certificate=certificate)
@@ -54,13 +54,13 @@ def tls_proxy(folder, prefix):
             self.end_headers()
             return self.wfile.write(content)
 
-        do_GET = do_POST = forward
+        do_GET = do_POST = do_PUT = do_DELETE = forward
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
-        proxy.origin = f"https://localhost:{server.server_port}"
+        proxy.origin = f"https://{host}:{server.server_port}"
         proxy.url = proxy.origin + prefix
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

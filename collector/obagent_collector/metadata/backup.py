@@ -4,15 +4,16 @@ Each line is an OTLP request with no spans and one more field, so any reader of 
 """
 
 import json
+import math
 import re
 import tempfile
 from collections.abc import Generator, Iterator
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import sqlalchemy as sa
 
 from obagent_collector.metadata.database import Metadata, insert_into, revision_of, revisions
-from obagent_collector.metadata.tables import SCHEMA
+from obagent_collector.metadata.tables import SCHEMA, accounts
 
 _START: Final = '{"resourceSpans":[],"obagentMetadata":'
 _LINE: Final = re.compile(re.escape(_START).encode() + rb"([^\r\n]*)\}")
@@ -21,6 +22,11 @@ _LINE_BYTES: Final = 1 << 20
 
 class CannotRestore(Exception):
     """Nothing was restored."""
+
+
+class Restored(NamedTuple):
+    rows: int
+    left_out: int
 
 
 def lines(metadata: Metadata) -> Generator[bytes]:
@@ -32,21 +38,38 @@ def lines(metadata: Metadata) -> Generator[bytes]:
         yield from spool
 
 
-def restore(metadata: Metadata, content: bytes | bytearray) -> int:
-    """Adds the rows in any such lines, and counts them. A row that is already there stays."""
-    if _START.encode() not in content:
-        return 0
+def is_in(content: bytes | bytearray) -> bool:
+    return _START.encode() in content
+
+
+def restore(metadata: Metadata, content: bytes | bytearray, *, guarded: bool = False) -> Restored:
+    """Adds the rows in any such lines. A row that is already there stays.
+
+    Any trace file can hold such lines. So the tables that let people in or delete data are left
+    out unless `guarded`, and even then no account joins those that a server has.
+    """
+    if not is_in(content):
+        return Restored(0, 0)
     try:
         parts = [json.loads(found[1]) for found in _LINE.finditer(content)]
         if unknown := {part["revision"] for part in parts} - revisions():
             raise CannotRestore(
                 f"Its metadata is of revision {min(unknown)}, from a newer version. Upgrade first."
             )
+        rows = left_out = 0
         with metadata.writing() as connection:
             for part in parts:
-                adding = insert_into(connection, SCHEMA.tables[part["table"]])
+                table = SCHEMA.tables[part["table"]]
+                if not table.info.get("backed_up", True):
+                    raise LookupError(table.name)
+                is_taken = table is accounts and connection.scalar(sa.select(accounts).limit(1))
+                if is_taken or (table.info.get("guarded") and not guarded):
+                    left_out += len(part["rows"])
+                    continue
+                adding = insert_into(connection, table)
                 connection.execute(adding.on_conflict_do_nothing(), part["rows"])
-        return sum(len(part["rows"]) for part in parts)
+                rows += len(part["rows"])
+        return Restored(rows, left_out)
     except (ValueError, LookupError, TypeError, sa.exc.SQLAlchemyError):
         raise CannotRestore(
             "Its metadata is damaged, or clashes with something of the same name on this server."
@@ -59,16 +82,18 @@ def _lines(connection: sa.Connection) -> Iterator[bytes]:
         if not table.info.get("backed_up", True):
             continue
         query = sa.select(table).order_by(*table.primary_key).execution_options(yield_per=100)
-        for rows in _batches(connection.execute(query).mappings()):
+        # Accounts are restored only where there are none, so they must come all at once.
+        line_bytes = math.inf if table is accounts else _LINE_BYTES
+        for rows in _batches(connection.execute(query).mappings(), line_bytes):
             part = f'{{"revision":"{revision}","table":"{table.name}","rows":[{",".join(rows)}]}}'
             yield f"{_START}{part}}}\n".encode()
 
 
-def _batches(rows: Any) -> Iterator[list[str]]:
+def _batches(rows: Any, line_bytes: float) -> Iterator[list[str]]:
     batch, size = [], 0
     for row in rows:
         batch.append(json.dumps(dict(row), separators=(",", ":")))
-        if (size := size + len(batch[-1])) > _LINE_BYTES:
+        if (size := size + len(batch[-1])) > line_bytes:
             yield batch
             batch, size = [], 0
     if batch:

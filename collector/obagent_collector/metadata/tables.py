@@ -143,3 +143,64 @@ trial_jobs: Final = Table(
     Column("problem", Text, nullable=False),
     Column("asked_ns", BigInteger, nullable=False),
 )
+
+# People and keys. A backup restores the tables that are `guarded` only when asked to.
+accounts: Final = Table(
+    "accounts",
+    SCHEMA,
+    # A person's is an email address, and a key's has no @.
+    Column("name", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    # None for a person who was removed, and must not come back through OpenID Connect.
+    Column("role", Text),
+    # None for every project.
+    Column("projects", JSON),
+    # The hash of the password or the key.
+    Column("secret", Text, index=True),
+    # The OpenID provider, and what it calls the person.
+    Column("subject", Text),
+    Column("created_by", Text, nullable=False),
+    Column("created_ns", BigInteger, nullable=False),
+    Column("last_used_ns", BigInteger),
+    info={"guarded": True},
+)
+
+# What a cookie or a link stands for: a session, an invitation or reset, or a visit to the provider.
+tokens: Final = Table(
+    "tokens",
+    SCHEMA,
+    Column("hash", Text, primary_key=True),
+    Column("purpose", Text, nullable=False),
+    Column("account", ForeignKey("accounts.name", ondelete="CASCADE"), index=True),
+    Column("expires_ns", BigInteger, nullable=False, index=True),
+    info={"backed_up": False},
+)
+
+guesses: Final = Table(
+    "guesses",
+    SCHEMA,
+    Column("subject", Text, primary_key=True),
+    Column("wrong", Integer, nullable=False),
+    Column("last_ns", BigInteger, nullable=False, index=True),
+    info={"backed_up": False},
+)
+
+audit_log: Final = Table(
+    "audit_log",
+    SCHEMA,
+    Column("id", Text, primary_key=True),
+    Column("at_ns", BigInteger, nullable=False, index=True),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("address", Text, nullable=False),
+    info={"guarded": True},
+)
+
+retention: Final = Table(
+    "retention",
+    SCHEMA,
+    Column("project", Text, primary_key=True),
+    Column("days", Integer, nullable=False),
+    info={"guarded": True},
+)

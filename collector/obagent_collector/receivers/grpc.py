@@ -7,7 +7,7 @@ from typing import Any, Final, NoReturn
 import grpc
 from grpc_status import rpc_status
 
-from obagent_collector import access
+from obagent_collector.accounts.keys import Keys
 from obagent_collector.ingest import Ingest
 from obagent_collector.receivers import logs, protobuf
 from obagent_collector.receivers.reporting import report_refusal
@@ -19,7 +19,6 @@ from obagent_collector.refusals import (
     Overloaded,
     Refusal,
 )
-from obagent_collector.settings import Settings
 
 _Context = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -41,17 +40,17 @@ _CONCURRENT_READS: Final = 4
 _READ_TIMEOUT_S: Final = 30
 
 
-def create_server(ingest: Ingest, settings: Settings) -> grpc.aio.Server:
+def create_server(ingest: Ingest, keys: Keys) -> grpc.aio.Server:
     """A server with no port yet. Call it on the event loop that will run it."""
     read_slots = asyncio.Semaphore(_CONCURRENT_READS)
 
     async def export(signal: str, _messages: Any, context: _Context) -> bytes:
         try:
             headers = {k: v for k, v in context.invocation_metadata() or () if isinstance(v, str)}
-            access.require_key(headers, settings.api_keys, "OBAGENT_API_KEY")
+            sender = await keys.sender(headers)
             if signal not in ("traces", "logs"):
                 raise NotTraces(signal)
-            with ingest.reserve() as reservation:
+            with ingest.reserve(sender.projects) as reservation:
                 body = await _read(context, read_slots)
                 reservation.grow(len(body))
                 if signal == "logs":

@@ -11,6 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from obagent_collector import access
+from obagent_collector.accounts.keys import Keys
+from obagent_collector.accounts.roles import Caller
 from obagent_collector.ingest import Ingest, Parts
 from obagent_collector.receivers import logs, protobuf
 from obagent_collector.receivers.body import read_body
@@ -41,7 +43,7 @@ SIGNAL_BY_PATH: Final = {
 }
 
 
-def routes(ingest: Ingest, settings: Settings) -> list[Route]:
+def routes(ingest: Ingest, keys: Keys, settings: Settings) -> list[Route]:
     """Each checks access by itself, since OTLP says what a refusal looks like."""
 
     def route(path: str, signal: str) -> Route:
@@ -51,10 +53,10 @@ def routes(ingest: Ingest, settings: Settings) -> list[Route]:
                 if not settings.receives:
                     raise NotCollector
                 access.check_source(request, settings, keyed=bool(settings.api_keys))
-                access.require_key(request.headers, settings.api_keys, "OBAGENT_API_KEY")
+                sender = await keys.sender(request.headers)
                 if signal not in ("traces", "logs"):
                     raise NotTraces(signal)
-                answer = await _store(request, signal, media_type, ingest)
+                answer = await _store(request, signal, media_type, ingest, sender)
                 return _reply(answer, media_type, 200, {})
             except Refusal as refusal:
                 report_refusal(refusal)
@@ -66,13 +68,15 @@ def routes(ingest: Ingest, settings: Settings) -> list[Route]:
     return [route(path, signal) for path, signal in SIGNAL_BY_PATH.items()]
 
 
-async def _store(request: Request, signal: str, media_type: str, ingest: Ingest) -> Message:
+async def _store(
+    request: Request, signal: str, media_type: str, ingest: Ingest, sender: Caller
+) -> Message:
     read = _READERS.get(media_type)
     if read is None:
         raise UnsupportedEncoding(
             f"The Content-Type {media_type[:60]!r} is not OTLP's. Use {_PROTOBUF} or {_JSON}."
         )
-    with ingest.reserve() as reservation:
+    with ingest.reserve(sender.projects) as reservation:
         body = await read_body(request, reservation)
         if signal == "logs":
             return await logs.accept(ingest, body, reservation, is_json=media_type == _JSON)

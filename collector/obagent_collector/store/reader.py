@@ -15,6 +15,8 @@ __all__ = ["IN_TRACES", "Reader", "of_traces"]
 
 # The store's own books. They hold ids and times, and no view shows a row of theirs.
 _UNSCOPED_TABLES: Final = frozenset({"writers", "migrations", "rebuilds"})
+# ClickHouse would try a user's condition before the scope's, and its errors quote the row.
+_SCOPE_FIRST: Final = {"optimize_move_to_prewhere": 0, "query_plan_merge_filters": 0}
 
 
 class Reader:
@@ -50,6 +52,8 @@ class Reader:
     def run_checked(self, select: str, settings: Mapping[str, int], output_format: str) -> bytes:
         """The raw answer to a user's query. It must hold no SETTINGS, which can lift the scope."""
         values = {name: format_str(text) for name, text in self._scope_settings.items()}
+        if self.projects is not None:
+            settings = {**settings, **_SCOPE_FIRST}
         # In the text, since the driver would SET them, and `readonly` cannot be set back.
         clause = ", ".join(f"{name} = {value}" for name, value in {**values, **settings}.items())
         self._store.catch_up()

@@ -33,6 +33,9 @@ _TRACES_OF_USER: Final = """SELECT DISTINCT trace_id FROM spans WHERE arrayExist
     ['user.id', 'enduser.id']
 )"""
 
+# None for all of them.
+Projects = Collection[str] | None
+
 
 class Removal:
     """Settling is kept out at times, but never while ClickHouse rewrites files."""
@@ -51,22 +54,27 @@ class Removal:
         self._tombstones = tombstones
         self._settler = settler
 
-    def delete_run(self, run_id: str, watcher: Watcher | None) -> int:
+    def delete_run(self, run_id: str, watcher: Watcher | None, projects: Projects) -> int:
         self._check_room()
         with self._settler.settled():
-            runs = self._runs_with("run_id", run_id.lower())
-        # A trace that is set aside may have no run, and then goes by its own id.
-        rowless = [] if runs else list(read_notes(self._database, [run_id.lower()]))
-        return self._delete_runs(runs, watcher, rowless) + len(rowless)
+            runs = self._runs_with("run_id", run_id.lower(), projects)
+        # A trace that is set aside may have no run, and then goes by its own id. Whose it is
+        # cannot be told.
+        is_found = runs or projects is not None
+        rowless = [] if is_found else list(read_notes(self._database, [run_id.lower()]))
+        return self.delete_runs(runs, watcher, projects, rowless) + len(rowless)
 
-    def delete_user(self, user_id: str, watcher: Watcher | None) -> int:
+    def delete_user(self, user_id: str, watcher: Watcher | None, projects: Projects) -> int:
         if not user_id:
             raise ValueError("The user id is empty, which would match every run without a user.")
         self._check_room()
         self._let_settle()
-        naming = self._database.query(_TRACES_OF_USER, {"user_id": user_id})
+        naming = self._database.query(
+            f"{_TRACES_OF_USER} AND {_in(projects)}", {"user_id": user_id}
+        )
         traces = {row["trace_id"] for row in naming}
-        return self._delete_runs(self._runs_with("user_id", user_id), watcher, traces, user_id)
+        runs = self._runs_with("user_id", user_id, projects)
+        return self.delete_runs(runs, watcher, projects, traces, user_id)
 
     def finish(self) -> None:
         """Carries out what was cut short, or what another collector has written again since."""
@@ -84,18 +92,19 @@ class Removal:
         with self._settler.settled():
             pass
 
-    def _runs_with(self, column: str, value: str) -> set[tuple[str, str]]:
+    def _runs_with(self, column: str, value: str, projects: Projects) -> set[tuple[str, str]]:
         found = self._database.query(
             "SELECT DISTINCT trace_id, run_id FROM steps FINAL "
-            f"WHERE {column} = {{value:String}} AND NOT deleted",
+            f"WHERE {column} = {{value:String}} AND NOT deleted AND {_in(projects)}",
             {"value": value},
         )
         return {(row["trace_id"], row["run_id"]) for row in found}
 
-    def _delete_runs(
+    def delete_runs(
         self,
         runs: set[tuple[str, str]],
         watcher: Watcher | None,
+        projects: Projects,
         more_traces: Collection[str] = (),
         user_id: str = "",
     ) -> int:
@@ -105,7 +114,8 @@ class Removal:
         for trace_id, run_id in runs:
             doomed[trace_id].add(run_id)
         present = self._runs_by_trace(list(doomed))
-        for trace_id, parents in present.items():
+        allowed = present if projects is None else self._runs_by_trace(list(doomed), projects)
+        for trace_id, parents in allowed.items():
             _add_nested(doomed[trace_id], parents)
         count = sum(len(doomed[trace_id] & present[trace_id].keys()) for trace_id in present)
         shared = {trace_id for trace_id in present if present[trace_id].keys() - doomed[trace_id]}
@@ -120,13 +130,15 @@ class Removal:
         self._carry_out(self._tombstones.add(tombstones), watcher)
         return count
 
-    def _runs_by_trace(self, trace_ids: list[str]) -> dict[str, dict[str, str]]:
+    def _runs_by_trace(
+        self, trace_ids: list[str], projects: Projects = None
+    ) -> dict[str, dict[str, str]]:
         """For each trace, its runs and the run that each is nested in."""
         runs: dict[str, dict[str, str]] = defaultdict(dict)
         for some_ids in chunks(trace_ids):
             for row in self._database.query(
                 "SELECT trace_id, run_id, max(parent_run_id) AS parent FROM current_steps "
-                f"WHERE {IN_TRACES} GROUP BY trace_id, run_id",
+                f"WHERE {IN_TRACES} AND {_in(projects)} GROUP BY trace_id, run_id",
                 {"trace_ids": some_ids},
             ):
                 runs[row["trace_id"]][row["run_id"]] = row["parent"]
@@ -191,6 +203,13 @@ def delete_unused_structures(mutations: Mutations) -> None:
     )
     for ids in chunks([row["structure_id"] for row in unused], IDS_A_STATEMENT):
         mutations.delete("structures", f"structure_id IN {sql_list(ids)}")
+
+
+def _in(projects: Projects) -> str:
+    if projects is None:
+        return "true"
+    # In hex, since braces in a name would pass for a parameter.
+    return f"lower(hex(project)) IN {sql_list(name.encode().hex() for name in projects)}"
 
 
 def _covered(tombstones: Sequence[Tombstone], table: str) -> str:

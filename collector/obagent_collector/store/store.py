@@ -12,7 +12,7 @@ from obagent_collector import metrics
 from obagent_collector.log import warn_sparingly
 from obagent_collector.prices import Prices
 from obagent_collector.spans import Span
-from obagent_collector.store import exporting, rebuilding, retention, schema
+from obagent_collector.store import exporting, project_retention, rebuilding, retention, schema
 from obagent_collector.store.database import Database
 from obagent_collector.store.engines import DataDirectory, database_in, server_connector
 from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
@@ -149,6 +149,10 @@ class Store:
         self.catch_up()
         return self._database.query(sql, parameters, settings)
 
+    def query_as_is(self, sql: str, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """As `query`, but it does not catch up first, so the latest writes may be missing."""
+        return self._database.query(sql, parameters)
+
     def client(self) -> AbstractContextManager[Client]:
         """Lends a client, whose settings must be left as they are."""
         return self._database.client()
@@ -172,10 +176,11 @@ class Store:
         since: datetime | None = None,
         until: datetime | None = None,
         project: str | None = None,
+        within: Collection[str] | None = None,
     ) -> Iterator[list[Span]]:
         """The spans of the traces that hold the run or project and began in that time."""
         self.catch_up()
-        selection = exporting.Selection(run_id, project, since, until)
+        selection = exporting.Selection(run_id, project, since, until, within)
         return exporting.export_spans(self._database, selection)
 
     def count_spans(
@@ -184,26 +189,41 @@ class Store:
         since: datetime | None = None,
         until: datetime | None = None,
         project: str | None = None,
+        within: Collection[str] | None = None,
     ) -> int:
         """How many spans `export` would give."""
         self.catch_up()
-        selection = exporting.Selection(run_id, project, since, until)
+        selection = exporting.Selection(run_id, project, since, until, within)
         return exporting.count_spans(self._database, selection)
 
-    def delete_run(self, run_id: str, watcher: Watcher | None = None) -> int:
+    def delete_run(
+        self, run_id: str, watcher: Watcher | None = None, projects: Collection[str] | None = None
+    ) -> int:
         """Deletes a run and those nested in it, and returns how many.
 
-        Its whole trace goes too, unless that holds another run.
+        Its whole trace goes too, unless that holds another run. With `projects`, here and below,
+        nothing of any other project is deleted.
         """
-        return self._removal.delete_run(run_id, watcher)
+        return self._removal.delete_run(run_id, watcher, projects)
 
-    def delete_user(self, user_id: str, watcher: Watcher | None = None) -> int:
+    def delete_user(
+        self, user_id: str, watcher: Watcher | None = None, projects: Collection[str] | None = None
+    ) -> int:
         """Deletes a user's runs, and spans outside any run that name them. Returns the runs."""
-        return self._removal.delete_user(user_id, watcher)
+        return self._removal.delete_user(user_id, watcher, projects)
 
-    def delete_before(self, cutoff: datetime, watcher: Watcher | None = None) -> int:
+    def delete_before(
+        self,
+        cutoff: datetime,
+        watcher: Watcher | None = None,
+        projects: Collection[str] | None = None,
+    ) -> int:
         """Deletes each trace that had ended, or last been heard of, by then. Returns how many."""
         self.catch_up()
+        if projects is not None:
+            return project_retention.delete_before(
+                self._mutations, self._removal, projects, cutoff, watcher
+            )
         return retention.delete_before(self._database, self._mutations, cutoff, watcher)
 
     def finish_deletions(self) -> None:

@@ -18,7 +18,7 @@ from obagent_console.reads.rows import Annotation
 from obagent_console.run.loading import RunLoader, RunNotFound, TheRuns
 from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.answers import ExactJSON
-from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.dependencies import TheCaller, TheMetadata, TheReader
 from obagent_console.web.language import _
 from obagent_semconv.annotating import MAX_BATCH
 
@@ -60,6 +60,7 @@ class AnnotationPage:
 @router.post("/annotations", response_model=SavedBatch, summary="Annotate")
 async def create(
     request: Request,
+    caller: TheCaller,
     reader: TheReader,
     metadata: TheMetadata,
     batch: Batch,
@@ -70,7 +71,7 @@ async def create(
     sending a batch again is harmless. An unknown target is 404, and any other fault 422.
     """
     saved, revisions = await run_in_threadpool(
-        batches.plan, reader, metadata, batch.annotations, replace=replace
+        batches.plan, reader, metadata, batch.annotations, replace=replace, caller=caller
     )
     await writing.submit(request.app.state.ingest, revisions)
     if wait:
@@ -127,6 +128,7 @@ def unrated(
 @router.patch("/runs/{run_id}/annotations/{annotation_id:path}", summary="Edit an annotation")
 async def edit(
     request: Request,
+    caller: TheCaller,
     reader: TheReader,
     runs: TheRuns,
     metadata: TheMetadata,
@@ -135,12 +137,13 @@ async def edit(
     changes: Edit,
     wait: Wait = True,
 ) -> Saved:
-    """It keeps its id, its target and `created_at`."""
+    """It keeps its id, its target and `created_at`. A person who edits it becomes its author."""
     ledger, run, latest = await run_in_threadpool(_find, reader, runs, run_id, annotation_id)
     assert latest.statement is not None
     statement = latest.statement._replace(**changes.model_dump(exclude_unset=True))
     if statement == latest.statement:
         return Saved(annotation_id, "unchanged")
+    statement = statement._replace(author=batches.author_of(caller, statement.author))
     definitions = await run_in_threadpool(definitions_in, metadata, run.project)
     if fault := statement.fault() or batches.off_scale(statement, definitions):
         raise HTTPException(422, f"The annotation was not changed: {fault}.")

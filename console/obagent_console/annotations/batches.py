@@ -8,6 +8,7 @@ from typing import Annotated, Any, Final, Literal
 from fastapi import HTTPException
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from obagent_collector.accounts.roles import ANYONE, Caller, Permission
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.annotations.targets import Ids, Target, find_targets
@@ -51,10 +52,17 @@ class NewAnnotation(BaseModel):
 
 
 def plan(
-    reader: Reader, metadata: Metadata, items: Sequence[Any], *, replace: bool = True
+    reader: Reader,
+    metadata: Metadata,
+    items: Sequence[Any],
+    *,
+    replace: bool = True,
+    caller: Caller = ANYONE,
 ) -> tuple[list[Saved], list[Revision]]:
     """What becomes of each, and the revisions to write. Raises `HTTPException`."""
     batch = _checked(items)
+    for new in batch:
+        new.author = author_of(caller, new.author)
     found = _targets(reader, {new.ids for new in batch})
     unknown = [(new.place, why) for new in batch if isinstance(why := found[new.ids], str)]
     _refuse(404, unknown)
@@ -72,9 +80,18 @@ def plan(
     _refuse(422, [(place, fault) for place, fault in off if fault])
     ledger = Ledger(reader, {target for _new, target in pairs})
     if not replace:
+        # The refusal quotes the earlier one.
+        caller.require(Permission.READ, "replace=false")
         for new, target in pairs:
             _keep_earlier(ledger.holder(target, new.statement), new.statement)
     return [ledger.say(target, new.statement) for new, target in pairs], ledger.added
+
+
+def author_of(caller: Caller, stated: str) -> str:
+    """A person signs with their own address. A key may speak for its program's users."""
+    if caller.kind == "person" or (caller.kind == "key" and not stated):
+        return caller.name
+    return stated
 
 
 def off_scale(statement: Statement, definitions: Definitions) -> str:

@@ -34,6 +34,7 @@ class Revision(NamedTuple):
     run_id: str
     trace_id: str
     span_id: str
+    project: str
     statement: Statement | None
     number: int
     created_ns: int
@@ -66,14 +67,14 @@ class Ledger:
         for trace_ids in chunks(list({target.trace_id for target in targets})):
             for row in reader.query(
                 "SELECT annotation_id, run_id, trace_id, span_id, revision, created_ns, deleted, "
-                "name, score, text, source, author "
+                "project, name, score, text, source, author "
                 "FROM annotations FINAL WHERE trace_id IN {trace_ids:Array(String)}",
                 {"trace_ids": trace_ids},
             ):
                 statement = Statement(*(row[field] for field in Statement._fields))
                 ids = row["annotation_id"], row["run_id"], row["trace_id"], row["span_id"]
                 stands = None if row["deleted"] else statement
-                latest = Revision(*ids, stands, row["revision"], row["created_ns"])
+                latest = Revision(*ids, row["project"], stands, row["revision"], row["created_ns"])
                 self._by_id[latest.trace_id, latest.annotation_id] = latest
                 if latest.statement and (run := runs.get(latest.run_id)):
                     target = run._replace(span_id=latest.span_id)
@@ -102,7 +103,9 @@ class Ledger:
         while (earlier := self._by_id.get((target.trace_id, annotation_id))) and earlier.statement:
             annotation_id = hashlib.sha256(annotation_id.encode()).hexdigest()[:32]
         ids = (annotation_id, target.run_id, target.trace_id, target.span_id)
-        return Revision(*ids, None, earlier.number if earlier else 0, time.time_ns())
+        return Revision(
+            *ids, target.project, None, earlier.number if earlier else 0, time.time_ns()
+        )
 
 
 async def submit(ingest: Ingest, revisions: Sequence[Revision]) -> None:
@@ -145,6 +148,7 @@ def _span(revision: Revision) -> Span:
     said = revision.statement.attributes() if revision.statement else {oa.ANNOTATION_DELETED: True}
     attributes = said | {
         oa.RUN_ID: revision.run_id,
+        oa.PROJECT: revision.project,
         oa.ANNOTATION_ID: revision.annotation_id,
         oa.ANNOTATION_REVISION: revision.number,
     }

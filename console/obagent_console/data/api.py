@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from functools import partial
@@ -16,6 +16,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, model_validator
 
 from obagent_collector import otlp_lines
+from obagent_collector.accounts.roles import Permission
 from obagent_collector.ingest import Ingest
 from obagent_collector.log import logger
 from obagent_collector.metadata import backup
@@ -24,7 +25,7 @@ from obagent_collector.receivers.json_limit import within_limit
 from obagent_collector.store import Progress, Store, StoreError, Watcher
 from obagent_console.datasets.storage import Datasets, TheDatasets
 from obagent_console.web.answers import JSON_LINES, streamed
-from obagent_console.web.dependencies import TheMetadata
+from obagent_console.web.dependencies import TheCaller, TheMetadata
 from obagent_semconv import json_text, trace_files
 
 _SETTLE_WAIT_S: Final = 30
@@ -39,6 +40,7 @@ router = APIRouter(prefix="/api", tags=["Backup and deletion"])
 @router.get("/export", response_class=StreamingResponse)
 def export(
     request: Request,
+    caller: TheCaller,
     metadata: TheMetadata,
     run_id: RunId | None = None,
     project: str | None = None,
@@ -47,14 +49,15 @@ def export(
 ) -> StreamingResponse:
     """Whole traces as OTLP JSON lines. `Obagent-Spans` says about how many will come.
 
-    With no filter it is a backup, and begins with the metadata database.
+    With no filter it is a backup, and begins with the metadata database. An admin of only
+    some projects gets their spans alone.
     """
     store: Store = request.app.state.store
-    total = store.count_spans(run_id=run_id, project=project, since=since, until=until)
-    batches = store.export(run_id=run_id, project=project, since=since, until=until)
+    total = store.count_spans(run_id, since, until, project, caller.projects)
+    batches = store.export(run_id, since, until, project, caller.projects)
 
     def lines() -> Generator[bytes]:
-        if (run_id, project, since, until) == (None,) * 4:
+        if (run_id, project, since, until) == (None,) * 4 and caller.may(Permission.SERVER):
             yield from backup.lines(metadata)
         yield from map(otlp_lines.write, batches)
 
@@ -67,25 +70,35 @@ class Imported(BaseModel):
     reasons: str
     skipped: int
     metadata_rows: int
+    metadata_rows_left_out: int
 
 
 @router.post("/import", openapi_extra={"requestBody": {"content": {JSON_LINES: {"schema": {}}}}})
 async def import_(
     request: Request,
+    caller: TheCaller,
     metadata: TheMetadata,
     first_line: Annotated[int, Query(ge=1)] = 1,
     settle: bool = False,
+    accounts: bool = False,
 ) -> Imported:
     """Stores OTLP JSON lines, or Tempo's or Jaeger's JSON, all or none.
 
     `skipped` counts lines of logs and metrics. `first_line` numbers the lines in messages.
     `settle` also waits, for a while, until every view shows what is stored.
+    A backup's people, keys, audit log and retention are left out unless `accounts` is given, and
+    its people and keys also if this server has any.
     """
     ingest: Ingest = request.app.state.ingest
-    with ingest.reserve() as reservation:
+    if accounts and not request.app.state.settings.console_keys:
+        # The people who came back would lock the importer out halfway.
+        raise HTTPException(409, "To restore accounts, start the server with OBAGENT_CONSOLE_KEY.")
+    with ingest.reserve(caller.projects) as reservation:
         body = await read_body(request, reservation)
+        if backup.is_in(body):
+            caller.require(Permission.SERVER, "Restoring a backup's metadata")
         try:
-            restored = await run_in_threadpool(backup.restore, metadata, body)
+            restored = await run_in_threadpool(backup.restore, metadata, body, guarded=accounts)
         except backup.CannotRestore as error:
             raise HTTPException(400, str(error)) from None
         reader = trace_files.LinesReader(body, first_line)
@@ -98,12 +111,15 @@ async def import_(
         if not await run_in_threadpool(request.app.state.store.unsettled):
             break
         await asyncio.sleep(0.2)
+    counts = f"{receipt.stored} spans, {restored.rows} rows of metadata"
+    request.state.audited = ("imported", counts) if receipt.stored or restored.rows else None
     return Imported(
         stored=receipt.stored,
         rejected=len(receipt.rejections),
         reasons=receipt.explanation(),
         skipped=reader.skipped,
-        metadata_rows=restored,
+        metadata_rows=restored.rows,
+        metadata_rows_left_out=restored.left_out,
     )
 
 
@@ -124,7 +140,11 @@ class Deletion(BaseModel):
 
 @router.post("/delete", response_model=dict[str, int])
 def delete(
-    request: Request, datasets: TheDatasets, deletion: Deletion, progress: bool = False
+    request: Request,
+    caller: TheCaller,
+    datasets: TheDatasets,
+    deletion: Deletion,
+    progress: bool = False,
 ) -> dict[str, int] | StreamingResponse:
     """Deletes from every table. Gives the number of `runs`, or of `traces` for `before`.
 
@@ -133,24 +153,33 @@ def delete(
     With `progress` it gives JSON lines: `{"done", "total"}`, then `{"finished": true}` with that
     number, or `{"error"}`. The deletion goes on if the caller hangs up.
     """
-    deleting = partial(_delete, request.app.state.store, datasets, deletion)
+    # Which user it was stays out of the log, which no deletion reaches.
+    what = f"run {deletion.run_id}" if deletion.run_id else "a user's runs"
+    request.state.audited = (
+        "deleted",
+        f"traces before {deletion.before}" if deletion.before else what,
+    )
+    deleting = partial(_delete, request.app.state.store, caller.projects, datasets, deletion)
     return _as_lines(_watched(deleting)) if progress else deleting(None)
 
 
 def _delete(
-    store: Store, datasets: Datasets, deletion: Deletion, watcher: Watcher | None
+    store: Store,
+    projects: Collection[str] | None,
+    datasets: Datasets,
+    deletion: Deletion,
+    watcher: Watcher | None,
 ) -> dict[str, int]:
     examples = 0
     if deletion.before is not None:
-        unit, deleted = "traces", store.delete_before(deletion.before, watcher)
+        unit, deleted = "traces", store.delete_before(deletion.before, watcher, projects)
     elif deletion.user_id is not None:
-        unit, deleted = "runs", store.delete_user(deletion.user_id, watcher)
+        unit, deleted = "runs", store.delete_user(deletion.user_id, watcher, projects)
         # Last, so that none can be added from the runs meanwhile.
         examples = datasets.forget_user(deletion.user_id)
     else:
         assert deletion.run_id is not None
-        unit, deleted = "runs", store.delete_run(deletion.run_id, watcher)
-    # Which user it was stays out of the log, which no deletion reaches.
+        unit, deleted = "runs", store.delete_run(deletion.run_id, watcher, projects)
     logger.info("Deleted %d %s on request.", deleted, unit)
     return {unit: deleted} | ({"examples": examples} if examples else {})
 

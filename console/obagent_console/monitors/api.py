@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import Field
 
+from obagent_collector.accounts.roles import Permission
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.monitors import addresses, delivery, storage
@@ -14,7 +15,7 @@ from obagent_console.monitors.definition import NewMonitor, Watch
 from obagent_console.monitors.health import warnings
 from obagent_console.monitors.notices import Notice, body_of
 from obagent_console.monitors.storage import Monitor, SentNotice
-from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.dependencies import TheCaller, TheMetadata, TheReader
 from obagent_console.web.language import _
 from obagent_console.web.urls import url
 
@@ -53,9 +54,12 @@ def list_(reader: TheReader, metadata: TheMetadata) -> MonitorList:
 
 @router.post("", summary="Make a monitor")
 def create(
-    request: Request, reader: TheReader, metadata: TheMetadata, new: NewMonitor
+    request: Request, caller: TheCaller, reader: TheReader, metadata: TheMetadata, new: NewMonitor
 ) -> MadeMonitor:
     """With only `project` and `notify`, it watches every module's new versions for success."""
+    caller.require_project(new.project)
+    if new.notify:
+        caller.require(Permission.ADMIN, "Setting a notice's address")
     notify = [address.strip() for address in new.notify]
     for number, address in enumerate(notify, 1):
         if fault := addresses.fault(address):

@@ -10,7 +10,7 @@ from obagent_collector.settings import Settings
 from obagent_console.rendering.code import code
 from obagent_console.web.language import _
 from obagent_console.web.templating import page
-from obagent_console.web.urls import url
+from obagent_console.web.urls import own_address
 
 _PYTHON: Final = """\
 import obagent_otel
@@ -48,12 +48,6 @@ class Way(NamedTuple):
     advice: str
     language: str
     source: str
-
-
-def own_address(request: Request) -> str:
-    """The address that reached this server, for lines that a reader copies."""
-    public_url: str | None = request.app.state.settings.public_url
-    return (public_url or f"{request.url.scheme}://{request.url.netloc}{url('')}").rstrip("/")
 
 
 def first_run_page(request: Request) -> Response:

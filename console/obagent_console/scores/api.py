@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from obagent_console.scores import definitions
-from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.dependencies import TheCaller, TheMetadata, TheReader
 from obagent_console.web.language import _
 from obagent_evals.comparison.scores import ScoreDefinition, parse_labels
 
@@ -39,8 +39,9 @@ def list_(reader: TheReader, metadata: TheMetadata) -> DefinitionList:
 
 
 @router.put("", summary="Define a score")
-def define(metadata: TheMetadata, new: NewDefinition) -> ScoreDefinition:
+def define(caller: TheCaller, metadata: TheMetadata, new: NewDefinition) -> ScoreDefinition:
     """It replaces the definition of that name and project, and holds for past scores too."""
+    caller.require_project(new.project)
     try:
         labels = parse_labels(new.labels) if isinstance(new.labels, str) else new.labels
     except ValueError as error:
@@ -54,10 +55,12 @@ def define(metadata: TheMetadata, new: NewDefinition) -> ScoreDefinition:
 
 @router.delete("", status_code=204, summary="Delete a score's definition")
 def delete(
+    caller: TheCaller,
     metadata: TheMetadata,
     name: Annotated[str, Query(pattern=r"^[^\x00]+$")],
     project: Annotated[str, Query(pattern=r"^[^\x00]*$")] = "",
 ) -> None:
     """The scores stay."""
+    caller.require_project(project)
     if not definitions.delete_definition(metadata, name, project):
         raise HTTPException(404, _("No score of this name and project is defined."))

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from obagent_collector.refusals import Forbidden
 from obagent_collector.store import StoreUnavailable
 from obagent_console.web.language import _
 from obagent_console.web.middleware import HEADERS
@@ -19,7 +20,7 @@ from obagent_evals.comparison.findings import CannotCompare
 
 
 def install(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, CannotCompare, Exception):
+    for kind in (HTTPException, RequestValidationError, CannotCompare, Forbidden, Exception):
         app.add_exception_handler(kind, _answer)
     for_programs: Any = app.exception_handlers.get(StoreUnavailable)
 
@@ -63,6 +64,8 @@ def _describe(error: Exception) -> tuple[int, str, str]:
             return error.status_code, _("That did not work"), error.detail
         is_stock = error.detail == HTTPStatus.NOT_FOUND.phrase
         return 404, _("Not found"), _("No page has this address.") if is_stock else error.detail
+    if isinstance(error, Forbidden):
+        return 403, _("You may not do that"), str(error)
     if isinstance(error, CannotCompare):
         return 400, _("That did not work"), str(error)
     if isinstance(error, RequestValidationError):

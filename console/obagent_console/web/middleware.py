@@ -6,7 +6,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from obagent_console.web.visit import answering
+from obagent_console.web.visit import answering, is_signed_in
 
 # No page writes a remote address into `src`. A script does, once the reader has asked for it.
 MEDIA_POLICY: Final = "img-src 'self' data: http: https:; media-src data:"
@@ -28,13 +28,17 @@ class PageMiddleware:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
 
+        request = Request(scope)
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
-                headers.setdefault("Cache-Control", "private, no-cache")
+                # What a browser has stored, Back shows after signing out.
+                caching = "no-store" if is_signed_in(request) else "private, no-cache"
+                headers.setdefault("Cache-Control", caching)
             await send(message)
 
-        with answering(Request(scope)):
+        with answering(request):
             return await self._app(scope, receive, send_with_headers)

@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from obagent_collector.store.reader import Reader
 from obagent_console.web.dependencies import TheReader
+from obagent_console.web.language import _
 from obagent_console.web.urls import page_path, this_url
 from obagent_console.web.visit import current_request
 
@@ -22,6 +23,13 @@ _COOKIE: Final = "obagent_project"
 _MAX_PROJECTS: Final = 500
 
 router = APIRouter(include_in_schema=False)
+
+
+def checked_name(typed: str) -> str:
+    """For a project that someone is given, or that gets a setting."""
+    if not (0 < len(name := typed.strip()) <= 200 and name.isprintable()):
+        raise ValueError(_("a project's name is one line of up to 200 characters"))
+    return name
 
 
 def is_list() -> bool:

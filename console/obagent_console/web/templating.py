@@ -7,10 +7,11 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from obagent_collector.accounts.roles import Caller, Permission
 from obagent_console.web import assets, formats, projects, urls
 from obagent_console.web.language import LANGUAGES, _, _n, language
 from obagent_console.web.navigation import NAVIGATION
-from obagent_console.web.visit import answering, current_request
+from obagent_console.web.visit import answering, caller_of, current_request, is_signed_in
 from obagent_semconv.text import well_formed
 
 # Every page loads these, in this order.
@@ -23,9 +24,8 @@ def _theme() -> str:
     return chosen if chosen in ("light", "dark") else "system"
 
 
-def _signed_in() -> bool:
-    request = current_request()
-    return bool(request and getattr(request.state, "signed_in", False))
+def _who() -> Caller:
+    return caller_of(current_request())
 
 
 templates: Final = jinja2.Environment(
@@ -44,7 +44,9 @@ templates.globals.update(
     theme=_theme,
     chosen_project=projects.chosen_project,
     is_list=projects.is_list,
-    signed_in=_signed_in,
+    signed_in=lambda: is_signed_in(current_request()),
+    who=_who,
+    may=lambda permission: _who().may(Permission(permission)),
     static=assets.static,
     stylesheet=assets.stylesheet,
     imports_of=assets.imports_of,

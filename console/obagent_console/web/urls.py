@@ -2,6 +2,8 @@
 
 from urllib.parse import quote, urlencode
 
+from starlette.requests import Request
+
 from obagent_console.web.visit import current_request
 
 
@@ -12,6 +14,12 @@ def url(path: str, /, **query: object) -> str:
     given = {name: value for name, value in query.items() if value is not None and value != ""}
     encoded = urlencode(given, doseq=True)
     return f"{prefix}{path}?{encoded}" if encoded else f"{prefix}{path}"
+
+
+def own_address(request: Request) -> str:
+    """The address that reached this server, for lines that a reader copies."""
+    public_url: str | None = request.app.state.settings.public_url
+    return (public_url or f"{request.url.scheme}://{request.url.netloc}{url('')}").rstrip("/")
 
 
 def page_path() -> str:

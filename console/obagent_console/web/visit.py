@@ -6,11 +6,22 @@ from contextvars import ContextVar
 
 from starlette.requests import Request
 
+from obagent_collector.accounts.roles import ANYONE, NOBODY, Caller
+
 _request: ContextVar[Request | None] = ContextVar("obagent_console.request", default=None)
 
 
 def current_request() -> Request | None:
     return _request.get()
+
+
+def caller_of(request: Request | None) -> Caller:
+    """The gate names one for every request. An app that has no gate is open to anyone."""
+    return getattr(request.state, "caller", ANYONE) if request else NOBODY
+
+
+def is_signed_in(request: Request | None) -> bool:
+    return bool(request and getattr(request.state, "signed_in", False))
 
 
 @contextmanager

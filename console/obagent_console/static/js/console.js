@@ -5,4 +5,5 @@ import "./keys.js";
 import "./pictures.js";
 import "./preferences.js";
 import "./projects.js";
+import "./signed-in.js";
 import "./times.js";

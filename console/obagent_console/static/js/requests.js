@@ -64,6 +64,9 @@ export function field(holder, name) {
  * @param {string} [value]
  */
 export function kept(name, value) {
+  // The server signs a person's annotations with their address.
+  const person = document.documentElement.dataset.signedIn;
+  if (name === "author" && person) return person;
   try {
     if (value !== undefined) localStorage.setItem(`obagent.${name}`, value);
     return localStorage.getItem(`obagent.${name}`) ?? "";

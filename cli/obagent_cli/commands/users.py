@@ -1,0 +1,90 @@
+"""`obagent users`."""
+
+import json
+from typing import Any
+
+import click
+
+from obagent_cli import accounts
+from obagent_cli.arguments import url_option
+from obagent_cli.terminal import echo_json
+from obagent_evals.client import ConsoleClient
+from obagent_evals.terminal import harmless
+
+
+@click.group("users", short_help="Invite, list, change and remove people.")
+def command() -> None:
+    """A person has one role, on some projects or on all. Managing people needs an admin's key."""
+
+
+@command.command("invite")
+@click.argument("email")
+@accounts.role_option()
+@accounts.project_option
+@accounts.json_option
+@url_option
+def invite(
+    email: str, role: str, projects: tuple[str, ...], as_json: bool, url: str | None
+) -> None:
+    """Add a person, and print the link by which they choose a password. No mail is sent.
+
+    A server with no console key asks for signing in once its first person has used the link.
+
+    \b
+    Examples:
+      obagent users invite admin@example.com --role admin
+      obagent users invite rater@example.com --role editor --project shop
+    """
+    invited = ConsoleClient(url).post_json("/api/users", accounts.grant(email, role, projects))
+    _print_link(invited, as_json)
+
+
+@command.command("list")
+@accounts.json_option
+@url_option
+def list_(as_json: bool, url: str | None) -> None:
+    """List the people, with when each was last here."""
+    found = ConsoleClient(url).get_json("/api/users")
+    if as_json:
+        echo_json(found)
+    else:
+        click.echo(accounts.account_table(found["users"]) if found["users"] else "There is nobody.")
+
+
+@command.command("set")
+@click.argument("email")
+@accounts.role_option()
+@accounts.project_option
+@url_option
+def set_(email: str, role: str, projects: tuple[str, ...], url: str | None) -> None:
+    """Give a person this role and these projects, in place of what they had."""
+    body = json.dumps(accounts.grant(email, role, projects)).encode()
+    with ConsoleClient(url).request("PUT", "/api/users", body=body) as response:
+        click.echo(accounts.described(response.json()))
+
+
+@command.command("reset")
+@click.argument("email")
+@accounts.json_option
+@url_option
+def reset(email: str, as_json: bool, url: str | None) -> None:
+    """Print a new link by which a person chooses a password. Earlier links stop working."""
+    _print_link(ConsoleClient(url).post("/api/users/reset", b"", {"name": email}), as_json)
+
+
+@command.command("remove")
+@click.argument("email")
+@url_option
+def remove(email: str, url: str | None) -> None:
+    """Remove a person and end their sessions. Their annotations and the keys they made stay."""
+    with ConsoleClient(url).request("DELETE", "/api/users", {"name": email}):
+        click.echo("Removed.")
+
+
+def _print_link(person: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        echo_json(person)
+        return
+    lasts = "7 days" if person["signs_in_with"] == "invitation" else "a day"
+    click.echo(f"{accounts.described(person)} This link works once, for {lasts}:", err=True)
+    click.echo(harmless(person["link"]))

@@ -1,0 +1,1 @@
+"""People and keys: signing in, managing them, and the audit log."""
