@@ -83,7 +83,7 @@ def _copy_day(client, days_ago):
     times = [f"{name} - days_ago * {_DAY_NS} AS {name}" for name in ("start_ns", "end_ns")]
     # Span ids stay, since they need only differ within a trace.
     moved = [*ids, *times, "day - days_ago AS day", _anew("session_id", 64)]
-    first_day = f"day = '{DAY:%F}'"
+    first_day = f"toDate(started_at) = '{DAY:%F}'"
     copies = {
         "steps": (moved + versions[:2], first_day),
         "instances": ([*moved, *versions, _anew("slots_hash"), _anew("run_input_hash")], first_day),
@@ -94,7 +94,7 @@ def _copy_day(client, days_ago):
                 f"listed_ns - days_ago * {_DAY_NS} AS listed_ns",
                 f"replaceOne(details, '{DAY:%F}', toString(day - days_ago)) AS details",
             ],
-            first_day,
+            f"listed_day = '{DAY:%F}'",
         ),
         "traces": (
             [
