@@ -98,6 +98,13 @@ def test_a_list_read_a_few_days_at_a_time_misses_no_run(store, monkeypatch, want
     assert run_list.read_runs(store, RunFilter(**wanted, after=rest.newer)).runs == first.runs
 
 
+def test_runs_of_absurd_days_are_listed_in_order(store):
+    traces = [Trace(start_ns=days * DAY_S * 10**9) for days in (20_000, 9000, 1)]
+    deliver(store, decoded([trace.root("acme.ancient") for trace in traces]))
+    listed = run_list.read_runs(store, RunFilter(agent="ancient")).runs
+    assert [run.run_id for run in listed] == [trace.id for trace in traces]
+
+
 def test_a_run_reads_the_same_whether_it_came_whole_or_in_parts():
     asked = Trace()
     items = json.dumps({"0": message("user", "Where is it?")})

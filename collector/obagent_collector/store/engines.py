@@ -28,6 +28,8 @@ _SETTINGS: Final[dict[str, Any]] = {
     # The parallel parser limits the size of one row, and costs more CPU than it saves time.
     "input_format_parallel_parsing": 0,
     "input_format_skip_unknown_fields": 0,
+    # A row's key gives its partition, so its versions never lie in two.
+    "do_not_merge_across_partitions_select_final": 1,
     # An import can hold spans of any number of days.
     "max_partitions_per_insert_block": 0,
     # The log has each query's values, so it would keep a user's id after the user is deleted.

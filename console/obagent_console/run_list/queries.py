@@ -127,16 +127,25 @@ def _growing_periods(reader: Reader, wanted: RunFilter) -> Iterator[list[date]]:
         first, last = (max(first, day), last) if wanted.after else (first, min(last, day))
     days: list[date] = []
     runs, enough = 0, _FIRST_LISTED_RUNS
-    sql = "SELECT listed_day AS day, count() AS runs FROM runs GROUP BY listed_day"
-    for row in reader.query(f"{sql} ORDER BY listed_day {wanted.direction}"):
-        if first <= row["day"] <= last:
-            days.append(row["day"])
-            runs += row["runs"]
+    for day, count in sorted(_runs_by_day(reader).items(), reverse=wanted.direction == "DESC"):
+        if first <= day <= last:
+            days.append(day)
+            runs += count
             if runs >= enough:
                 yield days
                 days, runs, enough = [], 0, enough * _PERIOD_GROWTH
     if days:
         yield days
+
+
+def _runs_by_day(reader: Reader) -> dict[date, int]:
+    """Partitions are counted without being read. Only that of absurd times holds several days."""
+    sql = "SELECT {0} AS counted, count() AS runs FROM runs {1} GROUP BY {0}"
+    counts = {row["counted"]: row["runs"] for row in reader.query(sql.format("day", ""))}
+    if counts.pop(date(1970, 1, 1), 0):
+        absurd = reader.query(sql.format("listed_day", "WHERE day = '1970-01-01'"))
+        counts |= {row["counted"]: row["runs"] for row in absurd}
+    return counts
 
 
 def _search(

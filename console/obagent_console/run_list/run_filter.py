@@ -20,7 +20,8 @@ MAX_QUERY_CHARS: Final = 200
 _IN_DAYS: Final = "BETWEEN {first_day:Date} AND {last_day:Date}"
 # A run that began on one of those days can have rows on others.
 _IN_TRACES_OF_DAYS: Final = f"""toDate(started_at) GLOBAL IN (
-    SELECT DISTINCT arrayJoin(days) FROM traces WHERE arrayExists(day -> day {_IN_DAYS}, days)
+    SELECT DISTINCT arrayJoin(JSONExtract(details, 'days', 'Array(Date)')) FROM runs
+    WHERE listed_day {_IN_DAYS}
 )"""
 # Names and values may hold an equals sign themselves.
 _HAS_METADATA: Final = """arrayExists(
