@@ -21,7 +21,7 @@ from tests.support.server import Server
 from tests.support.spans import request_of
 from tests.support.waiting import wait_for
 
-ROUNDS = 5
+ROUNDS = 3
 SPANS_A_ROUND = 20_000
 # At its rate, a whole round would take Phoenix minutes.
 PHOENIX_SPANS_A_ROUND = 500
