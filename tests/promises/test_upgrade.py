@@ -127,7 +127,7 @@ def test_an_upgrade_that_is_stopped_again_and_again_ends_whole(old_store, monkey
             patch.setattr(Database, method, stop_after_a_new_change(getattr(Database, method)))
         while True:
             try:
-                schema.migrate(old_store._database, old_store._prices, lambda _: None)
+                schema.migrate(old_store._database, old_store.prices, lambda _: None)
                 break
             except StoreUnavailable:
                 continue
