@@ -58,7 +58,6 @@ PICTURES = (
     Picture("side-by-side", "/side-by-side?a={weak_run}&b={run}", 1040),
     Picture("session", "/sessions/{session}", 860, 1100),
     Picture("sql", "/sql", 620, 1440, theme="dark", clicks=("text=Success by version",)),
-    Picture("blind-rating", "/judge/rate?key=demo-desk.desk.reply&name=grounded", 600),
     Picture("compare", "/compare?key=demo.support.resolve", 1000),
     Picture("failures", "/modules/demo-shop.refunds.amount", 900),
     Picture("dataset", "/dataset?project=demo-shop&name=failed-refunds", 620),

@@ -31,32 +31,35 @@ def alone(one):
     return Sample(one.ratings[one.is_rated], rated.runs, rated.inputs, rated.sessions, 1, True)
 
 
-def rates(a, b, **both):
-    """The shares of verdicts by the judge alone, the ratings alone and the two together."""
-    rng, found = np.random.default_rng(18), []
-    for _ in range(TRIES):
-        before, after = side(rng, 0, *a, **both), side(rng, 1, *b, **both)
-        verdicts = (
-            judge(before.judged, after.judged),
-            judge(alone(before), alone(after)),
-            judge_corrected(before, after, span=1),
-        )
-        found.append([one.verdict != "unclear" for one in verdicts])
-    shares = np.mean(found, axis=0)
-    print(a, b, both, "judge, ratings, corrected:", shares)
-    return shares
+def by_judge(before, after):
+    return judge(before.judged, after.judged)
+
+
+def by_ratings(before, after):
+    return judge(alone(before), alone(after))
+
+
+def corrected(before, after):
+    return judge_corrected(before, after, span=1)
+
+
+def verdicts(method, a, b, **both):
+    """The share of tries that get one. Each method meets the same draws."""
+    rng = np.random.default_rng(18)
+    found = [method(side(rng, 0, *a, **both), side(rng, 1, *b, **both)) for _ in range(TRIES)]
+    share = np.mean([one.verdict != "unclear" for one in found])
+    print(method.__name__, a, b, both, share)
+    return share
 
 
 def test_a_judge_that_favours_one_side_is_corrected():
-    by_judge, _by_ratings, corrected = rates((0.6, 0.1), (0.6, 0.4))
-    assert by_judge > 0.99
-    assert corrected < 0.06
+    assert verdicts(by_judge, (0.6, 0.1), (0.6, 0.4)) > 0.99
+    assert verdicts(corrected, (0.6, 0.1), (0.6, 0.4)) < 0.05
 
 
 def test_a_fair_judge_makes_few_ratings_go_further():
-    _by_judge, by_ratings, corrected = rates((0.6, 0.1), (0.8, 0.1))
-    assert by_ratings < 0.65
-    assert corrected > 0.9
+    assert verdicts(by_ratings, (0.6, 0.1), (0.8, 0.1)) < 0.65
+    assert verdicts(corrected, (0.6, 0.1), (0.8, 0.1)) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -71,7 +74,7 @@ def test_a_fair_judge_makes_few_ratings_go_further():
     ids=["few ratings", "repeated inputs", "sessions", "rare errors", "rare errors, few ratings"],
 )
 def test_equal_versions_seldom_get_a_verdict(a, b, both):
-    assert rates(a, b, **both)[2] < 0.06
+    assert verdicts(corrected, a, b, **both) < 0.05
 
 
 def test_the_interval_holds_the_true_rate():
