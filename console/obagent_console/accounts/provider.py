@@ -93,7 +93,12 @@ def _claims(client: Any, way_back: str, code: str, token: str) -> Mapping[str, A
     with _asking():
         verifier = _derived("code_verifier", token)
         granted = client.fetch_access_token(way_back, code=code, code_verifier=verifier)
-        claims: Mapping[str, Any] | None = client.parse_id_token(granted, _derived("nonce", token))
+        expected = {
+            "iss": {"essential": True, "values": [client.load_server_metadata().get("issuer")]},
+            "aud": {"essential": True, "values": [client.client_id]},
+        }
+        nonce = _derived("nonce", token)
+        claims: Mapping[str, Any] | None = client.parse_id_token(granted, nonce, expected)
         if claims is None:
             raise ValueError("it gave no ID token")
         if "email" in claims and "email_verified" in claims:
