@@ -7,6 +7,7 @@ import pytest
 from obagent_console.accounts.passwords import FREE_GUESSES
 from tests.accounts.team import (
     CONSOLE_KEY,
+    FORM,
     PASSWORD,
     Visitor,
     invite,
@@ -207,3 +208,14 @@ def test_two_consoles_on_one_postgresql_agree():
             wait_for(lambda: second.request("POST", "/v1/traces", **sending).status == 401)
             ok(second.request("DELETE", f"/api/users?name={address}"))
             assert first.get_json("/api/users") == {"users": []}
+
+
+def test_two_consoles_on_one_host_keep_their_cookies_apart(server):
+    def cookie_name(port):
+        headers = FORM | {"Host": f"localhost:{port}"}
+        answer = server.request(
+            "POST", "/login", key="", headers=headers, body=f"key={CONSOLE_KEY}"
+        )
+        return answer.headers["Set-Cookie"].partition("=")[0]
+
+    assert cookie_name(8931) == cookie_name(8931) != cookie_name(8932)

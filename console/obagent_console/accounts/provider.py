@@ -31,7 +31,7 @@ _TIMEOUT_S: Final = 15
 router = APIRouter(prefix="/login/oidc", include_in_schema=False)
 
 
-class _Client(OAuth2Mixin, OpenIDMixin, BaseApp):
+class _Client(OAuth2Mixin, OpenIDMixin, BaseApp):  # type: ignore[misc]
     client_cls = OAuth2Session
 
 
