@@ -4,7 +4,7 @@ import itertools
 import time
 from urllib.parse import urlencode
 
-from tests.support.spans import Trace, message, request_of
+from tests.support.spans import Trace, decoded, message, request_of
 
 _minutes = itertools.count()
 
@@ -54,6 +54,9 @@ class Runs:
             trace.annotation(root, f"thumbs-{trace.id}", name="thumbs", score=thumbs)
         self.spans += trace.spans
         return trace, module
+
+    def decoded(self):
+        return decoded(self.spans)
 
     def send(self, server):
         """Returns once they are settled."""

@@ -14,6 +14,8 @@ from obagent_console.web import formats
 from obagent_console.web.language import N_, _
 
 _BROKEN: Final = "broken"
+# A value just under its limit may only be hovering there, so it must stay under for so long.
+_CALM_S: Final = 300
 # A run counts when it ends. Looking only so much further back for its start bounds the reading.
 _LONGEST_RUN_S: Final = 86_400
 
@@ -45,9 +47,14 @@ def look(monitor: Monitor, reader: Reader, states: Mapping[str, str]) -> Iterato
         subject = f"rule {place}"
         found = _read(reader, monitor.watch, rule)
         is_broken = _is_broken(rule, found, age_s=time.time() - monitor.created_ns / 1e9)
-        if is_broken is not None and is_broken != (states.get(subject) == _BROKEN):
-            notice = _notice(monitor.watch, rule, found, is_broken)
-            yield Change(subject, _BROKEN * is_broken, notice)
+        if is_broken is None:
+            continue
+        old = states.get(subject, "")
+        new = _next_state(rule, old, found["value"], is_broken, int(time.time()))
+        if new != old:
+            is_news = bool(new) != bool(old)
+            notice = _notice(monitor.watch, rule, found, is_broken) if is_news else None
+            yield Change(subject, new, notice)
 
 
 def describe(rule: Rule) -> str:
@@ -106,6 +113,17 @@ def _is_broken(rule: Rule, found: Mapping[str, Any], age_s: float) -> bool | Non
         # A float's error must not put 2 failures of 10 above 0.2.
         value = round(value, 12)
     return bool(value > (rule.above or 0))
+
+
+def _next_state(rule: Rule, state: str, value: float, is_broken: bool, now_s: int) -> str:
+    """Empty while it is kept. While it recovers, the time since which it has been kept."""
+    if is_broken:
+        return _BROKEN
+    if not state or rule.above is None or value <= rule.above / 2:
+        return ""
+    if state == _BROKEN:
+        return str(now_s)
+    return "" if now_s - int(state) >= min(_CALM_S, _window_s(rule)) else state
 
 
 def _notice(watch: Watch, rule: Rule, found: Mapping[str, Any], is_broken: bool) -> Notice:

@@ -1,19 +1,19 @@
-"""Compares each module's newest version with the one before, as its runs arrive."""
+"""Compares each module's new versions with the one that ran before, as their runs arrive."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Final, NamedTuple
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.instances import MAX_COMPARED
-from obagent_console.modules.queries import VERSION
+from obagent_console.modules.queries import VERSION, Version
 from obagent_console.modules.traffic import NO_ENVIRONMENT, Traffic
 from obagent_console.modules.verdicts import descriptions
 from obagent_console.modules.verdicts.choosing import Sides
 from obagent_console.modules.verdicts.churn import Churn
 from obagent_console.modules.verdicts.comparison import Comparison, Evidence, compare
-from obagent_console.modules.verdicts.history import History, NoPair
+from obagent_console.modules.verdicts.history import History
 from obagent_console.monitors.definition import Watch
 from obagent_console.monitors.notices import Change, Notice, where
 from obagent_console.reads.filters import Conditions
@@ -28,19 +28,22 @@ from obagent_evals.statistics.sequential import has_turned_worse
 
 _CHURNING: Final = "churning"
 _MAX_LINES: Final = 2_000
+# Against a version with fewer runs, even a large loss would never show.
+_ENOUGH_RUNS: Final = 20
 
 
 class Line(NamedTuple):
-    """A module in one environment, with more than one version. `newest` names the latest."""
+    """A module in one environment, with more than one version. `current` ran last."""
 
     module_key: str
     environment: str
     newest: str
+    current: str
     instances: int
 
-    @property
-    def subject(self) -> str:
-        return json.dumps([self.module_key, self.environment])
+    def subject(self, *version_id: str) -> str:
+        """The line's state says whether it churns, and a version's that it has been decided."""
+        return json.dumps([self.module_key, self.environment, *version_id])
 
 
 class VersionWatcher:
@@ -53,13 +56,20 @@ class VersionWatcher:
     def look(self, states: Mapping[str, str]) -> Iterator[Change]:
         lines, scoring = self._lines(), self._scoring()
         for line in lines:
-            state = states.get(line.subject, "")
-            is_decided = state.endswith(f" {line.newest}")
-            signature = line, scoring
-            if not is_decided and self._seen.get(line.subject) != signature:
-                if change := self._look_at(line, state, LEVEL / len(lines)):
+            its_versions, its_runs = (line.newest, line.current), (line, scoring)
+            if self._seen.get(line.subject()) in (its_versions, its_runs):
+                continue
+            history = self._history(line)
+            if self._watch.by == "version" and (churn := history.churn_of(history.comparable)):
+                if line.subject() not in states:
+                    yield Change(line.subject(), _CHURNING, _churn_notice(line, churn))
+                self._seen[line.subject()] = its_runs
+                continue
+            pairs = [(a, b) for a, b in _pairs(history) if line.subject(b.id) not in states]
+            for a, b in pairs:
+                if change := self._judge(line, Sides(history, a, b, {}, ""), LEVEL / len(lines)):
                     yield change
-                self._seen[line.subject] = signature
+            self._seen[line.subject()] = its_runs if pairs else its_versions
 
     def _lines(self) -> list[Line]:
         watch = self._watch
@@ -71,10 +81,10 @@ class VersionWatcher:
         found = self._reader.query(
             f"""
             SELECT module_key, if(place = '', '{NO_ENVIRONMENT}', place) AS environment,
-                argMax(id, first) AS newest, sum(n) AS instances
+                argMax(id, first) AS newest, argMax(id, last) AS current, sum(n) AS instances
             FROM (
                 SELECT module_key, environment AS place, toString({identity}) AS id,
-                    count() AS n, min(started_at) AS first
+                    count() AS n, min(started_at) AS first, max(started_at) AS last
                 FROM oa_module_outcome WHERE {scope} AND id != '' GROUP BY ALL
             )
             GROUP BY ALL HAVING count() > 1 ORDER BY max(first) DESC LIMIT {_MAX_LINES}
@@ -92,24 +102,14 @@ class VersionWatcher:
         definition = definitions_in(self._metadata, self._watch.project).get(name)
         return self._reader.query(sql, {"names": [name, name + RATING_SUFFIX]}), definition
 
-    def _look_at(self, line: Line, state: str, risk: float) -> Change | None:
+    def _history(self, line: Line) -> History:
+        runs, traffic = RunLoader(self._reader, KeptRuns()), Traffic(environment=line.environment)
         by_release = self._watch.by == "release"
-        traffic = Traffic(environment=line.environment)
-        runs = RunLoader(self._reader, KeptRuns())
-        history = History(
+        return History(
             self._reader, runs, line.module_key, traffic, "release" if by_release else "version"
         )
-        if not by_release and (churn := history.churning()):
-            is_new = state != _CHURNING
-            return Change(line.subject, _CHURNING, _churn_notice(line, churn)) if is_new else None
-        try:
-            sides = Sides(history, *history.pair("", ""), {}, "")
-        except NoPair:
-            return None
-        if state.startswith(f"worse {sides.b.id} "):
-            # Only its variant is new, and this version has had its notice.
-            return Change(line.subject, f"worse {sides.b.id} {line.newest}")
 
+    def _judge(self, line: Line, sides: Sides, risk: float) -> Change | None:
         definitions = definitions_in(self._metadata, self._watch.project)
         evidence = Evidence(self._reader, line.module_key, sides, definitions)
         measured = find(evidence.measured, self._watch.metric)
@@ -118,15 +118,31 @@ class VersionWatcher:
         metric = measured.metric
         before, after = samples_of(metric.observations(measured.a), metric.observations(measured.b))
         if has_turned_worse(before, after, lower_is_better=metric.lower_is_better, risk=risk):
+            runs = RunLoader(self._reader, KeptRuns())
             found = compare(self._reader, runs, sides, Question(metric.name), definitions)
             if found.verdict == "worse":
-                return Change(
-                    line.subject, f"worse {sides.b.id} {line.newest}", _worse(line, found)
-                )
+                return Change(line.subject(sides.b.id), "worse", _worse(line, found))
         # From here on each look would see other runs, and in the end one would raise an alarm.
         if len(measured.b) >= MAX_COMPARED:
-            return Change(line.subject, f"passed {sides.b.id} {line.newest}")
+            return Change(line.subject(sides.b.id), "passed")
         return None
+
+
+def _pairs(history: History) -> Iterator[tuple[Version, Version]]:
+    """The newest version and the one that ran last, which a stray newer one must not hide."""
+    versions = history.comparable
+    last_seen = max((one.last_seen for one in versions), default=None)
+    for place, version in enumerate(versions[:-1]):
+        if place == 0 or version.last_seen == last_seen:
+            yield _predecessor(version, versions[place + 1 :]), version
+
+
+def _predecessor(version: Version, earlier: Sequence[Version]) -> Version:
+    """The one that it took over from, which after a rollback is not the newest of them."""
+    return max(
+        earlier,
+        key=lambda one: (min(one.runs, _ENOUGH_RUNS), min(one.last_seen, version.first_seen)),
+    )
 
 
 def _worse(line: Line, found: Comparison) -> Notice:

@@ -1,5 +1,6 @@
 """A module's versions: which one a name means, and the structure of each."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -20,6 +21,7 @@ from obagent_console.web.language import _
 
 # Each variant's structure costs the reading of one run, so pages list so many at a time.
 PAGE_SIZE: Final = 25
+_HASH: Final = re.compile(r"(?=.*[a-f])[0-9a-f]{7,}")
 
 
 class NoPair(HTTPException):
@@ -57,9 +59,19 @@ class History:
     def variants(self) -> list[Version]:
         return self._read("variant") if self._line == "version" else []
 
+    @property
+    def comparable(self) -> list[Version]:
+        """The versions, or the variants where there is only one."""
+        line = [version for version in self.versions if version.id]
+        return line if len(line) > 1 else self.variants or line
+
     def named(self, prefix: str) -> Version:
         """The one fingerprint or release, or else the one variant, that begins so."""
         found = [one for one in self.versions if one.id == prefix] or self._read(self._line, prefix)
+        # The release 1.1 is not short for 1.10, as a hash may be for a longer one.
+        found = [one for one in found if one.id == prefix] or [
+            one for one in found if not one.is_release or _HASH.fullmatch(one.id)
+        ]
         if not found and self._line == "version":
             found = self._read("variant", prefix)
         if len(found) == 1:
@@ -69,6 +81,8 @@ class History:
             text = _("Several versions begin with “{prefix}”: {names}.", prefix=prefix, names=names)
             raise NoPair(400, text)
         text = _("No version begins with “{prefix}”. It has {names}.", prefix=prefix, names=names)
+        if self._line == "release":
+            text = _("No release is named “{name}”. It has {names}.", name=prefix, names=names)
         raise NoPair(404, text)
 
     def pair(self, a: str, b: str) -> tuple[Version, Version]:
@@ -78,10 +92,10 @@ class History:
                 raise NoPair(404, _("None of its runs names a release. Set service.version."))
             raise NoPair(404, _("None of its instances finished in that environment and period."))
         before, after = (self.named(name) if name else None for name in (a, b))
-        line = [version for version in self.versions if version.id]
-        named = before or after
-        if (named not in line if named else len(line) < 2) and self.variants:
-            line = self.variants
+        line = self.comparable
+        if named := before or after:
+            line = [version for version in self.versions if version.id]
+            line = line if named in line else self.variants or line
         after = after or next((version for version in line if version != before), None)
         if after and not before:
             before = next((one for one in line if one.first_seen < after.first_seen), None)
@@ -112,16 +126,16 @@ class History:
     def churning(self) -> churn.Churn | None:
         # Variants that change only with the version say nothing more, and each costs reading a run.
         do_vary = any(version.variants > 1 for version in self.versions)
-        return self._churn(self.versions) or (self._churn(self.variants) if do_vary else None)
+        return self.churn_of(self.versions) or (self.churn_of(self.variants) if do_vary else None)
 
-    def _read(self, line: Line, prefix: str = "") -> list[Version]:
-        return modules.read_versions(self._reader, self.module_key, line, prefix, self.traffic)
-
-    def _churn(self, line: Sequence[Version]) -> churn.Churn | None:
-        latest = line[: churn.VERSIONS]
+    def churn_of(self, line: Sequence[Version]) -> churn.Churn | None:
+        latest = [version for version in line if version.id][: churn.VERSIONS]
         if len(latest) < churn.VERSIONS:
             return None
         return churn.churn_of(latest, [step for step in self.steps(latest) if step])
+
+    def _read(self, line: Line, prefix: str = "") -> list[Version]:
+        return modules.read_versions(self._reader, self.module_key, line, prefix, self.traffic)
 
     def _observed(self, version: Version) -> Definition | None:
         run = self._runs.load(version.last_run_id)
