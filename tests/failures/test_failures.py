@@ -1,6 +1,7 @@
 """Why a module fails, and its charts, through a real server."""
 
 import json
+import re
 import time
 import uuid
 
@@ -118,3 +119,46 @@ def test_a_reader_goes_from_a_cause_to_a_dataset(server, page):  # noqa: F811
     page.get_by_role("button", name="Add to dataset").click()
     expect(page.locator("main")).to_contain_text("Question 21")
     assert server.get_json("/api/datasets")["datasets"][0]["examples"] == 6
+
+
+@pytest.fixture(scope="module")
+def cut_short(server):
+    """A third fail: before the model call, or in it, so that no model is named in an answer."""
+    spans = []
+    for n in range(90):
+        trace = Trace(start_ns=time.time_ns() - (100 - n) * 10**11)
+        error = "refused" if n % 3 == 0 else None
+        module = trace.module(
+            "cut.bot.ask",
+            trace.root("cut.bot"),
+            declared=False,
+            ok=not error,
+            error=error,
+            variant="a" * 32 if n % 6 else None,
+        )
+        if n % 6:
+            answered = {"gen_ai.response.model": None if error else "gpt-4o-2024-08-06"}
+            trace.llm(module, answered, model="gpt-4o", error=error)
+        trace.annotation(module, f"v{n}", name="vote", score=-1 if n < 45 else 1)
+        trace.annotation(module, f"m{n}", name="mood", text="glum")
+        spans += trace.spans
+    server.send(request_of(spans))
+    server.request("POST", "/api/import?settle=true", body=b"")
+    return "cut.bot.ask"
+
+
+def test_what_a_failure_left_unknown_is_not_its_cause(server, cut_short):
+    lines = server.get_json(f"/api/failures?key={cut_short}")["associations"]
+    assert not {"model", "version"} & {one["kind"] for one in lines}
+
+
+def test_a_score_below_zero_stays_within_its_chart(server, cut_short):
+    drawn = server.request("GET", f"/module-charts?key={cut_short}").data.decode()
+    [path] = re.findall(r'chart-line hue-violet" d="M([^"]+)"', drawn)
+    heights = [float(point.split()[1]) for point in path.split("L")]
+    assert (heights[0], heights[-1]) == (100, 0)
+
+
+def test_a_score_given_only_as_labels_can_be_chosen(server, cut_short):
+    server.request("PUT", "/api/scores", json={"name": "mood", "labels": "glum, glad"})
+    assert b"mood" in server.request("GET", f"/failures?key={cut_short}").data

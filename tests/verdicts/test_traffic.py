@@ -1,12 +1,14 @@
 """Which runs a comparison rests on: environments, periods, releases, repeats and sessions."""
 
 import json
+import time
 from urllib.parse import unquote, urlencode
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.spans import Trace
 from tests.verdicts.traffic import Runs, compared, findings
 
 KEY = "shop.deployed"
@@ -234,3 +236,45 @@ def test_any_data_gives_a_page(server, a, b, ticket, name):
     for query in ({"by": "release", "margin": "5%"}, *({"metric": one} for one in metrics[:3])):
         assert server.request("GET", f"/compare?{urlencode({'key': key, **query})}").status == 200
     assert server.request("GET", f"/modules/{key}").status == 200
+
+
+def test_a_release_is_not_short_for_a_longer_one_unless_that_is_a_hash(server):
+    runs = Runs()
+    for release in ("1.10", "2", "3fa9c01d77"):
+        runs.add("short.bot.route", "Route.", True, agent="short.bot", release=release)
+    runs.send(server)
+    refusal = server.request("GET", "/api/compare?key=short.bot&by=release&a=1.1&b=2")
+    assert (refusal.status, "named “1.1”" in refusal.json()["detail"]) == (404, True)
+    found = compared(server, key="short.bot", by="release", a="2", b="3fa9")
+    assert found["b"]["version"]["id"] == "3fa9c01d77"
+
+
+def test_a_failure_before_declare_is_not_the_newest_version(server):
+    runs = Runs()
+    runs.add("early.bot.route", "Route it.", True, agent="early.bot")
+    later = Trace(start_ns=time.time_ns())
+    later.module("early.bot.route", later.root("early.bot"), declared=False, error="too soon")
+    runs.spans += later.spans
+    runs.send(server)
+    found = server.get_json("/api/versions?key=early.bot.route")
+    assert [bool(one["id"]) for one in found["versions"]] == [True, False]
+    assert server.get_json("/api/modules?q=early.bot.route")["modules"][0]["versions"] == 1
+    assert (
+        b"No structure was declared" not in server.request("GET", "/modules/early.bot.route").data
+    )
+
+
+def test_calls_that_got_no_answer_are_no_change_of_model(server):
+    runs = Runs()
+    for n in range(8):
+        trace = Trace(start_ns=time.time_ns() + n)
+        error = "refused" if n > 5 else None
+        module = trace.module(
+            "mute.bot.ask", trace.root("mute.bot"), structure={"source": n // 4}, error=error
+        )
+        trace.llm(
+            module, {"gen_ai.response.model": None if error else "m-0806"}, model="m", error=error
+        )
+        runs.spans += trace.spans
+    runs.send(server)
+    assert "model" not in [one["kind"] for one in compared(server, key="mute.bot.ask")["warnings"]]

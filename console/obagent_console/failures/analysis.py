@@ -12,7 +12,14 @@ from pydantic import Field
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.failures.queries import Doings, read_doings
-from obagent_console.failures.traits import Origin, Trait, holders_of, id_of, origin_of
+from obagent_console.failures.traits import (
+    Origin,
+    Trait,
+    holders_of,
+    id_of,
+    is_always_known,
+    origin_of,
+)
 from obagent_console.modules.instances import Outcome, instances_of, read_outcomes
 from obagent_console.modules.scores import ModuleScores
 from obagent_console.modules.traffic import Traffic
@@ -205,7 +212,11 @@ def _associations(
 
     # "Its country is CH" explains why "is not DE" passes too, and one cut of the calls the others.
     lines, told = [], set()
-    for (trait, *same), fails_more in found:
+    for traits, fails_more in found:
+        known = [one for one in traits if fails_more or is_always_known(one, holders, failed)]
+        if not known:
+            continue
+        trait, *same = known
         if trait.family not in told or (fails_more and trait.kind != "steps"):
             lines.append(line(trait, same, fails_more))
             told.add(trait.family)

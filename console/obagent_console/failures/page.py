@@ -9,8 +9,10 @@ from obagent_console.failures.analysis import Asked, analyse
 from obagent_console.modules import instances
 from obagent_console.modules.scores import ModuleScores
 from obagent_console.modules.verdicts import descriptions
+from obagent_console.modules.verdicts.history import History
 from obagent_console.run.loading import TheRuns
 from obagent_console.run.messages import gist
+from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.templating import page
 from obagent_evals.comparison import wording
@@ -44,6 +46,8 @@ def failures(
     asked: Annotated[Opened, Query()],
 ) -> Response:
     found = analyse(reader, runs, metadata, asked)
+    project = History.of_known(reader, runs, asked.key).versions[0].project
+    definitions = definitions_in(metadata, project)
     members = found.of(asked.cause) if asked.cause else []
     outcomes = members[asked.offset :][: instances.PAGE_SIZE]
     return page(
@@ -55,7 +59,7 @@ def failures(
         outcomes=outcomes,
         contents=instances.read_contents(reader, outcomes) if outcomes else {},
         instance_scores={one.inst_id: one.scores for one in outcomes},
-        scores=list(ModuleScores(reader, asked.key, {}).by_version()),
+        scores=list(ModuleScores(reader, asked.key, definitions).by_version()),
         paging=(asked.offset, instances.PAGE_SIZE, len(members) > asked.offset + len(outcomes)),
         descriptions=descriptions,
         wording=wording,

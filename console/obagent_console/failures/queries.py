@@ -55,8 +55,10 @@ def read_doings(reader: Reader, outcomes: Sequence[Outcome]) -> list[Doings]:
         given = {"trace_ids": list({one.trace_id for one in some})}
         rows = reader.query(
             f"""
+            -- A call that fails has no answer, which names the model more exactly.
+            WITH if(request_model != '', request_model, model) AS asked
             SELECT trace_id, span_id, caller, toString(type) AS type, {VERSION} AS version,
-                multiIf(s.type = 'module', module_key, s.type = 'llm', model, s.name) AS name,
+                multiIf(s.type = 'module', module_key, s.type = 'llm', asked, s.name) AS name,
                 status, ok, error_type, leftUTF8(error, 1000) AS error,
                 toBool(match(left(output, 20), '(?i)^[^a-z]*error[^a-z_]')) AS says_error
             FROM current_steps AS s WHERE {IN_TRACES} AND s.type IN ('module', 'llm', 'tool')

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import quantiles
 from typing import Final, NamedTuple
 
@@ -92,11 +92,22 @@ def holders_of(instances: Sequence[Doings]) -> dict[Trait, list[int]]:
     return holders
 
 
+def is_always_known(trait: Trait, holders: Mapping[Trait, Sequence[int]], failed: set[int]) -> bool:
+    """One that fails early has no model or version yet, and lacking one is then not the cause."""
+    if trait.kind not in ("model", "version", "callee_version"):
+        return True
+    rivals = [one for one in holders if one.kind == trait.kind]
+    if trait.kind == "callee_version":
+        rivals = [one for one in rivals if one.name == trait.name]
+    return failed <= {place for one in rivals for place in holders[one]}
+
+
 def _came_up(inner: Step, outer: Step) -> bool:
     """An error that was handled, with another raised later, did not."""
     if inner.status != "failed":
         return False
-    return inner.error in outer.error if inner.error else inner.error_type == outer.error_type
+    # Both are cut, and the outer one may begin with words of its own.
+    return inner.error[:500] in outer.error if inner.error else inner.error_type == outer.error_type
 
 
 def _traits(doings: Doings, steps: Sequence[Step]) -> Iterator[Trait]:

@@ -102,7 +102,8 @@ def read_modules(
     """One more than a page, if there is more. `text` is looked for in keys and titles."""
     found = reader.query(
         f"""
-        SELECT module_key, uniq({VERSION}) AS versions, min(o.agent) AS agent, {FIGURES}
+        SELECT module_key, greatest(uniq(nullIf({VERSION}, '')), 1) AS versions,
+            min(o.agent) AS agent, {FIGURES}
         FROM oa_module_outcome AS o
         WHERE trial_id = '' AND started_at >= toDateTime({{since_s:UInt32}}) GROUP BY module_key
         HAVING positionCaseInsensitiveUTF8(concat(module_key, '\\n', title), {{text:String}}) > 0
@@ -137,7 +138,7 @@ def read_versions(
     prefix: str = "",
     traffic: Traffic = ALL_TRAFFIC,
 ) -> list[Version]:
-    """Those that begin with `prefix`, the newest first.
+    """Those that begin with `prefix`, the newest first. Instances with no version come last.
 
     The line of variants is what a declared module's model calls were seen to use. `first_seen`
     looks back beyond the period, since two versions may both have been running when it began.
@@ -166,7 +167,7 @@ def read_versions(
             ever.values | {"ids": list(versions)},
         ):
             versions[row["id"]].first_seen = row["first_seen"]
-    return sorted(versions.values(), key=lambda version: version.first_seen, reverse=True)
+    return sorted(versions.values(), key=lambda one: (bool(one.id), one.first_seen), reverse=True)
 
 
 def read_environments(reader: Reader, module_key: str, traffic: Traffic) -> dict[str, int]:

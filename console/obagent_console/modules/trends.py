@@ -71,11 +71,11 @@ def charts(
     marks = [
         Mark(one.first_seen, label.format(name=one.label if one.is_release else one.id[:8]), kind)
         for kind, label, line in (
-            ("version", _("version {name}"), history.versions[:-1]),
+            ("version", _("version {name}"), [one for one in history.versions if one.id][:-1]),
             ("release", _("release {name}"), releases[:-1]),
         )
         for one in line[:_MAX_MARKS]
-        if one.id and first <= one.first_seen <= last
+        if first <= one.first_seen <= last
     ]
 
     def link(since: datetime, until: datetime) -> str:

@@ -129,24 +129,24 @@ def line_chart(
     marks: Sequence[Mark] = (),
 ) -> Markup:
     """Each known value is a dot, and the line runs through them."""
-    top = _highest(series)
-    lines = [(one.hue, _points(one.values, top)) for one in series]
+    known = [0, *(value for one in series for value in one.values if value is not None)]
+    top = max(known)
+    lines = [(one.hue, _points(one.values, top, min(known))) for one in series]
     return _chart(buckets, series, format, link, marks, top, lines=lines)
 
 
 def sparkline(values: Sequence[float | None], hue: str = "accent") -> Markup:
     """A trend the size of a word, from zero to its highest value."""
-    points = _points(values, _highest([Series("", values)]))
+    points = _points(values, max((value or 0 for value in values), default=0))
     return Markup(macros("charts.html").sparkline(hue, points))
 
 
-def _highest(series: Sequence[Series]) -> float:
-    return max((value or 0 for one in series for value in one.values), default=0)
-
-
-def _points(values: Sequence[float | None], top: float) -> list[str]:
+def _points(values: Sequence[float | None], top: float, bottom: float = 0) -> list[str]:
+    # In halves, since the distance between two huge scores may be too large for a float.
+    height = top / 2 - bottom / 2 or 1
     return [
-        f"{100 * (index + 0.5) / len(values):.2f} {100 - 100 * value / (top or 1):.2f}"
+        f"{100 * (index + 0.5) / len(values):.2f} "
+        f"{100 - 100 * ((value / 2 - bottom / 2) / height):.2f}"
         for index, value in enumerate(values)
         if value is not None
     ]

@@ -31,7 +31,9 @@ def cautions(
             text = _("It calls {key}, which changed too: {a} in A, {b} in B.", key=key, **moved)
             yield Caution("callee", text)
 
-    models = ([model for outcome in side for model in outcome.models] for side in (a, b))
+    # A call that failed has only the name that was asked for, and an answer has a longer one.
+    answered = ([one for one in side if one.status == "success"] for side in (a, b))
+    models = ([model for outcome in side for model in outcome.models] for side in answered)
     if not model_changed and (moved := _moved(*models)):
         text = _("The model that answered changed too: {a} in A, {b} in B.", **moved)
         yield Caution("model", text)
