@@ -104,7 +104,7 @@ class ConsoleClient:
                 return (
                     f"{self.url} refused the key in OBAGENT_CONSOLE_KEY. It must be the server's "
                     "console key, or one from `obagent keys create` that is not revoked; the "
-                    "server's OBAGENT_API_KEY only sends spans."
+                    "key that sends spans does not read them."
                 )
             return f"{self.url} needs a key. Set OBAGENT_CONSOLE_KEY to one of its console's keys."
         if response.status == 413:

@@ -1,45 +1,76 @@
-"""What a named key adds to the cost of storing spans, on one server and in turns."""
+"""What checking keys adds to storing spans. Each step is timed by itself, since the difference
+between two servers is lost among their merges."""
 
+import asyncio
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from obagent_collector.accounts.keys import Keys
+from obagent_collector.accounts.labelling import Labeller
+from obagent_collector.accounts.ownership import Claims, Ownership
+from obagent_collector.accounts.roles import CONSOLE_KEY
+from obagent_collector.decoding import decode_request
+from obagent_collector.metadata import Metadata
+from obagent_collector.settings import Settings
+from obagent_collector.store import Store
+from obagent_console.accounts.storage import Accounts, Grant
 from tests.bench.figures import spread, table
 from tests.bench.ingest import batches
-from tests.bench.processes import cpu_s, cpu_when_quiet_s
-from tests.support.server import Server
 
-ROUNDS = 12
-SPANS_A_ROUND = 10_000
-BATCH = 500
-PROJECT = "acme"
+REQUESTS, SPANS_A_REQUEST, PROJECTS = 40, 500, ["acme"]
+FLOOR = "decoding, storing and settling"
+
+
+async def measure(store, metadata):
+    costs_ms = defaultdict(list)
+
+    @contextmanager
+    def timed(step):
+        before_s = time.process_time()
+        yield
+        costs_ms[step].append((time.process_time() - before_s) * 1000)
+
+    grant = Grant(role="sender", projects=PROJECTS)
+    key = Accounts(metadata, CONSOLE_KEY, True).create_key("bench", grant)[1]
+    keys, ownership = Keys(metadata, Settings(port=0)), Ownership(store)
+    for body in batches(REQUESTS * SPANS_A_REQUEST, SPANS_A_REQUEST):
+        keys.forget()
+        for step in ("looking a key up, once in 2 s", "checking a key that is known"):
+            with timed(step):
+                await keys.sender({"authorization": f"Bearer {key}"})
+        with timed(FLOOR):
+            spans = decode_request(ExportTraceServiceRequest.FromString(body)).spans
+        with timed("a project's key: labelling the spans"):
+            assert all(map(Labeller(PROJECTS).label, spans))
+        with timed("any key: noting whose the ids are"):
+            ownership.note(claims := Claims(spans))
+        with timed("a project's key: asking the store whose the ids are"):
+            ownership.look_up([claims])
+            assert not ownership.contested(claims, PROJECTS)
+        with timed(FLOOR):
+            store.write(spans)
+            store.catch_up()
+        costs_ms[FLOOR][-2:] = [sum(costs_ms[FLOOR][-2:])]
+    return costs_ms
 
 
 def main():
-    with Server(api_key="send-0123456789abcdef") as server:
-
-        def named(name, projects):
-            wanted = {"name": name, "role": "sender", "projects": projects}
-            return server.request("POST", "/api/keys", json=wanted).json()["key"]
-
-        def cost_ms(key):
-            server.api_key, bodies = key, batches(SPANS_A_ROUND, BATCH)
-            before_s = cpu_s(server.process)
-            for body in bodies:
-                assert not server.send(body).partial_success.rejected_spans
-            server.sql("SELECT count() FROM oa_run")
-            return (cpu_when_quiet_s(server.process) - before_s) * 1000
-
-        keys = {
-            "`OBAGENT_API_KEY`": server.api_key,
-            "a named key, on every project": named("all", None),
-            "a project's key": named("one", [PROJECT]),
-        }
-        cost_ms(server.api_key)
-        costs = {label: [] for label in keys}
-        for turn in range(ROUNDS):
-            # Each goes first as often, since merges grow with the store.
-            for label in (list(keys) * 2)[turn % 3 :][:3]:
-                costs[label].append(cost_ms(keys[label]))
-    floor = next(iter(costs.values()))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Store.embedded(f"{folder}/store") as store,
+        Metadata(f"sqlite:///{folder}/metadata") as metadata,
+    ):
+        store.migrate()
+        metadata.migrate()
+        costs_ms = asyncio.run(measure(store, metadata))
+    floor_ms = statistics.median(costs_ms[FLOOR])
     rows = [
-        [label, spread(found, 0), spread([a / b for a, b in zip(found, floor, strict=True)], 3)]
-        for label, found in costs.items()
+        [step, spread(found, 2), f"{statistics.median(found) / floor_ms:.2%}"]
+        for step, found in costs_ms.items()
     ]
-    table("Keys", ["Key", f"CPU ms for {SPANS_A_ROUND:,} spans", "Ratio in the same round"], rows)
+    table("Keys", ["Step", f"CPU ms for {SPANS_A_REQUEST} spans", "Share of storing"], rows)

@@ -14,7 +14,12 @@ from obagent_evals.client import ConsoleClient
 @accounts.json_option
 @url_option
 def command(actor: str | None, limit: int, as_json: bool, url: str | None) -> None:
-    """Print the audit log, the latest first. It needs an admin on every project."""
+    """Print the audit log, the latest first. It needs an admin on every project.
+
+    \b
+    Example:
+      obagent audit --actor admin@example.com
+    """
     found = ConsoleClient(url).get_json("/api/audit", {"actor": actor, "limit": limit})
     if as_json:
         echo_json(found)

@@ -10,7 +10,12 @@ from obagent_evals.client import ConsoleClient
 
 @click.group("keys", short_help="Make, list and revoke keys for programs.")
 def command() -> None:
-    """A key has one role, on some projects or on all. Managing keys needs an admin's key."""
+    """A key has one role, on some projects or on all. Managing keys needs an admin's key.
+
+    \b
+    Example:
+      obagent keys create web --role sender --project shop
+    """
 
 
 @command.command("create")

@@ -14,7 +14,12 @@ from obagent_otel._plural import counted
 
 @click.group("retention", short_help="Say for how many days a project's traces are kept.")
 def command() -> None:
-    """No project is kept for longer than the server's own --retention-days."""
+    """No project is kept for longer than the server's own --retention-days.
+
+    \b
+    Example:
+      obagent retention set shop 30
+    """
 
 
 @command.command("list")

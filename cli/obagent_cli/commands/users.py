@@ -14,7 +14,12 @@ from obagent_evals.terminal import harmless
 
 @click.group("users", short_help="Invite, list, change and remove people.")
 def command() -> None:
-    """A person has one role, on some projects or on all. Managing people needs an admin's key."""
+    """A person has one role, on some projects or on all. Managing people needs an admin's key.
+
+    \b
+    Example:
+      obagent users invite admin@example.com --role admin
+    """
 
 
 @command.command("invite")
