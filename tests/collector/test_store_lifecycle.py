@@ -112,10 +112,10 @@ def test_a_write_that_stops_between_its_inserts_is_mended_by_the_retry(store, mo
 
 def test_settling_that_stops_half_way_is_done_again(store, monkeypatch):
     trace = foreign_run(Trace())
-    # As after a long outage, which must not outlast the list of work.
-    store.write(trace.decoded(), received_ms=1)
     with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
         failing_at(patch, "insert", lambda name: name == "instances")
+        # As after a long outage, which must not outlast the list of work.
+        store.write(trace.decoded(), received_ms=1)
         settle(store)
     assert store.settle_once() == 1
     assert pick(rows_of(store, "oa_module_outcome", trace), "input_tokens") == [50, 50, None]
