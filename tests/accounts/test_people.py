@@ -169,12 +169,12 @@ def test_a_backup_brings_accounts_only_when_asked_and_only_where_there_are_none(
         assert restore()["metadata_rows_left_out"] > 3
         assert new.get_json("/api/retention")["projects"] == new.get_json("/api/keys")["keys"] == []
         new_key(new, "viewer", name="first")
-        restore("?accounts=true")
+        restore("?trusted=true")
         assert new.request("GET", "/api/keys", key=key).status == 401
         forged = lines[0].replace(b'"table":"accounts"', b'"table":"tokens"')
-        assert new.request("POST", "/api/import?accounts=true", body=forged).status == 400
+        assert new.request("POST", "/api/import?trusted=true", body=forged).status == 400
         ok(new.request("DELETE", "/api/keys?name=first"))
-        assert restore("?accounts=true")["metadata_rows_left_out"] == 0
+        assert restore("?trusted=true")["metadata_rows_left_out"] == 0
         assert new.request("GET", "/api/keys", key=key).status == 200
         assert signed_in(new, address).is_in and not Visitor(new, visitor.cookie).is_in
         assert Visitor(new).post("/join", token=token, password=PASSWORD).status == 410

@@ -44,7 +44,7 @@ def test_filters_apply_in_place_live_in_the_address_and_follow_the_history(page,
     page.get_by_label("Status", exact=True).select_option("failed")
     expect(rows).to_have_text(["Errand 3"])
     expect(page.get_by_role("region", name="Failed runs")).to_contain_text("100% failed or halted")
-    assert page.url.endswith("/?project=lists&status=failed")
+    assert page.url.endswith("/?status=failed&project=lists")
     page.go_back()
     expect(rows).to_have_count(50)
     expect(page.get_by_label("Status", exact=True)).to_have_value("")

@@ -34,13 +34,13 @@ _REPEAT: Final = "Importing the file again is safe, since spans are never stored
     type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
 )
 @click.option(
-    "--accounts",
+    "--trusted",
     is_flag=True,
-    help="Also restore a backup's people, keys, audit log and retention. Only for your own.",
+    help="It is your own backup: also restore its people, keys, monitors, judges and settings.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 @url_option
-def command(files: tuple[Path, ...], accounts: bool, as_json: bool, url: str | None) -> None:
+def command(files: tuple[Path, ...], trusted: bool, as_json: bool, url: str | None) -> None:
     """Store the spans in FILES: OTLP JSON lines, or Tempo's or Jaeger's JSON.
 
     `obagent export` and the OpenTelemetry Collector's file exporter write the first. - is standard
@@ -57,7 +57,7 @@ def command(files: tuple[Path, ...], accounts: bool, as_json: bool, url: str | N
     for path in files:
         before = counts["stored"] + counts["metadata_rows"]
         try:
-            _import_file(client, path, accounts, counts)
+            _import_file(client, path, trusted, counts)
         except (ConsoleError, _Unreadable) as error:
             so_far = f"\n{counted(counts['stored'], 'span')} came before it. {_REPEAT}"
             raise CannotRun(
@@ -77,12 +77,12 @@ class _Unreadable(CannotRun):
     pass
 
 
-def _import_file(client: ConsoleClient, path: Path, accounts: bool, counts: Counter[str]) -> None:
+def _import_file(client: ConsoleClient, path: Path, trusted: bool, counts: Counter[str]) -> None:
     size = path.stat().st_size if path.is_file() else 0
     try:
         with click.open_file(str(path), "rb") as file, progress(path.name, size, _REPEAT) as show:
             for first_line, chunk in _chunks(expanded(path, file)):
-                answer = _send(client, chunk, first_line, accounts)
+                answer = _send(client, chunk, first_line, trusted)
                 counts.update({name: n for name, n in answer.items() if name != "reasons" and n})
                 if answer["rejected"]:
                     click.echo(f"{path}: rejected {harmless(answer['reasons'])}", err=True)
@@ -121,8 +121,8 @@ def _documents(file: IO[bytes] | io.BufferedIOBase) -> Iterator[tuple[int, bytea
     yield first_line, document
 
 
-def _send(client: ConsoleClient, chunk: bytes, first_line: int, accounts: bool) -> Any:
-    parameters = {"first_line": first_line, "accounts": accounts or None}
+def _send(client: ConsoleClient, chunk: bytes, first_line: int, trusted: bool) -> Any:
+    parameters = {"first_line": first_line, "trusted": trusted or None}
     for pause_s in _RETRY_PAUSES_S:
         try:
             return client.post("/api/import", chunk, parameters)
@@ -140,8 +140,8 @@ def _summary(counts: Counter[str]) -> str:
         summary += f" Restored {counted(counts['metadata_rows'], 'row')} of metadata."
     if left_out := counts["metadata_rows_left_out"]:
         summary += (
-            f" Left out {counted(left_out, 'row')} of people, keys, audit log or retention: they"
-            " need --accounts, and people and keys also a server that has none."
+            f" Left out {counted(left_out, 'row')} of people, keys, monitors, judges or settings:"
+            " they need --trusted, and people and keys also a server that has none."
         )
     if counts["rejected"]:
         summary += f" Rejected {counts['rejected']:,}."

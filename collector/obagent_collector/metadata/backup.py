@@ -42,11 +42,15 @@ def is_in(content: bytes | bytearray) -> bool:
     return _START.encode() in content
 
 
-def restore(metadata: Metadata, content: bytes | bytearray, *, guarded: bool = False) -> Restored:
+def has_accounts(content: bytes | bytearray) -> bool:
+    return is_in(content) and f'"table":"{accounts.name}"'.encode() in content
+
+
+def restore(metadata: Metadata, content: bytes | bytearray, *, trusted: bool = False) -> Restored:
     """Adds the rows in any such lines. A row that is already there stays.
 
-    Any trace file can hold such lines. So the tables that let people in or delete data are left
-    out unless `guarded`, and even then no account joins those that a server has.
+    Any trace file can hold such lines. So guarded tables are left out unless it is `trusted`, and
+    even then no account joins those that a server has.
     """
     if not is_in(content):
         return Restored(0, 0)
@@ -63,7 +67,7 @@ def restore(metadata: Metadata, content: bytes | bytearray, *, guarded: bool = F
                 if not table.info.get("backed_up", True):
                     raise LookupError(table.name)
                 is_taken = table is accounts and connection.scalar(sa.select(accounts).limit(1))
-                if is_taken or (table.info.get("guarded") and not guarded):
+                if is_taken or (table.info.get("guarded") and not trusted):
                     left_out += len(part["rows"])
                     continue
                 adding = insert_into(connection, table)

@@ -1,7 +1,8 @@
 """The tables as they are now. Each change needs a revision in `migrations/versions`.
 
 Backups hold rows by column name and restore them by primary key. So keys are names or random ids,
-never counters, and a column that is added to a released table has a default.
+never counters, and a column that is added to a released table has a default. A table that lets
+people in, deletes, spends or sends is `guarded`: only a backup that is trusted restores it.
 """
 
 from typing import Final
@@ -77,6 +78,7 @@ judges: Final = Table(
     Column("usd", Double, nullable=False),
     Column("unpriced_calls", Integer, nullable=False),
     Column("trouble", Text, nullable=False),
+    info={"guarded": True},
 )
 
 leases: Final = Table(
@@ -98,6 +100,7 @@ monitors: Final = Table(
     Column("secret", Text, nullable=False),
     Column("console_url", Text, nullable=False),
     Column("created_ns", BigInteger, nullable=False),
+    info={"guarded": True},
 )
 
 # What a monitor last found of each module and rule, so that it says each thing once.
@@ -107,6 +110,7 @@ monitor_states: Final = Table(
     Column("monitor_id", ForeignKey("monitors.id", ondelete="CASCADE"), primary_key=True),
     Column("subject", Text, primary_key=True),
     Column("state", Text, nullable=False),
+    info={"guarded": True},
 )
 
 notices: Final = Table(
@@ -116,6 +120,7 @@ notices: Final = Table(
     Column("monitor_id", ForeignKey("monitors.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("created_ns", BigInteger, nullable=False),
     Column("body", JSON, nullable=False),
+    info={"guarded": True},
 )
 
 deliveries: Final = Table(
@@ -129,6 +134,7 @@ deliveries: Final = Table(
     Column("attempts", Integer, nullable=False),
     Column("due_ns", BigInteger, nullable=False),
     Column("error", Text, nullable=False),
+    info={"guarded": True},
 )
 
 trial_jobs: Final = Table(
@@ -142,9 +148,10 @@ trial_jobs: Final = Table(
     Column("state", Text, nullable=False),
     Column("problem", Text, nullable=False),
     Column("asked_ns", BigInteger, nullable=False),
+    info={"guarded": True},
 )
 
-# People and keys. A backup restores the tables that are `guarded` only when asked to.
+# People and keys.
 accounts: Final = Table(
     "accounts",
     SCHEMA,

@@ -80,25 +80,26 @@ async def import_(
     metadata: TheMetadata,
     first_line: Annotated[int, Query(ge=1)] = 1,
     settle: bool = False,
-    accounts: bool = False,
+    trusted: bool = False,
 ) -> Imported:
     """Stores OTLP JSON lines, or Tempo's or Jaeger's JSON, all or none.
 
     `skipped` counts lines of logs and metrics. `first_line` numbers the lines in messages.
     `settle` also waits, for a while, until every view shows what is stored.
-    A backup's people, keys, audit log and retention are left out unless `accounts` is given, and
-    its people and keys also if this server has any.
+    Of a backup's metadata, only score definitions and datasets are restored unless it is `trusted`.
+    Its people and keys are left out even then, if this server has any.
     """
     ingest: Ingest = request.app.state.ingest
-    if accounts and not request.app.state.settings.console_keys:
-        # The people who came back would lock the importer out halfway.
-        raise HTTPException(409, "To restore accounts, start the server with OBAGENT_CONSOLE_KEY.")
     with ingest.reserve(caller.projects) as reservation:
         body = await read_body(request, reservation)
         if backup.is_in(body):
             caller.require(Permission.SERVER, "Restoring a backup's metadata")
+        if trusted and backup.has_accounts(body) and not request.app.state.settings.console_keys:
+            # The people who came back would lock the importer out halfway.
+            advice = "To restore accounts, start the server with OBAGENT_CONSOLE_KEY."
+            raise HTTPException(409, advice)
         try:
-            restored = await run_in_threadpool(backup.restore, metadata, body, guarded=accounts)
+            restored = await run_in_threadpool(backup.restore, metadata, body, trusted=trusted)
         except backup.CannotRestore as error:
             raise HTTPException(400, str(error)) from None
         reader = trace_files.LinesReader(body, first_line)
