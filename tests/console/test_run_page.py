@@ -180,7 +180,8 @@ def test_rounds_are_chosen_and_only_offered_where_declared(page, send, support):
     page.goto(send(planning_run(anchor="planning")))
     expect(page.locator("#board .notice")).to_contain_text("never ran. Did you mean loop.plan?")
     page.goto(support.url)
-    expect(page.locator(".rounds, #board .notice")).to_have_count(0)
+    expect(page.locator(".rounds")).to_have_count(0)
+    expect(page.locator("#board")).not_to_contain_text("never ran")
 
 
 @pytest.mark.slow

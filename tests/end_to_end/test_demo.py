@@ -33,7 +33,7 @@ def test_demo_prints_addresses_that_open_and_stops_its_server():
             assert "Why it fails" in module and "failed-refunds" in dataset
             assert "B is better than A" in trial
             assert "B is worse than A on grounded" in request("GET", caught).data.decode()
-            assert "the tool gave none" in request("GET", judge).data.decode()
+            assert "only what the tool returned" in request("GET", judge).data.decode()
             assert "version.worse" in request("GET", monitors).data.decode()
             query = "SELECT status, count() AS runs FROM oa_run WHERE project = 'demo' GROUP BY 1"
             rows = request("POST", f"{everything}api/sql", json={"sql": query}).json()["rows"]

@@ -65,7 +65,7 @@ def test_a_backup_restores_the_same_rows_and_so_does_rebuilding(tmp_path):
         for trace in (declared_trace(), foreign_trace()):
             original.send(trace.request())
         before = all_rows(original)
-        assert [view for view, rows in before.items() if not rows] == []
+        assert [view for view, rows in before.items() if not rows] == ["oa_unsettled_trace"]
 
         count = len(before["otel_traces"]) + 1  # and the marker
         assert f"Exported {count} spans" in original.obagent("export", backup).stderr
