@@ -75,7 +75,9 @@ def test_a_backup_restores_the_same_rows_and_so_does_rebuilding(tmp_path):
 
     with Server("--retention-days", 3650) as restored:
         for _ in range(2):
-            assert obagent(restored, "import", backup).stdout == f"Imported {count} spans.\n"
+            # The row is the audit log's note of the export.
+            said = obagent(restored, "import", backup, "--trusted").stdout
+            assert said == f"Imported {count} spans. Restored 1 row of metadata.\n"
         assert all_rows(restored) == before
 
         restored.send(run_bytes(expired := new_id(), start_ns=time.time_ns() - 3651 * DAY_NS))

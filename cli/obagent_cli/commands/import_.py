@@ -140,8 +140,8 @@ def _summary(counts: Counter[str]) -> str:
         summary += f" Restored {counted(counts['metadata_rows'], 'row')} of metadata."
     if left_out := counts["metadata_rows_left_out"]:
         summary += (
-            f" Left out {counted(left_out, 'row')} of people, keys, monitors, judges or settings:"
-            " they need --trusted, and people and keys also a server that has none."
+            f" Left out {counted(left_out, 'row')} of the audit log, people, keys, retention,"
+            " monitors or judges. These need --trusted, and people and keys also a server with none."
         )
     if counts["rejected"]:
         summary += f" Rejected {counts['rejected']:,}."
