@@ -141,7 +141,7 @@ def _summary(counts: Counter[str]) -> str:
     if left_out := counts["metadata_rows_left_out"]:
         summary += (
             f" Left out {counted(left_out, 'row')} of the audit log, people, keys, retention,"
-            " monitors or judges. These need --trusted, and people and keys also a server with none."
+            " monitors or judges. They need --trusted; people and keys also a server with none."
         )
     if counts["rejected"]:
         summary += f" Rejected {counts['rejected']:,}."
