@@ -80,8 +80,10 @@ def notices(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> NoticeList:
     """The latest first, each with how its deliveries went."""
-    found = storage.read_monitors(metadata, reader.projects)
-    of = [_find(reader, metadata, monitor_id)] if monitor_id else found
+    if monitor_id:
+        of = [_find(reader, metadata, monitor_id)]
+    else:
+        of = storage.read_monitors(metadata, reader.projects)
     return NoticeList(storage.read_notices(metadata, of, limit))
 
 
