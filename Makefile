@@ -40,7 +40,7 @@ test-all: install node_modules/.installed
 	$(PYTEST) $(ARGS)
 
 soak: install
-	OBAGENT_TEST_SOAK=1 $(BIN)/pytest -s tests/server/test_faults.py -k exactly_once
+	OBAGENT_TEST_SOAK=1 $(BIN)/pytest -s tests/collector/server/test_faults.py -k exactly_once
 
 bench: install
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+TESTS = Path(__file__).parent
 _home = tempfile.TemporaryDirectory(prefix="obagent-test-home-")
 
 
@@ -40,7 +42,7 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """A folder stays with one worker, so its server starts once and its tests keep their order."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.relative_to(TESTS).as_posix()))
 
 
 def pytest_collection_finish():

@@ -1,2 +1,4 @@
-"""Every use of another library's or the interpreter's internals. tests/sdk/test_compat.py has a
-test for each, which fails when a release changes what it relies on."""
+"""Every use of another library's or the interpreter's internals.
+
+Each has a test in tests/sdk/recording/test_compat.py that notices a change.
+"""

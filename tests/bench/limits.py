@@ -5,7 +5,7 @@ import time
 
 from tests.bench.figures import table
 from tests.bench.processes import peak_resident_mib
-from tests.server.traffic import JSON, PROTOBUF, new_id, run_document, spans_in
+from tests.collector.server.traffic import JSON, PROTOBUF, new_id, run_document, spans_in
 from tests.support import wire
 from tests.support.server import Server
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 import urllib3
 
-from tests.server import traffic
+from tests.collector.server import traffic
 from tests.support import wire
 from tests.support.logs import event, logs_of
 from tests.support.needs import ROOT

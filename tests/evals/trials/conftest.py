@@ -1,0 +1,1 @@
+from tests.support.production import server, shop  # noqa: F401
