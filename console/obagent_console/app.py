@@ -16,7 +16,7 @@ from obagent_collector.refusals import MIB, Refusal, StoreDown
 from obagent_collector.services import Services
 from obagent_collector.store import NoRoom, StoreUnavailable
 from obagent_console import permissions, routes
-from obagent_console.accounts.gate import Gate, Lock
+from obagent_console.accounts.authentication import AuthenticationMiddleware, SignInPolicy
 from obagent_console.judges import live
 from obagent_console.monitors import watching
 from obagent_console.playground import jobs as trial_jobs
@@ -36,8 +36,10 @@ def create_app(services: Services) -> ASGIApp:
     live.start(services)
     shared_routes = web.shared_routes(services)
     shared = Starlette(routes=shared_routes)
-    lock = Lock(services)
-    console = Gate(_console(services, lock), services, lock, permissions.OPEN_PATHS)
+    sign_in = SignInPolicy(services)
+    console = AuthenticationMiddleware(
+        _console(services, sign_in), services, sign_in, permissions.OPEN_PATHS
+    )
     by_path: dict[str, ASGIApp] = {route.path: shared for route in shared_routes}
     by_path["/api/import"] = console
     by_path["/api/annotations"] = RequestBodyLimitMiddleware(console, MAX_BATCH_BYTES)
@@ -64,7 +66,7 @@ class _Console(FastAPI):
             return super().openapi()
 
 
-def _console(services: Services, lock: Lock) -> FastAPI:
+def _console(services: Services, sign_in: SignInPolicy) -> FastAPI:
     app = _Console(
         title="obagent",
         version=metadata.version("obagent-otel"),
@@ -79,7 +81,7 @@ def _console(services: Services, lock: Lock) -> FastAPI:
     app.state.store = services.store
     app.state.metadata = services.metadata
     app.state.keys = services.keys
-    app.state.lock = lock
+    app.state.sign_in = sign_in
     app.state.ingest = services.ingest
     app.state.user_sql = UserSql(services.settings.sql_timeout_s)
     app.add_exception_handler(Refusal, _refused)

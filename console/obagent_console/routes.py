@@ -8,8 +8,8 @@ from fastapi import Depends, FastAPI
 from obagent_collector.store.reader import Reader
 from obagent_console import permissions
 from obagent_console.accounts import api as accounts_api
+from obagent_console.accounts import oidc, retention, sign_in
 from obagent_console.accounts import page as settings
-from obagent_console.accounts import provider, retention, sign_in
 from obagent_console.alerts import page as alerts
 from obagent_console.annotations import api as annotations
 from obagent_console.annotations import explain, rating
@@ -32,7 +32,7 @@ from obagent_console.playground import page as playground
 from obagent_console.reference import page as reference
 from obagent_console.run import api as run_api
 from obagent_console.run import page as run
-from obagent_console.run.loading import KeptRuns
+from obagent_console.run.loading import RunCache
 from obagent_console.run_list import api as run_list_api
 from obagent_console.run_list import page as run_list
 from obagent_console.scores import api as scores_api
@@ -46,7 +46,7 @@ from obagent_console.user_sql import page as sql
 from obagent_console.web import assets, errors, projects
 from obagent_console.web.middleware import PageMiddleware
 
-_KEPT_READERS: Final = 256
+_CACHED_READERS: Final = 256
 
 ROUTERS: Final = (
     run_list.router,
@@ -72,7 +72,7 @@ ROUTERS: Final = (
     reference.router,
     projects.router,
     sign_in.router,
-    provider.router,
+    oidc.router,
     settings.router,
     sql_api.router,
     data_api.router,
@@ -94,12 +94,12 @@ ROUTERS: Final = (
 
 def install(app: FastAPI) -> None:
     # A reader looks the tables up once for its scope.
-    app.state.reader_for = lru_cache(_KEPT_READERS)(partial(Reader, app.state.store))
+    app.state.reader_for = lru_cache(_CACHED_READERS)(partial(Reader, app.state.store))
     # On the app, so that it also stands before a route that is added elsewhere.
     app.router.dependencies.append(Depends(permissions.authorize))
-    app.state.kept_runs = KeptRuns()
+    app.state.run_cache = RunCache()
     for router in ROUTERS:
-        app.include_router(router, dependencies=[Depends(projects.lead_to_remembered)])
+        app.include_router(router, dependencies=[Depends(projects.redirect_to_remembered)])
     app.mount(assets.static_path(), assets.app)
     app.add_middleware(PageMiddleware)
     errors.install(app)

@@ -82,9 +82,9 @@ def invite(request: Request, accounts: TheAccounts, new: NewAccount) -> Invited:
 
 
 @router.put("/users", summary="Change a person's role and projects")
-def regrant(accounts: TheAccounts, changed: NewAccount) -> Account:
+def change_grant(accounts: TheAccounts, changed: NewAccount) -> Account:
     """It holds from their next request."""
-    return accounts.regrant(address_of(changed.name), changed)
+    return accounts.change_grant(address_of(changed.name), changed)
 
 
 @router.post("/users/reset", summary="Make a link that sets a password")

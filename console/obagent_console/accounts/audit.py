@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from obagent_collector.log import logger
 from obagent_collector.metadata import Metadata, MetadataError
 from obagent_collector.metadata.tables import audit_log
-from obagent_console.web.visit import current_request
+from obagent_console.web.context import current_request
 from obagent_semconv.text import storable
 
 
@@ -35,7 +35,7 @@ def add(connection: sa.Connection, actor: str, action: str, target: str = "") ->
     connection.execute(adding)
 
 
-def note(metadata: Metadata, actor: str, action: str, target: str = "") -> None:
+def add_or_log(metadata: Metadata, actor: str, action: str, target: str = "") -> None:
     """For what must work on a full disk too, as deleting does. Then the server's log has it."""
     try:
         with metadata.writing() as connection:

@@ -25,7 +25,7 @@ MIN_LENGTH: Final = 10
 MAX_LENGTH: Final = 1000
 FREE_GUESSES: Final = 5
 _LONGEST_WAIT_S: Final = 300
-_FORGOTTEN_NS: Final = 24 * 3600 * 10**9
+_FORGET_AFTER_NS: Final = 24 * 3600 * 10**9
 _HASHER: Final = PasswordHasher()
 # Each takes 64 MiB.
 _HASHING: Final = threading.BoundedSemaphore(2)
@@ -38,15 +38,15 @@ def hashed(password: str) -> str:
     if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
         text = _("A password has {least} to {most} characters.", least=MIN_LENGTH, most=MAX_LENGTH)
         raise HTTPException(422, text)
-    with _turn():
-        return _HASHER.hash(_as_typed_anywhere(password))
+    with _hashing_slot():
+        return _HASHER.hash(_normalized(password))
 
 
 def matches(password: str, stored: str | None) -> bool:
     """Takes as long with no stored hash, so that the time tells nobody who has an account."""
     try:
-        with _turn():
-            return _HASHER.verify(stored or _decoy(), _as_typed_anywhere(password))
+        with _hashing_slot():
+            return _HASHER.verify(stored or _dummy_hash(), _normalized(password))
     except (VerificationError, InvalidHashError):
         return False
 
@@ -56,7 +56,7 @@ def count_guess(metadata: Metadata, subject: str) -> None:
     # People type passwords into the field for the address.
     own, now_ns = guesses.c.subject == digest(subject), time.time_ns()
     with metadata.writing() as connection:
-        connection.execute(guesses.delete().where(guesses.c.last_ns < now_ns - _FORGOTTEN_NS))
+        connection.execute(guesses.delete().where(guesses.c.last_ns < now_ns - _FORGET_AFTER_NS))
         adding = insert_into(connection, guesses).on_conflict_do_nothing()
         connection.execute(adding, {"subject": digest(subject), "wrong": 0, "last_ns": now_ns})
         found = connection.execute(sa.select(guesses).where(own).with_for_update()).one()
@@ -80,7 +80,7 @@ def take_back_guess(connection: sa.Connection, subject: str) -> None:
 
 
 @contextmanager
-def _turn() -> Iterator[None]:
+def _hashing_slot() -> Iterator[None]:
     if not _WAITING.acquire(blocking=False):
         text = _("Too many are signing in at once. Try again in a moment.")
         raise HTTPException(429, text, {"Retry-After": "2"})
@@ -91,11 +91,11 @@ def _turn() -> Iterator[None]:
         _WAITING.release()
 
 
-def _as_typed_anywhere(password: str) -> bytes:
+def _normalized(password: str) -> bytes:
     """Keyboards differ in how they spell an accented letter."""
     return unicodedata.normalize("NFKC", password).encode(errors="replace")
 
 
 @cache
-def _decoy() -> str:
+def _dummy_hash() -> str:
     return _HASHER.hash(secrets.token_bytes())

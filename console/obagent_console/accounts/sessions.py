@@ -31,7 +31,7 @@ def find(request: Request, metadata: Metadata, settings: Settings) -> Caller | N
     query = (
         sa.select(t.accounts)
         .select_from(t.tokens.outerjoin(t.accounts))
-        .where(tokens.live(_hashes(request, settings), "session"))
+        .where(tokens.is_valid(_hashes(request, settings), "session"))
         .order_by(t.tokens.c.expires_ns.desc())
     )
     with metadata.reading() as connection:
@@ -54,15 +54,17 @@ def start_with_console_key(connection: sa.Connection, key: str) -> str:
 
 
 def end(connection: sa.Connection, request: Request, settings: Settings) -> None:
-    connection.execute(t.tokens.delete().where(tokens.live(_hashes(request, settings), "session")))
+    connection.execute(
+        t.tokens.delete().where(tokens.is_valid(_hashes(request, settings), "session"))
+    )
 
 
-def onward(wanted: str) -> RedirectResponse:
+def redirect_to(wanted: str) -> RedirectResponse:
     return RedirectResponse(url(wanted if _OWN_PATH.fullmatch(wanted) else "/"), 303)
 
 
 def signed_in(request: Request, token: str, wanted: str = "") -> Response:
-    response = onward(wanted)
+    response = redirect_to(wanted)
     set_cookie(request, response, _COOKIE, token, tokens.LIFETIMES_S["session"])
     return response
 

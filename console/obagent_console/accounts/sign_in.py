@@ -19,12 +19,12 @@ from obagent_console.web.templating import page
 
 router = APIRouter(include_in_schema=False)
 
-Typed = Annotated[str, Form()]
+FormField = Annotated[str, Form()]
 
 
 @router.get("/login")
 def login_page(request: Request, caller: TheCaller, next: str = "") -> Response:
-    return sign_in_page(request, next) if caller is NOBODY else sessions.onward(next)
+    return sign_in_page(request, next) if caller is NOBODY else sessions.redirect_to(next)
 
 
 def sign_in_page(
@@ -48,10 +48,10 @@ def sign_in_page(
 def log_in(
     request: Request,
     metadata: TheMetadata,
-    email: Typed = "",
-    password: Typed = "",
-    key: Typed = "",
-    next: Typed = "",
+    email: FormField = "",
+    password: FormField = "",
+    key: FormField = "",
+    next: FormField = "",
 ) -> Response:
     try:
         if email:
@@ -66,7 +66,7 @@ def log_in(
 def _by_password(request: Request, metadata: Metadata, address: str, password: str) -> str:
     checked = _check_password(metadata, address, password)
     with metadata.writing() as connection:
-        _unless_changed(connection, address, checked)
+        _confirm_password(connection, address, checked)
         sessions.end(connection, request, request.app.state.settings)
         audit.add(connection, address, "signed in", "with a password")
         return sessions.start(connection, address)
@@ -81,11 +81,11 @@ def _check_password(metadata: Metadata, address: str, password: str) -> str:
         return str(person.secret)
     warn_sparingly("sign-in", "Someone tried to sign in with a wrong address or password.")
     if person:
-        audit.note(metadata, address, "sign-in refused", "a wrong password")
+        audit.add_or_log(metadata, address, "sign-in refused", "a wrong password")
     raise _wrong_password()
 
 
-def _unless_changed(connection: sa.Connection, address: str, checked: str) -> None:
+def _confirm_password(connection: sa.Connection, address: str, checked: str) -> None:
     """Checking takes a while, in which a new password or a removal may have come."""
     person = storage.find_person(connection, address)
     if person is None or person.secret != checked:
@@ -130,36 +130,36 @@ def log_out(request: Request, metadata: TheMetadata, caller: TheCaller) -> Respo
 @router.get("/join")
 def join_page(request: Request, metadata: TheMetadata, token: str = "") -> Response:
     """Looking uses no link up, since chat and mail programs fetch what they show."""
-    return _password_page(request, _linked(metadata, token), token)
+    return _password_page(request, _account_of_link(metadata, token), token)
 
 
 @router.post("/join")
 def join(
-    request: Request, metadata: TheMetadata, token: Typed = "", password: Typed = ""
+    request: Request, metadata: TheMetadata, token: FormField = "", password: FormField = ""
 ) -> Response:
-    address = _linked(metadata, token)
+    address = _account_of_link(metadata, token)
     try:
         secret = passwords.hashed(password)
     except HTTPException as refusal:
         return _password_page(request, address, token, refusal)
     with metadata.writing() as connection:
         storage.find_person(connection, address)
-        if (link := tokens.use_up(connection, token, *tokens.LINKS)) is None:
-            raise _dead_link()
+        if (link := tokens.consume(connection, token, *tokens.LINKS)) is None:
+            raise _invalid_link()
         sessions.end(connection, request, request.app.state.settings)
         session = _set_password(connection, address, secret, f"by {link.purpose}")
-    request.app.state.lock.is_on = True
+    request.app.state.sign_in.is_required = True
     return sessions.signed_in(request, session)
 
 
-def _linked(metadata: Metadata, token: str) -> str:
+def _account_of_link(metadata: Metadata, token: str) -> str:
     with metadata.reading() as connection:
         if link := tokens.find(connection, token, *tokens.LINKS):
             return str(link.account)
-    raise _dead_link()
+    raise _invalid_link()
 
 
-def _dead_link() -> HTTPException:
+def _invalid_link() -> HTTPException:
     return HTTPException(410, _("This link is wrong, used or expired. Ask an admin for a new one."))
 
 
@@ -177,8 +177,8 @@ def change_password(
     request: Request,
     caller: TheCaller,
     metadata: TheMetadata,
-    current: Typed = "",
-    password: Typed = "",
+    current: FormField = "",
+    password: FormField = "",
 ) -> Response:
     try:
         checked = _check_password(metadata, caller.name, current)
@@ -186,7 +186,7 @@ def change_password(
     except HTTPException as refusal:
         return _password_page(request, caller.name, "", refusal)
     with metadata.writing() as connection:
-        _unless_changed(connection, caller.name, checked)
+        _confirm_password(connection, caller.name, checked)
         session = _set_password(connection, caller.name, secret, "by the old one")
     return sessions.signed_in(request, session)
 
@@ -194,7 +194,7 @@ def change_password(
 def _set_password(connection: sa.Connection, address: str, secret: str, how: str) -> str:
     """Ends every session and link, and gives a new session."""
     storage.change(connection, address, secret=secret)
-    tokens.end(connection, address)
+    tokens.revoke(connection, address)
     passwords.forget_guesses(connection, address)
     audit.add(connection, address, "password set", how)
     audit.add(connection, address, "signed in", "with a new password")

@@ -114,11 +114,11 @@ class Accounts:
         key = KEY_PREFIX + secrets.token_hex(24)
         with self._changing("key created", f"{name}: {grant}") as connection:
             create(connection, name, "key", self._admin.name, secret=digest(key), **grant.columns())
-            return _shown(self._own(connection, "key", name)), key
+            return _shown(self._managed(connection, "key", name)), key
 
     def revoke_key(self, name: str) -> None:
         with self._changing("key revoked", name) as connection:
-            self._own(connection, "key", name)
+            self._managed(connection, "key", name)
             connection.execute(accounts.delete().where(accounts.c.name == name))
 
     def invite(self, address: str, grant: Grant) -> tuple[Account, str]:
@@ -129,35 +129,35 @@ class Accounts:
             removed = accounts.c.name == address, accounts.c.role.is_(None)
             connection.execute(accounts.delete().where(*removed))
             create(connection, address, "person", self._admin.name, **grant.columns())
-            self._keep_an_admin(connection)
+            self._require_an_admin(connection)
             token = tokens.issue(connection, "invitation", address)
-            return _shown(self._own(connection, "person", address)), token
+            return _shown(self._managed(connection, "person", address)), token
 
-    def regrant(self, address: str, grant: Grant) -> Account:
+    def change_grant(self, address: str, grant: Grant) -> Account:
         self._check(grant, "person")
         with self._changing("access changed", f"{address}: {grant}") as connection:
-            was = self._own(connection, "person", address)
+            was = self._managed(connection, "person", address)
             change(connection, address, **grant.columns())
-            self._keep_an_admin(connection, was)
-            return _shown(self._own(connection, "person", address))
+            self._require_an_admin(connection, was)
+            return _shown(self._managed(connection, "person", address))
 
     def new_link(self, address: str) -> tuple[Account, str]:
         """It takes the place of any earlier one. The password works until it is used."""
         with self._changing("link made", address) as connection:
-            person = self._own(connection, "person", address)
+            person = self._managed(connection, "person", address)
             if person.subject:
                 text = _("{name} signs in through the provider, with no password.", name=address)
                 raise HTTPException(409, text)
-            tokens.end(connection, address, *tokens.LINKS)
+            tokens.revoke(connection, address, *tokens.LINKS)
             purpose: tokens.Purpose = "reset" if person.secret else "invitation"
             return _shown(person), tokens.issue(connection, purpose, address)
 
     def remove(self, address: str) -> None:
         with self._changing("person removed", address) as connection:
-            was = self._own(connection, "person", address)
+            was = self._managed(connection, "person", address)
             change(connection, address, role=None, projects=[], secret=None, subject=None)
-            tokens.end(connection, address)
-            self._keep_an_admin(connection, was)
+            tokens.revoke(connection, address)
+            self._require_an_admin(connection, was)
 
     @contextmanager
     def _changing(self, action: str, target: str) -> Iterator[sa.Connection]:
@@ -177,7 +177,7 @@ class Accounts:
         for project in [""] if grant.projects is None else grant.projects:
             self._admin.require_project(project)
 
-    def _own(self, connection: sa.Connection, kind: Kind, name: str) -> sa.Row[Any]:
+    def _managed(self, connection: sa.Connection, kind: Kind, name: str) -> sa.Row[Any]:
         its = accounts.c.name == storable(name), accounts.c.kind == kind
         row = connection.execute(sa.select(accounts).where(*its)).first()
         if row is None or row.role is None or not self._admin.covers(caller_of(row).projects):
@@ -185,7 +185,7 @@ class Accounts:
             raise HTTPException(404, text)
         return row
 
-    def _keep_an_admin(self, connection: sa.Connection, was: sa.Row[Any] | None = None) -> None:
+    def _require_an_admin(self, connection: sa.Connection, was: sa.Row[Any] | None = None) -> None:
         """With no console key, nobody could let anyone in again. `was` is who has just changed."""
         query = sa.select(accounts).where(accounts.c.kind == "person", accounts.c.role.is_not(None))
         people = connection.execute(query).all()

@@ -35,22 +35,22 @@ def issue(
     return token
 
 
-def live(hashes: Collection[str], *purposes: Purpose) -> sa.ColumnElement[bool]:
+def is_valid(hashes: Collection[str], *purposes: Purpose) -> sa.ColumnElement[bool]:
     is_one = tokens.c.hash.in_(hashes) & tokens.c.purpose.in_(purposes)
     return is_one & (tokens.c.expires_ns > time.time_ns())
 
 
 def find(connection: sa.Connection, token: str, *purposes: Purpose) -> sa.Row[Any] | None:
-    return connection.execute(sa.select(tokens).where(live([digest(token)], *purposes))).first()
+    return connection.execute(sa.select(tokens).where(is_valid([digest(token)], *purposes))).first()
 
 
-def use_up(connection: sa.Connection, token: str, *purposes: Purpose) -> sa.Row[Any] | None:
+def consume(connection: sa.Connection, token: str, *purposes: Purpose) -> sa.Row[Any] | None:
     """Of those who try at once, one gets it."""
-    taking = tokens.delete().where(live([digest(token)], *purposes)).returning(tokens)
+    taking = tokens.delete().where(is_valid([digest(token)], *purposes)).returning(tokens)
     return connection.execute(taking).first()
 
 
-def end(connection: sa.Connection, account: str, *purposes: Purpose) -> None:
+def revoke(connection: sa.Connection, account: str, *purposes: Purpose) -> None:
     """With no purposes, all that the account has."""
     of_purpose = [tokens.c.purpose.in_(purposes)] if purposes else []
     connection.execute(tokens.delete().where(tokens.c.account == account, *of_purpose))

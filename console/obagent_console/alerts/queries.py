@@ -8,7 +8,7 @@ from typing import Final, Literal, NamedTuple
 from obagent_collector.store.reader import Reader
 from obagent_console.reads.filters import Conditions, Cursor, Neighbours, Paging, Period
 from obagent_console.reads.rows import as_rows
-from obagent_console.run_list.figures import MAX_CHOICES
+from obagent_console.run_list.choices import MAX_CHOICES
 from obagent_console.run_list.queries import PAGE_SIZE
 
 _MAX_MESSAGE_CHARS: Final = 1000

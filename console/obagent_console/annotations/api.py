@@ -17,9 +17,9 @@ from obagent_console.modules.verdicts.history import whole_version
 from obagent_console.reads.rows import Annotation
 from obagent_console.run.loading import RunLoader, RunNotFound, TheRuns
 from obagent_console.scores.definitions import definitions_in
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheCaller, TheMetadata, TheReader
 from obagent_console.web.language import _
+from obagent_console.web.responses import ExactJSON
 from obagent_semconv.annotating import MAX_BATCH
 
 router = APIRouter(prefix="/api", tags=["Annotations"])

@@ -11,9 +11,9 @@ from fastapi.concurrency import run_in_threadpool
 from obagent_console.annotations import batches, writing
 from obagent_console.annotations.calls import Call, exact_call
 from obagent_console.run.loading import TheRuns
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.language import _
+from obagent_console.web.responses import ExactJSON
 from obagent_semconv.annotating import Statement
 
 router = APIRouter(prefix="/api/runs/{run_id}/calls/{node_id}", tags=["Annotations"])

@@ -24,8 +24,8 @@ from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.json_limit import within_limit
 from obagent_collector.store import Progress, Store, StoreError, Watcher
 from obagent_console.datasets.storage import Datasets, TheDatasets
-from obagent_console.web.answers import JSON_LINES, streamed
 from obagent_console.web.dependencies import TheCaller, TheMetadata
+from obagent_console.web.responses import JSON_LINES, streamed
 from obagent_semconv import json_text, trace_files
 
 _SETTLE_WAIT_S: Final = 30

@@ -23,8 +23,8 @@ from obagent_console.modules.verdicts.choosing import newest
 from obagent_console.modules.verdicts.history import History
 from obagent_console.run.loading import RunLoader, TheRuns
 from obagent_console.scores.definitions import definitions_in
-from obagent_console.web.answers import JSON_LINES, ExactJSON, streamed
 from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.responses import JSON_LINES, ExactJSON, streamed
 from obagent_evals.datasets import files
 from obagent_evals.datasets.examples import Example, brief
 from obagent_semconv import json_text

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Query, Response
 from obagent_console.failures.analysis import Analysis, Asked, analyse
 from obagent_console.run.loading import TheRuns
 from obagent_console.web import formats
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.responses import ExactJSON
 
 router = APIRouter(prefix="/api", tags=["Modules"])
 

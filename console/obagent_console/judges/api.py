@@ -22,9 +22,9 @@ from obagent_console.modules.verdicts.history import whole_version
 from obagent_console.reads.filters import Moment
 from obagent_console.run.loading import TheRuns
 from obagent_console.run.messages import gist
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
+from obagent_console.web.responses import ExactJSON
 from obagent_evals.judges.judgements import MAX_PENDING, PROBLEMS, Identity, Judgement, Streak
 from obagent_semconv.usage import Usage
 

@@ -12,7 +12,7 @@ from obagent_console.judges.queries import Judged
 from obagent_console.judges.report import Report, find_report, with_agreement
 from obagent_console.modules.queries import OUTCOMES_OF_MODULE, read_definitions
 from obagent_console.modules.traffic import OF_MODULE
-from obagent_console.run.painting import Painter
+from obagent_console.run.values import ValueRenderer
 from obagent_console.scores.rating import rating_scale
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
@@ -101,7 +101,7 @@ def rate(
         rating_name=name + RATING_SUFFIX,
         # Only the total: a count for each version would name the one that was just rated.
         rated=sum(one["rated"] for one in sides),
-        paint=Painter(),
+        render=ValueRenderer(),
     )
 
 

@@ -17,8 +17,8 @@ from obagent_console.modules.verdicts.history import History
 from obagent_console.modules.verdicts.report import report
 from obagent_console.run.loading import TheRuns
 from obagent_console.scores.definitions import definitions_in
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.responses import ExactJSON
 from obagent_evals.comparison.findings import Figure
 
 router = APIRouter(prefix="/api", tags=["Modules"])

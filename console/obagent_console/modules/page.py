@@ -20,8 +20,8 @@ from obagent_console.modules.verdicts.history import History
 from obagent_console.modules.verdicts.neighbours import Neighbours, sample
 from obagent_console.run.loading import TheRuns
 from obagent_console.run.messages import gist
-from obagent_console.run.painting import Painter
 from obagent_console.run.structure import declared_structure
+from obagent_console.run.values import ValueRenderer
 from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.templating import page
@@ -83,7 +83,7 @@ def module(
         version_scores=scores.by_version(),
         instance_scores=scores.of_instances(outcomes),
         paging=(offset, instances.PAGE_SIZE, len(found) > len(outcomes)),
-        paint=Painter(),
+        render=ValueRenderer(),
         wording=wording,
         descriptions=descriptions,
         gist=gist,

@@ -17,7 +17,7 @@ from obagent_console.modules.verdicts.history import History
 from obagent_console.monitors.definition import Watch
 from obagent_console.monitors.notices import Change, Notice, where
 from obagent_console.reads.filters import Conditions
-from obagent_console.run.loading import KeptRuns, RunLoader
+from obagent_console.run.loading import RunCache, RunLoader
 from obagent_console.scores.definitions import definitions_in
 from obagent_evals.comparison import metrics, wording
 from obagent_evals.comparison.findings import Question, find
@@ -103,7 +103,7 @@ class VersionWatcher:
         return self._reader.query(sql, {"names": [name, name + RATING_SUFFIX]}), definition
 
     def _history(self, line: Line) -> History:
-        runs, traffic = RunLoader(self._reader, KeptRuns()), Traffic(environment=line.environment)
+        runs, traffic = RunLoader(self._reader, RunCache()), Traffic(environment=line.environment)
         by_release = self._watch.by == "release"
         return History(
             self._reader, runs, line.module_key, traffic, "release" if by_release else "version"
@@ -118,7 +118,7 @@ class VersionWatcher:
         metric = measured.metric
         before, after = samples_of(metric.observations(measured.a), metric.observations(measured.b))
         if has_turned_worse(before, after, lower_is_better=metric.lower_is_better, risk=risk):
-            runs = RunLoader(self._reader, KeptRuns())
+            runs = RunLoader(self._reader, RunCache())
             found = compare(self._reader, runs, sides, Question(metric.name), definitions)
             if found.verdict == "worse":
                 return Change(line.subject(sides.b.id), "worse", _worse(line, found))

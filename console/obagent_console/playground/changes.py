@@ -16,7 +16,7 @@ from obagent_collector.store.reader import Reader
 from obagent_console.datasets.api import chosen
 from obagent_console.datasets.queries import Selection
 from obagent_console.datasets.storage import Datasets
-from obagent_console.run.loading import KeptRuns, RunLoader
+from obagent_console.run.loading import RunCache, RunLoader
 from obagent_console.web.language import _
 from obagent_evals.datasets.examples import Example, example_of
 from obagent_evals.trials.errors import TrialError
@@ -77,7 +77,7 @@ def read_inputs(reader: Reader, metadata: Metadata, change: Change) -> Inputs:
         wanted = Selection.model_validate(
             asked | {"failures": change.inputs == "failures"} | change.pinned
         )
-        batches, note = chosen(reader, RunLoader(reader, KeptRuns()), metadata, wanted)
+        batches, note = chosen(reader, RunLoader(reader, RunCache()), metadata, wanted)
         lines = list(chain.from_iterable(batches))
         pinned = change.pinned or _pinned(lines, wanted.environment)
     examples = []

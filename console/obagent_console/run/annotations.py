@@ -27,7 +27,7 @@ class BoxAnnotations:
 
     def boxes(self) -> list[Box]:
         annotated = (self._tree.boxes[box_id] for box_id in self._by_box)
-        return sorted(annotated, key=lambda box: box.place)[:_MAX_LISTED_BOXES]
+        return sorted(annotated, key=lambda box: box.position)[:_MAX_LISTED_BOXES]
 
     def names(self) -> list[str]:
         """Those in use in this run, to suggest."""

@@ -9,9 +9,9 @@ from obagent_console.reads.rows import FlatRun
 from obagent_console.run.loading import TheRuns
 from obagent_console.run.queries import read_span
 from obagent_console.run.rounds import Rounds
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.language import _
+from obagent_console.web.responses import ExactJSON
 
 router = APIRouter(prefix="/api/runs/{run_id}", tags=["Runs"])
 

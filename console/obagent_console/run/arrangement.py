@@ -114,7 +114,7 @@ def only_child(box: Box) -> Box | None:
 
 def _is_plain(box: Box, row: Instance) -> bool:
     """False where its card has something to say of how it arrived."""
-    return not (box.is_stand_in or box.is_detached or row.problems or row.cut)
+    return not (box.is_placeholder or box.is_detached or row.problems or row.cut)
 
 
 def _only_wraps(box: Box, call: Box) -> bool:

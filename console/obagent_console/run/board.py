@@ -18,7 +18,6 @@ from obagent_console.run.disclosure import Disclosure, Window
 from obagent_console.run.loading import LoadedRun
 from obagent_console.run.opening import Opening, is_wide
 from obagent_console.run.outline import outline
-from obagent_console.run.painting import Painter
 from obagent_console.run.previews import line_of, preview, tool_result
 from obagent_console.run.rounds import Round
 from obagent_console.run.search import Hit, Search
@@ -26,6 +25,7 @@ from obagent_console.run.sections import Sections, sections_of
 from obagent_console.run.structure import Structure, observed_structure
 from obagent_console.run.timeline import Timeline
 from obagent_console.run.tree import Box, RunTree
+from obagent_console.run.values import ValueRenderer
 from obagent_console.web.urls import run_url
 
 # A call that lies deeper below the focus opens as a view of its own.
@@ -35,7 +35,7 @@ _MAX_LISTED_FAILURES: Final = 500
 _ROUNDS_AROUND: Final = 4
 
 
-class Address(BaseModel):
+class BoardQuery(BaseModel):
     """The query of a run's page. `at` and `select` are span ids."""
 
     round: int | None = None
@@ -50,40 +50,40 @@ class Address(BaseModel):
 
 
 class Board:
-    def __init__(self, loaded: LoadedRun, address: Address, parts: Disclosure) -> None:
+    def __init__(self, loaded: LoadedRun, wanted: BoardQuery, disclosure: Disclosure) -> None:
         self.run = loaded.run
         self.revision = loaded.revision
         self.rounds = loaded.cutter.found
         self.facts = loaded.facts
         self.exchange = loaded.exchange
         self._cutter = loaded.cutter
-        self.parts = parts
-        self.paint = Painter(parts, self.facts)
-        self.is_file = parts.everything
-        self.view = address.view
-        self.query = address.q.strip()
-        self._language = address.lang
-        self.rate, self.version = address.rate.strip(), address.version
+        self.disclosure = disclosure
+        self.render = ValueRenderer(disclosure, self.facts)
+        self.is_file = disclosure.everything
+        self.view = wanted.view
+        self.query = wanted.q.strip()
+        self._language = wanted.lang
+        self.rate, self.version = wanted.rate.strip(), wanted.version
         self.annotations = BoxAnnotations(loaded.tree)
 
-        self.round = address.round
+        self.round = wanted.round
         flat, self.frames = loaded.part(self.round)
         self.tree = loaded.tree if self.round is None else RunTree(flat)
-        target = loaded.tree.boxes.get(address.select)
+        target = loaded.tree.boxes.get(wanted.select)
         if target and target.id not in self.tree.boxes:
             self.round = loaded.cutter.round_of(target) or None
             flat, self.frames = loaded.part(self.round)
             self.tree = loaded.tree if self.round is None else RunTree(flat)
         self.arranged = Arrangement(self.facts, self.tree, self.frames, self.annotations.on)
-        self.selected = self.tree.boxes.get(address.select)
-        self.focus = self._focus(self.tree.boxes.get(address.at, self.tree.root))
+        self.selected = self.tree.boxes.get(wanted.select)
+        self.focus = self._focus(self.tree.boxes.get(wanted.at, self.tree.root))
         self.failures = self.tree.failures()
         self.opening = Opening(
             facts=self.facts,
             tree=self.tree,
             frames=self.frames,
             arranged=self.arranged,
-            parts=parts,
+            disclosure=disclosure,
             focus=self.focus,
             selected=self.selected,
             failures=self.failures,
@@ -93,7 +93,7 @@ class Board:
         self._search = Search(self.facts, self.query)
         if self.query and self.selected:
             scope = getattr(self.selected.row, "payload_scope", "")
-            parts.seek(f"{self.selected.id}.", lambda value: self._search.holds(value, scope))
+            disclosure.seek(f"{self.selected.id}.", lambda value: self._search.holds(value, scope))
 
     def _focus(self, wanted: Box) -> Box:
         """The one asked for, unless the selection could not be drawn inside it."""
@@ -128,12 +128,12 @@ class Board:
         return {name: value for name, value in query.items() if value}
 
     def url(self, **changes: object) -> str:
-        place = {
+        location = {
             "round": self.round,
             "at": self.focus.id if self.focus.parent else None,
             "select": self.selected.id if self.selected else None,
         }
-        return run_url(self.run.run_id, **(place | self.kept_across_rounds() | changes))
+        return run_url(self.run.run_id, **(location | self.kept_across_rounds() | changes))
 
     def link(self, box: Box) -> str:
         return f"#box-{box.id}" if self.is_file else self.url(select=box.id, view=None)
@@ -156,11 +156,11 @@ class Board:
     def steps(self, box: Box) -> Iterator[Window]:
         steps, leads = self.arranged.steps(box), self.opening.leads_to_selection
         needed = [index for index, step in enumerate(steps) if any(map(leads, step))]
-        return self.parts.windows(f"{box.id}.flow", steps, 50, [0, *needed])
+        return self.disclosure.windows(f"{box.id}.flow", steps, 50, [0, *needed])
 
     def branches(self, step: list[Box]) -> Iterator[Window]:
         needed = [index for index, box in enumerate(step) if self.opening.leads_to_selection(box)]
-        return self.parts.windows(f"{step[0].id}.branches", step, 48, needed)
+        return self.disclosure.windows(f"{step[0].id}.branches", step, 48, needed)
 
     is_wide = staticmethod(is_wide)
 
@@ -181,7 +181,7 @@ class Board:
         return max(self.arranged.depth(self.focus) - 3, 0)
 
     def timeline_rows(self) -> Iterator[Window]:
-        boxes = self.tree.order[self.focus.place : self.focus.place + self.focus.size]
+        boxes = self.tree.order[self.focus.position : self.focus.position + self.focus.size]
         return self._around_selection("timeline", boxes, boxes)
 
     def _around_selection(self, key: str, rows: list[Any], boxes: list[Box]) -> Iterator[Window]:
@@ -190,11 +190,11 @@ class Board:
             0,
             *(index for index, box in enumerate(boxes) if box in (here, self.arranged.inner(here))),
         ]
-        return self.parts.windows(key, rows, 150, needed)
+        return self.disclosure.windows(key, rows, 150, needed)
 
     @cached_property
     def timeline(self) -> Timeline:
-        boxes = self.tree.order[self.focus.place : self.focus.place + self.focus.size]
+        boxes = self.tree.order[self.focus.position : self.focus.position + self.focus.size]
         return Timeline(boxes, self.frames, self.tree.flat.heard_at)
 
     @cached_property
@@ -215,7 +215,7 @@ class Board:
 
     @cached_property
     def conversation(self) -> Conversation:
-        return Conversation(self.facts, self.tree, self.focus, self.selected, self.parts)
+        return Conversation(self.facts, self.tree, self.focus, self.selected, self.disclosure)
 
     def request(self, call: FlowNode) -> copying.Pieces:
         return copying.request(self.facts, call)
@@ -242,11 +242,11 @@ class Board:
 
     def alerts_within(self, box: Box) -> int:
         places = self._alert_places
-        return bisect_left(places, box.place + box.size) - bisect_left(places, box.place + 1)
+        return bisect_left(places, box.position + box.size) - bisect_left(places, box.position + 1)
 
     @cached_property
     def _alert_places(self) -> list[int]:
-        return [box.place for box in self.tree.order if box.type == "alert"]
+        return [box.position for box in self.tree.order if box.type == "alert"]
 
     def halt(self) -> Box | None:
         alerts = (alert for alert in self.facts.tree.flat.alerts if alert.halt)

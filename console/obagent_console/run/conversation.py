@@ -57,10 +57,10 @@ class Conversation:
     """Of the boxes within `top`, which may be those of one round."""
 
     def __init__(
-        self, facts: RunFacts, tree: RunTree, top: Box, selected: Box | None, parts: Disclosure
+        self, facts: RunFacts, tree: RunTree, top: Box, selected: Box | None, disclosure: Disclosure
     ) -> None:
         self._facts, self._tree, self._top = facts, tree, top
-        self._selected, self._parts = selected, parts
+        self._selected, self._disclosure = selected, disclosure
         self._before: dict[str, Box] = {}
         self._after: dict[str, Box] = {}
         # Boxes that hold a model call which no tool started, and agents that made one themselves.
@@ -78,7 +78,9 @@ class Conversation:
     @property
     def is_empty(self) -> bool:
         top = self._top
-        return not any(box.is_chat for box in self._tree.order[top.place : top.place + top.size])
+        return not any(
+            box.is_chat for box in self._tree.order[top.position : top.position + top.size]
+        )
 
     def entries(self, top: Box) -> list[Entry]:
         """A tool that ran for a reply is part of that reply's turn."""
@@ -131,11 +133,11 @@ class Conversation:
         needed = [0, len(entries) - 1] if top.status == "running" else [0]
         if self._selected:
             needed += [n for n, entry in enumerate(entries) if self._leads_to_selection(entry)]
-        return self._parts.windows(f"said-{top.id}.entries", entries, _WINDOW, needed)
+        return self._disclosure.windows(f"said-{top.id}.entries", entries, _WINDOW, needed)
 
     def use_windows(self, call: Box, uses: list[ToolUse]) -> Iterator[Window]:
         needed = [n for n, use in enumerate(uses) if use.tool and self.holds_selection(use.tool)]
-        return self._parts.windows(f"said-{call.id}.uses", uses, _WINDOW, [0, *needed])
+        return self._disclosure.windows(f"said-{call.id}.uses", uses, _WINDOW, [0, *needed])
 
     def holds_selection(self, box: Box) -> bool:
         selected = self._selected

@@ -58,7 +58,7 @@ class Part:
         return without_markup(gist({self.label: self.value} if is_named else self.value))
 
 
-class Speech(NamedTuple):
+class Side(NamedTuple):
     """One side of the exchange. `box` is the root, or else what stands in for it."""
 
     box: Box
@@ -75,7 +75,7 @@ class Speech(NamedTuple):
         return " · ".join(part.gist for part in self.parts)
 
 
-class Speakers(NamedTuple):
+class Sources(NamedTuple):
     """The boxes whose content is read: nothing else of a run need be loaded.
 
     `wrappers` are the root and each module that is the only one in the last. `first` and `last`
@@ -93,7 +93,7 @@ class Speakers(NamedTuple):
         return filter(None, (*self.wrappers, *self[1:]))
 
 
-def speakers(tree: RunTree) -> Speakers:
+def find_sources(tree: RunTree) -> Sources:
     wrappers = [tree.root]
     while True:
         steps = [step for step in wrappers[-1].steps if step[0].type in ("module", "llm")]
@@ -111,14 +111,14 @@ def speakers(tree: RunTree) -> Speakers:
     paused = [box for box in tree.order if box.type == "module" and box.status == "paused"]
     waiting = paused[-1] if paused and tree.root.status == "paused" else None
     first_call, last_call = (calls[0], calls[-1]) if calls else (None, None)
-    return Speakers(wrappers, first, last, first_call, last_call, waiting)
+    return Sources(wrappers, first, last, first_call, last_call, waiting)
 
 
 class Exchange:
     def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._run = facts.tree.flat.run
-        self._speakers = speakers(facts.tree)
+        self._sources = find_sources(facts.tree)
         self._user_message = self._first_user_message()
         self.question = self._question()
         self.answer = self._answer()
@@ -129,37 +129,37 @@ class Exchange:
         asked = (said.text.strip() for said in (self.question, self._user_message) if said)
         return self._run.objective or next(filter(None, asked), "")
 
-    def _question(self) -> Speech | None:
+    def _question(self) -> Side | None:
         """A framework's own state is the last resort, since it is seldom what a person asked."""
-        given = next(filter(None, map(self._given, self._speakers.wrappers)), None)
+        given = next(filter(None, map(self._given, self._sources.wrappers)), None)
         if given and (given.box.is_declared or all(part.is_simple for part in given.parts)):
             return given
-        first = self._given(self._speakers.first)
+        first = self._given(self._sources.first)
         # A declared module's slots are what its prompt was made of.
         if first and first.box.is_declared and not given:
             return first
         return self._user_message or given or first
 
-    def _first_user_message(self) -> Speech | None:
+    def _first_user_message(self) -> Side | None:
         """The last that the first model call got: those before it are history."""
-        box = self._speakers.first_call
+        box = self._sources.first_call
         if box is None or not isinstance(box.row, FlowNode):
             return None
         said = [message for message in self._facts.context(box.row) if message.role == "user"]
-        return Speech(box, [Part("", None, message=said[-1])]) if said and said[-1].parts else None
+        return Side(box, [Part("", None, message=said[-1])]) if said and said[-1].parts else None
 
-    def _given(self, box: Box | None) -> Speech | None:
+    def _given(self, box: Box | None) -> Side | None:
         slots = objects(getattr(box.row, "slots", None)) if box else []
         parts = [
             Part(text_at(slot, "name") or text_at(slot, "key"), slot.get("value"))
             for slot in slots
             if text_at(slot, "key") not in ABOUT_THE_RUN
         ]
-        return self._speech(box, parts)
+        return self._side(box, parts)
 
-    def _answer(self) -> Speech | None:
+    def _answer(self) -> Side | None:
         """A step's output is no answer unless the run came to its end."""
-        wrappers, waiting = self._speakers.wrappers, self._speakers.waiting
+        wrappers, waiting = self._sources.wrappers, self._sources.waiting
         if waiting:
             return next(filter(None, map(self._result, [waiting, *wrappers])), None)
         if self._run.status != "success":
@@ -167,7 +167,7 @@ class Exchange:
         result = next(filter(None, map(self._result, wrappers)), None)
         reply = self._last_reply()
         if result is None:
-            return self._result(self._speakers.last) or reply
+            return self._result(self._sources.last) or reply
         # A framework's result object holds the reply, among much else.
         row = result.box.row
         is_object = isinstance(row, Instance) and not row.declared and not row.view
@@ -175,20 +175,18 @@ class Exchange:
             return reply if any(part.text != reply.text for part in result.parts) else result
         return result
 
-    def _last_reply(self) -> Speech | None:
-        box = self._speakers.last_call
+    def _last_reply(self) -> Side | None:
+        box = self._sources.last_call
         said = replies(box.row.output) if box and isinstance(box.row, FlowNode) else []
         return (
-            Speech(box, [Part("", None, message=said[0])])
-            if box and said and said[0].text
-            else None
+            Side(box, [Part("", None, message=said[0])]) if box and said and said[0].text else None
         )
 
-    def _result(self, box: Box | None) -> Speech | None:
+    def _result(self, box: Box | None) -> Side | None:
         if box is None or not isinstance(row := box.row, Instance):
             return None
         if isinstance(row.output, dict) and (pauses := objects(row.output.get(INTERRUPTS))):
-            return self._speech(
+            return self._side(
                 box, [part for pause in pauses for part in _parts(pause.get("value"))]
             )
         output = apply_view(row.output, row.view)
@@ -196,9 +194,9 @@ class Exchange:
         parts += [
             Part(f.name, f.value, f.renderer, f.view) for f in output.fields if not f.is_absent
         ]
-        return self._speech(box, parts + _parts(output.rest))
+        return self._side(box, parts + _parts(output.rest))
 
-    def _speech(self, box: Box | None, parts: list[Part]) -> Speech | None:
+    def _side(self, box: Box | None, parts: list[Part]) -> Side | None:
         filled = [part for part in parts if part.value not in (None, "", [], {})]
         if box is None or not filled:
             return None
@@ -209,7 +207,7 @@ class Exchange:
                 part.message = messages[-1]
         has_messages = any(part.message for part in filled)
         shown = [part for part in filled if part.is_simple or part.view or not has_messages]
-        return Speech(box, shown[:_MAX_PARTS], has_more=len(shown[:_MAX_PARTS]) < len(filled))
+        return Side(box, shown[:_MAX_PARTS], has_more=len(shown[:_MAX_PARTS]) < len(filled))
 
 
 def _parts(value: Any) -> list[Part]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Final, NamedTuple
 
 from obagent_console.reads.rows import Definition, FlowNode, Instance, Run
+from obagent_console.run.context_diff import known_positions
 from obagent_console.run.messages import (
     Message,
     last_turn,
@@ -16,7 +17,6 @@ from obagent_console.run.messages import (
     replies,
     text_at,
 )
-from obagent_console.run.news import known_places
 from obagent_console.run.threads import Threads
 from obagent_console.run.tree import Box, RunTree
 from obagent_semconv.messages import is_message_list
@@ -173,32 +173,34 @@ class RunFacts:
             before, said = self.context(box.row), replies(box.row.output)
             # Most often a history has only grown, and then only its end need be looked at.
             grown_from = len(before) if context[: len(before)] == before else 0
-            rest = self._known_places(
+            rest = self._known_positions(
                 before[grown_from:], said, context[grown_from:], grown_from > 0
             )
-            known.update(grown_from + place for place in rest)
+            known.update(grown_from + position for position in rest)
             start = max(start, grown_from)
-        new = [m for place, m in enumerate(context[start:], start) if place not in known]
+        new = [m for position, m in enumerate(context[start:], start) if position not in known]
         return ModelCall(context, new, bool(start or known), replies(call.output))
 
-    def _known_places(
+    def _known_positions(
         self, before: list[Message], said: list[Message], context: list[Message], follows: bool
     ) -> set[int]:
         """`said` was the reply to `before`. With `follows`, what precedes `context` is known."""
         known: set[int] = set()
         # Apart, so that a prompt which tells the time does not make the rest harder to align.
         for is_system in (True, False):
-            places = [n for n, message in enumerate(context) if message.is_system == is_system]
+            positions = [n for n, message in enumerate(context) if message.is_system == is_system]
             old = [self.identity(m) for m in (*before, *said) if m.is_system == is_system]
-            new = [self.identity(context[place]) for place in places]
-            known.update(places[index] for index in known_places(old, new))
+            new = [self.identity(context[position]) for position in positions]
+            known.update(positions[index] for index in known_positions(old, new))
         # Some clients send a reply back in pieces, a message for each part.
         pieces = {part_identity(part) for reply in said for part in reply.parts}
-        for place in range(max(known, default=-1 if follows else len(context)) + 1, len(context)):
-            message = context[place]
+        for position in range(
+            max(known, default=-1 if follows else len(context)) + 1, len(context)
+        ):
+            message = context[position]
             if message.role != "assistant" or not pieces >= set(map(part_identity, message.parts)):
                 break
-            known.add(place)
+            known.add(position)
         return known
 
     def system_messages(self, call: FlowNode) -> list[Message]:

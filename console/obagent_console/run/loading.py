@@ -1,4 +1,4 @@
-"""Loads and shapes a run, and keeps the last few, since a reader asks for one again and again."""
+"""Loads and shapes a run, and caches the last few, since a page asks for its run repeatedly."""
 
 import threading
 from collections import OrderedDict
@@ -19,7 +19,7 @@ from obagent_console.web.dependencies import TheReader
 from obagent_console.web.formats import clipped
 from obagent_console.web.language import _, _n
 
-_KEPT_RUNS: Final = 4
+_CACHED_RUNS: Final = 4
 
 
 class RunNotFound(HTTPException):
@@ -66,29 +66,29 @@ class LoadedRun:
         raise HTTPException(404, f"{_('There is no round {n}.', n=round_number)} {reason}")
 
 
-class KeptRuns:
+class RunCache:
     """Shared by all readers. What one scope has read is never given to another."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._kept: OrderedDict[Hashable, LoadedRun] = OrderedDict()
+        self._runs: OrderedDict[Hashable, LoadedRun] = OrderedDict()
 
     def get(self, reader: Reader, key: RunKey) -> LoadedRun | None:
         with self._lock:
-            return self._kept.get((reader.projects, key))
+            return self._runs.get((reader.projects, key))
 
-    def keep(self, reader: Reader, key: RunKey, loaded: LoadedRun) -> None:
+    def put(self, reader: Reader, key: RunKey, loaded: LoadedRun) -> None:
         with self._lock:
-            self._kept[reader.projects, key] = loaded
-            self._kept.move_to_end((reader.projects, key))
-            if len(self._kept) > _KEPT_RUNS:
-                self._kept.popitem(last=False)
+            self._runs[reader.projects, key] = loaded
+            self._runs.move_to_end((reader.projects, key))
+            if len(self._runs) > _CACHED_RUNS:
+                self._runs.popitem(last=False)
 
 
 class RunLoader:
-    def __init__(self, reader: Reader, kept: KeptRuns) -> None:
+    def __init__(self, reader: Reader, cache: RunCache) -> None:
         self._reader = reader
-        self._kept = kept
+        self._cache = cache
 
     def find(self, run_id: str) -> Summary:
         if summary := find_run(self._reader, run_id):
@@ -96,21 +96,21 @@ class RunLoader:
         raise RunNotFound(run_id)
 
     def load(self, run_id: str) -> LoadedRun:
-        """Always as the store has it now: a kept run is used only while its revision stands."""
+        """Always current: a cached run is used only if its revision is unchanged."""
         summary = self.find(run_id)
-        loaded = self._kept.get(self._reader, summary.key)
+        loaded = self._cache.get(self._reader, summary.key)
         if loaded is None or loaded.revision != summary.revision:
             flat = read_run(self._reader, summary)
             if not (flat.instances or flat.flow_nodes or flat.context_spans):
                 # It is being deleted.
                 raise RunNotFound(run_id)
             loaded = LoadedRun(flat, summary.revision)
-        self._kept.keep(self._reader, summary.key, loaded)
+        self._cache.put(self._reader, summary.key, loaded)
         return loaded
 
 
 async def _runs(request: Request, reader: TheReader) -> RunLoader:
-    return RunLoader(reader, request.app.state.kept_runs)
+    return RunLoader(reader, request.app.state.run_cache)
 
 
 TheRuns = Annotated[RunLoader, Depends(_runs)]

@@ -100,7 +100,7 @@ def replies(output: Any) -> list[Message]:
 
 def last_turn(messages: list[Message]) -> list[Message]:
     """All of a few messages. Of more, those that follow the last reply."""
-    replied = [place for place, message in enumerate(messages) if message.role == "assistant"]
+    replied = [position for position, message in enumerate(messages) if message.role == "assistant"]
     if len(messages) <= _FEW or not replied:
         return messages
     return messages[replied[-1] + 1 :] or messages[-1:]

@@ -30,7 +30,7 @@ class Opening:
     tree: RunTree
     frames: Collection[str]
     arranged: Arrangement
-    parts: Disclosure
+    disclosure: Disclosure
     focus: Box
     selected: Box | None
     failures: list[Box]
@@ -43,37 +43,37 @@ class Opening:
         if box.parent is None or box is self.focus or self.leads_to_selection(box):
             return True
         wrapper = self.arranged.outer(box)
-        place = self._place_of(box)
+        outermost = self._outermost(box)
         # What stands beside the first failure opens with it, to compare.
-        peers = [place] if is_wide(place.step) else place.step
+        peers = [outermost] if is_wide(outermost.step) else outermost.step
         if self.failures and not self.selected and any(p.holds(self.failures[0]) for p in peers):
             return True
-        caller = place.parent
+        caller = outermost.parent
         if caller is None or (
             box.type == "module" and caller.type == "tool" and only_child(caller)
         ):
             return True
-        if len(place.step) > MAX_SIDE_BY_SIDE or box.type not in ("module", "llm"):
+        if len(outermost.step) > MAX_SIDE_BY_SIDE or box.type not in ("module", "llm"):
             return False
         if wrapper is not box:
-            return only_child(caller) is place
-        if caller.size > _MAX_OPEN_CALLS * 100 and only_child(caller) is not place:
+            return only_child(caller) is outermost
+        if caller.size > _MAX_OPEN_CALLS * 100 and only_child(caller) is not outermost:
             return False
         if self._repeats_caller(box, caller):
             return False
         alike = sum(sibling.type == box.type for sibling in caller.children())
         if box.type == "llm":
             return alike <= _MAX_OPEN_CALLS
-        between = takewhile(lambda outer: outer is not self.focus, place.ancestors())
+        between = takewhile(lambda outer: outer is not self.focus, outermost.ancestors())
         is_near = all(len(outer.step) == 1 and self._wraps(outer) for outer in between)
         return (is_near and alike <= _MAX_OPEN_CALLS) or box.id in self.frames
 
-    def _place_of(self, box: Box) -> Box:
+    def _outermost(self, box: Box) -> Box:
         """What holds the box's place in a flow: the outermost of its wrappers, or else itself."""
-        place = self.arranged.outer(box)
-        while place.parent and self.arranged.is_line(place.parent):
-            place = place.parent
-        return place
+        outermost = self.arranged.outer(box)
+        while outermost.parent and self.arranged.is_line(outermost.parent):
+            outermost = outermost.parent
+        return outermost
 
     @staticmethod
     def _repeats_caller(box: Box, caller: Box) -> bool:
@@ -89,12 +89,14 @@ class Opening:
     def shows_inside(self, box: Box, *, is_wrapper: bool = False) -> bool:
         """A wrapper's card has no flow, so it leads to nothing but itself."""
         if box is self.selected:
-            self.parts.make_room(_ROOM_FOR_SELECTION)
+            self.disclosure.make_room(_ROOM_FOR_SELECTION)
         is_small = len(self.tree.order) <= _SMALL_RUN
         if is_wrapper:
-            return self.parts.shows(f"box-{box.id}", needed=box is self.selected)
+            return self.disclosure.shows(f"box-{box.id}", needed=box is self.selected)
         needed = box is self.focus or self.leads_to_selection(box) or box is self._lead
-        return self.parts.shows(f"box-{box.id}", is_small or self.starts_open(box), needed=needed)
+        return self.disclosure.shows(
+            f"box-{box.id}", is_small or self.starts_open(box), needed=needed
+        )
 
     def unwrapped(self, box: Box, top: Box) -> tuple[list[Box], Box]:
         """The wrappers that take a line each, and the box that is drawn below them."""
@@ -115,7 +117,7 @@ class Opening:
 
     def folded(self, box: Box, sections: Sections) -> set[str]:
         """The parts of a card that wait behind a line, so that its flow shows."""
-        is_sub_agent = (caller := self._place_of(box).parent) and caller.type == "tool"
+        is_sub_agent = (caller := self._outermost(box).parent) and caller.type == "tool"
         is_frame = box.id in self.frames
         agent = next((b for b in box.ancestors() if b.kind == "agent" or b.is_declared), None)
         is_turn = agent and agent.kind == "agent" and box.kind != "agent" and not box.is_declared

@@ -6,17 +6,17 @@ from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 
 from obagent_console.reads.set_aside import read_set_aside
 from obagent_console.run import copying
-from obagent_console.run.board import Address, Board
+from obagent_console.run.board import Board, BoardQuery
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.export import RUN_STYLESHEETS, inlined_assets
 from obagent_console.run.loading import RunNotFound, TheRuns
-from obagent_console.run.painting import Painter
 from obagent_console.run.queries import read_span
+from obagent_console.run.values import ValueRenderer
 from obagent_console.scores.rating import rating_scale
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.errors import wants_page
 from obagent_console.web.language import _
+from obagent_console.web.responses import ExactJSON
 from obagent_console.web.templating import page
 
 router = APIRouter(prefix="/runs/{run_id}", include_in_schema=False)
@@ -28,10 +28,10 @@ def run(
     reader: TheReader,
     runs: TheRuns,
     run_id: str,
-    address: Annotated[Address, Query()],
+    wanted: Annotated[BoardQuery, Query()],
 ) -> Response:
     try:
-        board = Board(runs.load(run_id), address, Disclosure())
+        board = Board(runs.load(run_id), wanted, Disclosure())
     except RunNotFound as error:
         if not wants_page(request):
             raise
@@ -61,19 +61,19 @@ def redraw(
     request: Request,
     runs: TheRuns,
     run_id: str,
-    address: Annotated[Address, Query()],
+    wanted: Annotated[BoardQuery, Query()],
     shown: Annotated[list[str], Body()],
     asked: Annotated[list[str], Body()],
 ) -> Response:
     """The page's content again, with what it showed and what the reader asks for. It only reads."""
-    board = Board(runs.load(run_id), address, Disclosure(shown, asked))
+    board = Board(runs.load(run_id), wanted, Disclosure(shown, asked))
     return page(request, "run/content.html", board=board)
 
 
 @router.get("/export")
 def export(request: Request, runs: TheRuns, run_id: str) -> Response:
-    board = Board(runs.load(run_id), Address(), Disclosure(everything=True))
-    board.paint.shelf = {}
+    board = Board(runs.load(run_id), BoardQuery(), Disclosure(everything=True))
+    board.render.shelf = {}
     assets = inlined_assets()
     headers = {
         "Content-Disposition": f'attachment; filename="run-{board.run.run_id}.html"',
@@ -105,4 +105,4 @@ def span(request: Request, runs: TheRuns, reader: TheReader, run_id: str, span_i
     found = read_span(reader, key, span_id)
     if found is None:
         raise HTTPException(404, _("The run's trace has no span with this id."))
-    return page(request, "run/span.html", run_id=key.run_id, span=found, paint=Painter())
+    return page(request, "run/span.html", run_id=key.run_id, span=found, render=ValueRenderer())

@@ -16,7 +16,7 @@ from obagent_console.reads.rows import (
     columns,
     parsed,
 )
-from obagent_console.run.steps import SPARING_COLUMNS, STEP_COLUMNS, RunSteps, Step
+from obagent_console.run.steps import BOUNDED_COLUMNS, STEP_COLUMNS, RunSteps, Step
 
 _OF_RUN: Final = "trace_id = {trace_id:String} AND run_id = {run_id:String}"
 _IN_TRACE: Final = "trace_id = {trace_id:String} AND toDate(started_at) IN {days:Array(Date)}"
@@ -24,9 +24,9 @@ _IN_TRACE: Final = "trace_id = {trace_id:String} AND toDate(started_at) IN {days
 _STEPS_OF_RUN: Final = f"""steps AS s FINAL
 WHERE {_IN_TRACE} AND identity(run_id) = {{run_id:String}} AND NOT deleted"""
 # A trace of more is read without its largest values, since reading takes five times as much.
-_WHOLE_BYTES: Final = 160 * 2**20
+_MAX_WHOLE_BYTES: Final = 160 * 2**20
 # Keys are the producer's, and a server takes only so much in one parameter.
-_VERSIONS_A_QUERY: Final = 200
+_VERSIONS_PER_QUERY: Final = 200
 _RUN_ID: Final = re.compile("[0-9a-f]{8,32}")
 
 
@@ -83,12 +83,12 @@ def find_run(reader: Reader, run_id: str) -> Summary | None:
 def read_run(reader: Reader, summary: Summary) -> FlatRun:
     """The queries see no one snapshot, so the header of a live run may not add up to its rows."""
     parameters = summary.key.parameters
-    if summary.size_bytes <= _WHOLE_BYTES:
+    if summary.size_bytes <= _MAX_WHOLE_BYTES:
         stored = reader.query(f"SELECT {STEP_COLUMNS} FROM {_STEPS_OF_RUN}", parameters)
     else:
         count = summary.run.instances + summary.run.llm_calls + summary.run.tool_calls
-        limit = {"max_bytes": _WHOLE_BYTES // max(count, 1)}
-        sql = f"SELECT {SPARING_COLUMNS} FROM {_STEPS_OF_RUN}"
+        limit = {"max_bytes": _MAX_WHOLE_BYTES // max(count, 1)}
+        sql = f"SELECT {BOUNDED_COLUMNS} FROM {_STEPS_OF_RUN}"
         stored = reader.query(sql, parameters | limit, {"max_threads": 1})
     steps = RunSteps(stored, summary.is_live)
     nested_runs, annotations = [], []
@@ -130,7 +130,7 @@ def _read_definitions(reader: Reader, modules: list[Step]) -> list[Definition]:
         used[module["module_key"], module["fingerprint"]].append(module)
     own_ids = {version: max(step["structure_id"] for step in used[version]) for version in used}
     known: dict[tuple[str, str], Step] = {}
-    for versions in chunks(list(used), _VERSIONS_A_QUERY):
+    for versions in chunks(list(used), _VERSIONS_PER_QUERY):
         found = reader.query(
             """
             SELECT module_key, fingerprint, structure_id, structure, display FROM structures

@@ -69,7 +69,7 @@ class RoundCutter:
         names = {
             box: run.local_name(box.row.module_key)
             for box in self._tree.order[1:]
-            if isinstance(box.row, Instance) and not box.is_stand_in
+            if isinstance(box.row, Instance) and not box.is_placeholder
         }
         anchors = [
             box
@@ -83,7 +83,7 @@ class RoundCutter:
         # What started together with the anchor is in its round, and begins no other.
         openers = {id(box.step): box for box in reversed(anchors)}.values()
         starts = sorted(
-            (min(peer.started_at for peer in box.step), box.step[0].place, box.id)
+            (min(peer.started_at for peer in box.step), box.step[0].position, box.id)
             for box in openers
         )
         self.found.rounds = [
@@ -98,11 +98,11 @@ class RoundCutter:
     def _place_boxes(self, starts: list[tuple[datetime, int]]) -> None:
         """Equal times, as a coarse clock gives, are told apart by the order of the flow."""
         for box in reversed(self._tree.order):
-            first = last = bisect_right(starts, (box.started_at, box.place))
+            first = last = bisect_right(starts, (box.started_at, box.position))
             if box.type == "module" and box.duration_ms is not None:
                 ended_at = box.started_at + timedelta(milliseconds=box.duration_ms)
                 last = max(first, bisect_right(starts, (ended_at - timedelta.resolution, -1)))
-            elif box.type == "module" and not box.is_stand_in:
+            elif box.type == "module" and not box.is_placeholder:
                 last = len(starts)
             for child in box.children():
                 first, last = min(first, self._spans[child][0]), max(last, self._spans[child][1])

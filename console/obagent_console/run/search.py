@@ -18,7 +18,7 @@ _OUTPUT: Final = N_("Output")
 
 class Hit(NamedTuple):
     box: Box
-    place: str
+    section: str
     before: str
     match: str
     after: str
@@ -64,17 +64,17 @@ class Search:
                 hits.append(hit)
         # A module's output is read after its flow, and often only passes on what was found there.
         return sorted(
-            hits, key=lambda h: h.box.place + (h.box.size - 0.5 if h.place == _OUTPUT else 0)
+            hits, key=lambda h: h.box.position + (h.box.size - 0.5 if h.section == _OUTPUT else 0)
         )
 
     def _first_hit(self, box: Box, values: list[tuple[str, Any]]) -> Hit | None:
         scope = getattr(box.row, "payload_scope", "")
-        for place, value in values:
+        for section, value in values:
             for text in self._strings(value, scope):
                 if match := self._pattern.search(text):
                     start = max(match.start() - _BEFORE_CHARS, 0)
                     before = ("…" if start else "") + text[start : match.start()]
-                    return Hit(box, place, before, match[0], text[match.end() :][:_AFTER_CHARS])
+                    return Hit(box, section, before, match[0], text[match.end() :][:_AFTER_CHARS])
         return None
 
     def _values(self, box: Box, is_frame: bool) -> Iterator[tuple[str, Any]]:

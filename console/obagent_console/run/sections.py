@@ -137,7 +137,7 @@ def sections_of(facts: RunFacts, box: Box, instance: Instance) -> Sections:
     call = first_call(facts.tree, box, through_undeclared=is_whole_agent)
     observed = observed_structure(facts, call) if call and not declared else None
     local_name = facts.tree.flat.run.local_name(instance.module_key)
-    can_declare = not (instance.declared or box.is_stand_in or box.parent is None)
+    can_declare = not (instance.declared or box.is_placeholder or box.parent is None)
     input_of, slots = box, _slots(facts, instance, declared.slots if declared else [])
     inner = next(box.children(), box) if box.parent is None and len(box.steps) == 1 else box
     if not slots and isinstance(inner.row, Instance) and len(inner.step) == 1:

@@ -20,18 +20,20 @@ STEP_COLUMNS: Final = """
     output_tokens, cached_input_tokens, cache_write_tokens, reasoning_tokens, cost
 """
 # For a run too large to hold: a step of more than `max_bytes` comes without its content.
-SPARING_COLUMNS: Final = f"""
+BOUNDED_COLUMNS: Final = f"""
     * EXCEPT (name, input, output, error, payloads, display),
     length(s.name) + length(s.input) + length(s.output) + length(s.error) + length(s.display)
-        + arraySum(arrayMap(length, s.payloads)) > {{max_bytes:UInt64}} AS is_spared,
-    if(is_spared, leftUTF8(s.name, 200), s.name) AS name,
-    if(is_spared, leftUTF8(s.error, 200), s.error) AS error,
-    if(is_spared, '', s.input) AS input,
-    if(is_spared, '', s.output) AS output,
-    if(is_spared, [], s.payloads) AS payloads,
-    if(is_spared, {display_where("length(pair.2) < 1000")}, s.display) AS display
+        + arraySum(arrayMap(length, s.payloads)) > {{max_bytes:UInt64}} AS is_oversized,
+    if(is_oversized, leftUTF8(s.name, 200), s.name) AS name,
+    if(is_oversized, leftUTF8(s.error, 200), s.error) AS error,
+    if(is_oversized, '', s.input) AS input,
+    if(is_oversized, '', s.output) AS output,
+    if(is_oversized, [], s.payloads) AS payloads,
+    if(is_oversized, {display_where("length(pair.2) < 1000")}, s.display) AS display
 """
-_SPARED: Final = "its content is left out, since the run is too large; its raw span has it"
+_CONTENT_LEFT_OUT: Final = (
+    "its content is left out, since the run is too large; its raw span has it"
+)
 _FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
 _REPLIES: Final = "gen_ai.output.messages"
 
@@ -79,8 +81,8 @@ class RunSteps:
         return as_rows(Payload, (best[key] for key in sorted(best)))
 
     def parents(self) -> dict[str, str]:
-        strays = (step for step in self._steps if step["parent_id"] not in ("", step["caller"]))
-        return {step["span_id"]: step["parent_id"] for step in strays if not step["is_root"]}
+        indirect = (step for step in self._steps if step["parent_id"] not in ("", step["caller"]))
+        return {step["span_id"]: step["parent_id"] for step in indirect if not step["is_root"]}
 
     def heard_at(self) -> datetime | None:
         latest_ns = max((step["end_ns"] for step in self._steps), default=0)
@@ -99,8 +101,10 @@ def _as_shown(step: Step, is_live: bool) -> Step:
     else:
         step["ended_at"] = time_of(step["end_ns"])
         step["duration_ms"] = (step["end_ns"] - step["start_ns"]) / 1e6
-    if step.get("is_spared"):
-        step.update(payload_numbers=[], reply_count=0, problems=[*step["problems"], _SPARED])
+    if step.get("is_oversized"):
+        step.update(
+            payload_numbers=[], reply_count=0, problems=[*step["problems"], _CONTENT_LEFT_OUT]
+        )
     step["cost_usd"] = None if step["cost"] is None else step["cost"] / 1e12
     step["first_chunk_ms"] = None if step["first_chunk_s"] is None else step["first_chunk_s"] * 1e3
     return step
@@ -119,10 +123,10 @@ def _as_node(step: Step) -> Step:
 
 def _delivered(step: Step) -> Iterator[Step]:
     numbers = step["payload_numbers"]
-    for place, (number, text) in enumerate(zip(numbers, step["payloads"], strict=True)):
+    for position, (number, text) in enumerate(zip(numbers, step["payloads"], strict=True)):
         if number >= 0:
             labels = {f"obagent.payload.items.{number}"}
-            if place >= len(numbers) - step["reply_count"]:
+            if position >= len(numbers) - step["reply_count"]:
                 labels.add(_REPLIES)
             yield {
                 "payload_scope": step["payload_scope"],

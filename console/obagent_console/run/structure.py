@@ -97,16 +97,16 @@ def observed_graph(definition: Definition | None, box: Box) -> Graph | None:
 
 def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode | None:
     """The module's own first model call, perhaps made by a graph node that capture made up."""
-    place = box.place + 1
-    while place < box.place + box.size:
-        inner = tree.order[place]
+    position = box.position + 1
+    while position < box.position + box.size:
+        inner = tree.order[position]
         if isinstance(inner.row, FlowNode) and inner.is_chat:
             return inner.row
         is_own = through_undeclared and isinstance(inner.row, Instance) and not inner.row.declared
         # An agent that only hands over to other agents has none of their prompts.
         if box.kind == inner.kind == "agent" and not box.is_declared:
             is_own = False
-        place += 1 if is_own else inner.size
+        position += 1 if is_own else inner.size
     return None
 
 

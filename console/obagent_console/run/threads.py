@@ -64,8 +64,8 @@ class Threads:
                 while waiting and id(waiting[-1].part) in answered:
                     waiting.pop()
                 if waiting:
-                    place = _with_arguments(waiting, row.input)
-                    found[box.id] = waiting.pop(place)
+                    position = _with_arguments(waiting, row.input)
+                    found[box.id] = waiting.pop(position)
                     answered.add(id(found[box.id].part))
         return found
 
@@ -77,11 +77,11 @@ def tool_calls(call: FlowNode) -> list[dict[str, Any]]:
 
 def _with_arguments(waiting: list[Request], arguments: Any) -> int:
     """One reply may ask for a tool several times, and those calls start in any order."""
-    for place in range(-1, -min(len(waiting), 50) - 1, -1):
-        if waiting[place].call is not waiting[-1].call:
+    for position in range(-1, -min(len(waiting), 50) - 1, -1):
+        if waiting[position].call is not waiting[-1].call:
             break
-        if waiting[place].part.get("arguments") == arguments:
-            return place
+        if waiting[position].part.get("arguments") == arguments:
+            return position
     return -1
 
 

@@ -1,7 +1,7 @@
 """A flat run as a tree of boxes, in linear time and without recursion.
 
 Whatever is wrong with the rows, each one gets exactly one box: a module that is named but has not
-arrived gets a stand-in, and what nothing reachable calls, as in a cycle, hangs under the root.
+arrived gets a placeholder, and what nothing reachable calls, as in a cycle, goes under the root.
 """
 
 from collections import defaultdict
@@ -53,7 +53,7 @@ class Box:
     status: str
     started_at: datetime
     duration_ms: float | None = None
-    is_stand_in: bool = False
+    is_placeholder: bool = False
     is_detached: bool = False
     parent: "Box | None" = field(default=None, repr=False)
     # The flow. A step holds one box, or several that started together.
@@ -62,8 +62,8 @@ class Box:
     depth: int = 0
     # The nearest of this box and those above it that is a branch of a fan-out.
     in_branch: "Box | None" = field(default=None, repr=False)
-    # The place in `RunTree.order`, where its `size - 1` descendants follow it.
-    place: int = 0
+    # The index in `RunTree.order`, where its `size - 1` descendants follow it.
+    position: int = 0
     size: int = 1
     failures_below: int = 0
     usage: Usage = field(default_factory=Usage)
@@ -141,7 +141,7 @@ class Box:
 
     def holds(self, other: "Box") -> bool:
         """True for this box too."""
-        return self.place <= other.place < self.place + self.size
+        return self.position <= other.position < self.position + self.size
 
 
 class RunTree:
@@ -153,8 +153,8 @@ class RunTree:
             self.boxes.setdefault(instance.inst_id, _module_box(instance))
         flows = self._flows()
         self.root = self._find_root(flows)
-        self._hang(self.root, flows)
-        self._hang_the_unreached(flows)
+        self._attach(self.root, flows)
+        self._attach_unreachable(flows)
         for box in reversed(self.order):
             if box.parent:
                 box.parent.size += box.size
@@ -169,13 +169,13 @@ class RunTree:
     def fatal_failure(self) -> Box:
         """Where the root's error was raised. Others may have been handled, or raised beside it."""
         root = self.root
-        on_its_way, origins = {root}, [root]
+        propagated, origins = {root}, [root]
         for box in self.order[1:]:
-            if not (box.has_failed and box.parent in on_its_way):
+            if not (box.has_failed and box.parent in propagated):
                 continue
             # Some producers mark the spans on an error's way without repeating it.
             if (is_same := box.has_error_of(root) or not any(root.error)) or not any(box.error):
-                on_its_way.add(box)
+                propagated.add(box)
             if is_same:
                 if origins[-1].holds(box):
                     origins.pop()
@@ -186,9 +186,9 @@ class RunTree:
     def _module(self, inst_id: str, at: datetime) -> Box:
         if inst_id not in self.boxes:
             status = "running" if self.flat.run.status == "running" else "lost"
-            stand_in = _module_box(Instance(inst_id=inst_id, status=status, started_at=at))
-            stand_in.is_stand_in = True
-            self.boxes[inst_id] = stand_in
+            placeholder = _module_box(Instance(inst_id=inst_id, status=status, started_at=at))
+            placeholder.is_placeholder = True
+            self.boxes[inst_id] = placeholder
         return self.boxes[inst_id]
 
     def _flows(self) -> dict[Box, list[list[Box]]]:
@@ -227,21 +227,21 @@ class RunTree:
         return flows
 
     def _find_root(self, flows: dict[Box, list[list[Box]]]) -> Box:
-        """Until the root arrives, the one stand-in that nothing calls is taken to be it."""
+        """Until the root arrives, the one placeholder that nothing calls is taken to be it."""
         run = self.flat.run
         called = {box for steps in flows.values() for step in steps for box in step}
-        unknown = [box for box in flows if box.is_stand_in and box not in called]
+        unknown = [box for box in flows if box.is_placeholder and box not in called]
         root_id = run.root_inst_id or (unknown[0].id if len(unknown) == 1 else "root")
         root = self._module(root_id, run.started_at)
         root.title = root.title or run.agent
         return root
 
-    def _hang(self, top: Box, flows: dict[Box, list[list[Box]]]) -> None:
+    def _attach(self, top: Box, flows: dict[Box, list[list[Box]]]) -> None:
         """Takes in `top` and what it reaches. A box that two flows name stays in the first."""
         waiting = [top]
         while waiting:
             box = waiting.pop()
-            box.place = len(self.order)
+            box.position = len(self.order)
             self.order.append(box)
             for step in flows.get(box, ()):
                 free = [c for c in dict.fromkeys(step) if not c.parent and c is not self.root]
@@ -249,18 +249,18 @@ class RunTree:
                     _append_step(box, free)
             waiting.extend(reversed(list(box.children())))
 
-    def _hang_the_unreached(self, flows: dict[Box, list[list[Box]]]) -> None:
+    def _attach_unreachable(self, flows: dict[Box, list[list[Box]]]) -> None:
         callers = {box: owner for owner, steps in flows.items() for step in steps for box in step}
         for box in sorted(self.boxes.values(), key=lambda box: (box.started_at, box.id)):
             if box.parent or box is self.root:
                 continue
-            climbed = set()
-            while box in callers and box not in climbed:
-                climbed.add(box)
+            visited = set()
+            while box in callers and box not in visited:
+                visited.add(box)
                 box = callers[box]
             box.is_detached = True
             _append_step(self.root, [box])
-            self._hang(box, flows)
+            self._attach(box, flows)
 
 
 def _tools_around(flat: FlatRun) -> dict[str, FlowNode]:

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from obagent_console.run_list.queries import PAGE_SIZE, RunPage, read_runs
 from obagent_console.run_list.run_filter import RunFilter
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.responses import ExactJSON
 
 router = APIRouter(tags=["Runs"])
 

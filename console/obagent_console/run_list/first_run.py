@@ -42,7 +42,7 @@ curl {address} -H 'Content-Type: application/json' {key}-d '{{
 _COLLECTOR: Final = "http://localhost:4318"
 
 
-class Way(NamedTuple):
+class Snippet(NamedTuple):
     name: str
     title: str
     advice: str
@@ -57,14 +57,14 @@ def first_run_page(request: Request) -> Response:
     return page(
         request,
         "run_list/first_run.html",
-        ways=_ways(endpoint, needs_key),
+        snippets=_snippets(endpoint, needs_key),
         needs_key=needs_key,
         receives=settings.receives,
         code=code,
     )
 
 
-def _ways(endpoint: str, needs_key: bool) -> list[Way]:
+def _snippets(endpoint: str, needs_key: bool) -> list[Snippet]:
     variables = [
         f"export OTEL_EXPORTER_OTLP_ENDPOINT={shlex.quote(endpoint)}",
         "export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",
@@ -74,21 +74,21 @@ def _ways(endpoint: str, needs_key: bool) -> list[Way]:
         variables.append(f"export OTEL_EXPORTER_OTLP_HEADERS={header}")
     key = '\\\n  -H "Authorization: Bearer $OBAGENT_API_KEY" ' if needs_key else ""
     return [
-        Way(
+        Snippet(
             "python",
             "Python",
             _("Run this wherever obagent-otel is installed."),
             "python",
             _PYTHON.format(endpoint=json.dumps(endpoint)),
         ),
-        Way(
+        Snippet(
             "otel",
             "OpenTelemetry",
             _("For a program that already traces its model calls, in any language."),
             "bash",
             "\n".join(variables) + "\n",
         ),
-        Way(
+        Snippet(
             "curl",
             "curl",
             _("One attribute makes any span a module."),

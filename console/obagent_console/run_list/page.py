@@ -8,8 +8,9 @@ from pydantic import Field
 
 from obagent_console.reads.set_aside import read_set_aside
 from obagent_console.rendering.charts import Link, Series, bar_chart, line_chart
-from obagent_console.run_list.figures import History, read_choices, read_history
+from obagent_console.run_list.choices import read_choices
 from obagent_console.run_list.first_run import first_run_page
+from obagent_console.run_list.history import History, read_history
 from obagent_console.run_list.queries import read_runs
 from obagent_console.run_list.run_filter import STATUSES, RunFilter
 from obagent_console.run_list.score_columns import read_score_columns

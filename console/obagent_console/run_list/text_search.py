@@ -26,7 +26,7 @@ _STRUCTURE: Final = (
     r'|"[^"\\]{0,64}":'
 )
 # As many ids as fit the 128 KiB of one parameter.
-_TRACES_A_READ: Final = 2500
+_TRACES_PER_READ: Final = 2500
 _IS_OWN_ID: Final = (
     "user_id = {text:String} OR session_id = {text:String} OR task_id = {text:String}"
 )
@@ -71,9 +71,9 @@ def find_text(
         values,
     )
     found: list[tuple[tuple[int, str, str], Excerpt]] = []
-    for some in (mentioning[:limit], *chunks(mentioning[limit:], _TRACES_A_READ)):
+    for some in (mentioning[:limit], *chunks(mentioning[limit:], _TRACES_PER_READ)):
         if some and len(found) < limit:
-            said = _read_closely(reader, text, pattern, [row["trace_id"] for row in some])
+            said = _find_in_values(reader, text, pattern, [row["trace_id"] for row in some])
             found += [
                 ((row["at_ns"], *key), _excerpt(*said[key], text))
                 for row in some
@@ -82,7 +82,7 @@ def find_text(
     return found[:limit]
 
 
-def _read_closely(
+def _find_in_values(
     reader: Reader, text: str, pattern: str, trace_ids: list[str]
 ) -> dict[tuple[str, str], tuple[str, str]]:
     """By run and trace: the first span that said the text, and the bytes around it."""

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from obagent_console.run.disclosure import Disclosure
-from obagent_console.run.painting import Painter
-from obagent_console.run_list.figures import read_choices
+from obagent_console.run.values import ValueRenderer
+from obagent_console.run_list.choices import read_choices
 from obagent_console.sessions.queries import (
     SessionFilter,
     read_members,
@@ -54,8 +54,8 @@ def session(
     if not members:
         raise HTTPException(404, _("No run has this session id."))
     pages = math.ceil(len(members) / TURNS_PER_PAGE)
-    places = (place for place, member in enumerate(members) if member.run_id == run)
-    start = next(places, (min(number, pages) - 1) * TURNS_PER_PAGE)
+    positions = (position for position, member in enumerate(members) if member.run_id == run)
+    start = next(positions, (min(number, pages) - 1) * TURNS_PER_PAGE)
     start -= start % TURNS_PER_PAGE
     return page(
         request,
@@ -66,5 +66,5 @@ def session(
         totals=read_session_totals(reader, session_id),
         number=start // TURNS_PER_PAGE + 1,
         pages=pages,
-        paint=Painter(Disclosure(asked=ask or ())),
+        render=ValueRenderer(Disclosure(asked=ask or ())),
     )

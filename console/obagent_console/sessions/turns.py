@@ -7,7 +7,7 @@ from typing import Final
 
 from obagent_collector.store.reader import Reader
 from obagent_console.reads.rows import FlatRun, FlowNode, Instance, Run
-from obagent_console.run.exchange import Exchange, Speech, speakers
+from obagent_console.run.exchange import Exchange, Side, find_sources
 from obagent_console.run.facts import RunFacts
 from obagent_console.run.messages import objects, text_at
 from obagent_console.run.rounds import Round, RoundCutter
@@ -37,8 +37,8 @@ class Turn:
     run: Run
     resumes: bool
     paused_ms: float
-    given: Speech | None
-    result: Speech | None
+    given: Side | None
+    result: Side | None
     rounds: list[Round]
     rounds_before: int
     continues_round: bool
@@ -99,7 +99,7 @@ def _count_rounds(reader: Reader, session_id: str, members: Sequence[Listed]) ->
 def _with_contents(reader: Reader, skeletons: list[FlatRun]) -> list[FlatRun]:
     """With only the content that a question or an answer can be in, however large the runs are."""
     runs = [flat.run for flat in skeletons]
-    ids = {box.id for flat in skeletons for box in speakers(RunTree(flat)).boxes()}
+    ids = {box.id for flat in skeletons for box in find_sources(RunTree(flat)).boxes()}
     instances, calls = read_instances(reader, runs, ids), read_calls(reader, runs, ids)
     rows: list[Instance | FlowNode] = [*instances.values(), *calls.values()]
     wanted = {(row.payload_scope, number) for row in rows for number in _last_numbers(row)}

@@ -121,20 +121,20 @@ class Comparison:
     def first_difference(self) -> Row | None:
         """Where the runs first part, in the order in which A did things."""
         paired = [row for row in self.rows if row.is_paired and row.differs]
-        return min(paired, key=self._parting, default=None)
+        return min(paired, key=self._first_difference_at, default=None)
 
-    def _parting(self, row: Row) -> tuple[float, int]:
+    def _first_difference_at(self, row: Row) -> tuple[float, int]:
         """When a row's first difference came about. Of two at once, the inner one was first."""
         a, b = row.pair.a, row.pair.b
         assert a
         assert b
-        at = [a.place + a.size - 0.5]
+        at = [a.position + a.size - 0.5]
         (inputs, structures, *_), (other_inputs, other_structures, *_) = self._texts(row.pair)
         # A run's objective is no input, and a graph changes with the source of any of its nodes.
         changed = {name for name, _ in inputs.items() ^ other_inputs.items()} - {*ABOUT_THE_RUN}
         changed |= {name for name, _ in structures.items() ^ other_structures.items()} - {"graph"}
         if changed:
-            at.append(a.place)
+            at.append(a.position)
         if _FLOW in row.sections:
             own, others = self._contents[0].events(a), self._contents[1].events(b)
             pairs = zip_longest(own, others)

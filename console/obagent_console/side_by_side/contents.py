@@ -121,10 +121,10 @@ class Contents:
             if isinstance(box, Event):
                 found.append(box)
                 continue
-            found.append(Event(box.place - 0.5, self._start(box)))
+            found.append(Event(box.position - 0.5, self._start(box)))
             if isinstance(box.row, FlowNode):
                 if end := self._end(box, box.row, module):
-                    waiting.append(Event(box.place + box.size - 0.5, end))
+                    waiting.append(Event(box.position + box.size - 0.5, end))
                 waiting += reversed(self._in_order(box))
         return found
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Final
 
 from obagent_console.reads.rows import FlatRun
-from obagent_console.run.exchange import Speech
+from obagent_console.run.exchange import Side
 from obagent_console.run.loading import LoadedRun
 from obagent_console.run.messages import text_at
 from obagent_console.run.threads import tool_calls
@@ -59,5 +59,5 @@ def _all_text(flat: FlatRun) -> str:
     )
 
 
-def _question_text(question: Speech | None) -> str:
+def _question_text(question: Side | None) -> str:
     return json.dumps([part.text or part.value for part in question.parts] if question else [])

@@ -53,8 +53,8 @@ def side_by_side(
     pages = max(math.ceil(len(rows) / ROWS_PER_PAGE), 1)
     opened = open or (comparison.first_difference.pair.id if comparison.first_difference else "")
     if number is None:
-        place = next((place for place, row in enumerate(rows) if row.pair.id == opened), 0)
-        number = place // ROWS_PER_PAGE + 1
+        position = next((position for position, row in enumerate(rows) if row.pair.id == opened), 0)
+        number = position // ROWS_PER_PAGE + 1
     number = min(number, pages)
     rows = rows[(number - 1) * ROWS_PER_PAGE :][:ROWS_PER_PAGE]
     return page(

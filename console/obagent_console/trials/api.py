@@ -17,8 +17,8 @@ from obagent_console.trials.queries import (
     read_trials,
 )
 from obagent_console.trials.verdict import Trial, read_trial
-from obagent_console.web.answers import ExactJSON
 from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.responses import ExactJSON
 from obagent_evals.statistics.verdict import Name
 from obagent_evals.trials.results import TOLD
 

@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 from obagent_collector.accounts.roles import Caller
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.web.visit import caller_of
+from obagent_console.web.context import caller_of
 
 
 async def _reader(request: Request) -> Reader:

@@ -11,11 +11,11 @@ from starlette.responses import JSONResponse, Response
 
 from obagent_collector.refusals import Forbidden
 from obagent_collector.store import StoreUnavailable
+from obagent_console.web.context import use_request
 from obagent_console.web.language import _
 from obagent_console.web.middleware import HEADERS
 from obagent_console.web.templating import page
 from obagent_console.web.urls import page_path
-from obagent_console.web.visit import answering
 from obagent_evals.comparison.findings import CannotCompare
 
 
@@ -33,13 +33,13 @@ def install(app: FastAPI) -> None:
 
 
 def wants_page(request: Request) -> bool:
-    with answering(request):
+    with use_request(request):
         is_api = page_path().startswith("/api/")
     return not is_api and "text/html" in request.headers.get("accept", "")
 
 
 def _answer(request: Request, error: Exception) -> Response:
-    with answering(request):
+    with use_request(request):
         status, title, detail = _describe(error)
         # The answer to a crash is sent from outside our middleware.
         headers = {**HEADERS, **(getattr(error, "headers", None) or {})}

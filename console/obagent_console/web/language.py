@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Final
 
-from obagent_console.web.visit import current_request
+from obagent_console.web.context import current_request
 from obagent_evals.language import N_, _, _n, translate_with
 
 __all__ = ["LANGUAGES", "N_", "_", "_n", "language"]

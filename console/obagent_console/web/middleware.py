@@ -6,7 +6,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from obagent_console.web.visit import answering, is_signed_in
+from obagent_console.web.context import is_signed_in, use_request
 
 # No page writes a remote address into `src`. A script does, once the reader has asked for it.
 MEDIA_POLICY: Final = "img-src 'self' data: http: https:; media-src data:"
@@ -40,5 +40,5 @@ class PageMiddleware:
                 headers.setdefault("Cache-Control", caching)
             await send(message)
 
-        with answering(request):
+        with use_request(request):
             return await self._app(scope, receive, send_with_headers)

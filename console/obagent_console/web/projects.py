@@ -10,10 +10,10 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from obagent_collector.store.reader import Reader
+from obagent_console.web.context import current_request
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.language import _
 from obagent_console.web.urls import page_path, this_url
-from obagent_console.web.visit import current_request
 
 # The pages that take `?project=`.
 LISTS: Final = frozenset(
@@ -48,7 +48,7 @@ def _remembered(request: Request) -> str:
     return unquote(request.cookies.get(_COOKIE, ""))
 
 
-async def lead_to_remembered(request: Request, reader: TheReader) -> None:
+async def redirect_to_remembered(request: Request, reader: TheReader) -> None:
     """An address with filters is left as it is, so that a link shows everyone the same."""
     project = _remembered(request)
     if not (project and is_list() and set(request.query_params) <= {"lang"}):

@@ -9,9 +9,9 @@ from starlette.responses import HTMLResponse
 
 from obagent_collector.accounts.roles import Caller, Permission
 from obagent_console.web import assets, formats, projects, urls
+from obagent_console.web.context import caller_of, current_request, is_signed_in, use_request
 from obagent_console.web.language import LANGUAGES, _, _n, language
 from obagent_console.web.navigation import NAVIGATION
-from obagent_console.web.visit import answering, caller_of, current_request, is_signed_in
 from obagent_semconv.text import well_formed
 
 # Every page loads these, in this order.
@@ -76,6 +76,6 @@ def page(
     headers: Mapping[str, str] | None = None,
     **context: object,
 ) -> HTMLResponse:
-    with answering(request):
+    with use_request(request):
         html = templates.get_template(template).render(context)
     return HTMLResponse(well_formed(html), status_code, headers)

@@ -4,7 +4,7 @@ from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
 
-from obagent_console.web.visit import current_request
+from obagent_console.web.context import current_request
 
 
 def url(path: str, /, **query: object) -> str:

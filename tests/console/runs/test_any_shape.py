@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from obagent_console.reads.rows import Definition, Payload
-from obagent_console.run.board import Address, Board
+from obagent_console.run.board import Board, BoardQuery
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.loading import LoadedRun
 from obagent_console.web.templating import templates
@@ -45,7 +45,7 @@ def drawn(module, structure=None, display=None, message=None, query=""):
     rows.flat.definitions.append(Definition(module_key="p.a.m", fingerprint="f", **described))
     rows.flat.payloads.append(Payload(payload_scope="s", number=0, payload=message))
     rows.node("again", "m", seq=1, type="llm", payload_scope="s", **call)
-    board = Board(LoadedRun(rows.flat, "r"), Address(q=query), Disclosure(everything=True))
+    board = Board(LoadedRun(rows.flat, "r"), BoardQuery(q=query), Disclosure(everything=True))
     return templates.get_template("run/content.html").render(board=board)
 
 

@@ -127,7 +127,7 @@ def test_a_run_too_large_to_hold_is_read_without_its_largest_steps(store, monkey
     trace.tool("large", root, result="x" * 5000, error="too long")
     trace.llm(root, messages=[message("user", "y" * 5000)], reply="Done")
     deliver(store, trace.decoded())
-    monkeypatch.setattr(run_queries, "_WHOLE_BYTES", 4000)
+    monkeypatch.setattr(run_queries, "_MAX_WHOLE_BYTES", 4000)
     small, large, call = read_run(store, find_run(store, trace.id)).flow_nodes
     assert (small.output, small.problems) == ("short", [])
     assert (large.output, large.error, large.seq, call.output) == (None, "too long", 1, None)

@@ -15,7 +15,7 @@ from obagent_collector.metadata import Metadata
 from obagent_console import routes
 from obagent_console.rendering.charts import Buckets
 from obagent_console.run_list import queries as run_list
-from obagent_console.run_list.figures import read_history
+from obagent_console.run_list.history import read_history
 from obagent_console.run_list.run_filter import RunFilter
 from tests.support.spans import Trace, decoded, message
 from tests.support.stores import deliver, new_store

@@ -2,18 +2,18 @@
 
 import pytest
 
-from obagent_console.run.board import Address, Board
+from obagent_console.run.board import Board, BoardQuery
+from obagent_console.run.context_diff import known_positions
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.loading import LoadedRun
 from obagent_console.run.messages import Message
-from obagent_console.run.news import known_places
-from obagent_console.run.painting import Painter
+from obagent_console.run.values import ValueRenderer
 from tests.console.runs.test_tree import Rows, at, flow
 from tests.support.spans import message
 
 
 def board_of(rows, **address):
-    return Board(LoadedRun(rows.flat, "r"), Address(**address), Disclosure())
+    return Board(LoadedRun(rows.flat, "r"), BoardQuery(**address), Disclosure())
 
 
 def raising(text, kind="ValueError"):
@@ -142,7 +142,7 @@ def test_middleware_is_folded_only_where_it_is_known_to_have_given_nothing():
     ids=["grown", "slid", "said again", "pinned question", "summarized", "unrelated"],
 )
 def test_only_what_a_history_did_not_have_is_new(before, context, new):
-    known = known_places(before, context)
+    known = known_positions(before, context)
     assert "".join(said for place, said in enumerate(context) if place not in known) == new
 
 
@@ -265,7 +265,7 @@ def test_a_lost_runs_timeline_lasts_until_it_was_last_heard_from():
     ],
 )
 def test_words_that_begin_like_a_data_address_are_shown_whole(text):
-    assert f">{text}<" in Painter().value("k", text)
+    assert f">{text}<" in ValueRenderer().value("k", text)
 
 
 @pytest.mark.parametrize("renderer", ["text", "json", "code", "list", "table", "image"])
@@ -273,7 +273,7 @@ def test_words_that_begin_like_a_data_address_are_shown_whole(text):
     "value", [list(range(12)), [{"n": n} for n in range(12)], ["https://a.example/"] * 12]
 )
 def test_a_shortened_list_says_how_much_is_left_out(renderer, value):
-    assert "… 2 more" in Painter(Disclosure()).rendered("k", value, renderer, {}).striptags()
+    assert "… 2 more" in ValueRenderer(Disclosure()).using("k", value, renderer, {}).striptags()
 
 
 def test_a_modules_preview_drops_markdown_too():

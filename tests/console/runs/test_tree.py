@@ -84,11 +84,11 @@ def test_alerts_and_plain_spans_take_their_place_in_the_flow():
     assert flow(tree.boxes["search"]) == [["request"]]
 
 
-def test_a_root_that_has_not_arrived_gets_a_stand_in():
+def test_a_root_that_has_not_arrived_gets_a_placeholder():
     rows = Rows(root="", status="running")
     rows.module("child", "awaited")
     root = rows.tree().root
-    assert (root.id, root.is_stand_in, root.status) == ("awaited", True, "running")
+    assert (root.id, root.is_placeholder, root.status) == ("awaited", True, "running")
     assert flow(root) == [["child"]]
 
 

@@ -25,7 +25,7 @@ def is_signed_in(request: Request | None) -> bool:
 
 
 @contextmanager
-def answering(request: Request) -> Iterator[None]:
+def use_request(request: Request) -> Iterator[None]:
     token = _request.set(request)
     try:
         yield

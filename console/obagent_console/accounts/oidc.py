@@ -54,15 +54,15 @@ def _client(settings: Settings) -> Any:
 
 
 @router.get("")
-def leave(request: Request, metadata: TheMetadata, next: str = "") -> Response:
+def start(request: Request, metadata: TheMetadata, next: str = "") -> Response:
     """The state, the nonce and the verifier all derive from one secret, which the browser keeps."""
     client = _client(request.app.state.settings)
     with metadata.writing() as connection:
         token = tokens.issue(connection, "provider")
     derived = {use: _derived(use, token) for use in ("state", "nonce", "code_verifier")}
     try:
-        with _asking():
-            asked = client.create_authorization_url(_way_back(request), **derived)
+        with _provider_errors():
+            asked = client.create_authorization_url(_redirect_uri(request), **derived)
     except HTTPException as refusal:
         return sign_in_page(request, next, refusal)
     response = RedirectResponse(asked["url"], 303)
@@ -72,27 +72,29 @@ def leave(request: Request, metadata: TheMetadata, next: str = "") -> Response:
 
 
 @router.get("/callback")
-def come_back(request: Request, metadata: TheMetadata, code: str = "", state: str = "") -> Response:
+def callback(request: Request, metadata: TheMetadata, code: str = "", state: str = "") -> Response:
     client = _client(request.app.state.settings)
     kept = request.cookies.get(sessions.cookie_name(request, _COOKIE), "")
     token, _dot, wanted = kept.partition(".")
     try:
         with metadata.writing() as connection:
             is_ours = code and state == _derived("state", token)
-            if not (is_ours and tokens.use_up(connection, token, "provider")):
-                raise _not_signed_in()
-        claims = _claims(client, _way_back(request), code, token)
-        response = sessions.signed_in(request, _admit(request, metadata, claims), unquote(wanted))
+            if not (is_ours and tokens.consume(connection, token, "provider")):
+                raise _sign_in_failed()
+        claims = _claims(client, _redirect_uri(request), code, token)
+        response = sessions.signed_in(
+            request, _start_session(request, metadata, claims), unquote(wanted)
+        )
     except HTTPException as refusal:
         response = sign_in_page(request, unquote(wanted), refusal)
     sessions.set_cookie(request, response, _COOKIE, "", 0)
     return response
 
 
-def _claims(client: Any, way_back: str, code: str, token: str) -> Mapping[str, Any]:
-    with _asking():
+def _claims(client: Any, redirect_uri: str, code: str, token: str) -> Mapping[str, Any]:
+    with _provider_errors():
         verifier = _derived("code_verifier", token)
-        granted = client.fetch_access_token(way_back, code=code, code_verifier=verifier)
+        granted = client.fetch_access_token(redirect_uri, code=code, code_verifier=verifier)
         expected = {
             "iss": {"essential": True, "values": [client.load_server_metadata().get("issuer")]},
             "aud": {"essential": True, "values": [client.client_id]},
@@ -110,29 +112,31 @@ def _claims(client: Any, way_back: str, code: str, token: str) -> Mapping[str, A
         return {**claims, **{name: more.get(name) for name in ("email", "email_verified")}}
 
 
-def _admit(request: Request, metadata: Metadata, claims: Mapping[str, Any]) -> str:
+def _start_session(request: Request, metadata: Metadata, claims: Mapping[str, Any]) -> str:
     """Gives a session."""
     settings: Settings = request.app.state.settings
     stated = str(claims.get("email") or "")
     address, subject = storage.address_of(stated), f"{claims['iss']} {claims['sub']}"
     try:
         # Lowering the case of other letters could make one person's address into another's.
-        is_sound = stated.isascii() and storage.is_address(address)
-        if not is_sound or str(claims.get("email_verified")).lower() != "true":
+        is_valid = stated.isascii() and storage.is_address(address)
+        if not is_valid or str(claims.get("email_verified")).lower() != "true":
             raise HTTPException(403, _("The provider has not verified your address."))
         if address.rpartition("@")[2] not in settings.oidc_domains:
             raise HTTPException(403, _("{name} is not in a domain that may sign in.", name=address))
         with metadata.writing() as connection:
-            _bind(connection, settings, address, subject)
+            _link_account(connection, settings, address, subject)
             sessions.end(connection, request, settings)
             audit.add(connection, address, "signed in", "through the provider")
             return sessions.start(connection, address)
     except HTTPException:
-        audit.note(metadata, address, "sign-in refused", "through the provider")
+        audit.add_or_log(metadata, address, "sign-in refused", "through the provider")
         raise
 
 
-def _bind(connection: sa.Connection, settings: Settings, address: str, subject: str) -> None:
+def _link_account(
+    connection: sa.Connection, settings: Settings, address: str, subject: str
+) -> None:
     person = storage.find_person(connection, address)
     if person is None:
         role: Any = settings.oidc_role or "viewer"
@@ -145,11 +149,11 @@ def _bind(connection: sa.Connection, settings: Settings, address: str, subject: 
     elif person.subject is None:
         # Whoever had the invitation may not have been the owner of the address.
         storage.change(connection, address, subject=subject, secret=None)
-        tokens.end(connection, address)
+        tokens.revoke(connection, address)
 
 
 @contextmanager
-def _asking() -> Iterator[None]:
+def _provider_errors() -> Iterator[None]:
     try:
         yield
     except requests.RequestException as error:
@@ -157,10 +161,10 @@ def _asking() -> Iterator[None]:
         raise HTTPException(424, _("The provider did not answer. See the server's log.")) from None
     except (AuthlibBaseError, JoseError, ValueError, RuntimeError) as error:
         warn_sparingly("code", f"Signing in through the OpenID provider failed: {error}")
-        raise _not_signed_in() from None
+        raise _sign_in_failed() from None
 
 
-def _not_signed_in() -> HTTPException:
+def _sign_in_failed() -> HTTPException:
     return HTTPException(401, _("That sign-in was refused, used or too old. Try again."))
 
 
@@ -168,5 +172,5 @@ def _derived(use: str, token: str) -> str:
     return digest(f"{use} {token}")
 
 
-def _way_back(request: Request) -> str:
+def _redirect_uri(request: Request) -> str:
     return f"{own_address(request)}{router.prefix}/callback"

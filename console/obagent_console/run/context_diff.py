@@ -8,7 +8,7 @@ from typing import Final
 _ALIGNED: Final = 200
 
 
-def known_places(before: Sequence[Hashable], context: Sequence[Hashable]) -> set[int]:
+def known_positions(before: Sequence[Hashable], context: Sequence[Hashable]) -> set[int]:
     """The indexes in `context` of what `before` had, though a history slides or is summarized.
 
     A message that is said again, such as "yes", is new.
@@ -24,10 +24,10 @@ def known_places(before: Sequence[Hashable], context: Sequence[Hashable]) -> set
     if slid := _overlap(before[same:], context[same:]):
         return set(range(same + slid))
     start, occurred = max(same, len(context) - _ALIGNED), set(before)
-    known.update(place for place in range(same, start) if context[place] in occurred)
+    known.update(position for position in range(same, start) if context[position] in occurred)
     matcher = SequenceMatcher(None, before[same:][-_ALIGNED:], context[start:], autojunk=False)
-    for _, place, size in matcher.get_matching_blocks():
-        known.update(range(start + place, start + place + size))
+    for _, position, size in matcher.get_matching_blocks():
+        known.update(range(start + position, start + position + size))
     return known
 
 

@@ -36,11 +36,11 @@ _MAX_UNASKED_CHARS: Final = 1_500_000
 _MAX_COPY_CHARS: Final = 50_000
 
 
-class Painter:
+class ValueRenderer:
     """Each `key` names the value's place on the page. With no `disclosure`, all is shown."""
 
     def __init__(self, disclosure: Disclosure | None = None, facts: RunFacts | None = None) -> None:
-        self.parts = disclosure or Disclosure(everything=True)
+        self.disclosure = disclosure or Disclosure(everything=True)
         self._facts = facts
         self._at_first = _AT_FIRST
         # In a file, each numbered message is written once, and lists of them are filled in from it.
@@ -57,22 +57,24 @@ class Painter:
             draw = macros("values/messages.html").latest
             return Markup(draw(self, f"{key}.m{next(lists)}", scope, messages))
 
-        return self._paint(key, value, lambda shown: tree(shown, embed), stands_for_messages, scope)
+        return self._render(
+            key, value, lambda shown: tree(shown, embed), stands_for_messages, scope
+        )
 
     def _messages(self, scope: str, value: Any) -> list[Message] | None:
         if self._facts:
             return self._facts.messages_in(scope, value)
         return [Message(item) for item in value] if is_message_list(value) else None
 
-    def briefly(self) -> "Painter":
+    def briefly(self) -> "ValueRenderer":
         """One that shows only a few lines of a value at first."""
         return self._within(_BRIEF)
 
-    def at_length(self) -> "Painter":
+    def at_length(self) -> "ValueRenderer":
         """One that shows a reply of ordinary length whole."""
         return self._within(_AT_LENGTH)
 
-    def _within(self, limits: Limits) -> "Painter":
+    def _within(self, limits: Limits) -> "ValueRenderer":
         other = copy(self)
         other._at_first = limits
         return other
@@ -84,17 +86,17 @@ class Painter:
         if name == "text":
             return self.value(key, value, scope)
         if name in ("md", "markdown") and isinstance(value, str):
-            return self._paint(key, value, lambda shown: self._markdown(key, shown))
+            return self._render(key, value, lambda shown: self._markdown(key, shown))
         if name in BUILTIN:
-            return self._paint(key, value, lambda shown: registry.render(name, shown, view))
+            return self._render(key, value, lambda shown: registry.render(name, shown, view))
         # A plug-in gets the whole value or none of it: half of a series would be a wrong chart.
         return self._all_or_nothing(key, registry.render(name, value, view), value)
 
     def source(self, key: str, source: Any, language: str = "python") -> Markup:
-        return self._paint(key, as_text(source), lambda shown: code(shown, language))
+        return self._render(key, as_text(source), lambda shown: code(shown, language))
 
     def json(self, key: str, value: Any, scope: str = "") -> Markup:
-        return self._paint(key, value, json_code, scope=scope)
+        return self._render(key, value, json_code, scope=scope)
 
     def changes(self, key: str, before: str, after: str) -> Markup:
         """Word by word. Copying gives the text after."""
@@ -109,7 +111,7 @@ class Painter:
         text = as_text(content)
         if _is_json(text):
             return self.source(key, text, "json")
-        return self._paint(key, text, lambda shown: self._markdown(key, shown))
+        return self._render(key, text, lambda shown: self._markdown(key, shown))
 
     def result(self, key: str, value: Any, scope: str = "") -> Markup:
         """What a tool returned, which is often JSON in a string."""
@@ -127,7 +129,7 @@ class Painter:
 
     def spent(self, markup: Markup) -> Markup:
         """Counts markup that a template made against the page's room."""
-        self.parts.spend(markup)
+        self.disclosure.spend(markup)
         return markup
 
     def shelved(self, scope: str, messages: list[Message]) -> dict[str, str] | None:
@@ -141,13 +143,13 @@ class Painter:
 
     def _has_room(self, key: str) -> bool:
         """What had room once keeps it, so that nothing shrinks when the page is drawn again."""
-        return self.parts.shows(f"{key}+", wanted=True)
+        return self.disclosure.shows(f"{key}+", wanted=True)
 
     def _fits(self, key: str, markup: Markup) -> bool:
         allowed = _MAX_ELEMENTS if self._has_room(key) else _MAX_ELEMENTS // 100
         return markup.count("</") <= allowed and len(markup) <= _MAX_UNASKED_CHARS
 
-    def _paint(
+    def _render(
         self,
         key: str,
         value: Any,
@@ -159,8 +161,10 @@ class Painter:
         start, was_cut = shortened(value, self._at_first if has_room else _WITHOUT_ROOM, keep)
         if not was_cut:
             return self._all_or_nothing(key, draw(value), value, scope)
-        hides_match = self.parts.is_sought(key, value) and not self.parts.is_sought(key, start)
-        if self.parts.shows(key, needed=hides_match):
+        hides_match = self.disclosure.is_sought(key, value) and not self.disclosure.is_sought(
+            key, start
+        )
+        if self.disclosure.shows(key, needed=hides_match):
             is_huge = shortened(value, _LAID_OUT, keep)[1]
             whole = code(as_text(value)) if is_huge else draw(value)
             return self._wrap(key, whole, True, value, scope)
@@ -168,8 +172,8 @@ class Painter:
         return self._wrap(key, body if self._fits(key, body) else Markup(), False, value, scope)
 
     def _all_or_nothing(self, key: str, whole: Markup, value: Any, scope: str = "") -> Markup:
-        is_sought = self.parts.is_sought(key, value)
-        is_shown = self._fits(key, whole) or self.parts.shows(key, needed=is_sought)
+        is_sought = self.disclosure.is_sought(key, value)
+        is_shown = self._fits(key, whole) or self.disclosure.shows(key, needed=is_sought)
         return self._wrap(key, whole if is_shown else Markup(), is_shown, value, scope)
 
     def _wrap(self, key: str, body: Markup, is_whole: bool, value: Any, scope: str) -> Markup:

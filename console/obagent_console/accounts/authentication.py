@@ -18,41 +18,46 @@ from obagent_collector.refusals import Refusal, StoreDown, Unauthenticated
 from obagent_collector.services import Services
 from obagent_collector.web import refusal_response
 from obagent_console.accounts import audit, sessions, storage
+from obagent_console.web.context import use_request
 from obagent_console.web.errors import wants_page
 from obagent_console.web.urls import page_path, url
-from obagent_console.web.visit import answering
 
-_ASKS_EVERY_S: Final = 1
+_RECHECK_S: Final = 1
 
 
-class Lock:
+class SignInPolicy:
     """Whether signing in is needed: with a console key, or once a first person has joined."""
 
     def __init__(self, services: Services) -> None:
         self._metadata = services.metadata
-        self.is_on = bool(services.settings.console_keys) or storage.has_anyone_joined(
+        self.is_required = bool(services.settings.console_keys) or storage.has_anyone_joined(
             self._metadata
         )
-        self._ask_at_s = 0.0
+        self._recheck_at_s = 0.0
 
     async def check(self) -> bool:
         """Someone may have joined through another console."""
-        if not self.is_on and time.monotonic() >= self._ask_at_s:
-            self._ask_at_s = time.monotonic() + _ASKS_EVERY_S
+        if not self.is_required and time.monotonic() >= self._recheck_at_s:
+            self._recheck_at_s = time.monotonic() + _RECHECK_S
             # Nobody joins while the database is down, and runs can still be read.
             with suppress(MetadataError):
                 if await run_in_threadpool(storage.has_anyone_joined, self._metadata):
-                    self.is_on = True
-        return self.is_on
+                    self.is_required = True
+        return self.is_required
 
 
-class Gate:
+class AuthenticationMiddleware:
     """Only `open_paths` and the static files are reached with no key and no session."""
 
     def __init__(
-        self, app: ASGIApp, services: Services, lock: Lock, open_paths: frozenset[str]
+        self, app: ASGIApp, services: Services, sign_in: SignInPolicy, open_paths: frozenset[str]
     ) -> None:
-        self._app, self._services, self._lock, self._open_paths = app, services, lock, open_paths
+        self._app, self._services, self._sign_in, self._open_paths = (
+            app,
+            services,
+            sign_in,
+            open_paths,
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -64,26 +69,26 @@ class Gate:
                 await self._audit(request)
             await send(message)
 
-        with answering(request):
+        with use_request(request):
             path = page_path()
             try:
-                is_locked = await self._lock.check()
-                access.check_source(request, self._services.settings, keyed=is_locked)
+                needs_sign_in = await self._sign_in.check()
+                access.check_source(request, self._services.settings, keyed=needs_sign_in)
                 if not path.startswith("/static/"):
-                    state.caller = await self._identify(request, is_locked)
+                    state.caller = await self._identify(request, needs_sign_in)
                     if state.caller is NOBODY and path not in self._open_paths:
-                        raise _unknown(request)
+                        raise _unauthenticated(request)
             except Refusal as refusal:
-                return await _turn_away(request, refusal)(scope, receive, send)
+                return await _refuse(request, refusal)(scope, receive, send)
             return await self._app(scope, receive, auditing)
 
-    async def _identify(self, request: Request, is_locked: bool) -> Caller:
+    async def _identify(self, request: Request, needs_sign_in: bool) -> Caller:
         services, offered = self._services, access.offered_key(request.headers)
         if access.matching_key(offered, services.settings.console_keys):
             return CONSOLE_KEY
         if caller := await services.keys.named(offered):
             return caller
-        if not is_locked:
+        if not needs_sign_in:
             return ANYONE
         if sessions.has_cookie(request):
             try:
@@ -99,10 +104,10 @@ class Gate:
     async def _audit(self, request: Request) -> None:
         if entry := request.state.audited:
             actor = request.state.caller.name
-            await run_in_threadpool(audit.note, self._services.metadata, actor, *entry)
+            await run_in_threadpool(audit.add_or_log, self._services.metadata, actor, *entry)
 
 
-def _unknown(request: Request) -> Unauthenticated:
+def _unauthenticated(request: Request) -> Unauthenticated:
     problem = "The key was refused" if access.offered_key(request.headers) else "No key was sent"
     return Unauthenticated(
         f"{problem}. Sign in, or send the server's OBAGENT_CONSOLE_KEY or a key from "
@@ -110,9 +115,9 @@ def _unknown(request: Request) -> Unauthenticated:
     )
 
 
-def _turn_away(request: Request, refusal: Refusal) -> Response:
-    is_visit = wants_page(request) and page_path() != "/login"
-    if not (isinstance(refusal, Unauthenticated) and is_visit):
+def _refuse(request: Request, refusal: Refusal) -> Response:
+    is_navigation = wants_page(request) and page_path() != "/login"
+    if not (isinstance(refusal, Unauthenticated) and is_navigation):
         return refusal_response(refusal)
     if request.method != "GET":
         # A form that was sent again by Back, or after its session had ended.

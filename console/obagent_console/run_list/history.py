@@ -1,19 +1,17 @@
-"""What surrounds the run list: its figures over time, and the values that its filters offer."""
+"""The numbers behind the charts of the run list."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Final, NamedTuple
+from typing import NamedTuple
 
 from obagent_collector.store.reader import Reader
 from obagent_console.reads.rows import as_rows
 from obagent_console.rendering.charts import Buckets
 from obagent_console.run_list.run_filter import RunFilter
 
-MAX_CHOICES: Final = 200
-
 
 @dataclass(slots=True, kw_only=True)
-class Figures:
+class RunStats:
     """Latency is that of the runs that have ended, and cost what all have spent so far."""
 
     runs: int = 0
@@ -26,8 +24,8 @@ class Figures:
 
 class History(NamedTuple):
     buckets: Buckets
-    total: Figures
-    by_bucket: list[Figures]
+    total: RunStats
+    by_bucket: list[RunStats]
 
 
 def read_history(reader: Reader, wanted: RunFilter, zone: str = "UTC") -> History | None:
@@ -65,26 +63,6 @@ def read_history(reader: Reader, wanted: RunFilter, zone: str = "UTC") -> Histor
         where.values | {"edges": edges},
     )
     places = [None if row["is_total"] else row["bucket"] for row in found]
-    figures = dict(zip(places, as_rows(Figures, found), strict=True))
-    by_bucket = [figures.get(edge, Figures()) for edge in edges]
-    return History(buckets, figures.get(None, Figures()), by_bucket)
-
-
-def read_choices(reader: Reader, project: str) -> dict[str, Any]:
-    """The most frequent values of some filters in a project, and `runs`: how many all have."""
-    names = ("agent", "environment", "release")
-    lists = ", ".join(
-        f"arraySort(topKIf({MAX_CHOICES})(toString(r.{name}), r.{name} != '' AND fits)) AS {name}"
-        for name in names
-    )
-    [choices] = reader.query(
-        f"""
-        WITH {{project:String}} = '' OR r.project = {{project:String}} AS fits
-        SELECT count() AS runs, {lists}, (
-            SELECT arraySort(topK({MAX_CHOICES})(toString(module_key))) FROM structures
-        ) AS module
-        FROM oa_run_index AS r
-        """,
-        {"project": project},
-    )
-    return choices
+    stats = dict(zip(places, as_rows(RunStats, found), strict=True))
+    by_bucket = [stats.get(edge, RunStats()) for edge in edges]
+    return History(buckets, stats.get(None, RunStats()), by_bucket)
