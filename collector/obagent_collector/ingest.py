@@ -22,7 +22,7 @@ from obagent_collector import metrics
 from obagent_collector.accounts.labelling import Labeller
 from obagent_collector.accounts.ownership import TRESPASS, Claims, Ownership
 from obagent_collector.decoding import MAX_ORIGIN_BYTES, decode_spans, scopes_of
-from obagent_collector.log import logger, warn_sparingly
+from obagent_collector.log import logger, warn_rate_limited
 from obagent_collector.refusals import (
     MAX_REPEATED_BYTES,
     MAX_REQUEST_SPANS,
@@ -177,7 +177,7 @@ class Ingest:
         metrics.SPANS_ACCEPTED.inc(stored)
         if rejections:
             metrics.SPANS_REJECTED.inc(len(rejections))
-            warn_sparingly("rejected", f"Left spans out of a request: {receipt.explanation()}")
+            warn_rate_limited("rejected", f"Left spans out of a request: {receipt.explanation()}")
         return receipt
 
     async def close(self) -> None:
@@ -228,7 +228,7 @@ class Ingest:
                 await asyncio.wrap_future(self._writer.submit(self._store_batch, batch))
         except StoreUnavailable as error:
             metrics.STORE_FAILURES.labels("write").inc()
-            warn_sparingly("write", f"Cannot store spans, so senders are told to retry. {error}")
+            warn_rate_limited("write", f"Cannot store spans, so senders are told to retry. {error}")
             refusal = StoreDown("The store is down or its disk is full. Try again soon.")
         except Exception as error:
             metrics.STORE_FAILURES.labels("write").inc()
@@ -237,7 +237,7 @@ class Ingest:
                 await self._write(batch[: len(batch) // 2])
                 await self._write(batch[len(batch) // 2 :])
                 return
-            warn_sparingly("fault", "Storing a request failed. This is a fault of ours.", error)
+            warn_rate_limited("fault", "Storing a request failed. This is a fault of ours.", error)
             refusal = Unstorable("The server failed on these spans. Its log has the cause.")
         else:
             logger.debug("Stored the spans of %d requests.", len(batch))

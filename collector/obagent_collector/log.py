@@ -12,7 +12,7 @@ _quiet_until: dict[str, float] = {}
 _unlogged: Counter[str] = Counter()
 
 
-def warn_sparingly(topic: str, message: str, cause: BaseException | None = None) -> None:
+def warn_rate_limited(topic: str, message: str, cause: BaseException | None = None) -> None:
     """Logs once a minute for each topic, of which there must be few, and counts the rest."""
     now = time.monotonic()
     if now < _quiet_until.get(topic, 0):

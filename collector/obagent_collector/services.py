@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import click
 
-from obagent_collector import upkeep
+from obagent_collector import jobs
 from obagent_collector.accounts.keys import Keys
 from obagent_collector.ingest import Ingest
 from obagent_collector.metadata import Metadata, MetadataError
@@ -14,11 +14,11 @@ from obagent_collector.metadata.leases import Leases
 from obagent_collector.prices import PriceFileError, Prices
 from obagent_collector.refusals import MIB
 from obagent_collector.settings import CannotStart, Settings
-from obagent_collector.store import Progress, Store, StoreError, Watcher
+from obagent_collector.store import Progress, ProgressCallback, Store, StoreError
 
 
 class Services(NamedTuple):
-    """`start_job` runs a named step as an `upkeep.Job` until the server stops."""
+    """`start_job` runs a named step as an `jobs.Job` until the server stops."""
 
     settings: Settings
     store: Store
@@ -40,30 +40,30 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
             store.migrate(_upgrade_reporter())
         except (StoreError, MetadataError, PriceFileError) as error:
             raise CannotStart(str(error)) from None
-        stack.callback(upkeep.settling(store).stop)
-        stack.callback(upkeep.large_settling(store).stop)
+        stack.callback(jobs.settling(store).stop)
+        stack.callback(jobs.large_settling(store).stop)
         if settings.retention_days:
-            stack.callback(upkeep.retention(store, settings.retention_days).stop)
-        stack.callback(upkeep.deletions(store).stop)
+            stack.callback(jobs.retention(store, settings.retention_days).stop)
+        stack.callback(jobs.deletions(store).stop)
         leases = Leases(metadata)
         stack.callback(leases.release_all)
         # They stop after the store is interrupted, so that none waits for a long query.
-        jobs = stack.enter_context(ExitStack())
+        running = stack.enter_context(ExitStack())
 
         def start_job(name: str, step: Callable[[], float]) -> None:
-            jobs.callback(upkeep.Job(name, step).stop)
+            running.callback(jobs.Job(name, step).stop)
 
         stack.callback(store.interrupt)
         ingest = Ingest(store, settings.queue_mib * MIB)
         stack.push_async_callback(ingest.close)
         if settings.receives:
-            start_job("project-retention", upkeep.project_retention(store, metadata, leases))
+            start_job("project-retention", jobs.project_retention(store, metadata, leases))
         yield Services(
             settings, store, metadata, ingest, Keys(metadata, settings), leases, start_job
         )
 
 
-def _upgrade_reporter() -> Watcher:
+def _upgrade_reporter() -> ProgressCallback:
     said = -1
 
     def report(progress: Progress) -> None:

@@ -10,11 +10,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from obagent_collector import web
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import MetadataError
 from obagent_collector.refusals import MIB, Refusal, StoreDown
 from obagent_collector.services import Services
-from obagent_collector.store import NoRoom, StoreUnavailable
+from obagent_collector.store import DiskFull, StoreUnavailable
 from obagent_console import permissions, routes
 from obagent_console.accounts.authentication import AuthenticationMiddleware, SignInPolicy
 from obagent_console.judges import live
@@ -92,10 +92,10 @@ def _console(services: Services, sign_in: SignInPolicy) -> FastAPI:
 
 
 async def _refused(_: Request, error: Exception) -> Response:
-    if isinstance(error, NoRoom):
+    if isinstance(error, DiskFull):
         error = StoreDown(str(error))
     elif not isinstance(error, Refusal):
         what = "metadata database" if isinstance(error, MetadataError) else "store"
-        warn_sparingly("read", f"The {what} did not answer the console. {error}")
+        warn_rate_limited("read", f"The {what} did not answer the console. {error}")
         error = StoreDown(f"The {what} is down or its disk is full. See the server's log.")
     return web.refusal_response(error)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from obagent_collector.store import StoreError, StoreUnavailable, schema, upgrade
-from obagent_collector.store.database import Database
+from obagent_collector.store.clickhouse.database import Database
 from tests.promises.record import RELEASES
 from tests.promises.record_tables import rows
 from tests.support.clickhouse import Cluster

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from obagent_collector import access
 from obagent_collector.accounts.roles import ANYONE, API_KEY, Caller, Permission
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import Metadata, MetadataError
 from obagent_collector.metadata.tables import accounts
 from obagent_collector.refusals import StoreDown, Unauthenticated
@@ -60,7 +60,7 @@ class Keys:
         try:
             caller = await asyncio.to_thread(self._look_up, hashed)
         except MetadataError as error:
-            warn_sparingly("keys", f"Cannot check keys, so their holders must retry. {error}")
+            warn_rate_limited("keys", f"Cannot check keys, so their holders must retry. {error}")
             raise StoreDown("The key cannot be checked now. Try again soon.") from None
         if caller is None:
             raise Unauthenticated("The key was refused. It is mistyped, or has been revoked.")

@@ -8,7 +8,8 @@ from typing import Final, NamedTuple
 from obagent_collector.projection.steps import project_of
 from obagent_collector.spans import Span
 from obagent_collector.store import Store
-from obagent_collector.store.span_table import IN_TRACES, chunks
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.tables.spans import IN_TRACES
 from obagent_semconv import attributes as oa
 from obagent_semconv import read_attributes
 

@@ -5,8 +5,8 @@
 
 from typing import Final
 
-from obagent_collector.store.errors import NoRoom, QueryError, StoreError, StoreUnavailable
-from obagent_collector.store.progress import Progress, Watcher
+from obagent_collector.store.errors import DiskFull, QueryError, StoreError, StoreUnavailable
+from obagent_collector.store.progress import Progress, ProgressCallback
 from obagent_collector.store.store import Store
 
 # What users may query. Every other table and view can change from one version to the next.
@@ -31,11 +31,11 @@ PUBLIC_VIEWS: Final = (
 
 __all__ = [
     "PUBLIC_VIEWS",
-    "NoRoom",
+    "DiskFull",
     "Progress",
+    "ProgressCallback",
     "QueryError",
     "Store",
     "StoreError",
     "StoreUnavailable",
-    "Watcher",
 ]

@@ -9,7 +9,7 @@ class StoreUnavailable(StoreError):
     """ClickHouse is down, full or overloaded. The same call may work later."""
 
 
-class NoRoom(StoreUnavailable):
+class DiskFull(StoreUnavailable):
     """The disk is too full to delete. The message is safe to show: it names no address."""
 
 

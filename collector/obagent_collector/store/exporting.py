@@ -7,8 +7,8 @@ from typing import Any, Final
 
 from obagent_collector.projection.steps import project_of
 from obagent_collector.spans import Span
-from obagent_collector.store.database import Database
-from obagent_collector.store.span_table import stream_traces
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.tables.spans import stream_traces
 
 _TRACES_A_PAGE: Final = 500
 

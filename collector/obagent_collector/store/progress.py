@@ -9,12 +9,12 @@ class Progress(NamedTuple):
     total: int
 
 
-Watcher = Callable[[Progress], object]
+ProgressCallback = Callable[[Progress], object]
 Task = Callable[[], object]
 
 
-def carry_out(tasks: Sequence[Task], watcher: Watcher | None) -> None:
+def carry_out(tasks: Sequence[Task], on_progress: ProgressCallback | None) -> None:
     for done, task in enumerate(tasks, 1):
         task()
-        if watcher:
-            watcher(Progress(done, len(tasks)))
+        if on_progress:
+            on_progress(Progress(done, len(tasks)))

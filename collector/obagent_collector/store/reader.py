@@ -8,8 +8,8 @@ from typing import Any, Final
 from clickhouse_connect.driver.binding import format_str
 from clickhouse_connect.driver.client import Client
 
-from obagent_collector.store.span_table import IN_TRACES, of_traces
 from obagent_collector.store.store import Store
+from obagent_collector.store.tables.spans import IN_TRACES, of_traces
 
 __all__ = ["IN_TRACES", "Reader", "of_traces"]
 

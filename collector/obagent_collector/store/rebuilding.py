@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import Final
 
-from obagent_collector.store.database import Database
-from obagent_collector.store.mutations import Mutations
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.clickhouse.mutations import Mutations
 from obagent_collector.store.progress import Progress
-from obagent_collector.store.removal import DERIVED_TABLES
-from obagent_collector.store.settler import Settler
-from obagent_collector.store.trace_table import index_traces
+from obagent_collector.store.settling.scheduler import Scheduler
+from obagent_collector.store.tables.derived import DERIVED_TABLES
+from obagent_collector.store.tables.traces import index_traces
 
 _TRACES_A_STEP: Final = 500
 
 
-def reproject(database: Database, mutations: Mutations, settler: Settler) -> Iterator[Progress]:
+def reproject(database: Database, mutations: Mutations, scheduler: Scheduler) -> Iterator[Progress]:
     """Counts traces, whose total can grow while spans keep arriving."""
     generation, cursor = _begin_or_resume(database)
     if not cursor:
@@ -33,7 +33,7 @@ def reproject(database: Database, mutations: Mutations, settler: Settler) -> Ite
         {"cursor": cursor},
     ):
         trace_ids = [row["trace_id"] for row in found]
-        settler.rebuild(trace_ids)
+        scheduler.rebuild(trace_ids)
         cursor, done = trace_ids[-1], done + len(trace_ids)
         database.insert("rebuilds", [{"generation": generation, "last_trace_id": cursor}])
         yield Progress(done, max(done, total))

@@ -7,10 +7,10 @@ from importlib.resources import files
 from typing import Final
 
 from obagent_collector.prices import Prices
-from obagent_collector.store.cluster import on_cluster
-from obagent_collector.store.database import Database
+from obagent_collector.store.clickhouse.cluster import on_cluster
+from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.errors import StoreError
-from obagent_collector.store.progress import Watcher
+from obagent_collector.store.progress import ProgressCallback
 from obagent_collector.store.upgrade import OLD_MARK, PROGRESS_TABLE, Upgrade
 
 # Those before it made format 1, and a new store leaves them out.
@@ -36,7 +36,7 @@ def adapted(statement: str, database: str, cluster: str | None) -> list[str]:
     return on_cluster(statement, cluster) if cluster else [statement]
 
 
-def migrate(database: Database, prices: Prices, watcher: Watcher) -> None:
+def migrate(database: Database, prices: Prices, on_progress: ProgressCallback) -> None:
     """A migration counts once all of it has run, and until then is run again from its start."""
     known = migrations()
     engines = _tables(database)
@@ -58,7 +58,7 @@ def migrate(database: Database, prices: Prices, watcher: Watcher) -> None:
     if _is_format_1(database, engines):
         if OLD_MARK not in engines or not applied:
             run(*known[1])
-        upgrade = Upgrade(database, prices, run, lambda: set(_tables(database)), watcher)
+        upgrade = Upgrade(database, prices, run, lambda: set(_tables(database)), on_progress)
         upgrade.carry_out(partial(record, _FORMAT_2), partial(run, *known[_FORMAT_2]))
         applied.add(_FORMAT_2)
         engines = _tables(database)

@@ -9,20 +9,21 @@ from typing import Any, Self
 from clickhouse_connect.driver.client import Client
 
 from obagent_collector import metrics
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.prices import Prices
 from obagent_collector.spans import Span
-from obagent_collector.store import exporting, project_retention, rebuilding, retention, schema
-from obagent_collector.store.database import Database
-from obagent_collector.store.engines import DataDirectory, database_in, server_connector
+from obagent_collector.store import exporting, rebuilding, schema
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.clickhouse.engines import DataDirectory, database_in, server_connector
+from obagent_collector.store.clickhouse.mutations import Mutations
+from obagent_collector.store.deletion import project_retention, retention
+from obagent_collector.store.deletion.runs import Removal
+from obagent_collector.store.deletion.tombstones import Tombstones
 from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
-from obagent_collector.store.mutations import Mutations
-from obagent_collector.store.progress import Progress, Watcher
-from obagent_collector.store.removal import Removal
-from obagent_collector.store.settler import Settler
-from obagent_collector.store.span_table import stream_traces
-from obagent_collector.store.tombstones import Tombstones
-from obagent_collector.store.writing import now_ms
+from obagent_collector.store.progress import Progress, ProgressCallback
+from obagent_collector.store.settling.scheduler import Scheduler
+from obagent_collector.store.tables.derived import now_ms
+from obagent_collector.store.tables.spans import stream_traces
 
 
 class Store:
@@ -37,11 +38,11 @@ class Store:
         self._database = database
         self.prices = prices or Prices()
         self._on_close = on_close
-        self._settler = Settler(database, self.prices)
+        self._scheduler = Scheduler(database, self.prices)
         self._mutations = Mutations(database)
         self._tombstones = Tombstones(database)
         self._removal = Removal(
-            database, self.prices, self._mutations, self._tombstones, self._settler
+            database, self.prices, self._mutations, self._tombstones, self._scheduler
         )
 
     @classmethod
@@ -70,20 +71,20 @@ class Store:
     def database(self) -> str:
         return self._database.name
 
-    def migrate(self, watcher: Watcher = lambda _: None) -> None:
+    def migrate(self, on_progress: ProgressCallback = lambda _: None) -> None:
         """Brings the store up to date, and settles what a collector that died had left.
 
-        `watcher` hears how far an upgrade from an older format has come. Raises `StoreError`,
+        `on_progress` hears how far an upgrade from an older format has come. Raises `StoreError`,
         having changed nothing, if a newer version wrote the store or an upgrade lacks room.
         """
-        schema.migrate(self._database, self.prices, watcher)
+        schema.migrate(self._database, self.prices, on_progress)
         # A full disk must not keep the store from opening. `settle_due` tries again.
         with _put_off():
-            self._settler.recover()
+            self._scheduler.recover()
 
     def close(self) -> None:
         with _put_off():
-            self._settler.close()
+            self._scheduler.close()
         self._database.close()
         on_close, self._on_close = self._on_close, None
         if on_close:
@@ -104,7 +105,7 @@ class Store:
         if not spans:
             return
         try:
-            self._settler.write(spans, now_ms() if received_ms is None else received_ms)
+            self._scheduler.write(spans, now_ms() if received_ms is None else received_ms)
         except QueryError as error:
             # No span can make our own SQL fail, so the sender should keep them and try again.
             raise StoreUnavailable(f"ClickHouse refused a write: {error}") from error
@@ -116,28 +117,28 @@ class Store:
         seconds leaves one alone that keeps growing. If the store fails it, rows stay as they were.
         """
         with _put_off():
-            self._settler.catch_up()
+            self._scheduler.catch_up()
 
     def settle_once(self) -> int:
         """Settles every trace that waits, large or not. Returns how many there were."""
-        return self._settler.settle_now()
+        return self._scheduler.settle_now()
 
     def settle_due(self) -> None:
         """To be called every second or so, for what no read has asked for."""
-        self._settler.settle_due()
+        self._scheduler.settle_due()
 
     def settle_next_large(self) -> bool:
         """To be called likewise from another thread. Returns whether there was one."""
-        return self._settler.settle_next_large()
+        return self._scheduler.settle_next_large()
 
     def hasten(self) -> None:
         """A large trace that is being left alone becomes due, so that `unsettled` counts it."""
-        self._settler.end_rests()
+        self._scheduler.end_rests()
 
     def unsettled(self) -> int:
         """How many of the traces written here are about to be settled, once it has caught up."""
         self.catch_up()
-        return self._settler.count_due()
+        return self._scheduler.count_due()
 
     def query(
         self,
@@ -197,34 +198,40 @@ class Store:
         return exporting.count_spans(self._database, selection)
 
     def delete_run(
-        self, run_id: str, watcher: Watcher | None = None, projects: Collection[str] | None = None
+        self,
+        run_id: str,
+        on_progress: ProgressCallback | None = None,
+        projects: Collection[str] | None = None,
     ) -> int:
         """Deletes a run and those nested in it, and returns how many.
 
         Its whole trace goes too, unless that holds another run. With `projects`, here and below,
         nothing of any other project is deleted.
         """
-        return self._removal.delete_run(run_id, watcher, projects)
+        return self._removal.delete_run(run_id, on_progress, projects)
 
     def delete_user(
-        self, user_id: str, watcher: Watcher | None = None, projects: Collection[str] | None = None
+        self,
+        user_id: str,
+        on_progress: ProgressCallback | None = None,
+        projects: Collection[str] | None = None,
     ) -> int:
         """Deletes a user's runs, and spans outside any run that name them. Returns the runs."""
-        return self._removal.delete_user(user_id, watcher, projects)
+        return self._removal.delete_user(user_id, on_progress, projects)
 
     def delete_before(
         self,
         cutoff: datetime,
-        watcher: Watcher | None = None,
+        on_progress: ProgressCallback | None = None,
         projects: Collection[str] | None = None,
     ) -> int:
         """Deletes each trace that had ended, or last been heard of, by then. Returns how many."""
         self.catch_up()
         if projects is not None:
             return project_retention.delete_before(
-                self._mutations, self._removal, projects, cutoff, watcher
+                self._mutations, self._removal, projects, cutoff, on_progress
             )
-        return retention.delete_before(self._database, self._mutations, cutoff, watcher)
+        return retention.delete_before(self._database, self._mutations, cutoff, on_progress)
 
     def finish_deletions(self) -> None:
         """Completes any deletion of runs that was cut short, here or on another server."""
@@ -245,7 +252,7 @@ class Store:
     def reproject(self) -> Iterator[Progress]:
         """Rebuilds every derived row as it is iterated. Another call resumes an unfinished one."""
         self.catch_up()
-        return rebuilding.reproject(self._database, self._mutations, self._settler)
+        return rebuilding.reproject(self._database, self._mutations, self._scheduler)
 
 
 @contextmanager
@@ -255,4 +262,4 @@ def _put_off() -> Iterator[None]:
         yield
     except StoreError as error:
         metrics.STORE_FAILURES.labels("settling").inc()
-        warn_sparingly("settling", f"The latest spans are stored, and will show later. {error}")
+        warn_rate_limited("settling", f"The latest spans are stored, and will show later. {error}")

@@ -12,16 +12,16 @@ from typing import Final, NamedTuple
 
 from obagent_collector.log import logger
 from obagent_collector.prices import Prices
-from obagent_collector.store.backlog import Pending
-from obagent_collector.store.census import take_census
-from obagent_collector.store.database import Database
+from obagent_collector.store.chunking import MAX_IDS
+from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.errors import QueryError, StoreError
-from obagent_collector.store.passes import Passes, Work
-from obagent_collector.store.progress import Progress, Watcher
-from obagent_collector.store.span_table import MAX_IDS
-from obagent_collector.store.step_table import FIRST_DAY, LAST_DAY
-from obagent_collector.store.trace_table import index_traces
-from obagent_collector.store.writing import current_generation
+from obagent_collector.store.progress import Progress, ProgressCallback
+from obagent_collector.store.settling.queue import Pending
+from obagent_collector.store.settling.trace_stats import take_census
+from obagent_collector.store.settling.worker import Passes, Work
+from obagent_collector.store.tables.derived import current_generation
+from obagent_collector.store.tables.steps import FIRST_DAY, LAST_DAY
+from obagent_collector.store.tables.traces import index_traces
 
 # Format 2 has no such table, and it is the last to be dropped.
 OLD_MARK: Final = "arrivals"
@@ -85,13 +85,13 @@ class Upgrade:
         prices: Prices,
         run: Callable[[str], None],
         tables: Callable[[], set[str]],
-        watcher: Watcher,
+        on_progress: ProgressCallback,
     ) -> None:
         self._database = database
         self._prices = prices
         self._run = run
         self._tables = tables
-        self._watcher = watcher
+        self._on_progress = on_progress
         self._done = self._total = 0
 
     def carry_out(self, begin: Callable[[], None], create: Callable[[], None]) -> None:
@@ -270,7 +270,7 @@ class Upgrade:
 
     def _count(self, rows: int) -> None:
         self._done = min(self._done + rows, self._total)
-        self._watcher(Progress(self._done, self._total))
+        self._on_progress(Progress(self._done, self._total))
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from obagent_collector import access
 from obagent_collector.accounts.roles import ANYONE, CONSOLE_KEY, NOBODY, Caller
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import MetadataError
 from obagent_collector.refusals import Refusal, StoreDown, Unauthenticated
 from obagent_collector.services import Services
@@ -96,7 +96,7 @@ class AuthenticationMiddleware:
                     sessions.find, request, services.metadata, services.settings
                 )
             except MetadataError as error:
-                warn_sparingly("sessions", f"Cannot check sessions. {error}")
+                warn_rate_limited("sessions", f"Cannot check sessions. {error}")
                 raise StoreDown("The metadata database is down. See the server's log.") from None
         request.state.signed_in = caller is not None
         return caller or NOBODY

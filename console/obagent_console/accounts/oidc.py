@@ -16,7 +16,7 @@ from fastapi.responses import RedirectResponse
 from joserfc.errors import JoseError
 
 from obagent_collector.accounts.keys import digest
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import Metadata
 from obagent_collector.settings import Settings
 from obagent_console.accounts import audit, sessions, storage, tokens
@@ -157,10 +157,10 @@ def _provider_errors() -> Iterator[None]:
     try:
         yield
     except requests.RequestException as error:
-        warn_sparingly("provider", f"The OpenID provider did not answer as it should. {error}")
+        warn_rate_limited("provider", f"The OpenID provider did not answer as it should. {error}")
         raise HTTPException(424, _("The provider did not answer. See the server's log.")) from None
     except (AuthlibBaseError, JoseError, ValueError, RuntimeError) as error:
-        warn_sparingly("code", f"Signing in through the OpenID provider failed: {error}")
+        warn_rate_limited("code", f"Signing in through the OpenID provider failed: {error}")
         raise _sign_in_failed() from None
 
 

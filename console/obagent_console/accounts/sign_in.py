@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 from obagent_collector import access
 from obagent_collector.accounts.keys import caller_of, digest
 from obagent_collector.accounts.roles import CONSOLE_KEY, NOBODY, Permission
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import Metadata
 from obagent_collector.metadata.tables import accounts
 from obagent_collector.settings import Settings
@@ -79,7 +79,7 @@ def _check_password(metadata: Metadata, address: str, password: str) -> str:
         person = storage.find_person(connection, address)
     if passwords.matches(password, person.secret if person else None) and person:
         return str(person.secret)
-    warn_sparingly("sign-in", "Someone tried to sign in with a wrong address or password.")
+    warn_rate_limited("sign-in", "Someone tried to sign in with a wrong address or password.")
     if person:
         audit.add_or_log(metadata, address, "sign-in refused", "a wrong password")
     raise _wrong_password()
@@ -111,7 +111,7 @@ def _by_key(request: Request, metadata: Metadata, key: str) -> str:
             name, token = named.name, sessions.start(connection, named.name)
             passwords.take_back_guess(connection, guesser)
         else:
-            warn_sparingly("key", "Someone tried to sign in with a wrong key.")
+            warn_rate_limited("key", "Someone tried to sign in with a wrong key.")
             raise HTTPException(401, _("That is not a key to this console."))
         sessions.end(connection, request, settings)
         audit.add(connection, name, "signed in", "with a key")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any, Final, NamedTuple
 
+from obagent_collector.store.chunking import chunks
 from obagent_collector.store.reader import IN_TRACES, Reader
-from obagent_collector.store.span_table import chunks
 
 _DIGITS: Final = {"run_id": 32, "inst_id": 16, "node_id": 16}
 

@@ -15,8 +15,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from obagent_collector.encoding import key_values
 from obagent_collector.ingest import Ingest
 from obagent_collector.refusals import Unstorable
+from obagent_collector.store.chunking import chunks
 from obagent_collector.store.reader import Reader
-from obagent_collector.store.span_table import chunks
 from obagent_console.annotations.targets import Target
 from obagent_semconv import attributes as oa
 from obagent_semconv.annotating import SPAN_NAME, Statement

@@ -22,7 +22,7 @@ from obagent_collector.log import logger
 from obagent_collector.metadata import backup
 from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.json_limit import within_limit
-from obagent_collector.store import Progress, Store, StoreError, Watcher
+from obagent_collector.store import Progress, ProgressCallback, Store, StoreError
 from obagent_console.datasets.storage import Datasets, TheDatasets
 from obagent_console.web.dependencies import TheCaller, TheMetadata
 from obagent_console.web.responses import JSON_LINES, streamed
@@ -169,23 +169,23 @@ def _delete(
     projects: Collection[str] | None,
     datasets: Datasets,
     deletion: Deletion,
-    watcher: Watcher | None,
+    on_progress: ProgressCallback | None,
 ) -> dict[str, int]:
     examples = 0
     if deletion.before is not None:
-        unit, deleted = "traces", store.delete_before(deletion.before, watcher, projects)
+        unit, deleted = "traces", store.delete_before(deletion.before, on_progress, projects)
     elif deletion.user_id is not None:
-        unit, deleted = "runs", store.delete_user(deletion.user_id, watcher, projects)
+        unit, deleted = "runs", store.delete_user(deletion.user_id, on_progress, projects)
         # Last, so that none can be added from the runs meanwhile.
         examples = datasets.forget_user(deletion.user_id)
     else:
         assert deletion.run_id is not None
-        unit, deleted = "runs", store.delete_run(deletion.run_id, watcher, projects)
+        unit, deleted = "runs", store.delete_run(deletion.run_id, on_progress, projects)
     logger.info("Deleted %d %s on request.", deleted, unit)
     return {unit: deleted} | ({"examples": examples} if examples else {})
 
 
-def _watched(job: Callable[[Watcher], dict[str, int]]) -> Iterator[Mapping[str, object]]:
+def _watched(job: Callable[[ProgressCallback], dict[str, int]]) -> Iterator[Mapping[str, object]]:
     """Starts the job at once. Its progress is repeated, so that no proxy takes it for dead."""
     latest = deque([Progress(0, 1)], maxlen=1)
     pool = ThreadPoolExecutor(1, "obagent-delete")

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
+from obagent_collector.store.chunking import chunks
 from obagent_collector.store.reader import IN_TRACES, Reader
-from obagent_collector.store.span_table import chunks
 from obagent_console.modules.instances import Outcome
 from obagent_console.modules.queries import VERSION
 

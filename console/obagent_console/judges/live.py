@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import MetadataError
 from obagent_collector.prices import Prices
 from obagent_collector.services import Services
@@ -61,7 +61,7 @@ class _Judging:
                 raise
             except Exception as error:
                 # What is judged but not stored is kept, and holds up no other judge.
-                warn_sparingly("judge", f"The judge {key} will try again.", error)
+                warn_rate_limited("judge", f"The judge {key} will try again.", error)
                 worker.rest(_IDLE_S)
             if now is None and worker.is_idle:
                 del self._workers[key]

@@ -7,7 +7,7 @@ from typing import Final
 
 import sqlalchemy as sa
 
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import MetadataError
 from obagent_collector.services import Services
 from obagent_collector.store.reader import Reader
@@ -61,7 +61,7 @@ class _Watching:
             except (sa.exc.IntegrityError, MetadataError):
                 raise
             except Exception as error:
-                warn_sparingly("monitor", f"Monitor {monitor.id} could not look.", error)
+                warn_rate_limited("monitor", f"Monitor {monitor.id} could not look.", error)
                 failure = type(error).__name__
             if failure != (before := states.get(storage.FAILURE, "")):
                 storage.change_state(metadata, monitor, storage.FAILURE, (before, failure), None)

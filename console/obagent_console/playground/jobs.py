@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fastapi import HTTPException
 
 from obagent_collector.decoding import decode_request
-from obagent_collector.log import warn_sparingly
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.metadata import Metadata
 from obagent_collector.metadata.tables import trial_jobs as table
 from obagent_collector.services import Services
@@ -105,7 +105,7 @@ class _Calling(threading.Thread):
         except TrialError as error:
             self.problem = str(error)
         except Exception as error:
-            warn_sparingly("trial", f"The trial {self.job.id} stopped.", error)
+            warn_rate_limited("trial", f"The trial {self.job.id} stopped.", error)
             self.problem = type(error).__name__
 
     def _must_stop(self) -> bool:

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from typing import Any, Final, NamedTuple
 
+from obagent_collector.store.chunking import chunks
 from obagent_collector.store.reader import Reader
-from obagent_collector.store.run_table import RUN_COLUMNS, unpacked_run
-from obagent_collector.store.span_table import chunks
+from obagent_collector.store.tables.runs import RUN_COLUMNS, unpacked_run
 from obagent_console.reads.rows import (
     Annotation,
     Definition,

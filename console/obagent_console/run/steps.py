@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any, Final
 
-from obagent_collector.store.step_table import display_where, time_of, unpacked
+from obagent_collector.store.tables.steps import display_where, time_of, unpacked
 from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance, Payload, as_rows
 
 Step = dict[str, Any]

@@ -8,8 +8,8 @@ from datetime import UTC, date, datetime
 from typing import Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
-from obagent_collector.store.run_table import RUN_COLUMNS, unpacked_run
-from obagent_collector.store.step_table import day_of
+from obagent_collector.store.tables.runs import RUN_COLUMNS, unpacked_run
+from obagent_collector.store.tables.steps import day_of
 from obagent_console.reads.filters import Conditions, Cursor
 from obagent_console.reads.rows import Run, as_rows
 from obagent_console.run_list.run_filter import RunFilter

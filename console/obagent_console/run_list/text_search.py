@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Final
 
+from obagent_collector.store.chunking import chunks
 from obagent_collector.store.reader import IN_TRACES, Reader, of_traces
-from obagent_collector.store.span_table import chunks
 from obagent_console.reads.filters import Conditions
 
 _BYTES_BEFORE: Final = 90

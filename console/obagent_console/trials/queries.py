@@ -8,8 +8,8 @@ from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
+from obagent_collector.store.chunking import chunks
 from obagent_collector.store.reader import IN_TRACES, Reader
-from obagent_collector.store.span_table import chunks
 from obagent_console.modules.instances import Outcome, select_outcomes
 from obagent_console.modules.queries import FIGURES, VERSION, Version
 from obagent_console.reads.filters import Conditions

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from obagent_semconv import otlp_json
 from obagent_semconv.log_records import LogsReader
 from obagent_semconv.otlp_json import DECODER, Decoded, NotOtlp
-from obagent_semconv.trace_files import jaeger, others
+from obagent_semconv.trace_files import jaeger, unsupported
 
 _OTHER_SIGNALS: Final = LogsReader.KEYS | {"resourceMetrics", "resourceProfiles"}
 # Tempo's /api/v2/traces and Jaeger's /api/v3/traces put OTLP under these.
@@ -26,7 +26,7 @@ def loads(body: bytes | bytearray) -> Decoded:
     """A request's one document. Raises `NotOtlp`, so that no other JSON passes for no spans."""
     document = otlp_json.parse(body)
     if (decoded := _spans_in(document)) is None:
-        raise NotOtlp(f"The body is {others.name_of_document(document)}")
+        raise NotOtlp(f"The body is {unsupported.name_of_document(document)}")
     return decoded
 
 
@@ -74,11 +74,11 @@ class LinesReader:
             elif isinstance(document, dict) and not _OTHER_SIGNALS.isdisjoint(document):
                 self.skipped += 1
             else:
-                raise NotOtlp(f"Line {line} is {others.name_of_document(document)}")
+                raise NotOtlp(f"Line {line} is {unsupported.name_of_document(document)}")
         return merged
 
     def _documents(self) -> Iterator[tuple[int, Any]]:
-        if self._first_line == 1 and (named := others.name_of_bytes(self._content)):
+        if self._first_line == 1 and (named := unsupported.name_of_bytes(self._content)):
             raise NotOtlp(f"This is {named}")
         try:
             text = self._content.decode()

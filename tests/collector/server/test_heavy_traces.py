@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from obagent_collector.store.passes import MAX_LOOSE_SPANS
+from obagent_collector.store.settling.worker import MAX_LOOSE_SPANS
 from tests.bench.processes import peak_resident_mib
 from tests.collector.server.traffic import new_id
 from tests.support import wire

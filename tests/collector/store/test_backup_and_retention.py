@@ -9,7 +9,9 @@ import pytest
 from obagent_collector.decoding import decode_request
 from obagent_collector.encoding import encode_request
 from obagent_collector.prices import Prices
-from obagent_collector.store import exporting, rebuilding, removal, span_table
+from obagent_collector.store import exporting, rebuilding
+from obagent_collector.store.tables import spans as span_table
+from obagent_collector.store.tables.derived import DERIVED_TABLES
 from obagent_semconv import dialects
 from obagent_semconv.dialects.readings import Reading
 from tests.support.scenarios import MIDNIGHT_NS, declared_run, everything, foreign_run, hosted_runs
@@ -86,7 +88,7 @@ def test_a_deletion_counts_up_to_a_total_that_it_knows_from_the_start(store):
     doomed, heard = declared_run(Trace()), []
     deliver(store, doomed.decoded())
     store.delete_run(doomed.id, heard.append)
-    assert len(heard) > len(removal.DERIVED_TABLES)
+    assert len(heard) > len(DERIVED_TABLES)
     assert heard == [(done, len(heard)) for done in range(1, len(heard) + 1)]
 
 

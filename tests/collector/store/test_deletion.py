@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from obagent_collector.store import StoreUnavailable, removal, tombstones
-from obagent_collector.store.engines import _remove_unwritten_mutations
+from obagent_collector.store import StoreUnavailable
+from obagent_collector.store.clickhouse.engines import _remove_unwritten_mutations
+from obagent_collector.store.deletion import runs, tombstones
 from tests.support.scenarios import declared_run
 from tests.support.spans import Trace, decoded
 from tests.support.stores import (
@@ -28,7 +29,7 @@ FIRST, SECOND = "aa" * 16, "bb" * 16
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(removal, "CHECK_AFTER_S", 0)
+    monkeypatch.setattr(runs, "CHECK_AFTER_S", 0)
     monkeypatch.setattr(tombstones, "_REFRESH_S", 0)
 
 

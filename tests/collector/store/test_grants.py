@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from obagent_collector.store import Store, StoreError, engines
+from obagent_collector.store import Store, StoreError
+from obagent_collector.store.clickhouse import engines
 from obagent_collector.store.reader import Reader
 from obagent_console.user_sql import UserSql
 from obagent_console.user_sql.views import read_views

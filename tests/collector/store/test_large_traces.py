@@ -7,8 +7,8 @@ import pytest
 from obagent_collector import metrics
 from obagent_collector.projection.settling import SettledTrace
 from obagent_collector.projection.steps import Projector
-from obagent_collector.store import loading, passes, settler
-from obagent_collector.store.database import Database
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.settling import loading, scheduler, worker
 from tests.semconv.dialects.recordings import NAMES, spans_of
 from tests.support.scenarios import agent_span, declared_run, everything, foreign_run
 from tests.support.spans import Trace, decoded, message
@@ -30,9 +30,9 @@ def inserted(monkeypatch):
 
 @pytest.fixture
 def ten_is_large(monkeypatch):
-    monkeypatch.setattr(settler, "_LARGE_SPANS", 10)
-    monkeypatch.setattr(settler, "_REST_S_A_SPAN", 3600)
-    monkeypatch.setattr(settler, "_MAX_REST_S", 3600)
+    monkeypatch.setattr(scheduler, "_LARGE_SPANS", 10)
+    monkeypatch.setattr(scheduler, "_REST_S_A_SPAN", 3600)
+    monkeypatch.setattr(scheduler, "_MAX_REST_S", 3600)
 
 
 def long_trace(calls, is_ours):
@@ -155,7 +155,7 @@ def test_a_trace_that_fails_is_set_aside_and_counted_until_it_settles(empty_stor
 
 @pytest.mark.parametrize(("limit", "is_ours"), [("MAX_LOOSE_SPANS", False), ("MAX_SPANS", True)])
 def test_a_trace_of_too_many_spans_is_set_aside_and_kept(store, monkeypatch, limit, is_ours):
-    monkeypatch.setattr(passes, limit, 5)
+    monkeypatch.setattr(worker, limit, 5)
     trace, _ = long_trace(6, is_ours)
     deliver(store, trace.decoded())
     assert set_aside(store, trace) == ["It has over 5 spans."]
@@ -164,7 +164,7 @@ def test_a_trace_of_too_many_spans_is_set_aside_and_kept(store, monkeypatch, lim
 
 @pytest.mark.slow
 def test_a_trace_that_is_set_aside_can_be_deleted_by_its_id(store, monkeypatch):
-    monkeypatch.setattr(passes, "MAX_LOOSE_SPANS", 1)
+    monkeypatch.setattr(worker, "MAX_LOOSE_SPANS", 1)
     trace, _ = long_trace(1, is_ours=False)
     deliver(store, trace.decoded())
     assert store.delete_run(trace.id) == 1

@@ -3,8 +3,9 @@
 import pytest
 
 from obagent_collector.projection.settling import SettledTrace
-from obagent_collector.store import Store, journal, settler
-from obagent_collector.store.database import Database
+from obagent_collector.store import Store
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.settling import journal, scheduler
 from tests.support.clickhouse import Node
 from tests.support.scenarios import declared_run, foreign_run
 from tests.support.spans import Trace, decoded
@@ -49,7 +50,7 @@ def dies(store, monkeypatch, work, at=None):
         except Killed:
             return True
         finally:
-            patch.setattr(settler.Settler, "close", lambda _: None)
+            patch.setattr(scheduler.Scheduler, "close", lambda _: None)
             doomed.close()
     return False
 
@@ -155,14 +156,14 @@ def test_a_stale_read_is_retried(node, monkeypatch, table, times):
 
 @pytest.mark.slow
 def test_two_collectors_that_did_not_see_each_other_look_again(node, monkeypatch):
-    monkeypatch.setattr(settler, "_LOOK_AGAIN_S", 0)
+    monkeypatch.setattr(scheduler, "_LOOK_AGAIN_S", 0)
     trace = foreign_run(Trace())
     halves = trace.decoded()[::2], trace.decoded()[1::2]
     with Store.connect(node.url) as first, Store.connect(node.url) as second:
         first.write(halves[0])
         with monkeypatch.context() as patch:
             # The second has stored its half and is stuck, so only the first can mend the run.
-            patch.setattr(second._settler, "catch_up", lambda: None)
+            patch.setattr(second._scheduler, "catch_up", lambda: None)
             second.write(halves[1])
         wait_for(
             lambda: (

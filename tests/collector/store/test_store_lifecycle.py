@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from obagent_collector.store import Store, StoreError, StoreUnavailable, schema
-from obagent_collector.store.database import Database
+from obagent_collector.store.clickhouse.database import Database
 from tests.support.scenarios import declared_run, foreign_run
 from tests.support.spans import Trace
 from tests.support.stores import (

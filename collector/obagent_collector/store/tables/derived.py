@@ -4,11 +4,13 @@ import time
 from typing import Final
 
 from obagent_collector.projection.rows import Row, Rows
-from obagent_collector.store.database import Database
-from obagent_collector.store.span_table import chunks
-from obagent_collector.store.step_table import packed
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.tables.steps import packed
 from obagent_semconv.text import storable
 
+# Those whose rows have a generation.
+DERIVED_TABLES: Final = ("annotations", "instances", "runs", "steps")
 _ROWS_AN_INSERT: Final = 20_000
 
 

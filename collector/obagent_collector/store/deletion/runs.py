@@ -11,18 +11,18 @@ from typing import Final
 
 from obagent_collector.prices import Prices
 from obagent_collector.projection.settling import SettledTrace
-from obagent_collector.store.database import Database
-from obagent_collector.store.loading import Loader
-from obagent_collector.store.mutations import Mutations, sql_list
-from obagent_collector.store.progress import Task, Watcher, carry_out
-from obagent_collector.store.set_aside import read_notes
-from obagent_collector.store.settler import Settler
-from obagent_collector.store.span_table import IN_TRACES, chunks
-from obagent_collector.store.tombstones import Stage, Tombstone, Tombstones
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.clickhouse.mutations import IDS_A_STATEMENT, Mutations, sql_list
+from obagent_collector.store.deletion.tombstones import Stage, Tombstone, Tombstones
+from obagent_collector.store.progress import ProgressCallback, Task, carry_out
+from obagent_collector.store.settling.loading import Loader
+from obagent_collector.store.settling.scheduler import Scheduler
+from obagent_collector.store.tables.derived import DERIVED_TABLES
+from obagent_collector.store.tables.spans import IN_TRACES
+from obagent_collector.store.tables.unsettled_traces import read_notes
 from obagent_semconv import attributes as oa
 
-DERIVED_TABLES: Final = ("annotations", "instances", "runs", "steps")
-IDS_A_STATEMENT: Final = 50_000
 # By then every collector knows of a tombstone, and has written what it had read before.
 CHECK_AFTER_S: Final = 60
 
@@ -46,25 +46,29 @@ class Removal:
         prices: Prices,
         mutations: Mutations,
         tombstones: Tombstones,
-        settler: Settler,
+        scheduler: Scheduler,
     ) -> None:
         self._database = database
         self._prices = prices
         self._mutations = mutations
         self._tombstones = tombstones
-        self._settler = settler
+        self._scheduler = scheduler
 
-    def delete_run(self, run_id: str, watcher: Watcher | None, projects: Projects) -> int:
+    def delete_run(
+        self, run_id: str, on_progress: ProgressCallback | None, projects: Projects
+    ) -> int:
         self._check_room()
-        with self._settler.settled():
+        with self._scheduler.settled():
             runs = self._runs_with("run_id", run_id.lower(), projects)
         # A trace that is set aside may have no run, and then goes by its own id. Whose it is
         # cannot be told.
         is_found = runs or projects is not None
         rowless = [] if is_found else list(read_notes(self._database, [run_id.lower()]))
-        return self.delete_runs(runs, watcher, projects, rowless) + len(rowless)
+        return self.delete_runs(runs, on_progress, projects, rowless) + len(rowless)
 
-    def delete_user(self, user_id: str, watcher: Watcher | None, projects: Projects) -> int:
+    def delete_user(
+        self, user_id: str, on_progress: ProgressCallback | None, projects: Projects
+    ) -> int:
         if not user_id:
             raise ValueError("The user id is empty, which would match every run without a user.")
         self._check_room()
@@ -74,7 +78,7 @@ class Removal:
         )
         traces = {row["trace_id"] for row in naming}
         runs = self._runs_with("user_id", user_id, projects)
-        return self.delete_runs(runs, watcher, projects, traces, user_id)
+        return self.delete_runs(runs, on_progress, projects, traces, user_id)
 
     def finish(self) -> None:
         """Carries out what was cut short, or what another collector has written again since."""
@@ -89,7 +93,7 @@ class Removal:
         self._mutations.check_room(*(table.name for table in self._mutations.tables_of_traces()))
 
     def _let_settle(self) -> None:
-        with self._settler.settled():
+        with self._scheduler.settled():
             pass
 
     def _runs_with(self, column: str, value: str, projects: Projects) -> set[tuple[str, str]]:
@@ -103,7 +107,7 @@ class Removal:
     def delete_runs(
         self,
         runs: set[tuple[str, str]],
-        watcher: Watcher | None,
+        on_progress: ProgressCallback | None,
         projects: Projects,
         more_traces: Collection[str] = (),
         user_id: str = "",
@@ -127,7 +131,7 @@ class Removal:
                 # An id that no span states came from the trace, and may now pass to another run.
                 run_ids = frozenset(spans.values()) & doomed[trace_id]
                 tombstones.append(Tombstone(trace_id, run_ids, frozenset(spans)))
-        self._carry_out(self._tombstones.add(tombstones), watcher)
+        self._carry_out(self._tombstones.add(tombstones), on_progress)
         return count
 
     def _runs_by_trace(
@@ -157,7 +161,9 @@ class Removal:
             if run_id in doomed or (row.get("user_id") == user_id and run_id not in runs):
                 yield span_id, row.get("run_id", "")
 
-    def _carry_out(self, tombstones: Sequence[Tombstone], watcher: Watcher | None) -> None:
+    def _carry_out(
+        self, tombstones: Sequence[Tombstone], on_progress: ProgressCallback | None
+    ) -> None:
         if not tombstones:
             return
         delete = self._mutations.delete
@@ -180,13 +186,13 @@ class Removal:
                 ),
                 partial(self._rebuild, shared),
             ]
-        carry_out([*tasks, partial(delete_unused_structures, self._mutations)], watcher)
+        carry_out([*tasks, partial(delete_unused_structures, self._mutations)], on_progress)
         self._tombstones.advance(tombstones, Stage.CARRIED_OUT)
 
     def _rebuild(self, trace_ids: list[str]) -> None:
         for some_ids in chunks(trace_ids):
-            with self._settler.settled():
-                self._settler.rebuild(some_ids)
+            with self._scheduler.settled():
+                self._scheduler.rebuild(some_ids)
 
     def _has_remains(self, tombstones: Sequence[Tombstone]) -> bool:
         return any(

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final, NamedTuple
 
-from obagent_collector.store.database import Database
+from obagent_collector.store.clickhouse.database import Database
 
 _WRITER_SHIFT: Final = 32
 _NOTE_EVERY_S: Final = 5

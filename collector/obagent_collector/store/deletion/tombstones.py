@@ -9,7 +9,7 @@ from typing import Final
 
 from obagent_collector.projection.rows import Row
 from obagent_collector.spans import Span
-from obagent_collector.store.database import Database
+from obagent_collector.store.clickhouse.database import Database
 from obagent_semconv import attributes as oa
 
 # How soon a collector knows of another's deletions. Asking at each write would cost a query.

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from obagent_collector.projection.rows import MAX_TIME_NS, Row
-from obagent_collector.store.database import Database
-from obagent_collector.store.span_table import chunks
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.clickhouse.database import Database
 
 
 def trace_row(

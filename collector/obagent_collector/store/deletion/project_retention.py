@@ -4,9 +4,9 @@ from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 
-from obagent_collector.store.mutations import Mutations, sql_list
-from obagent_collector.store.progress import Watcher, carry_out
-from obagent_collector.store.removal import IDS_A_STATEMENT, Removal, delete_unused_structures
+from obagent_collector.store.clickhouse.mutations import IDS_A_STATEMENT, Mutations, sql_list
+from obagent_collector.store.deletion.runs import Removal, delete_unused_structures
+from obagent_collector.store.progress import ProgressCallback, carry_out
 
 
 def delete_before(
@@ -14,7 +14,7 @@ def delete_before(
     removal: Removal,
     projects: Collection[str],
     cutoff: datetime,
-    watcher: Watcher | None,
+    on_progress: ProgressCallback | None,
 ) -> int:
     """Of a trace that has other projects' runs too, only these projects' runs go."""
     cutoff_s, names = max(int(cutoff.timestamp()), 0), sql_list(projects)
@@ -43,5 +43,5 @@ def delete_before(
         count += len(found)
         condition = f"trace_id IN {sql_list(row['trace_id'] for row in found)}"
         tasks = [partial(mutations.delete, table, condition) for table in tables]
-        carry_out([*tasks, partial(delete_unused_structures, mutations)], watcher)
+        carry_out([*tasks, partial(delete_unused_structures, mutations)], on_progress)
     return count

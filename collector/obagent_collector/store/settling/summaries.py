@@ -9,15 +9,20 @@ import orjson
 
 from obagent_collector.projection.rows import Row
 from obagent_collector.projection.summary import FIELDS, summarise_instances, summarise_runs
-from obagent_collector.store.backlog import CLOCK_SLACK_MS, Pending
-from obagent_collector.store.census import Census
-from obagent_collector.store.database import Database
-from obagent_collector.store.placing import StoredStep
-from obagent_collector.store.run_table import details_of
-from obagent_collector.store.span_table import IN_TRACES
-from obagent_collector.store.step_table import GENERATION_SHIFT, day_of, display_where, partition_of
-from obagent_collector.store.trace_table import trace_row
-from obagent_collector.store.writing import insert_all
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.settling.queue import CLOCK_SLACK_MS, Pending
+from obagent_collector.store.settling.step_diff import StoredStep
+from obagent_collector.store.settling.trace_stats import Census
+from obagent_collector.store.tables.derived import insert_all
+from obagent_collector.store.tables.runs import details_of
+from obagent_collector.store.tables.spans import IN_TRACES
+from obagent_collector.store.tables.steps import (
+    GENERATION_SHIFT,
+    day_of,
+    display_where,
+    partition_of,
+)
+from obagent_collector.store.tables.traces import trace_row
 
 # Up to here all of a trace's instances are written, which costs no more than choosing among them.
 _FEW_STEPS: Final = 100

@@ -8,10 +8,11 @@ from typing import Any, Final, NamedTuple
 from clickhouse_connect.driver.binding import format_query_value
 
 from obagent_collector.projection.rows import Row
-from obagent_collector.store.cluster import on_cluster
-from obagent_collector.store.database import Database
-from obagent_collector.store.errors import NoRoom, StoreUnavailable
+from obagent_collector.store.clickhouse.cluster import on_cluster
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.errors import DiskFull, StoreUnavailable
 
+IDS_A_STATEMENT: Final = 50_000
 _POLL_SOONEST_S: Final = 0.01
 _POLL_LATEST_S: Final = 2
 # ClickHouse rewrites a part only when this many times its size is free.
@@ -91,7 +92,7 @@ class Mutations:
             self._database.command(sql, _SUBMITTING | _LONG_LISTS)
 
     def check_room(self, *rewritten: str) -> None:
-        """Raises `NoRoom` unless every disk can take a copy of these tables' largest part."""
+        """Raises `DiskFull` unless every disk can take a copy of these tables' largest part."""
         largest = self._of_replicas(
             "SELECT hostName() AS host, disk_name, max(bytes_on_disk * (table IN "
             "{tables:Array(String)})) AS bytes FROM SYSTEM.parts "
@@ -103,7 +104,7 @@ class Mutations:
         for part in largest:
             needed = int(part["bytes"] * _ROOM_A_BYTE) + _LEAST_ROOM_BYTES
             if (has := free.get((part["host"], part["disk_name"]), needed)) < needed:
-                raise NoRoom(
+                raise DiskFull(
                     f"Deleting rewrites files, which needs {needed / 2**20:,.0f} MiB free on the "
                     f"store's disk, and it has {has / 2**20:,.0f}. Make room and try again."
                 )

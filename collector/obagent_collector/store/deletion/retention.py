@@ -5,17 +5,17 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Final
 
-from obagent_collector.store.database import Database
-from obagent_collector.store.mutations import Mutations, sql_list
-from obagent_collector.store.progress import Task, Watcher, carry_out
-from obagent_collector.store.removal import IDS_A_STATEMENT, delete_unused_structures
-from obagent_collector.store.span_table import chunks
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.clickhouse.mutations import IDS_A_STATEMENT, Mutations, sql_list
+from obagent_collector.store.deletion.runs import delete_unused_structures
+from obagent_collector.store.progress import ProgressCallback, Task, carry_out
 
 _SCRATCH: Final = "spared_"
 
 
 def delete_before(
-    database: Database, mutations: Mutations, cutoff: datetime, watcher: Watcher | None
+    database: Database, mutations: Mutations, cutoff: datetime, on_progress: ProgressCallback | None
 ) -> int:
     """Goes by time, not by a list of ids, since there can be millions.
 
@@ -71,7 +71,7 @@ def delete_before(
             doomed = [row["trace_id"] for row in database.query(sql)]
         by_id = [f"trace_id IN {sql_list(ids)}" for ids in chunks(doomed, IDS_A_STATEMENT)]
         tasks += [partial(mutations.delete, table.name, each) for each in by_id + conditions]
-    carry_out(tasks, watcher)
+    carry_out(tasks, on_progress)
     return count
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from obagent_collector.projection.rows import DAY_NS, Omitted, Row, Rows, whole
-from obagent_collector.store.database import Database
-from obagent_collector.store.span_table import IN_TRACES, MAX_BATCH_BYTES
-from obagent_collector.store.step_table import hash_of_row, key_of
-from obagent_collector.store.writing import write_rows
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.tables.derived import write_rows
+from obagent_collector.store.tables.spans import IN_TRACES, MAX_BATCH_BYTES
+from obagent_collector.store.tables.steps import hash_of_row, key_of
 
 
 class StoredStep(NamedTuple):

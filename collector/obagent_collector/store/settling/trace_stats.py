@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
-from obagent_collector.store.database import Database
-from obagent_collector.store.span_table import IN_TRACES, chunks
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.tables.spans import IN_TRACES
 
 
 class Census(NamedTuple):

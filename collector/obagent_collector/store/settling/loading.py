@@ -12,12 +12,11 @@ from functools import partial
 from typing import Final
 
 from obagent_collector.prices import Prices
-from obagent_collector.projection.narrowing import content_chars, narrowed
+from obagent_collector.projection.lazy_content import content_chars, narrowed
 from obagent_collector.projection.rows import Row, Step
 from obagent_collector.projection.steps import Projected, Projector
-from obagent_collector.store.database import Database
-from obagent_collector.store.set_aside import UnsettleableError
-from obagent_collector.store.span_table import (
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.tables.spans import (
     IN_TRACES,
     MAX_BATCH_BYTES,
     Listed,
@@ -26,6 +25,7 @@ from obagent_collector.store.span_table import (
     list_spans,
     read_spans,
 )
+from obagent_collector.store.tables.unsettled_traces import UnsettleableError
 
 # A larger trace shares this out among its spans, and leaves the rest of their content in the store.
 TRACE_BYTES: Final = 32 * 2**20

@@ -6,7 +6,7 @@ import orjson
 
 from obagent_collector.projection.calls import USAGE_COLUMNS
 from obagent_collector.projection.rows import Row
-from obagent_collector.store.step_table import time_of
+from obagent_collector.store.tables.steps import time_of
 
 RUN_COLUMNS: Final = """
     run_id, trace_id, session_id, start_ns, end_ns, listed_ns, details,

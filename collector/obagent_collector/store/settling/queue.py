@@ -9,8 +9,8 @@ from typing import Final
 
 from obagent_collector.projection.rows import Row, Rows
 from obagent_collector.projection.steps import Projected
-from obagent_collector.store.step_table import day_of
-from obagent_collector.store.trace_table import trace_row
+from obagent_collector.store.tables.steps import day_of
+from obagent_collector.store.tables.traces import trace_row
 
 # A clock may be this far ahead before a run counts as dated in the future.
 CLOCK_SLACK_MS: Final = 10 * 60_000

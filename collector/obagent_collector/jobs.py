@@ -9,7 +9,7 @@ from typing import Final
 import sqlalchemy as sa
 
 from obagent_collector import metrics
-from obagent_collector.log import logger, warn_sparingly
+from obagent_collector.log import logger, warn_rate_limited
 from obagent_collector.metadata import Metadata, MetadataError, tables
 from obagent_collector.metadata.leases import Leases
 from obagent_collector.store import Store, StoreUnavailable
@@ -45,7 +45,7 @@ class Job:
                     return
                 metrics.STORE_FAILURES.labels(self._name).inc()
                 cause = None if isinstance(error, StoreUnavailable | MetadataError) else error
-                warn_sparingly(
+                warn_rate_limited(
                     self._name, f"{self._name} failed and will be retried: {error}", cause
                 )
                 pause_s = _RETRY_S

@@ -8,21 +8,22 @@ from obagent_collector.prices import Prices
 from obagent_collector.projection.rows import Row, Rows
 from obagent_collector.projection.settling import SettledTrace
 from obagent_collector.projection.steps import Projected, Projector
-from obagent_collector.store import placing, set_aside
-from obagent_collector.store.backlog import Pending
-from obagent_collector.store.census import Census
-from obagent_collector.store.database import Database
-from obagent_collector.store.loading import Loader
-from obagent_collector.store.set_aside import CrashedError, Note, UnsettleableError
-from obagent_collector.store.span_table import (
-    MAX_BATCH_BYTES,
-    MAX_IDS,
-    StaleReadError,
-    stream_traces,
+from obagent_collector.store.chunking import MAX_IDS
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.settling import step_diff
+from obagent_collector.store.settling.loading import Loader
+from obagent_collector.store.settling.queue import Pending
+from obagent_collector.store.settling.summaries import (
+    Summaries,
+    read_narrow_steps,
+    read_stored_runs,
 )
-from obagent_collector.store.step_table import standing
-from obagent_collector.store.summaries import Summaries, read_narrow_steps, read_stored_runs
-from obagent_collector.store.writing import write_rows
+from obagent_collector.store.settling.trace_stats import Census
+from obagent_collector.store.tables import unsettled_traces
+from obagent_collector.store.tables.derived import write_rows
+from obagent_collector.store.tables.spans import MAX_BATCH_BYTES, StaleReadError, stream_traces
+from obagent_collector.store.tables.steps import standing
+from obagent_collector.store.tables.unsettled_traces import CrashedError, Note, UnsettleableError
 
 # Memory follows the number of spans, by a few kilobytes each.
 MAX_LOOSE_SPANS: Final = 100_000
@@ -63,7 +64,9 @@ class Passes:
         A risky attempt is noted first, so that one which takes the process with it is known of.
         """
         database = self._database
-        notes = set_aside.read_notes(database, [work.trace_id for work in works if not work.held])
+        notes = unsettled_traces.read_notes(
+            database, [work.trace_id for work in works if not work.held]
+        )
         requested = {work for work in works if work.entry.is_rebuilt}
         for work in works:
             note = notes.get(work.trace_id) or Note(work.trace_id, work.census.project)
@@ -75,11 +78,11 @@ class Passes:
                     # A suspect has had one attempt already, among other traces.
                     begun = max(attempts, work.entry.is_suspect) + 1
                     notes[work.trace_id] = Note(note.trace_id, note.project, "", begun, generation)
-                    set_aside.write_notes(database, [notes[work.trace_id]])
+                    unsettled_traces.write_notes(database, [notes[work.trace_id]])
         try:
             self._attempt([work for work in works if not work.error], generation)
         finally:
-            set_aside.write_notes(database, list(_outcomes(works, notes, generation)))
+            unsettled_traces.write_notes(database, list(_outcomes(works, notes, generation)))
         for work in works:
             if work.error and work.needs_spans and not isinstance(work.error, StaleReadError):
                 self._salvage(work, generation, is_rebuilt=work in requested)
@@ -98,13 +101,15 @@ class Passes:
                 write_rows(self._database, alone.rows, generation)
 
         if is_rebuilt:
-            set_aside.find_faults([work], write_placed)
+            unsettled_traces.find_faults([work], write_placed)
         if work.census.spans <= MAX_SPANS:
             self._attempt([Work(work.entry, work.census, is_placing=False)], generation)
 
     def _attempt(self, works: list[Work], generation: int) -> None:
         for group in _groups(works):
-            faults = set_aside.find_faults(group, lambda some: self._settle(some, generation))
+            faults = unsettled_traces.find_faults(
+                group, lambda some: self._settle(some, generation)
+            )
             for work, error in faults.items():
                 work.error = error
 
@@ -134,22 +139,22 @@ class Passes:
 
     def _place(
         self, works: list[Work], held: dict[Work, list[Projected]], generation: int
-    ) -> dict[Work, tuple[list[Row], list[placing.StoredStep]]]:
+    ) -> dict[Work, tuple[list[Row], list[step_diff.StoredStep]]]:
         """Gives the rows written from held spans, and the steps whose instances are retired."""
         unheld = [work.trace_id for work in works if work not in held]
         loaded = self.loader.load(unheld) if unheld else {}
-        stored = placing.read_stored(self._database, unheld)
+        stored = step_diff.read_stored(self._database, unheld)
         rows, found = Rows(), {}
         for work in works:
             entry = work.entry
             settled = SettledTrace(held.get(work) or loaded[work.trace_id].copies())
-            changes = placing.changes(
+            changes = step_diff.changes(
                 settled.rows(entry.is_rebuilt), stored[work.trace_id], generation, entry.is_rebuilt
             )
             rows.extend(changes.rows)
             entry.former_callers |= changes.former_callers
             found[work] = changes.rows.steps, changes.retired
-        placing.write_whole(self._database, rows, generation)
+        step_diff.write_whole(self._database, rows, generation)
         self.loader.keep(loaded)
         for work, (written, _) in found.items():
             work.entry.written.update(row["span_id"] for row in written)
@@ -162,7 +167,7 @@ def _refusal(work: Work, attempts: int) -> Exception | None:
     limit = MAX_LOOSE_SPANS if work.needs_spans and work.census.is_loose else MAX_SPANS
     if work.census.spans > limit:
         return UnsettleableError(f"It has over {limit:,} spans.")
-    return CrashedError() if work.is_placing and attempts >= set_aside.MAX_ATTEMPTS else None
+    return CrashedError() if work.is_placing and attempts >= unsettled_traces.MAX_ATTEMPTS else None
 
 
 def _outcomes(works: list[Work], notes: dict[str, Note], generation: int) -> Iterator[Note]:

@@ -14,16 +14,16 @@ from obagent_collector.prices import Prices
 from obagent_collector.projection.rows import Rows
 from obagent_collector.projection.steps import Projector
 from obagent_collector.spans import Span
-from obagent_collector.store import set_aside
-from obagent_collector.store.backlog import NEVER, Backlog, Pending
-from obagent_collector.store.census import Census, take_census
-from obagent_collector.store.database import Database
-from obagent_collector.store.journal import DEAD_AFTER_S, Journal
-from obagent_collector.store.passes import Passes, Work
-from obagent_collector.store.set_aside import Note
-from obagent_collector.store.span_table import StaleReadError, as_kept, span_row
-from obagent_collector.store.trace_table import index_traces, known_traces, last_received
-from obagent_collector.store.writing import current_generation, insert_all, write_rows
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.settling.journal import DEAD_AFTER_S, Journal
+from obagent_collector.store.settling.queue import NEVER, Backlog, Pending
+from obagent_collector.store.settling.trace_stats import Census, take_census
+from obagent_collector.store.settling.worker import Passes, Work
+from obagent_collector.store.tables import unsettled_traces
+from obagent_collector.store.tables.derived import current_generation, insert_all, write_rows
+from obagent_collector.store.tables.spans import StaleReadError, as_kept, span_row
+from obagent_collector.store.tables.traces import index_traces, known_traces, last_received
+from obagent_collector.store.tables.unsettled_traces import Note
 
 # Nothing can read an embedded store but this process, which catches up first.
 _EMBEDDED_DELAY_S: Final = 30
@@ -43,7 +43,7 @@ _MAX_STALE_READS: Final = 8
 _LOOK_AGAIN_S: Final = 5
 
 
-class Settler:
+class Scheduler:
     def __init__(self, database: Database, prices: Prices) -> None:
         self._database = database
         self._prices = prices
@@ -143,7 +143,7 @@ class Settler:
                 )
             self.catch_up()
         self._advance()
-        set_aside.count(self._database)
+        unsettled_traces.count(self._database)
         interval_s = DEAD_AFTER_S / 2 if self._database.is_shared else float("inf")
         self._next_recovery_s = time.monotonic() + interval_s
 
@@ -206,10 +206,12 @@ class Settler:
         generation = current_generation(self._database)
         known = known_traces(self._database, [entry.trace_id for entry in entries if entry.spans])
         held = {e: e.spans for e in entries if e.trace_id not in known and not e.is_rebuilt}
-        failed = set_aside.find_faults(entries, lambda some: self._write_placed(some, generation))
+        failed = unsettled_traces.find_faults(
+            entries, lambda some: self._write_placed(some, generation)
+        )
         for entry, error in failed.items():
             note = Note(entry.trace_id, next(iter(entry.extents), "default")).because(error)
-            set_aside.write_notes(self._database, [note])
+            unsettled_traces.write_notes(self._database, [note])
         self._small.done(failed)
         awake = []
         for entry in (entry for entry in entries if entry not in failed):

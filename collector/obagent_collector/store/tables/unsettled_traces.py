@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple, TypeVar
 
 from obagent_collector import metrics
-from obagent_collector.log import logger, warn_sparingly
-from obagent_collector.store.database import Database
+from obagent_collector.log import logger, warn_rate_limited
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
-from obagent_collector.store.span_table import StaleReadError, chunks
+from obagent_collector.store.tables.spans import StaleReadError
 
 T = TypeVar("T")
 
@@ -61,7 +62,7 @@ def find_faults(items: list[T], do: Callable[[list[T]], None]) -> dict[T, Except
             raise StoreUnavailable(f"Cannot settle: {error}") from error
         if len(items) == 1:
             if not isinstance(error, UnsettleableError | StaleReadError):
-                warn_sparingly("settling", "Settling a trace failed.", error)
+                warn_rate_limited("settling", "Settling a trace failed.", error)
             return {items[0]: error.with_traceback(None)}
     else:
         return {}

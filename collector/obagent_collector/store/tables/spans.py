@@ -3,22 +3,19 @@
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, NamedTuple
 
 import orjson
 
 from obagent_collector.projection.rows import Row
 from obagent_collector.projection.steps import Projected, digest_of, project_of
 from obagent_collector.spans import Event, Link, Origin, Span
-from obagent_collector.store.database import Database
-from obagent_collector.store.step_table import day_of, partition_of
+from obagent_collector.store.chunking import chunks
+from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.tables.steps import day_of, partition_of
 from obagent_semconv import attributes as oa
 from obagent_semconv import read_attributes
 
-T = TypeVar("T")
-
-# ClickHouse's HTTP interface takes 128 KiB in one parameter.
-MAX_IDS: Final = 1000
 MAX_BATCH_BYTES: Final = 8 * 2**20
 # What a span holds in memory however little it says.
 _LEAST_BYTES: Final = 600
@@ -156,11 +153,6 @@ def stream_traces(database: Database, trace_ids: Sequence[str]) -> Iterator[list
         listed = list_spans(database, IN_TRACES, {"trace_ids": some_ids})
         for batch in batches([each] for each in listed):
             yield list(read_spans(database, batch).values())
-
-
-def chunks(items: Sequence[T], size: int = MAX_IDS) -> Iterator[list[T]]:
-    for start in range(0, len(items), size):
-        yield list(items[start : start + size])
 
 
 def _read(database: Database, listed: list[Listed]) -> Iterator[tuple[int, Span]]:

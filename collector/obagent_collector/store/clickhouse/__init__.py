@@ -1,0 +1,1 @@
+"""Access to ClickHouse, embedded or on a server: connections, queries and mutations."""

@@ -1,0 +1,1 @@
+"""Deleting runs and users on request, and traces by their age."""
