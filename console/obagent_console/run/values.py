@@ -79,7 +79,7 @@ class ValueRenderer:
         other._at_first = limits
         return other
 
-    def rendered(
+    def using(
         self, key: str, value: Any, name: str, view: Mapping[str, Any], scope: str = ""
     ) -> Markup:
         """Through the renderer with this name."""
