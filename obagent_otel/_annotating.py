@@ -3,11 +3,11 @@
 import time
 from typing import Any, Literal
 
-from obagent_otel._core.content import screen
 from obagent_otel._core.frames import Frame, ModuleFrame
+from obagent_otel._core.redaction import redact
 from obagent_otel._core.runtime import flush, runtime
 from obagent_otel._core.values import cut_label, text_of
-from obagent_otel._export.ledger import ledger
+from obagent_otel._export.counters import counters
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._settings.table import SdkConfig
 from obagent_otel.observe._handles import ModuleHandle
@@ -76,7 +76,7 @@ def _statement(
         ) from None
     said = _tidy(text)
     if said:
-        said = _tidy(screen(config, oa.ANNOTATION_TEXT, said).value)
+        said = _tidy(redact(config, oa.ANNOTATION_TEXT, said).value)
         if not said and number is None:
             raise ValueError("it is only a text, which the content switch or the mask withholds")
     if len(said) > MAX_TEXT_CHARS:
@@ -112,7 +112,7 @@ def _record(target: ModuleFrame, statement: Statement) -> str:
     frame.attrs.values |= statement.attributes()
     frame.attrs.values[oa.ANNOTATION_ID] = annotation_id
     frame.attrs.values[oa.ANNOTATION_REVISION] = _next_revision()
-    frame.issue_span()
+    frame.assign_span()
     frame.dispatch()
     return annotation_id
 
@@ -145,6 +145,6 @@ def _post(annotation: dict[str, Any], config: SdkConfig) -> str:
 
 def _send_own_spans() -> None:
     """The target may still be in this process. Any loss is left for the program's own flush."""
-    reported = ledger.losses_at_last_flush
+    reported = counters.losses_at_last_flush
     flush(_FLUSH_S)
-    ledger.losses_at_last_flush = reported
+    counters.losses_at_last_flush = reported

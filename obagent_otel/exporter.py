@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from obagent_otel._core.runtime import runtime as _runtime
-from obagent_otel._export.ledger import DeliveryStats
+from obagent_otel._export.counters import DeliveryStats
 from obagent_otel._guard import guard
 from obagent_otel._integrations.otel import host_spans as _host_spans
 from obagent_otel._integrations.otel.adoption import Adopter as _Adopter
@@ -49,7 +49,7 @@ class ObagentSpanProcessor(SpanProcessor):
     def shutdown(self) -> None:
         """Waits only for an endpoint that is alive, and leaves the rest on disk."""
         with guard:
-            _runtime.leave()
+            _runtime.flush_at_shutdown()
 
 
 class ObagentSpanExporter(SpanExporter):

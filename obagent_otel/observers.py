@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from obagent_otel._observers.built_in import LoopDetector, TokenMonitor
 from obagent_otel._observers.context import Context, Observer
 from obagent_otel._observers.halts import Halted
 from obagent_otel._observers.injection import Depends, Inject, Variable
-from obagent_otel._observers.monitors import LoopDetector, TokenMonitor
 from obagent_otel._observers.observers import BaseObserver, CompositeObserver, observer
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ _listener: ContextVar[Callable[[str], None] | None] = ContextVar("obagent_otel.n
 
 
 @contextmanager
-def hearing_connections(listener: Callable[[str], None]) -> Iterator[None]:
+def watch_connections(listener: Callable[[str], None]) -> Iterator[None]:
     """Only in this context, so that a tracer's own thread goes on. The listener may raise."""
     _install()
     token = _listener.set(listener)

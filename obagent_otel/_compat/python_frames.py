@@ -14,7 +14,7 @@ from typing import Any
 
 _GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 # These drive a generator in order to lend its scope to the code that they run at its `yield`.
-_LENDERS = ("contextlib", "_pytest.", "pytest_asyncio.", "anyio.pytest_plugin")
+_CONTEXT_MANAGER_DRIVERS = ("contextlib", "_pytest.", "pytest_asyncio.", "anyio.pytest_plugin")
 
 
 def calling_frame() -> FrameType:
@@ -37,18 +37,18 @@ def innermost_of(candidates: Container[FrameType]) -> FrameType | None:
 def owning_generator(python_frame: FrameType | None) -> FrameType | None:
     """The generator whose `yield` can suspend a `with` statement in this frame, if there is one."""
     while python_frame is not None:
-        if not _is_lender(python_frame):
+        if not _drives_context_manager(python_frame):
             if not python_frame.f_code.co_flags & _GENERATOR_FLAGS:
                 return None
             driver = python_frame.f_back
-            if driver is None or not _is_lender(driver):
+            if driver is None or not _drives_context_manager(driver):
                 return python_frame
         python_frame = python_frame.f_back
     return None
 
 
-def _is_lender(python_frame: FrameType) -> bool:
-    return str(python_frame.f_globals.get("__name__")).startswith(_LENDERS)
+def _drives_context_manager(python_frame: FrameType) -> bool:
+    return str(python_frame.f_globals.get("__name__")).startswith(_CONTEXT_MANAGER_DRIVERS)
 
 
 def is_running(generator: FrameType) -> bool:

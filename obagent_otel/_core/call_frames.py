@@ -201,7 +201,7 @@ class ModelFrame(CallFrame):
         if not self.run.self_contained:
             numbered = self.attrs.number(oa.PAYLOAD_REPLY, replies)
             self.attrs.values[oa.PAYLOAD_REPLY] = numbered.ranges
-            self.run.histories.numbering.owed(numbered.owed, deliver=True)
+            self.run.histories.numbering.unsent(numbered.unsent, deliver=True)
 
     def _expect_tool_calls(self, call_ids: list[str | None]) -> None:
         """One message's tool calls are a fan-out, however the program goes on to run them."""

@@ -11,20 +11,20 @@ from obagent_otel._core.runtime import runtime
 from obagent_semconv.messages import parts_in
 
 _MAX_REMEMBERED = 1000
-_NO_TOOLS = ("final_result", "final_answer", "transfer_to_")
+_PSEUDO_TOOLS = ("final_result", "final_answer", "transfer_to_")
 
 
-class Asked(NamedTuple):
+class Requested(NamedTuple):
     """A tool call in a model's reply. One `is_guess` if another in that reply fits as well."""
 
     call: ToolCall
     is_guess: bool
 
 
-class _Made(NamedTuple):
-    marks: set[Hashable]
+class _SeenCall(NamedTuple):
+    keys: set[Hashable]
     # The adapter or instrumentation that told of it. None tells of a call twice.
-    teller: str
+    source: str
     at_ns: int
 
 
@@ -33,8 +33,8 @@ class CallMatcher:
 
     def __init__(self) -> None:
         # The tool calls that nothing has told of yet, for each reply.
-        self._asked: deque[list[ToolCall]] = deque(maxlen=_MAX_REMEMBERED)
-        self._made: deque[_Made] = deque(maxlen=_MAX_REMEMBERED)
+        self._requested: deque[list[ToolCall]] = deque(maxlen=_MAX_REMEMBERED)
+        self._seen: deque[_SeenCall] = deque(maxlen=_MAX_REMEMBERED)
         # For each model call whose span is open, what ends it if its reply asks for a given tool.
         self.open_replies: dict[Callable[[str], None], None] = {}
 
@@ -42,18 +42,18 @@ class CallMatcher:
         calls = tool_calls_of(reply.messages[0]) if reply.messages else []
         if calls:
             with runtime.lock:
-                self._asked.append([ToolCall(c["name"], c["args"], c["id"]) for c in calls])
+                self._requested.append([ToolCall(c["name"], c["args"], c["id"]) for c in calls])
 
-    def take_asked(self, call: ToolCall) -> Asked | None:
+    def take_requested(self, call: ToolCall) -> Requested | None:
         """The model's own words for a tool call that is starting."""
         # A framework may run the tools that a reply asks for before it ends the reply's span.
-        for end_if_it_asks in list(self.open_replies):
-            end_if_it_asks(call.name)
+        for end_if_tool_requested in list(self.open_replies):
+            end_if_tool_requested(call.name)
         return self._take(call)
 
-    def _take(self, call: ToolCall) -> Asked | None:
+    def _take(self, call: ToolCall) -> Requested | None:
         with runtime.lock:
-            for waiting in reversed(self._asked):
+            for waiting in reversed(self._requested):
                 named = [each for each in waiting if each.name == call.name]
                 if call.call_id:
                     fitting = [each for each in waiting if each.call_id == call.call_id]
@@ -62,13 +62,15 @@ class CallMatcher:
                 if fitting:
                     waiting.remove(first := fitting[0])
                     if not waiting:
-                        self._asked.remove(waiting)
-                    return Asked(first, any(each.arguments != first.arguments for each in fitting))
+                        self._requested.remove(waiting)
+                    return Requested(
+                        first, any(each.arguments != first.arguments for each in fitting)
+                    )
         return None
 
     def take_answered(self, messages: Messages) -> list[tuple[ToolCall, object]]:
         """The tool calls that a request shows to have been made unheard, with their results."""
-        if not self._asked:
+        if not self._requested:
             return []
         # Some instrumentors leave out the id of a result. Results come in the order of the calls.
         ids = [part.get("id") for part in parts_in(list(messages), "tool_call")]
@@ -79,45 +81,47 @@ class CallMatcher:
             for part, call_id in zip(answers, in_order, strict=True)
         }
         with runtime.lock:
-            found = [each for waiting in self._asked for each in waiting if each.call_id in results]
+            found = [
+                each for waiting in self._requested for each in waiting if each.call_id in results
+            ]
             for each in found:
                 self._take(each)
         return [(each, results[each.call_id]) for each in found]
 
-    def never_heard(self) -> list[ToolCall]:
+    def never_reported(self) -> list[ToolCall]:
         """Without those by which a model only hands off, or gives its answer."""
         with runtime.lock:
-            asked = [each for waiting in self._asked for each in waiting]
-        return [each for each in asked if not each.name.startswith(_NO_TOOLS)]
+            asked = [each for waiting in self._requested for each in waiting]
+        return [each for each in asked if not each.name.startswith(_PSEUDO_TOOLS)]
 
-    def note(self, request: Request, result: Result | None, teller: str) -> None:
-        made = _Made(_marks_of(request, result), teller, time.time_ns())
+    def note(self, request: Request, result: Result | None, source: str) -> None:
+        made = _SeenCall(_match_keys(request, result), source, time.time_ns())
         with runtime.lock:
-            self._made.append(made)
+            self._seen.append(made)
 
-    def take_twin(
-        self, request: Request, result: Result | None, teller: str, since_ns: int
+    def take_duplicate(
+        self, request: Request, result: Result | None, source: str, since_ns: int
     ) -> bool:
         """Whether another has told of this call since then. Each call stands for one twin."""
-        marks = _marks_of(request, result)
+        keys = _match_keys(request, result)
         with runtime.lock:
-            for made in self._made:
-                if made.teller != teller and made.at_ns >= since_ns and marks & made.marks:
-                    self._made.remove(made)
+            for made in self._seen:
+                if made.source != source and made.at_ns >= since_ns and keys & made.keys:
+                    self._seen.remove(made)
                     return True
         return False
 
 
-def _marks_of(request: Request, result: Result | None) -> set[Hashable]:
+def _match_keys(request: Request, result: Result | None) -> set[Hashable]:
     """Two accounts of one call share at least one: a tool's name, a reply's words or its tokens."""
     if isinstance(request, ToolCall):
         return {request.name}
     if not isinstance(result, ModelReply):
         return set()
-    marks: set[Hashable] = {result.usage[:2]} if result.usage.input else set()
+    keys: set[Hashable] = {result.usage[:2]} if result.usage.input else set()
     for message in result.messages[:1]:
         text = text_of_message(message) if isinstance(message, dict) else str(message.text)
         names = [call["name"] for call in tool_calls_of(message)]
         if text or names:
-            marks.add(hash((text.strip(), *names)))
-    return marks
+            keys.add(hash((text.strip(), *names)))
+    return keys

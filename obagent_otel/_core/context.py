@@ -164,8 +164,8 @@ class Parent:
 def locate(within: FrameworkRun | None = None) -> Parent | None:
     """The one parent lookup. `within` is the run that a framework names as the parent, if any."""
     activation = current_activation()
-    for in_force in framework_runs if within is None else ():
-        if (found := in_force()) is not None and (within is None or found.tick > within.tick):
+    for find_current in framework_runs if within is None else ():
+        if (found := find_current()) is not None and (within is None or found.tick > within.tick):
             within = found
     if within is not None and _began_inside(within, activation):
         # The first frame below plumbing is still the first thing in a branch of `run_parallel`.

@@ -88,7 +88,7 @@ class Frame:
     def start(self, fanout: FanoutGroup | None = None) -> None:
         if self.run.writer is not None:
             with guard:
-                if self.caller is None or not self.caller.admit(self, fanout):
+                if self.caller is None or not self.caller.merge_child(self, fanout):
                     with runtime.lock:
                         self._place(fanout)
                     self.open_span()
@@ -120,9 +120,9 @@ class Frame:
         fanout.size += 1
         caller.open_children[self] = None
 
-    def issue_span(self) -> SpanHandle:
+    def assign_span(self) -> SpanHandle:
         assert self.run.writer is not None
-        self.span_handle = self.run.writer.issue(self, self.parent_span())
+        self.span_handle = self.run.writer.new_span(self, self.parent_span())
         return self.span_handle
 
     def parent_span(self) -> SpanHandle | None:
@@ -130,9 +130,9 @@ class Frame:
 
     def open_span(self) -> None:
         assert self.run.writer is not None
-        span_handle = self.issue_span()
+        span_handle = self.assign_span()
         self.touch()
-        self.run.writer.announce(span_handle)
+        self.run.writer.update_open(span_handle)
 
     def touch(self) -> None:
         self.revision = next(runtime.clock)
@@ -181,8 +181,8 @@ class Frame:
         attrs.values[otel.ERROR_TYPE] = kind
         details = {
             otel.EXCEPTION_TYPE: kind,
-            otel.EXCEPTION_MESSAGE: attrs.screen_text(otel.EXCEPTION_MESSAGE, text_of(error)),
-            otel.EXCEPTION_STACKTRACE: attrs.screen_text(
+            otel.EXCEPTION_MESSAGE: attrs.redact_text(otel.EXCEPTION_MESSAGE, text_of(error)),
+            otel.EXCEPTION_STACKTRACE: attrs.redact_text(
                 otel.EXCEPTION_STACKTRACE, endings.stack_of(error)
             ),
         }
@@ -311,7 +311,7 @@ class ModuleFrame(Frame):
     def set_slots(self, slots: Any) -> None:
         with_last = self.declared or self.caller is None
         # Every node of a loop is handed the whole history, and few of them read it.
-        self.attrs.put(oa.SLOTS, slots, with_last=with_last, at_a_glance=self.is_plain_node)
+        self.attrs.put(oa.SLOTS, slots, with_last=with_last, check_tail_only=self.is_plain_node)
         self.touch()
 
     def set_output(self, output: Any) -> None:
@@ -327,15 +327,15 @@ class ModuleFrame(Frame):
     def is_plain_node(self) -> bool:
         return bool(self.graph_node) and not self.declared
 
-    def admit(self, child: Frame, fanout: FanoutGroup | None) -> bool:
+    def merge_child(self, child: Frame, fanout: FanoutGroup | None) -> bool:
         """Makes room for a child, and says whether the child has taken this module's place."""
         return False
 
-    def nest(self, root: "ModuleFrame") -> None:
+    def on_nested_run(self, root: "ModuleFrame") -> None:
         """Hears of a run that is opened inside this module. It is no part of the flow."""
 
     @property
-    def _host(self) -> "ModuleFrame | None":
+    def _merged_node(self) -> "ModuleFrame | None":
         return self.caller if self.caller is not None and self.caller.body is self else None
 
     def conclude(self, ending: Ending) -> None:
@@ -361,21 +361,21 @@ class ModuleFrame(Frame):
 
     def dispatch(self) -> None:
         with runtime.lock:
-            if self._host is not None:
+            if self._merged_node is not None:
                 return
         super().dispatch()
 
     def identity(self) -> dict[str, Any]:
-        host = self._host
-        attributes = Frame.identity(host or self)
-        if host is not None:
+        node = self._merged_node
+        attributes = Frame.identity(node or self)
+        if node is not None:
             own = {oa.TASK_ID: self.task_id, oa.BRANCH_KEY: self.branch_key}
             attributes.update({name: value for name, value in own.items() if value})
         attributes[oa.MODULE_KEY] = self.module_key
         attributes[oa.KIND] = self.kind
         attributes[oa.TITLE] = self.title or self.name
         attributes[oa.DECLARED] = self.declared
-        if graph_node := (host or self).graph_node:
+        if graph_node := (node or self).graph_node:
             attributes[oa.GRAPH_NODE] = graph_node
         if self.summary:
             attributes[oa.SUMMARY] = self.summary
@@ -385,8 +385,8 @@ class ModuleFrame(Frame):
 
     def to_span(self, *, finished: bool) -> SpanData:
         span = super().to_span(finished=finished)
-        if (host := self._host) is not None and host.parent is not None:
-            span.parent_id = host.parent.span_id
+        if (node := self._merged_node) is not None and node.parent is not None:
+            span.parent_id = node.parent.span_id
         if self.ok is not None:
             span.attributes[oa.OK_STATED] = self.ok_stated
         if self.version is not None:

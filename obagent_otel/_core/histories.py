@@ -12,7 +12,7 @@ from obagent_semconv import otel
 
 _MAX_REMEMBERED = 256
 # How many of a known list's last messages a glance compares.
-_GLANCED_AT = 8
+_TAIL_LENGTH = 8
 _fields_of = attrgetter("__dict__")
 
 
@@ -21,17 +21,17 @@ class History:
 
     __slots__ = ("messages", "numbered", "payloads", "snapshots")
 
-    def __init__(self, messages: list[Any], beginning: "History | None") -> None:
+    def __init__(self, messages: list[Any], prefix: "History | None") -> None:
         self.messages = messages
-        self.snapshots: list[Any] = beginning.snapshots.copy() if beginning else []
-        self.payloads: list[Payload] = beginning.payloads.copy() if beginning else []
-        self.numbered: Numbered = beginning.numbered if beginning else NOTHING
+        self.snapshots: list[Any] = prefix.snapshots.copy() if prefix else []
+        self.payloads: list[Payload] = prefix.payloads.copy() if prefix else []
+        self.numbered: Numbered = prefix.numbered if prefix else NOTHING
 
-    def begins(self, messages: list[Any], *, at_a_glance: bool) -> bool:
+    def is_prefix_of(self, messages: list[Any], *, check_tail_only: bool) -> bool:
         """Whether the messages, as they are now, start with these. No loop here is Python's."""
         start, stop = 0, len(self.messages)
-        if at_a_glance and stop > _GLANCED_AT and all(map(is_, messages, self.messages)):
-            start = stop - _GLANCED_AT
+        if check_tail_only and stop > _TAIL_LENGTH and all(map(is_, messages, self.messages)):
+            start = stop - _TAIL_LENGTH
         return is_unchanged(self.snapshots[start:], list(map(_fields_of, messages[start:stop])))
 
 
@@ -39,33 +39,33 @@ class Histories:
     """A run's messages in one process. Safe on any thread."""
 
     def __init__(self, config: SdkConfig) -> None:
-        self._by_opening: dict[tuple[Any, ...], History] = {}
+        self._by_prefix: dict[tuple[Any, ...], History] = {}
         # The openings of those that are too long for a glance to see whole.
         self._long: set[tuple[Any, ...]] = set()
-        drop_stale = partial(_drop_stale, self._by_opening, self._long)
+        drop_stale = partial(_drop_stale, self._by_prefix, self._long)
         self.payloads = Payloads(config, on_change=drop_stale)
         self.numbering = Numbering()
 
     def forget(self) -> None:
         """Lets go of the program's messages. One that comes again is sent again."""
-        self._by_opening.clear()
+        self._by_prefix.clear()
         self._long.clear()
         self.payloads.forget()
 
     def of(
-        self, messages: list[Any], name: str = otel.INPUT_MESSAGES, *, at_a_glance: bool = False
+        self, messages: list[Any], name: str = otel.INPUT_MESSAGES, *, check_tail_only: bool = False
     ) -> History:
         """The messages as they are now, changes in place included. The list becomes ours.
 
-        `at_a_glance` takes all but the last few to be unchanged while they are the same objects,
-        until a closer look at them has found otherwise.
+        `check_tail_only` compares only the last few. The rest count as unchanged if they are the
+        same objects, unless a full comparison has found a change.
         """
         if messages and isinstance(messages[0], dict):
             return self._of_genai(messages, name)
-        opening = tuple(map(key_of, map(_fields_of, messages[:2])))
-        known = self._by_opening.get(opening)
+        prefix_key = tuple(map(key_of, map(_fields_of, messages[:2])))
+        known = self._by_prefix.get(prefix_key)
         if known is not None:
-            if not known.begins(messages, at_a_glance=at_a_glance):
+            if not known.is_prefix_of(messages, check_tail_only=check_tail_only):
                 known = None
             elif len(known.messages) == len(messages):
                 return known
@@ -76,12 +76,12 @@ class Histories:
             history.payloads.append(payload)
             is_plain &= snapshot is not NOT_PLAIN
         if is_plain:
-            if len(self._by_opening) >= _MAX_REMEMBERED:
-                self._by_opening.clear()
+            if len(self._by_prefix) >= _MAX_REMEMBERED:
+                self._by_prefix.clear()
                 self._long.clear()
-            self._by_opening[opening] = history
-            if len(messages) > _GLANCED_AT:
-                self._long.add(opening)
+            self._by_prefix[prefix_key] = history
+            if len(messages) > _TAIL_LENGTH:
+                self._long.add(prefix_key)
         return history
 
     def _of_genai(self, messages: list[Any], name: str) -> History:
@@ -96,6 +96,6 @@ class Histories:
 
 def _drop_stale(histories: dict[Any, History], long: set[Any], stale: Payload) -> None:
     """Drops those in which a glance could miss that this payload's message has changed."""
-    for opening in list(long):
-        if (history := histories.get(opening)) is not None and stale in history.payloads:
-            histories.pop(opening, None)
+    for prefix_key in list(long):
+        if (history := histories.get(prefix_key)) is not None and stale in history.payloads:
+            histories.pop(prefix_key, None)

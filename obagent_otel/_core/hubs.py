@@ -64,10 +64,10 @@ class Hub(Protocol):
     def halting(self) -> object:
         """None unless this run, or one around it, is halted."""
 
-    def admit(self, frame: Any) -> None:
+    def refuse_if_halted(self, frame: Any) -> None:
         """Ends a module that has just started, and raises, if the run is halted."""
 
-    async def settle(self) -> None:
+    async def wait_for_callbacks(self) -> None:
         """Waits for the callbacks that sync code started on this loop and could not wait for."""
 
     async def complete(self, frame: Any, ending: Ending) -> None:
@@ -98,7 +98,7 @@ class Hub(Protocol):
     def check(self, inside: Any) -> None:
         """Raises if no call may start."""
 
-    def holding_halts(self) -> AbstractContextManager[None]:
+    def suppress_halts(self) -> AbstractContextManager[None]:
         """A halt goes no further than this `with`. The run stays halted."""
 
     def hold_events(self) -> HeldEvents: ...

@@ -101,15 +101,15 @@ def json_value(value: Any) -> Any:
     return Copier(lambda messages: [to_genai(Copier().copy(vars(m))) for m in messages]).copy(value)
 
 
-def revived(value: Any) -> Any:
+def restore_messages(value: Any) -> Any:
     """A fresh copy, in which recorded messages are LangChain's again."""
     if isinstance(value, dict):
-        return {key: revived(item) for key, item in value.items()}
+        return {key: restore_messages(item) for key, item in value.items()}
     if not isinstance(value, list):
         return value
     if value and all(map(is_exact_message, value)):
         return list(map(from_genai, value))
-    return [revived(item) for item in value]
+    return [restore_messages(item) for item in value]
 
 
 def tool_call_part(call: Mapping[str, Any]) -> dict[str, Any]:

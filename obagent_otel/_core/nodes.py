@@ -12,7 +12,7 @@ class NodeFrame(ModuleFrame):
     # Set once its own function has returned, and its router may be running.
     is_past_body = False
 
-    def admit(self, child: Frame, fanout: FanoutGroup | None) -> bool:
+    def merge_child(self, child: Frame, fanout: FanoutGroup | None) -> bool:
         if not self.is_plain_node:
             return False
         with runtime.lock:
@@ -36,7 +36,7 @@ class NodeFrame(ModuleFrame):
             self.span_handle.frame = child
             child.touch()
         if self.span_handle.host_span is not None:
-            self.run.writer.announce(self.span_handle)
+            self.run.writer.update_open(self.span_handle)
         return True
 
     def check_body(self, *updates: Any) -> None:

@@ -15,7 +15,7 @@ class Numbered(NamedTuple):
     ranges: str
     digest: str
     # Those of its numbers that no finished span had carried when it was made.
-    owed: list[int]
+    unsent: list[int]
     # Copied before it is added to, as `repeats` is.
     hasher: hashlib.blake2b
     repeats: dict[Payload, int]
@@ -32,9 +32,9 @@ class Numbering:
         self._count = 0
         self._undelivered: dict[int, Payload] = {}
 
-    def number(self, payloads: list[Payload], beginning: Numbered = NOTHING) -> Numbered:
-        """`beginning` is what the first of these payloads came to before, and is not done again."""
-        length, ranges, _, owed, hasher, repeats = beginning
+    def number(self, payloads: list[Payload], prefix: Numbered = NOTHING) -> Numbered:
+        """`prefix` is what the first of these payloads came to before, and is not done again."""
+        length, ranges, _, unsent, hasher, repeats = prefix
         numbers, hasher, repeats = [], hasher.copy(), repeats.copy()
         undelivered = self._undelivered
         with runtime.lock:
@@ -48,21 +48,21 @@ class Numbering:
                 hasher.update(payload.digest)
         added = str(numbers[0]) if len(numbers) == 1 else format_ranges(numbers)
         ranges = join_ranges(ranges, added) if ranges else added
-        owed = list(filter(undelivered.__contains__, owed + numbers))
-        return Numbered(len(payloads), ranges, hasher.hexdigest(), owed, hasher, repeats)
+        unsent = list(filter(undelivered.__contains__, unsent + numbers))
+        return Numbered(len(payloads), ranges, hasher.hexdigest(), unsent, hasher, repeats)
 
     def number_one(self, payload: Payload) -> int:
         if not payload.numbers:
             self.number([payload])
         return payload.numbers[0]
 
-    def owed(self, numbers: list[int], deliver: bool) -> list[tuple[int, Payload]]:
+    def unsent(self, numbers: list[int], deliver: bool) -> list[tuple[int, Payload]]:
         """Those of the numbers that no finished span has carried yet."""
         undelivered = self._undelivered
         with runtime.lock:
-            owed = sorted(undelivered.keys() & numbers)
+            unsent = sorted(undelivered.keys() & numbers)
             take = undelivered.pop if deliver else undelivered.__getitem__
-            return list(zip(owed, map(take, owed), strict=True))
+            return list(zip(unsent, map(take, unsent), strict=True))
 
 
 def join_ranges(before: str, after: str) -> str:

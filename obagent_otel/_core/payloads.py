@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from obagent_otel._core.content import Screened, fit_json, screen
 from obagent_otel._core.messages import text_of_message, to_genai
+from obagent_otel._core.redaction import Redacted, fit_json, redact
 from obagent_otel._core.values import Copier, cut_label, dumps, small_copy
 from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import json_text, otel
@@ -26,10 +26,10 @@ class Payload:
 
     __slots__ = ("cut", "digest", "json", "masked", "numbers", "withheld")
 
-    def __init__(self, screened: Screened, limit_bytes: int, *, cut: bool = False) -> None:
-        self.json, self.cut = fit_json(screened.value, limit_bytes)
+    def __init__(self, redacted: Redacted, limit_bytes: int, *, cut: bool = False) -> None:
+        self.json, self.cut = fit_json(redacted.value, limit_bytes)
         self.cut |= cut
-        self.masked, self.withheld = screened.masked, screened.withheld
+        self.masked, self.withheld = redacted.masked, redacted.withheld
         self.digest = b""
         # One for each time that it appears within a single list, which keeps ranges unbroken.
         self.numbers: list[int] = []
@@ -65,9 +65,11 @@ class Payloads:
         # LangChain gives these an id whenever it pleases, and it is not part of their payload.
         by_content = fields["type"] in ("system", "human", "tool")
         content_key = _key_without_id(fields) if by_content else key
-        twin = self._seen.get(content_key) if by_content else None
-        if twin is not None and is_unchanged(snapshot := twin[0] | {"id": fields["id"]}, fields):
-            payload = twin[1]
+        same_content = self._seen.get(content_key) if by_content else None
+        if same_content is not None and is_unchanged(
+            snapshot := same_content[0] | {"id": fields["id"]}, fields
+        ):
+            payload = same_content[1]
         elif self._config.mask is None and (small := small_copy(fields)) is not None:
             snapshot = small[0]
             payload = self.of_genai(to_genai(snapshot), name)
@@ -91,10 +93,10 @@ class Payloads:
     def of_genai(self, message: dict[str, Any], name: str, *, cut: bool = False) -> Payload:
         config, role, masked, withheld = self._config, message["role"], False, False
         if config.mask or not config.capture_content:
-            value, masked, withheld = screen(config, name, [message])
+            value, masked, withheld = redact(config, name, [message])
             if masked or withheld:
                 message = value[0] if _is_one_message(value) else {"role": role, "parts": []}
-        payload = Payload(Screened(message, masked, withheld), config.max_value_bytes, cut=cut)
+        payload = Payload(Redacted(message, masked, withheld), config.max_value_bytes, cut=cut)
         payload.digest = _content_digest(message)
         if len(self._by_json) >= _MAX_REMEMBERED:
             self._by_json.clear()
@@ -102,9 +104,9 @@ class Payloads:
 
     def of_tools(self, definitions_json: bytes) -> Payload:
         if (payload := self._tools.get(definitions_json)) is None:
-            screened = screen(self._config, otel.TOOL_DEFINITIONS, orjson.loads(definitions_json))
-            screened = screened._replace(value=screened.value or [])
-            payload = Payload(screened, self._config.max_value_bytes)
+            redacted = redact(self._config, otel.TOOL_DEFINITIONS, orjson.loads(definitions_json))
+            redacted = redacted._replace(value=redacted.value or [])
+            payload = Payload(redacted, self._config.max_value_bytes)
             payload = self._tools.setdefault(definitions_json, payload)
         return payload
 

@@ -51,7 +51,7 @@ class RootFrame(ModuleFrame):
             self.attrs.values[oa.PARENT_INST_ID] = outer.module.span_id
             if trial_id := outer.run.attributes.get(oa.TRIAL_ID):
                 run.attributes[oa.TRIAL_ID] = trial_id
-            outer.module.nest(self)
+            outer.module.on_nested_run(self)
         elif (host := trace.get_current_span().get_span_context()).is_valid:
             run.trace_id = trace.format_trace_id(host.trace_id)
             self.remote_parent_id = trace.format_span_id(host.span_id)
@@ -63,8 +63,8 @@ class RootFrame(ModuleFrame):
     def _name_run(self, run_id: str) -> None:
         self.run.run_id = self.run.attributes[oa.RUN_ID] = run_id
 
-    def issue_span(self) -> SpanHandle:
-        span_handle = super().issue_span()
+    def assign_span(self) -> SpanHandle:
+        span_handle = super().assign_span()
         if (host_span := span_handle.host_span) is not None:
             # A host's provider chooses the trace id.
             self.run.trace_id = trace.format_trace_id(host_span.get_span_context().trace_id)
@@ -89,8 +89,8 @@ class RootFrame(ModuleFrame):
     def conclude(self, ending: Ending) -> None:
         runtime.open_runs.discard(self.run)
         # Innermost first, so that each module still sees its children end.
-        for awaited in reversed(list(self.run.awaited)):
-            awaited.reap()
+        for work in reversed(list(self.run.unfinished)):
+            work.reap()
         if ending is endings.RETURNED:
             self.ending = ending = Ending(self.stated_status)
         graph = self.sole_graph
@@ -128,7 +128,7 @@ class ContinuedRoot(RootFrame):
         return SpanHandle(self, handoff.parent_id, trace.NonRecordingSpan(remote))
 
 
-def account(root: ModuleFrame, input_tokens: object, output_tokens: object) -> None:
+def add_tokens(root: ModuleFrame, input_tokens: object, output_tokens: object) -> None:
     """Adds to a run the tokens that were spent outside any recorded model call."""
     values = root.attrs.values
     counts = {oa.USAGE_INPUT_TOKENS: input_tokens, oa.USAGE_OUTPUT_TOKENS: output_tokens}
@@ -140,7 +140,7 @@ def account(root: ModuleFrame, input_tokens: object, output_tokens: object) -> N
                 warn_once("obagent: account() ignored a count. Pass whole numbers, 0 or more.")
 
 
-def adopt_orphan() -> RootFrame | None:
+def open_orphan_run() -> RootFrame | None:
     """A run of its own for work that lost its context, if the settings ask for one."""
     if not runtime.config.record_orphans:
         warn_once(

@@ -17,7 +17,7 @@ from obagent_semconv import otel
 from obagent_semconv.text import storable
 
 
-class Awaited(Protocol):
+class Unfinished(Protocol):
     """Captured work whose end has not been reported yet."""
 
     def reap(self) -> None:
@@ -72,7 +72,7 @@ class BaseRun:
         # Written on every span.
         self.attributes: dict[str, Any] = {oa.PROJECT: self.project, oa.AGENT: self.agent}
         self.sent_structures: set[str] = set()
-        self.awaited: dict[Awaited, None] = {}
+        self.unfinished: dict[Unfinished, None] = {}
         # The fan-out that a tool call joins, by its id, when one message asked for several.
         self.tool_fanouts: dict[str, FanoutGroup] = {}
         # The latest replies and tool calls in its flows, which `record_messages` must not repeat.

@@ -54,8 +54,8 @@ class Runtime:
         # Not the shared generator: the program may have seeded it, and expects its own sequence.
         self._random = random.Random()
         self._fork_resets: list[Callable[[], None]] = []
-        self._stand_in: Sink | None = None
-        self._hears_sigterm = False
+        self._override: Sink | None = None
+        self._handles_sigterm = False
         self.reset()
 
     def reset(self) -> None:
@@ -82,8 +82,8 @@ class Runtime:
         self.has_observers |= bool(config.observers)
         for problem in problems:
             warn_once(f"obagent: {problem}")
-        if config.flush_on_sigterm and not self._hears_sigterm:
-            self._hears_sigterm = call_before_sigterm(self._leave_on_sigterm)
+        if config.flush_on_sigterm and not self._handles_sigterm:
+            self._handles_sigterm = call_before_sigterm(self._flush_on_sigterm)
         return config
 
     def resource(self) -> Resource:
@@ -94,7 +94,7 @@ class Runtime:
         """Where spans go now. None when disabled, or with no endpoint, of which it warns once."""
         if (diverted := _diverted.get()) is not None:
             return diverted
-        return self._stand_in if self._stand_in is not None else self._pipeline()
+        return self._override if self._override is not None else self._pipeline()
 
     @contextmanager
     def divert(self, sink: Sink) -> Iterator[None]:
@@ -108,15 +108,15 @@ class Runtime:
     @contextmanager
     def use_sink(self, sink: Sink) -> Iterator[None]:
         """Sends the whole process's new runs to `sink`, whatever the settings."""
-        earlier, self._stand_in = self._stand_in, sink
+        earlier, self._override = self._override, sink
         try:
             yield
         finally:
-            self._stand_in = earlier
+            self._override = earlier
 
     def flush(self, timeout_s: float) -> bool:
         provider = self.config.tracer_provider
-        if provider is None or self._stand_in is not None:
+        if provider is None or self._override is not None:
             return self.flush_sink(timeout_s)
         deadline = time.monotonic() + timeout_s
         force_flush = getattr(provider, "force_flush", None)
@@ -130,9 +130,9 @@ class Runtime:
             return sink.flush(_bounded(timeout_s))
         return self.workers.flush(_bounded(timeout_s)) and not self.config.enabled
 
-    def leave(self) -> None:
+    def flush_at_shutdown(self) -> None:
         """A flush for the way out: it waits only for an endpoint that is alive."""
-        self.workers.leave(self.config.timeout)
+        self.workers.flush_at_shutdown(self.config.timeout)
 
     def exit(self) -> None:
         if self.workers.is_exiting:
@@ -140,7 +140,7 @@ class Runtime:
         self.workers.is_exiting = True
         with guard:
             if has_used_a_pool() and not self.workers.alive():
-                self._adopt_pool_backlog()
+                self._send_pool_backlog()
             self.workers.finish()
 
     def on_fork(self, reset: Callable[[], None]) -> None:
@@ -162,11 +162,11 @@ class Runtime:
         for reset in self._fork_resets:
             reset()
 
-    def _leave_on_sigterm(self) -> None:
+    def _flush_on_sigterm(self) -> None:
         if self.config.flush_on_sigterm:
-            self.leave()
+            self.flush_at_shutdown()
 
-    def _adopt_pool_backlog(self) -> None:
+    def _send_pool_backlog(self) -> None:
         """A parent that recorded nothing itself still sends what its pool's workers left."""
         from obagent_otel._export.target import Target
 
@@ -207,7 +207,7 @@ class Runtime:
             )
         folder = config.wal_dir / target.name
         if found := self._by_wal_folder.get(folder):
-            found.retune(config, target)
+            found.reconfigure(config, target)
         else:
             found = self._by_wal_folder[folder] = Pipeline(config, target, self.workers)
         return found

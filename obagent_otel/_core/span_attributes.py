@@ -4,10 +4,10 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from obagent_otel._core.content import fit_json, fit_text, screen
 from obagent_otel._core.histories import History
 from obagent_otel._core.numbering import Numbered
 from obagent_otel._core.payloads import Payload
+from obagent_otel._core.redaction import fit_json, fit_text, redact
 from obagent_otel._core.runs import BaseRun
 from obagent_otel._core.values import Copier, small_copy, text_of
 from obagent_semconv import attributes as oa
@@ -30,7 +30,7 @@ class SpanAttributes:
         self.numbers: dict[str, list[int]] = {}
 
     def put(
-        self, name: str, value: Any, *, with_last: bool = False, at_a_glance: bool = False
+        self, name: str, value: Any, *, with_last: bool = False, check_tail_only: bool = False
     ) -> None:
         """Records any value as JSON. Slots and outputs refer to their messages by number."""
         if not self.run.recording:
@@ -42,9 +42,9 @@ class SpanAttributes:
             self.withheld = True
             return
         if config.mask:
-            self._put_masked(name, value, with_last, at_a_glance)
+            self._put_masked(name, value, with_last, check_tail_only)
             return
-        refer = partial(self._refer_to, name, with_last, at_a_glance)
+        refer = partial(self._refer_to, name, with_last, check_tail_only)
         small = small_copy(value, refer)
         if small is not None and len(small[1]) <= config.max_value_bytes:
             self.values[name] = small[1].decode()
@@ -52,20 +52,20 @@ class SpanAttributes:
             copier = Copier(refer)
             self._put_copy(name, copier.copy(value), copier)
 
-    def _put_masked(self, name: str, value: Any, with_last: bool, at_a_glance: bool) -> None:
+    def _put_masked(self, name: str, value: Any, with_last: bool, check_tail_only: bool) -> None:
         lists: list[History] = []
 
-        def stand_in(messages: list[Any]) -> Any:
+        def placeholder(messages: list[Any]) -> Any:
             # A number, which a mask that rewrites text leaves alone.
-            lists.append(self.run.histories.of(messages, at_a_glance=at_a_glance))
+            lists.append(self.run.histories.of(messages, check_tail_only=check_tail_only))
             return {MESSAGES_KEY: len(lists) - 1}
 
-        copier = Copier(stand_in)
+        copier = Copier(placeholder)
         any_shape = name not in _FIXED_SHAPES
-        screened = screen(self.run.config, name, copier.copy(value), any_shape=any_shape)
-        self._account(name, screened.masked, screened.withheld)
-        if screened.value is not None or not (screened.masked or screened.withheld):
-            value = self._fill(name, screened.value, lists, with_last) if lists else screened.value
+        redacted = redact(self.run.config, name, copier.copy(value), any_shape=any_shape)
+        self._note_redaction(name, redacted.masked, redacted.withheld)
+        if redacted.value is not None or not (redacted.masked or redacted.withheld):
+            value = self._fill(name, redacted.value, lists, with_last) if lists else redacted.value
             self._put_copy(name, value, copier)
 
     def _put_copy(self, name: str, copied: Any, copier: Copier) -> None:
@@ -83,26 +83,26 @@ class SpanAttributes:
             self.values[name] = encoded.decode()
 
     def put_text(self, name: str, text: str) -> None:
-        if (screened := self.screen_text(name, text)) is not None:
-            self.values[name] = screened
+        if (redacted := self.redact_text(name, text)) is not None:
+            self.values[name] = redacted
 
     def put_texts(self, name: str, texts: list[str]) -> None:
         """`put`, for an attribute that is an array of texts."""
-        if (screened := self._screen(name, Copier().copy(texts))) is not None:
-            encoded, cut = fit_json(list(map(text_of, screened)), self.run.config.max_value_bytes)
+        if (redacted := self._redact(name, Copier().copy(texts))) is not None:
+            encoded, cut = fit_json(list(map(text_of, redacted)), self.run.config.max_value_bytes)
             self.values[name] = json_text.loads(encoded.decode())
             if cut:
                 self.cut.add(name)
 
-    def _screen(self, name: str, value: Any) -> Any:
-        screened = screen(self.run.config, name, value)
-        self._account(name, screened.masked, screened.withheld)
-        return screened.value
+    def _redact(self, name: str, value: Any) -> Any:
+        redacted = redact(self.run.config, name, value)
+        self._note_redaction(name, redacted.masked, redacted.withheld)
+        return redacted.value
 
-    def screen_text(self, name: str, text: str) -> str | None:
-        if (screened := self._screen(name, text)) is None:
+    def redact_text(self, name: str, text: str) -> str | None:
+        if (redacted := self._redact(name, text)) is None:
             return None
-        text, cut = fit_text(screened, self.run.config.max_value_bytes)
+        text, cut = fit_text(redacted, self.run.config.max_value_bytes)
         if cut:
             self.cut.add(name)
         return text
@@ -110,7 +110,7 @@ class SpanAttributes:
     def put_whole(self, name: str, payloads: list[Payload], encoded: bytes) -> None:
         """Writes payloads out in an attribute of their own."""
         self.values[name] = encoded.decode()
-        self._account_for(name, payloads)
+        self._note_payloads(name, payloads)
 
     def number(self, name: str, history: History) -> Numbered:
         """Makes the span owe these messages, unless another has delivered them by its end."""
@@ -118,7 +118,7 @@ class SpanAttributes:
         if numbered.length != len(history.payloads):
             numbered = self.run.histories.numbering.number(history.payloads, numbered)
             history.numbered = numbered
-        self.numbers[name] = self.numbers.get(name, []) + numbered.owed
+        self.numbers[name] = self.numbers.get(name, []) + numbered.unsent
         return numbered
 
     def drop(self, name: str) -> None:
@@ -145,7 +145,7 @@ class SpanAttributes:
             numbering = self.run.histories.numbering
             attributes[oa.PAYLOAD_SCOPE] = numbering.scope
             items = []
-            for number, payload in numbering.owed([*chain(*self.numbers.values())], deliver):
+            for number, payload in numbering.unsent([*chain(*self.numbers.values())], deliver):
                 items.append(b'"%d":%b' % (number, payload.json))
                 withheld |= payload.withheld
                 if payload.cut:
@@ -162,14 +162,16 @@ class SpanAttributes:
             attributes[oa.WITHHELD] = True
         return attributes
 
-    def _refer_to(self, name: str, with_last: bool, at_a_glance: bool, messages: list[Any]) -> Any:
-        history = self.run.histories.of(messages, at_a_glance=at_a_glance)
+    def _refer_to(
+        self, name: str, with_last: bool, check_tail_only: bool, messages: list[Any]
+    ) -> Any:
+        history = self.run.histories.of(messages, check_tail_only=check_tail_only)
         return self._refer(name, history, with_last)
 
     def _refer(self, name: str, history: History, with_last: bool) -> Any:
         payloads = history.payloads
         if self.run.self_contained or name not in (oa.SLOTS, oa.OUTPUT):
-            self._account_for(name, payloads)
+            self._note_payloads(name, payloads)
             return [json_text.loads(payload.json.decode()) for payload in payloads]
         numbered = self.number(name, history)
         reference = {MESSAGES_KEY: numbered.ranges, DIGEST_KEY: numbered.digest}
@@ -187,15 +189,15 @@ class SpanAttributes:
             return self._refer(name, lists[place], with_last)
         return {key: self._fill(name, item, lists, with_last) for key, item in value.items()}
 
-    def _account(self, name: str, masked: bool, withheld: bool) -> None:
+    def _note_redaction(self, name: str, masked: bool, withheld: bool) -> None:
         self.withheld |= withheld
         if masked:
             self.masked.add(name)
 
-    def _account_for(self, name: str, payloads: list[Payload]) -> None:
+    def _note_payloads(self, name: str, payloads: list[Payload]) -> None:
         for payload in payloads:
             if payload.masked or payload.withheld:
-                self._account(name, payload.masked, payload.withheld)
+                self._note_redaction(name, payload.masked, payload.withheld)
             if payload.cut:
                 self.cut.add(name)
 

@@ -13,7 +13,7 @@ from obagent_semconv.text import storable
 SCOPE = InstrumentationScope("obagent_otel")
 
 
-class Recorded(Protocol):
+class SpanSource(Protocol):
     """A frame, as far as its span goes."""
 
     name: str
@@ -35,9 +35,11 @@ class SpanHandle:
 
     __slots__ = ("frame", "host_span", "span_id")
 
-    def __init__(self, frame: Recorded, span_id: str, host_span: trace.Span | None = None) -> None:
+    def __init__(
+        self, frame: SpanSource, span_id: str, host_span: trace.Span | None = None
+    ) -> None:
         # None once the span is sent, so that the frame need not wait for the garbage collector.
-        self.frame: Recorded | None = frame
+        self.frame: SpanSource | None = frame
         self.span_id = span_id
         self.host_span = host_span
 
@@ -56,10 +58,10 @@ class SpanHandle:
 class SpanWriter(Protocol):
     resource: Any
 
-    def issue(self, frame: Recorded, parent: SpanHandle | None) -> SpanHandle:
+    def new_span(self, frame: SpanSource, parent: SpanHandle | None) -> SpanHandle:
         """Gives the frame its span id."""
 
-    def announce(self, span_handle: SpanHandle) -> None:
+    def update_open(self, span_handle: SpanHandle) -> None:
         """Says that the span is open, or has changed."""
 
     def send(self, span_handle: SpanHandle, span: SpanData) -> None: ...
@@ -70,10 +72,10 @@ class SinkWriter:
         self._sink = sink
         self.resource = runtime.resource()
 
-    def issue(self, frame: Recorded, parent: SpanHandle | None) -> SpanHandle:
+    def new_span(self, frame: SpanSource, parent: SpanHandle | None) -> SpanHandle:
         return SpanHandle(frame, runtime.new_id(16))
 
-    def announce(self, span_handle: SpanHandle) -> None:
+    def update_open(self, span_handle: SpanHandle) -> None:
         self._sink.opened(span_handle)
 
     def send(self, span_handle: SpanHandle, span: SpanData) -> None:
@@ -87,7 +89,7 @@ class HostWriter:
         self._tracer = provider.get_tracer(SCOPE.name)
         self.resource = runtime.resource()
 
-    def issue(self, frame: Recorded, parent: SpanHandle | None) -> SpanHandle:
+    def new_span(self, frame: SpanSource, parent: SpanHandle | None) -> SpanHandle:
         context = None
         if parent is not None and parent.host_span is not None:
             context = trace.set_span_in_context(parent.host_span)
@@ -99,7 +101,7 @@ class HostWriter:
             return SpanHandle(frame, runtime.new_id(16))
         return SpanHandle(frame, trace.format_span_id(ids.span_id), span)
 
-    def announce(self, span_handle: SpanHandle) -> None:
+    def update_open(self, span_handle: SpanHandle) -> None:
         if span_handle.frame and span_handle.host_span and span_handle.host_span.is_recording():
             span_handle.host_span.set_attributes(_storable(span_handle.frame.identity()))
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from obagent_otel._export.answers import Answer, AnswerKind
 from obagent_otel._export.batches import Limits
-from obagent_otel._export.retry_policy import RetryPolicy, Shipment
+from obagent_otel._export.responses import Response, ResponseKind
+from obagent_otel._export.retry_policy import PendingBatch, RetryPolicy
 from obagent_otel._export.segments import NewerFormat, Record, Segment
 from obagent_otel._export.sender import Backoff
 from obagent_otel._export.wal import SET_ASIDE, WAITING, Wal, leases
@@ -19,7 +19,7 @@ _MAX_FAILURES = 6
 
 
 @dataclass
-class Pile:
+class SegmentGroup:
     """Segments of one kind. `spans` and `size_bytes` leave out what was already sent."""
 
     paths: list[Path] = field(default_factory=list)
@@ -34,18 +34,18 @@ class Backlog:
 
     folder: Path
     endpoint: str = ""
-    waiting: Pile = field(default_factory=Pile)
-    set_aside: Pile = field(default_factory=Pile)
+    waiting: SegmentGroup = field(default_factory=SegmentGroup)
+    set_aside: SegmentGroup = field(default_factory=SegmentGroup)
     # A sentence for each segment that this program cannot read.
     unreadable: list[str] = field(default_factory=list)
 
 
 class Undeliverable(Exception):
-    def __init__(self, answer: Answer) -> None:
-        self.answer = answer
+    def __init__(self, response: Response) -> None:
+        self.response = response
 
 
-def survey(wal_dir: Path) -> list[Backlog]:
+def scan(wal_dir: Path) -> list[Backlog]:
     """Reads only the records' heads, and takes no lock."""
     backlogs: dict[Path, Backlog] = {}
     for path in sorted([*wal_dir.glob(f"*/*{WAITING}"), *wal_dir.glob(f"*/*{SET_ASIDE}")]):
@@ -62,16 +62,16 @@ def survey(wal_dir: Path) -> list[Backlog]:
     return list(backlogs.values())
 
 
-def _add(segment: Segment, pile: Pile) -> None:
-    pile.paths.append(segment.path)
+def _add(segment: Segment, group: SegmentGroup) -> None:
+    group.paths.append(segment.path)
     for record in segment.unsent():
         if isinstance(record, Record):
-            pile.spans += record.spans
-            pile.size_bytes += record.end - record.offset
-            if record.reason_bytes and len(pile.reasons) < _MAX_REASONS:
+            group.spans += record.spans
+            group.size_bytes += record.end - record.offset
+            if record.reason_bytes and len(group.reasons) < _MAX_REASONS:
                 _, reason = segment.read(record) or (None, "")
-                if reason and reason not in pile.reasons:
-                    pile.reasons.append(reason)
+                if reason and reason not in group.reasons:
+                    group.reasons.append(reason)
 
 
 def replay(segment: Segment, retry_policy: RetryPolicy, wal: Wal, limits: Limits) -> Iterator[int]:
@@ -82,25 +82,25 @@ def replay(segment: Segment, retry_policy: RetryPolicy, wal: Wal, limits: Limits
     again = segment.path.suffix == SET_ASIDE
     keep = False
     for lease in leases(segment, 0, limits._replace(batch_spans=1) if again else limits):
-        shipment, backoff = Shipment([lease.batch]), Backoff()
+        pending, backoff = PendingBatch([lease.batch]), Backoff()
         refused_again = False
-        while shipment.parts:
+        while pending.parts:
             time.sleep(max(backoff.retry_at - time.monotonic(), 0))
-            report = retry_policy.deliver(shipment)
-            for batch, reason in report.refused:
+            attempt = retry_policy.deliver(pending)
+            for batch, reason in attempt.refused:
                 if again:
                     keep = refused_again = True
                 else:
                     wal.set_aside(batch, reason)
-            if report.failure:
-                backoff.failed(report.failure)
-                passing = report.failure.kind in (
-                    AnswerKind.BUSY,
-                    AnswerKind.BROKEN,
-                    AnswerKind.FORBIDDEN,
+            if attempt.failure:
+                backoff.failed(attempt.failure)
+                is_transient = attempt.failure.kind in (
+                    ResponseKind.BUSY,
+                    ResponseKind.BROKEN,
+                    ResponseKind.FORBIDDEN,
                 )
-                if not passing or backoff.failures >= _MAX_FAILURES:
-                    raise Undeliverable(report.failure)
+                if not is_transient or backoff.failures >= _MAX_FAILURES:
+                    raise Undeliverable(attempt.failure)
         if not refused_again:
             lease.mark_sent()
         yield lease.batch.spans

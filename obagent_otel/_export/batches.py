@@ -8,8 +8,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from obagent_otel._export.counters import counters
 from obagent_otel._export.encoding import encode_request, encode_span
-from obagent_otel._export.ledger import ledger
 from obagent_otel._settings.table import SdkConfig
 from obagent_otel._spans import SpanData
 from obagent_semconv import attributes as oa
@@ -57,28 +57,28 @@ def make_batches(spans: Iterable[SpanData], limits: Limits) -> Iterator[Batch]:
             try:
                 encoded = encode_span(span)
             except Exception as error:
-                ledger.count("dropped", 1, f"OTLP cannot hold it ({type(error).__name__}).")
+                counters.count("dropped", 1, f"OTLP cannot hold it ({type(error).__name__}).")
                 continue
             if held and not limits.hold(len(held) + 1, size + len(encoded)):
-                yield from _seal(span, held, limits)
+                yield from _finish_batch(span, held, limits)
                 held, size = [], 0
             held.append(encoded)
             size += len(encoded)
         if held:
-            yield from _seal(span, held, limits)
+            yield from _finish_batch(span, held, limits)
 
 
-def _seal(like: SpanData, spans: list[bytes], limits: Limits) -> Iterator[Batch]:
+def _finish_batch(like: SpanData, spans: list[bytes], limits: Limits) -> Iterator[Batch]:
     batch = Batch(encode_request(like.resource, like.scope, spans), len(spans))
     if len(spans[0]) <= limits.span_bytes:
         yield batch
         return
     why = f"a span may have {limits.span_bytes:,} bytes. Record large media by URL."
     if smaller := cut(batch, limits.span_bytes):
-        ledger.count("cut", 1, why)
+        counters.count("cut", 1, why)
         yield smaller
     else:
-        ledger.count("dropped", 1, why)
+        counters.count("dropped", 1, why)
 
 
 def halve(batch: Batch) -> tuple[Batch, Batch]:
@@ -118,7 +118,7 @@ def _cut_span(span: Span, value_bytes: int) -> None:
     pairs = [*span.attributes, *(pair for event in span.events for pair in event.attributes)]
     names = [pair.key for pair in pairs if pair.key != oa.CUT and _cut(pair.value, value_bytes)]
     if len(message := span.status.message.encode()) > value_bytes:
-        span.status.message = _beginning(message, value_bytes)
+        span.status.message = _truncated(message, value_bytes)
     if not names:
         return
     mark = next((pair for pair in span.attributes if pair.key == oa.CUT), None)
@@ -130,9 +130,9 @@ def _cut_span(span: Span, value_bytes: int) -> None:
 def _cut(value: AnyValue, value_bytes: int) -> bool:
     if value.ByteSize() <= value_bytes:
         return False
-    value.string_value = _beginning(value.string_value.encode(), value_bytes)
+    value.string_value = _truncated(value.string_value.encode(), value_bytes)
     return True
 
 
-def _beginning(text: bytes, size: int) -> str:
+def _truncated(text: bytes, size: int) -> str:
     return text[: size - 32].decode(errors="ignore") + "… [cut]"

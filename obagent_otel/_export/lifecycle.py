@@ -9,7 +9,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from obagent_otel._compat.process_pools import call_at_worker_exit, is_pool_worker
-from obagent_otel._export.ledger import DeliveryStats, ledger
+from obagent_otel._export.counters import DeliveryStats, counters
 from obagent_otel._export.open_files import close_inherited
 from obagent_otel._guard import guard, warn_once
 
@@ -32,15 +32,15 @@ class Workers:
         # Checked here too, since servers that fork from C run none of Python's fork hooks.
         if self._pid != os.getpid():
             self.forget_parent()
-        return [worker for ref in self._own.copy() if (worker := ref()) and not worker.retired]
+        return [worker for ref in self._own.copy() if (worker := ref()) and not worker.is_stopped]
 
-    def enrol(self, worker: "Worker") -> None:
+    def register(self, worker: "Worker") -> None:
         self.alive()
         self._own.append(weakref.ref(worker, self._own.remove))
         call_at_worker_exit(worker, self._on_exit)
 
     def stats(self) -> DeliveryStats:
-        return ledger.stats(waiting=sum(worker.waiting for worker in self.alive()))
+        return counters.stats(waiting=sum(worker.waiting for worker in self.alive()))
 
     def forget_open_span(self, span_id: str) -> None:
         """For a span that was opened and will never end."""
@@ -49,36 +49,36 @@ class Workers:
 
     def flush(self, timeout_s: float) -> bool:
         """Whether all that ended so far was delivered, and none given up since the last flush."""
-        known_losses = ledger.losses_at_last_flush
+        known_losses = counters.losses_at_last_flush
         delivered = self._flush(timeout_s)
-        ledger.losses_at_last_flush = losses = ledger.losses
+        counters.losses_at_last_flush = losses = counters.losses
         return delivered and losses == known_losses
 
-    def leave(self, timeout_s: float) -> None:
-        self._flush(timeout_s, leaving=True)
+    def flush_at_shutdown(self, timeout_s: float) -> None:
+        self._flush(timeout_s, at_shutdown=True)
 
     def finish(self) -> None:
         """The last flush of the process, after which the log says what is left."""
         if workers := self.alive():
-            self._flush(max(each.config.timeout for each in workers), leaving=True, last=True)
-        ledger.report(everything=True)
+            self._flush(max(each.config.timeout for each in workers), at_shutdown=True, last=True)
+        counters.report(everything=True)
 
     def after_run(self, worker: "Worker") -> None:
         """Where no later chance to flush may come, a run's end does not wait for the window."""
         if self.is_exiting and threading.current_thread() is threading.main_thread():
-            self.leave(worker.config.timeout)
+            self.flush_at_shutdown(worker.config.timeout)
         elif self.is_exiting or not worker.running or is_pool_worker():
             self._flush(0)
 
     def forget_parent(self) -> None:
         self._inherited.extend(worker for ref in self._own if (worker := ref()))
         self._pid, self._own, self.is_exiting = os.getpid(), [], False
-        ledger.reset()
+        counters.reset()
         close_inherited()
 
-    def _flush(self, timeout_s: float, *, leaving: bool = False, last: bool = False) -> bool:
+    def _flush(self, timeout_s: float, *, at_shutdown: bool = False, last: bool = False) -> bool:
         begun = [
-            (worker, worker.begin_flush(timeout_s, leaving=leaving, last=last))
+            (worker, worker.begin_flush(timeout_s, at_shutdown=at_shutdown, last=last))
             for worker in self.alive()
         ]
         outcomes = [worker.finish_flush(flush) for worker, flush in begun]

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from dataclasses import replace
 
 from obagent_otel._compat.otel import suppress_instrumentation
-from obagent_otel._export.answers import AnswerKind
+from obagent_otel._export.responses import ResponseKind
 from obagent_otel._export.retry_policy import PROBE
 from obagent_otel._export.target import Target
 from obagent_otel._export.transports import open_transport
@@ -22,11 +22,11 @@ def probe(target: Target, on_alive: Callable[[], None]) -> None:
 
     def ask() -> None:
         suppress_instrumentation()
-        hurried = replace(target, timeout_s=_TIMEOUT_S)
-        with guard, contextlib.closing(open_transport(hurried)) as transport:
-            answer = transport.send(PROBE)
+        quick = replace(target, timeout_s=_TIMEOUT_S)
+        with guard, contextlib.closing(open_transport(quick)) as transport:
+            response = transport.send(PROBE)
             # A proxy whose server is gone says "busy" too, but names no time to come back.
-            if answer.kind is AnswerKind.ACCEPTED or answer.retry_after_s:
+            if response.kind is ResponseKind.ACCEPTED or response.retry_after_s:
                 on_alive()
 
     try:

@@ -17,7 +17,7 @@ _USAGE_PREFIXES = ("gen_ai.usage.", "obagent.usage.", "llm.token_count.", "llm.u
 
 
 @dataclass(slots=True)
-class _Shown:
+class _LastMarker:
     revision: int
     run: str
     markers: int
@@ -28,13 +28,13 @@ class Markers:
     """Remembers what was last shown of each open span. Used by one thread."""
 
     def __init__(self) -> None:
-        self._shown: dict[str, _Shown] = {}
+        self._last: dict[str, _LastMarker] = {}
 
     def due(self, open_spans: Iterable[OpenSpan], *, heartbeats: bool) -> list[SpanData]:
         """A marker for each span that is new or changed, and for the oldest of each quiet run."""
         now = time.monotonic()
         markers = []
-        earlier, self._shown = self._shown, {}
+        earlier, self._last = self._last, {}
         runs = set()
         for span in open_spans:
             # A span that is held weakly may vanish at any moment.
@@ -43,18 +43,18 @@ class Markers:
                 revision = span.revision
                 if revision < 0:
                     continue
-                shown = earlier.get(span.span_id)
+                last = earlier.get(span.span_id)
                 if (
-                    shown is None
-                    or shown.revision != revision
-                    or (heartbeats and shown.run not in runs and now - shown.at >= HEARTBEAT_S)
+                    last is None
+                    or last.revision != revision
+                    or (heartbeats and last.run not in runs and now - last.at >= HEARTBEAT_S)
                 ):
                     data = span.snapshot()
                     run = str(data.attributes.get(oa.RUN_ID, data.trace_id))
-                    shown = _Shown(revision, run, shown.markers + 1 if shown else 1, now)
-                    markers.append(_marker(data, shown.markers))
-                self._shown[span.span_id] = shown
-                runs.add(shown.run)
+                    last = _LastMarker(revision, run, last.markers + 1 if last else 1, now)
+                    markers.append(_marker(data, last.markers))
+                self._last[span.span_id] = last
+                runs.add(last.run)
         return markers
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from obagent_otel._export.batches import Batch, Limits, join
-from obagent_otel._export.ledger import ledger
+from obagent_otel._export.counters import counters
 from obagent_otel._export.segments import NewerFormat, Segment
 from obagent_otel._export.wal import WAITING, Lease, Wal, leases
 
@@ -29,11 +29,11 @@ class Outbox:
         self.limits = limits
         self.lease: Lease | None = None
         # Of our own spans, how many came in and how many have since gone out, in that order.
-        self.admitted = 0
-        self.settled = 0
+        self.enqueued = 0
+        self.acknowledged = 0
         self.disk_problem = ""
-        self._left_by_others: deque[Path] = deque()
-        self._adopted: _OnDisk | None = None
+        self._inherited_paths: deque[Path] = deque()
+        self._inherited: _OnDisk | None = None
         self._on_disk: deque[_OnDisk] = deque()
         # Each batch with the time by which it must be delivered or on disk.
         self._in_memory: deque[tuple[Batch, float]] = deque()
@@ -49,7 +49,7 @@ class Outbox:
 
     @property
     def has_inherited(self) -> bool:
-        return bool(self._adopted or self._left_by_others)
+        return bool(self._inherited or self._inherited_paths)
 
     def add(self, batch: Batch, spill_at: float) -> None:
         """With no room in memory or on disk, it is the new batch that is dropped."""
@@ -57,11 +57,11 @@ class Outbox:
             self.spill()
         if self._memory_bytes + len(batch.body) > _MAX_MEMORY_BYTES:
             why = f"they cannot be sent, and {self.disk_problem}. Run `obagent doctor`."
-            ledger.count("dropped", batch.spans, why)
+            counters.count("dropped", batch.spans, why)
             return
         self._in_memory.append((batch, spill_at))
         self._memory_bytes += len(batch.body)
-        self.admitted += batch.spans
+        self.enqueued += batch.spans
 
     def spill(self) -> None:
         """Moves memory to disk as far as it can. `disk_problem` says why the rest stayed."""
@@ -81,58 +81,58 @@ class Outbox:
             if self.lease and self.lease.segment is None:
                 self.lease.segment, self.lease.records = segment, [record]
 
-    def look_for_inherited(self) -> None:
-        held = {each.segment.path for each in (*self._on_disk, self._adopted) if each}
-        self._left_by_others = deque(path for path in self.wal.paths(WAITING) if path not in held)
-        if self._left_by_others:
+    def scan_for_inherited(self) -> None:
+        held = {each.segment.path for each in (*self._on_disk, self._inherited) if each}
+        self._inherited_paths = deque(path for path in self.wal.paths(WAITING) if path not in held)
+        if self._inherited_paths:
             self.wal.remove_empty_files()
 
     def take(self) -> Lease | None:
         self.lease = self._take_from_disk() or self._take_from_memory()
         return self.lease
 
-    def settle(self) -> None:
+    def acknowledge(self) -> None:
         """The lease was delivered or set aside."""
         lease, self.lease = self.lease, None
         assert lease is not None
         if lease.segment is None:
-            self.settled += self._pop_memory().spans
+            self.acknowledged += self._pop_memory().spans
             return
         lease.mark_sent()
-        source = self._adopted or self._on_disk[0]
+        source = self._inherited or self._on_disk[0]
         source.offset = lease.records[-1].end
-        if source is not self._adopted:
+        if source is not self._inherited:
             source.unsent -= lease.batch.spans
-            self.settled += lease.batch.spans
+            self.acknowledged += lease.batch.spans
 
     def close(self) -> None:
         """Leaves what is on disk to whoever comes next."""
-        for each in (*self._on_disk, self._adopted):
+        for each in (*self._on_disk, self._inherited):
             if each:
                 each.segment.close()
 
     def _take_from_disk(self) -> Lease | None:
-        while source := self._adopt() or (self._on_disk[0] if self._on_disk else None):
+        while source := self._claim_inherited() or (self._on_disk[0] if self._on_disk else None):
             try:
                 if lease := next(leases(source.segment, source.offset, self.limits), None):
                     return lease
                 source.segment.delete()
             except OSError as error:
-                ledger.warn("unreadable", f"{source.segment.path} is left as it is: {error}.")
+                counters.warn("unreadable", f"{source.segment.path} is left as it is: {error}.")
                 source.segment.close()
-            if source is self._adopted:
-                self._adopted = None
+            if source is self._inherited:
+                self._inherited = None
             else:
-                self.settled += self._on_disk.popleft().unsent
+                self.acknowledged += self._on_disk.popleft().unsent
         return None
 
-    def _adopt(self) -> _OnDisk | None:
-        while self._left_by_others and not self._adopted:
+    def _claim_inherited(self) -> _OnDisk | None:
+        while self._inherited_paths and not self._inherited:
             # `obagent doctor` reports a segment that is not ours to read.
             with contextlib.suppress(OSError, NewerFormat):
-                segment = Segment.claim(self._left_by_others.popleft())
-                self._adopted = _OnDisk(segment) if segment else None
-        return self._adopted
+                segment = Segment.claim(self._inherited_paths.popleft())
+                self._inherited = _OnDisk(segment) if segment else None
+        return self._inherited
 
     def _take_from_memory(self) -> Lease | None:
         if not self._in_memory:

@@ -5,7 +5,7 @@ import threading
 import time
 import weakref
 
-from obagent_otel._export.ledger import ledger
+from obagent_otel._export.counters import counters
 from obagent_otel._export.lifecycle import Workers
 from obagent_otel._export.target import Target
 from obagent_otel._export.worker import Worker
@@ -43,7 +43,7 @@ class Pipeline:
             return
         queued = len(worker.ended)
         if queued >= _MAX_QUEUED_SPANS and not self._wait_for_room(worker):
-            ledger.count("dropped", 1, "delivery is stalled, most likely on the WAL's disk.")
+            counters.count("dropped", 1, "delivery is stalled, most likely on the WAL's disk.")
             return
         worker.ended.append(span)
         if not worker.awake:
@@ -57,10 +57,10 @@ class Pipeline:
         self._own_worker()
         return self._workers.flush(timeout_s)
 
-    def retune(self, config: SdkConfig, target: Target) -> None:
+    def reconfigure(self, config: SdkConfig, target: Target) -> None:
         """Takes new settings for the same endpoint and WAL, such as a corrected key."""
         self._config, self._target = config, target
-        self._own_worker().retune(config, target)
+        self._own_worker().reconfigure(config, target)
 
     def _own_worker(self) -> Worker:
         pid = os.getpid()
@@ -73,9 +73,9 @@ class Pipeline:
 
     def _start_worker(self) -> Worker:
         worker = Worker(self._config, self._target)
-        self._workers.enrol(worker)
+        self._workers.register(worker)
         worker.start()
-        weakref.finalize(self, worker.retire).atexit = False
+        weakref.finalize(self, worker.stop).atexit = False
         return worker
 
     def _wait_for_room(self, worker: Worker) -> bool:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from obagent_otel._export.answers import Answer, AnswerKind
 from obagent_otel._export.batches import Batch, cut, halve
-from obagent_otel._export.ledger import ledger
+from obagent_otel._export.counters import counters
+from obagent_otel._export.responses import Response, ResponseKind
 from obagent_otel._export.target import Target
 from obagent_otel._export.transports import open_transport
 
@@ -13,29 +13,29 @@ PROBE = b"\n\x00"
 
 # How often a batch must fail like this before we look for the cause in the batch itself.
 # A firewall may answer 403 to a prompt that looks like an attack.
-_FAILURES_BEFORE_SUSPICION = {
-    AnswerKind.TOO_LARGE: 1,
-    AnswerKind.INVALID: 1,
-    AnswerKind.BROKEN: 5,
-    AnswerKind.FORBIDDEN: 5,
+_FAILURES_BEFORE_SPLIT = {
+    ResponseKind.TOO_LARGE: 1,
+    ResponseKind.INVALID: 1,
+    ResponseKind.BROKEN: 5,
+    ResponseKind.FORBIDDEN: 5,
 }
 
 
 @dataclass
-class Shipment:
+class PendingBatch:
     """One batch on its way. It remembers its progress from one attempt to the next."""
 
     # What is still to send, the next part last.
     parts: list[Batch]
-    suspicious_failures: int = 0
+    refusals: int = 0
 
 
 @dataclass
-class Report:
+class Attempt:
     """What one attempt achieved. With a `failure`, the rest of the shipment must be tried again."""
 
     refused: list[tuple[Batch, str]] = field(default_factory=list)
-    failure: Answer | None = None
+    failure: Response | None = None
 
 
 class RetryPolicy:
@@ -49,71 +49,71 @@ class RetryPolicy:
     def close(self) -> None:
         self._transport.close()
 
-    def deliver(self, shipment: Shipment) -> Report:
-        report = Report()
-        parts = shipment.parts
+    def deliver(self, pending: PendingBatch) -> Attempt:
+        attempt = Attempt()
+        parts = pending.parts
         while parts:
             batch = parts[-1]
             if batch.spans > 1 and len(batch.body) >= self._too_large_bytes:
                 parts[-1:] = reversed(halve(batch))
                 continue
-            answer = self._transport.send(batch.body)
-            if answer.kind is not AnswerKind.ACCEPTED:
-                if not self._is_suspect(shipment, answer):
-                    report.failure = answer
+            response = self._transport.send(batch.body)
+            if response.kind is not ResponseKind.ACCEPTED:
+                if not self._should_split(pending, response):
+                    attempt.failure = response
                     break
                 if batch.spans > 1:
-                    if answer.kind is AnswerKind.TOO_LARGE:
+                    if response.kind is ResponseKind.TOO_LARGE:
                         self._too_large_bytes = len(batch.body)
                     parts[-1:] = reversed(halve(batch))
                     continue
-                report.failure = self._try_alone(batch, answer, report)
-                if report.failure:
+                attempt.failure = self._retry_single(batch, response, attempt)
+                if attempt.failure:
                     break
             else:
-                self._count(batch, answer)
+                self._count(batch, response)
             parts.pop()
-        return report
+        return attempt
 
-    def _is_suspect(self, shipment: Shipment, answer: Answer) -> bool:
-        if answer.kind not in _FAILURES_BEFORE_SUSPICION:
+    def _should_split(self, pending: PendingBatch, response: Response) -> bool:
+        if response.kind not in _FAILURES_BEFORE_SPLIT:
             return False
-        shipment.suspicious_failures += 1
-        return shipment.suspicious_failures >= _FAILURES_BEFORE_SUSPICION[answer.kind]
+        pending.refusals += 1
+        return pending.refusals >= _FAILURES_BEFORE_SPLIT[response.kind]
 
-    def _try_alone(self, span: Batch, refusal: Answer, report: Report) -> Answer | None:
+    def _retry_single(self, span: Batch, refusal: Response, attempt: Attempt) -> Response | None:
         """Gives a span up only if it fails again right after the endpoint took an empty request."""
-        if self._transport.send(PROBE).kind is not AnswerKind.ACCEPTED:
+        if self._transport.send(PROBE).kind is not ResponseKind.ACCEPTED:
             return refusal
-        answer = self._transport.send(span.body)
-        if answer.kind is AnswerKind.ACCEPTED:
-            self._count(span, answer)
+        response = self._transport.send(span.body)
+        if response.kind is ResponseKind.ACCEPTED:
+            self._count(span, response)
             return None
-        if answer.kind is not refusal.kind:
-            return answer
-        if answer.kind is AnswerKind.TOO_LARGE and (failure := self._send_cut(span, answer)):
+        if response.kind is not refusal.kind:
+            return response
+        if response.kind is ResponseKind.TOO_LARGE and (failure := self._send_cut(span, response)):
             return failure
-        report.refused.append((span, answer.problem(self.target)))
+        attempt.refused.append((span, response.problem(self.target)))
         return None
 
-    def _send_cut(self, span: Batch, refusal: Answer) -> Answer | None:
+    def _send_cut(self, span: Batch, refusal: Response) -> Response | None:
         """Sends a smaller copy, since a run with a span missing reads as if it never ended."""
         copy: Batch | None = span
         while copy and (copy := cut(copy, len(copy.body) // 2)):
-            answer = self._transport.send(copy.body)
-            if answer.kind is AnswerKind.ACCEPTED:
-                ledger.count("cut", 1, f"{self.target.url} said {refusal.problem(self.target)}.")
+            response = self._transport.send(copy.body)
+            if response.kind is ResponseKind.ACCEPTED:
+                counters.count("cut", 1, f"{self.target.url} said {refusal.problem(self.target)}.")
                 break
-            if answer.kind is not AnswerKind.TOO_LARGE:
-                return None if answer.kind in _FAILURES_BEFORE_SUSPICION else answer
+            if response.kind is not ResponseKind.TOO_LARGE:
+                return None if response.kind in _FAILURES_BEFORE_SPLIT else response
         return None
 
-    def _count(self, batch: Batch, answer: Answer) -> None:
-        rejected = min(max(answer.rejected_spans, 0), batch.spans)
-        ledger.count("delivered", batch.spans - rejected)
-        if rejected or answer.detail:
-            said = f"{self.target.url} said: {answer.problem(self.target) or 'no reason given'}."
+    def _count(self, batch: Batch, response: Response) -> None:
+        rejected = min(max(response.rejected_spans, 0), batch.spans)
+        counters.count("delivered", batch.spans - rejected)
+        if rejected or response.detail:
+            said = f"{self.target.url} said: {response.problem(self.target) or 'no reason given'}."
             if rejected:
-                ledger.count("rejected", rejected, said)
+                counters.count("rejected", rejected, said)
             else:
-                ledger.warn("server warning", said)
+                counters.warn("server warning", said)

@@ -2,12 +2,12 @@
 
 from typing import Protocol
 
-from obagent_otel._export.answers import Answer
+from obagent_otel._export.responses import Response
 from obagent_otel._export.target import Target
 
 
 class Transport(Protocol):
-    def send(self, body: bytes) -> Answer:
+    def send(self, body: bytes) -> Response:
         """Makes one attempt. A failure of the network or the endpoint is an answer too."""
 
     def close(self) -> None: ...
@@ -16,9 +16,9 @@ class Transport(Protocol):
 def open_transport(target: Target) -> Transport:
     """Imports what the protocol needs. It connects only when it first sends."""
     if target.is_grpc:
-        from obagent_otel._export.over_grpc import GrpcTransport
+        from obagent_otel._export.grpc_transport import GrpcTransport
 
         return GrpcTransport(target)
-    from obagent_otel._export.over_http import HttpTransport
+    from obagent_otel._export.http_transport import HttpTransport
 
     return HttpTransport(target)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from obagent_otel._export.batches import Batch, Limits, join
-from obagent_otel._export.ledger import ledger
+from obagent_otel._export.counters import counters
 from obagent_otel._export.segments import Damage, Record, Segment
 
 WAITING, SET_ASIDE = ".wal", ".aside"
@@ -18,9 +18,9 @@ WAITING, SET_ASIDE = ".wal", ".aside"
 # Neither crowds out the other: nothing frees what was set aside, and a full backlog must drain.
 _SHARE_OF_CAP = {WAITING: 0.875, SET_ASIDE: 0.125}
 # Space comes back a segment at a time, and each one that a process holds is an open file.
-_SEGMENTS_IN_CAP = 32
+_SEGMENTS_PER_CAP = 32
 # Measuring takes a system call for each file, and each of those waits for a busy program's GIL.
-_MEASURINGS_IN_CAP = 256
+_SIZE_CHECKS_PER_CAP = 256
 # Room for the header of a file and of a record.
 _OVERHEAD_BYTES = 1024
 _ABANDONED_AFTER_S = 3600
@@ -72,7 +72,7 @@ class Wal:
         appending = latest is not None and self._has_room(latest)
         if not appending or size > self._allowance_bytes:
             room = self._require_room(batch, WAITING)
-            self._allowance_bytes = min(room, self.max_bytes // _MEASURINGS_IN_CAP)
+            self._allowance_bytes = min(room, self.max_bytes // _SIZE_CHECKS_PER_CAP)
         self._allowance_bytes -= size
         if latest and appending:
             return latest, latest.append(batch)
@@ -96,16 +96,16 @@ class Wal:
                 held.append(batch, reason)
         except OSError as error:
             why = f"{self.endpoint} said {reason}, and {self.describe(error)}."
-            ledger.count("dropped", batch.spans, why)
+            counters.count("dropped", batch.spans, why)
         else:
             advice = "Once it would take them, run `obagent replay --set-aside`."
-            ledger.count("set_aside", batch.spans, f"{self.endpoint} said {reason}. {advice}")
+            counters.count("set_aside", batch.spans, f"{self.endpoint} said {reason}. {advice}")
 
     def describe(self, error: OSError) -> str:
         return f"the WAL in {self.folder.parent} cannot be written ({error.strerror or error})"
 
     def _has_room(self, segment: Segment) -> bool:
-        return segment.exists and segment.size < self.max_bytes // _SEGMENTS_IN_CAP
+        return segment.exists and segment.size < self.max_bytes // _SEGMENTS_PER_CAP
 
     def _require_room(self, batch: Batch, suffix: str) -> int:
         """The bytes that are free. Raises OSError if the batch needs more."""
@@ -145,7 +145,7 @@ def leases(segment: Segment, offset: int, limits: Limits) -> Iterator[Lease]:
             yield Lease(join(batches), segment, records)
             batches, records, spans, size = [], [], 0, 0
         if isinstance(record, Damage):
-            ledger.warn(
+            counters.warn(
                 "damage",
                 f"{record.end - record.offset:,} bytes of {segment.path} are damaged, as after a "
                 "crash in mid-write. Spans in them are lost; the rest is being sent.",
@@ -155,7 +155,7 @@ def leases(segment: Segment, offset: int, limits: Limits) -> Iterator[Lease]:
             records.append(record)
             spans, size = spans + record.spans, size + len(content[0].body)
         else:
-            ledger.count("dropped", record.spans, f"their record in {segment.path} is damaged.")
+            counters.count("dropped", record.spans, f"their record in {segment.path} is damaged.")
             Lease(Batch(b"", 0), segment, [record]).mark_sent()
     if records:
         yield Lease(join(batches), segment, records)

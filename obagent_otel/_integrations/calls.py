@@ -12,7 +12,7 @@ import weakref
 from contextvars import ContextVar
 from typing import Protocol, runtime_checkable
 
-from obagent_otel._core import context, endings, roots, stand_ins
+from obagent_otel._core import context, endings, roots, stubs
 from obagent_otel._core.call_frames import CallFrame, frame_for
 from obagent_otel._core.calls import Request, Result, ToolCall
 from obagent_otel._core.context import Activation, FrameworkRun, Parent
@@ -26,10 +26,10 @@ from obagent_otel._guard import guard
 _latest: ContextVar["weakref.ref[Call] | None"] = ContextVar("obagent_otel.call", default=None)
 
 
-def call_under_way() -> "Call | None":
+def current_call() -> "Call | None":
     """The call that the running code carries out, which something else may be about to tell of."""
     call = latest() if (latest := _latest.get()) else None
-    return call if call is not None and call.is_under_way else None
+    return call if call is not None and call.is_running else None
 
 
 def find_parent(within: FrameworkRun | None = None, *, is_outermost: bool = True) -> Parent | None:
@@ -45,7 +45,7 @@ def find_parent(within: FrameworkRun | None = None, *, is_outermost: bool = True
         from obagent_otel._observers.dispatch import in_callback
 
         is_guarded = in_callback.get() is None
-    root = roots.adopt_orphan() if runtime.open_runs and (is_guarded or is_outermost) else None
+    root = roots.open_orphan_run() if runtime.open_runs and (is_guarded or is_outermost) else None
     if is_guarded:
         from obagent_otel._observers.hub import hub_for
 
@@ -57,7 +57,7 @@ def find_parent(within: FrameworkRun | None = None, *, is_outermost: bool = True
 
 @runtime_checkable
 class AdoptedTool(Protocol):
-    def take_body(self, name: str) -> bool:
+    def claim_function(self, name: str) -> bool:
         """Whether a tool of this name that starts inside it is the same call."""
 
 
@@ -68,16 +68,16 @@ class Call:
     order uses the steps that they are made of. Only a halt is ever raised, and only by the steps
     that announce. With `is_recorded=False` observers still hear the call, and there is no `frame`.
 
-    An adapter that asks `stand_ins.active` for the result says `is_answerable`. During a replay,
+    An adapter that asks `stubs.active` for the result says `is_stubbable`. During a replay,
     making any other call raises `Refused`. One that asks `run.matcher` itself says `is_matched`.
     """
 
     # Until it ends, or its reply begins to stream and the program has control again.
-    is_under_way = True
+    is_running = True
     # Whether the function of a tool call has started.
-    has_body = False
+    has_function_started = False
     # Whether other instrumentation has told of it already.
-    _is_twin = False
+    _is_duplicate = False
 
     def __init__(
         self,
@@ -85,15 +85,15 @@ class Call:
         request: Request,
         *,
         is_recorded: bool = True,
-        is_answerable: bool = False,
+        is_stubbable: bool = False,
         is_matched: bool = False,
     ) -> None:
         self.parent = parent
         self.request = request
-        self._tell_end = None
-        if stand_ins.active is not None:
-            self._tell_end = stand_ins.listener()
-            stand_ins.announce(lambda: self.request, is_answerable=is_answerable)
+        self._collect_result = None
+        if stubs.active is not None:
+            self._collect_result = stubs.result_collector()
+            stubs.notify(lambda: self.request, is_stubbable=is_stubbable)
         self.frame: CallFrame | None = None
         self._is_recorded = is_recorded
         self._observed: ObservedCall | None = None
@@ -105,11 +105,11 @@ class Call:
         """Another framework may run this tool as one of its own, and tell of it too."""
         matcher, within = self.parent.frame.run.matcher, self.parent.within
         assert matcher is not None
-        if isinstance(within, AdoptedTool) and within.take_body(request.name):
-            self._is_twin, self._is_recorded = True, False
+        if isinstance(within, AdoptedTool) and within.claim_function(request.name):
+            self._is_duplicate, self._is_recorded = True, False
         else:
             matcher.note(request, None, "adapter")
-            matcher.take_asked(request)
+            matcher.take_requested(request)
 
     def start(self) -> None:
         """Observers come first, so a call that they stop leaves no span."""
@@ -140,12 +140,12 @@ class Call:
         self.record_end(None, ending)
         self._end_own_run(ending)
 
-    def in_force(self) -> Activation:
+    def activate(self) -> Activation:
         """A context manager. What runs inside it is recorded inside this call."""
         return Activation(self.frame or self.parent.frame)
 
     def saw_chunk(self) -> None:
-        self.is_under_way = False
+        self.is_running = False
         if self.frame is not None:
             self.frame.saw_chunk()
 
@@ -161,14 +161,14 @@ class Call:
 
     async def announce_start(self, mode: CallMode) -> None:
         """Raises if the call must not be made."""
-        if (hub := self.parent.frame.run.hub) is None or self._is_twin:
+        if (hub := self.parent.frame.run.hub) is None or self._is_duplicate:
             return
         self._observed = observed = hub.observe_call(self.parent.frame, self.request)
         try:
             if observed is not None:
                 await observed.started(mode)
         except BaseException as error:
-            self.is_under_way = False
+            self.is_running = False
             self._end_own_run(endings.ending_of(error))
             raise
 
@@ -185,10 +185,10 @@ class Call:
             frame.start(fanout or self.parent.take_branch(frame))
 
     def record_end(self, result: Result | None, ending: Ending = endings.RETURNED) -> None:
-        self.is_under_way = False
-        if self._tell_end is not None:
+        self.is_running = False
+        if self._collect_result is not None:
             with guard:
-                self._tell_end(self.request, result, ending.error)
+                self._collect_result(self.request, result, ending.error)
         if (frame := self.frame) is None:
             return
         if result is not None and frame.run.recording:

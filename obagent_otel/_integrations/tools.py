@@ -9,7 +9,7 @@ from obagent_otel._core.context import Parent
 from obagent_otel._core.hubs import CallMode
 from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import guard
-from obagent_otel._integrations.calls import Call, call_under_way, find_parent
+from obagent_otel._integrations.calls import Call, current_call, find_parent
 
 # Other instrumentation's span for one of these waits for the function, which knows more.
 declared_names: set[str] = set()
@@ -21,10 +21,10 @@ Body = Callable[[dict[str, Any] | None], Awaitable[Any]]
 def find_call(name: str, arguments: Callable[[], Any]) -> tuple[Parent, ToolCall] | None:
     """None if nothing would hear of the call, or its framework has told of it already."""
     with guard:
-        outer = call_under_way()
+        outer = current_call()
         if outer and isinstance(outer.request, ToolCall) and outer.request.name == name:
             # Only the first is its body. One that calls itself makes another call.
-            is_body, outer.has_body = not outer.has_body, True
+            is_body, outer.has_function_started = not outer.has_function_started, True
             if is_body:
                 return None
         if (parent := find_parent()) is None:
@@ -32,7 +32,7 @@ def find_call(name: str, arguments: Callable[[], Any]) -> tuple[Parent, ToolCall
         request = ToolCall(name, arguments())
         if (matcher := parent.frame.run.matcher) is not None:
             matcher.note(request, None, "observe.tool")
-            if (asked := matcher.take_asked(request)) is not None and not asked.is_guess:
+            if (asked := matcher.take_requested(request)) is not None and not asked.is_guess:
                 request = request._replace(call_id=asked.call.call_id)
         return parent, request
     return None
@@ -40,8 +40,8 @@ def find_call(name: str, arguments: Callable[[], Any]) -> tuple[Parent, ToolCall
 
 def new_call(parent: Parent, request: ToolCall) -> Call:
     is_recorded = parent.frame.run.recording
-    call = Call(parent, request, is_recorded=is_recorded, is_answerable=True, is_matched=True)
-    call.has_body = True
+    call = Call(parent, request, is_recorded=is_recorded, is_stubbable=True, is_matched=True)
+    call.has_function_started = True
     return call
 
 
@@ -88,7 +88,7 @@ async def _run(
     call = new_call(parent, request)
     await call.astart(mode)
     try:
-        with call.in_force():
+        with call.activate():
             result = await body(replaced)
     except BaseException as error:
         await call.aend(None, error, mode)

@@ -45,24 +45,26 @@ class ObservedCall:
         self._scope = scope
         self._request = request
         self._event: ModelRequest | ToolCallEvent | None = None
-        self._claim: gate.Claim | None = None
-        self._was_bare = _is_bare(request)
+        self._intercepted: gate.InterceptedCall | None = None
+        self._was_incomplete = _is_incomplete(request)
         with guard:
             self._event = event_of(request)
-            claim = gate.claimed.get()
-            self._claim = claim if self._event and claim and claim.covers(self._event) else None
+            current = gate.intercepted.get()
+            self._intercepted = (
+                current if self._event and current and current.covers(self._event) else None
+            )
 
     async def started(self, mode: CallMode) -> None:
-        if self._event is None or self._claim is not None:
+        if self._event is None or self._intercepted is not None:
             await gate.check(self._scope, mode)
             return
         # The observers get an event of their own, since they may change it.
         decision = await gate.announce_call(self._scope, self._copy(self._event), mode)
-        await gate.demand_unchanged(self._scope, self._event, decision, mode)
+        await gate.require_unchanged(self._scope, self._event, decision, mode)
 
     def _copy(self, event: ModelRequest | ToolCallEvent) -> BaseEvent:
         copied = event.replace()
-        if self._was_bare and isinstance(copied, ToolCallEvent):
+        if self._was_incomplete and isinstance(copied, ToolCallEvent):
             copied._lacks_arguments = True
         return copied
 
@@ -70,31 +72,31 @@ class ObservedCall:
         self._request = request
 
     async def report_late(self, result: Result | None, ending: Ending, start_ns: int) -> None:
-        self._claim = None
+        self._intercepted = None
         if (event := self._event) is None:
             return
         misses.report_late(self._scope, event, start_ns)
-        copied, self._was_bare = self._copy(event), False
+        copied, self._was_incomplete = self._copy(event), False
         decision = await gate.announce(self._scope, copied, CallMode.BLOCK)
         await self.ended(result, ending, CallMode.BLOCK)
-        await gate.demand_unchanged(self._scope, event, decision, CallMode.BLOCK)
+        await gate.require_unchanged(self._scope, event, decision, CallMode.BLOCK)
 
     async def ended(self, result: Result | None, ending: Ending, mode: CallMode) -> None:
         event = None
         with guard:
-            if self._was_bare and (whole := event_of(self._request)) is not None:
+            if self._was_incomplete and (whole := event_of(self._request)) is not None:
                 misses.report_unseen(self._scope, whole)
             event = self._outcome(result, ending)
         if event is None:
             return
         decision = await gate.announce(self._scope, event, mode)
-        if self._claim is not None:
-            self._claim.decision = decision
+        if self._intercepted is not None:
+            self._intercepted.decision = decision
         else:
-            await gate.demand_unchanged(self._scope, event, decision, mode)
+            await gate.require_unchanged(self._scope, event, decision, mode)
 
     def _outcome(self, result: Result | None, ending: Ending) -> BaseEvent | None:
-        call, heard_ids = self._event, self._scope.run.heard_ids
+        call, announced_ids = self._event, self._scope.run.announced_ids
         has_failed = ending.status == endings.FAILED
         is_cut_short = ending.error is not None or ending.status != endings.SUCCESS
         if isinstance(call, ToolCallEvent):
@@ -102,7 +104,7 @@ class ObservedCall:
                 return ToolErrorEvent.from_call(call, ending.error)
             if is_cut_short:
                 return None
-            heard_ids.append(call.id)
+            announced_ids.append(call.id)
             return result_event(
                 call, result if isinstance(result, ToolOutput) else ToolOutput(None)
             )
@@ -111,20 +113,20 @@ class ObservedCall:
         # A reply that was paid for counts against a budget, though the call then failed.
         if is_cut_short and not (has_failed and result.usage.output):
             return None
-        heard_ids.append(id_of(self._request, result))
+        announced_ids.append(id_of(self._request, result))
         return response_event(self._request, result)
 
 
 def report(scope: ObserverScope, calls: Iterable[tuple[Request, Result]], *, once: bool) -> None:
     """For calls that a program reports after making them. A halt stops it at the report."""
     events: list[BaseEvent] = []
-    heard_ids = scope.run.heard_ids
-    heard = set(heard_ids.copy()) - {None} if once else set()
+    announced_ids = scope.run.announced_ids
+    heard = set(announced_ids.copy()) - {None} if once else set()
     with guard:
         for request, result in calls:
             if (call_id := id_of(request, result)) in heard:
                 continue
-            heard_ids.append(call_id)
+            announced_ids.append(call_id)
             if isinstance(request, ModelCall) and isinstance(result, ModelReply):
                 misses.report_late(scope, ModelRequest(model=request.model))
                 events.append(response_event(request, result))
@@ -135,7 +137,7 @@ def report(scope: ObserverScope, calls: Iterable[tuple[Request, Result]], *, onc
     mode = CallMode.BLOCK if running_loop() is None else CallMode.START
     for event in events:
         decision = run_unsuspended(gate.announce(scope, event, mode))
-        run_unsuspended(gate.demand_unchanged(scope, event, decision, mode))
+        run_unsuspended(gate.require_unchanged(scope, event, decision, mode))
     scope.run.check(scope.frame)
 
 
@@ -145,7 +147,7 @@ def event_of(request: Request) -> ModelRequest | ToolCallEvent | None:
     return call_event(*request) if isinstance(request, ToolCall) else None
 
 
-def _is_bare(request: Request) -> bool:
+def _is_incomplete(request: Request) -> bool:
     if isinstance(request, ModelCall):
         return request.messages is None and request.operation != "embeddings"
     return isinstance(request, ToolCall) and request.arguments is None

@@ -32,7 +32,7 @@ from obagent_otel._observers.loops import LoopBridge, Pending
 from obagent_otel._observers.streams import Listener, Stream
 
 # An observer hears what it sent, but not what it sent on hearing that, or it might never stop.
-_MAX_ECHOES = 2
+_MAX_SELF_TRIGGERS = 2
 _NO_ANSWER = object()
 
 
@@ -73,7 +73,7 @@ class ListenerScope:
     def delivered(self, event: BaseEvent) -> None:
         """Learns that an event has been to every listener."""
 
-    def sequel(self, event: BaseEvent) -> BaseEvent | None:
+    def follow_up(self, event: BaseEvent) -> BaseEvent | None:
         """The event that must follow this one's delivery, if any."""
         return None
 
@@ -98,9 +98,9 @@ class ListenerScope:
         event = copy.copy(event)
         self.stamp(event)
         self.sent(event)
-        hearing = in_callback.get()
-        queued = _Queued(self, event, hearing.causes if hearing else ())
-        if hearing is not None and hearing.dispatch.queue(queued):
+        running = in_callback.get()
+        queued = _Queued(self, event, running.causes if running else ())
+        if running is not None and running.dispatch.queue(queued):
             return Pending()
         if running_loop() is None:
             run_unsuspended(Dispatch(CallMode.BLOCK).run(queued))
@@ -117,7 +117,7 @@ class ListenerScope:
     def fire(self, listener: Listener, batch: list[BaseEvent]) -> None:
         """Calls a listener for its timer. No event is in hand, so what it sends goes at once."""
         timed = Dispatch(CallMode.BLOCK, is_open=False)
-        run_unsuspended(timed.hear(self, listener, batch, ()))
+        run_unsuspended(timed.call_listener(self, listener, batch, ()))
 
 
 class Outcome(NamedTuple):
@@ -133,13 +133,15 @@ class _Queued(NamedTuple):
     causes: tuple[Listener, ...]
 
 
-class _Hearing(NamedTuple):
+class _RunningCallback(NamedTuple):
     dispatch: "Dispatch"
     causes: tuple[Listener, ...]
 
 
 # Set while a callback runs. The calls that it makes are its own, and are not observed.
-in_callback: ContextVar[_Hearing | None] = ContextVar("obagent_otel.hearing", default=None)
+in_callback: ContextVar[_RunningCallback | None] = ContextVar(
+    "obagent_otel.in_callback", default=None
+)
 
 
 class Dispatch:
@@ -164,7 +166,7 @@ class Dispatch:
             return self._waiting.popleft() if self._waiting else None
 
     async def run(self, first: _Queued) -> Outcome:
-        first.scope.bridge.notice()
+        first.scope.bridge.capture_loop()
         sent = []
         try:
             passed = await self._deliver(first)
@@ -179,7 +181,7 @@ class Dispatch:
 
     async def _deliver(self, queued: _Queued) -> BaseEvent | None:
         scope, original, causes = queued
-        listeners = [each for each in scope.listeners() if causes.count(each) < _MAX_ECHOES]
+        listeners = [each for each in scope.listeners() if causes.count(each) < _MAX_SELF_TRIGGERS]
         event: BaseEvent | None = original
         for listener in listeners:
             if listener.interrupt and event is not None:
@@ -191,10 +193,12 @@ class Dispatch:
             for listener in listeners:
                 if not listener.interrupt:
                     for payload in self._select(scope, listener, event):
-                        await self.hear(scope, listener, payload, causes)
+                        await self.call_listener(scope, listener, payload, causes)
         scope.delivered(original)
-        if (sequel := scope.sequel(original) or (event and scope.sequel(event))) is not None:
-            self._waiting.append(_Queued(scope, sequel, ()))
+        if (
+            follow_up := scope.follow_up(original) or (event and scope.follow_up(event))
+        ) is not None:
+            self._waiting.append(_Queued(scope, follow_up, ()))
         return decided
 
     async def _interrupt(
@@ -206,7 +210,7 @@ class Dispatch:
     ) -> BaseEvent | None:
         if not self._select(scope, listener, event):
             return event
-        answer = await self.hear(scope, listener, event, causes)
+        answer = await self.call_listener(scope, listener, event, causes)
         if answer is _NO_ANSWER:
             return event
         if isinstance(answer, BaseEvent):
@@ -232,13 +236,13 @@ class Dispatch:
             self._fail(scope, listener, error)
             return []
 
-    async def hear(
+    async def call_listener(
         self, scope: ListenerScope, listener: Listener, payload: Any, causes: tuple[Listener, ...]
     ) -> Any:
         """Calls one listener, and gives its answer."""
         context = Context(scope, listener.stream or scope.stream, listener.state)
         callback = listener.callback
-        token = in_callback.set(_Hearing(self, (*causes, listener)))
+        token = in_callback.set(_RunningCallback(self, (*causes, listener)))
         try:
             if self._mode is CallMode.AWAIT and listener.sync_to_thread and not callback.is_async:
                 answer = await self._in_thread(scope, partial(callback, payload, context))
@@ -303,7 +307,7 @@ class Dispatch:
         return None if isinstance(answer, Pending) else answer
 
     def _fail(self, scope: ListenerScope, listener: Listener, error: BaseException) -> None:
-        token = in_callback.set(_Hearing(self, (listener,)))
+        token = in_callback.set(_RunningCallback(self, (listener,)))
         try:
             scope.report(listener.name, error, halts=listener.fail_closed)
         finally:

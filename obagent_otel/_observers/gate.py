@@ -21,7 +21,7 @@ from obagent_otel._observers.events import (
 from obagent_otel._observers.observed_run import observed_run_of
 from obagent_otel._observers.scopes import ObserverScope
 
-_THE_FIX = (
+_ADVICE = (
     "Put ObserverMiddleware() from obagent_otel.observers last in create_agent's middleware, or "
     "make the call with observe.call or observe.react, inside a run. If you meant no change, "
     "return the event."
@@ -36,7 +36,7 @@ class Decision(NamedTuple):
     sent: list[BaseEvent]
 
 
-class Claim:
+class InterceptedCall:
     """A call that code of ours has announced, and whose result it is able to change."""
 
     def __init__(self, event: ModelRequest | ToolCallEvent) -> None:
@@ -49,7 +49,7 @@ class Claim:
         """False for another call, and for this one if something has changed it on the way."""
         mine = self.event
         if isinstance(mine, ModelRequest):
-            return isinstance(event, ModelRequest) and _gist(mine) == _gist(event)
+            return isinstance(event, ModelRequest) and _texts_of(mine) == _texts_of(event)
         if not isinstance(event, ToolCallEvent) or mine.id != event.id:
             return False
         if mine.name != event.name:
@@ -63,7 +63,9 @@ class Claim:
         return not self.was_superseded
 
 
-claimed: ContextVar[Claim | None] = ContextVar("obagent_otel.claim", default=None)
+intercepted: ContextVar[InterceptedCall | None] = ContextVar(
+    "obagent_otel.intercepted", default=None
+)
 
 
 def scope_of(frame: Frame | None) -> ObserverScope | None:
@@ -80,7 +82,7 @@ def current_scope() -> ObserverScope | None:
 
 async def announce(scope: ObserverScope, event: BaseEvent, mode: CallMode) -> Decision:
     if mode is CallMode.AWAIT:
-        await scope.run.settle()
+        await scope.run.wait_for_callbacks()
     scope.run.count(event)
     # An interrupter may change the event in place.
     before = _effect(event)
@@ -98,11 +100,11 @@ async def announce_call(scope: ObserverScope, event: BaseEvent, mode: CallMode) 
 
 async def check(scope: ObserverScope, mode: CallMode) -> None:
     if mode is CallMode.AWAIT:
-        await scope.run.settle()
+        await scope.run.wait_for_callbacks()
     scope.run.check(scope.frame)
 
 
-async def demand_unchanged(
+async def require_unchanged(
     scope: ObserverScope, event: BaseEvent, decision: Decision, mode: CallMode
 ) -> None:
     """For a call that we only hear of: passing it on unchanged would defeat the interrupter."""
@@ -111,21 +113,21 @@ async def demand_unchanged(
     if isinstance(event, ModelResponse):
         warn_once(
             "obagent: an interrupter changed or suppressed a ModelResponse. Other observers see "
-            f"that, but the program still gets the model's own reply. {_THE_FIX}"
+            f"that, but the program still gets the model's own reply. {_ADVICE}"
         )
         return
     action = "suppressed" if decision.event is None else "changed"
     subject = "a model call"
     if isinstance(event, ToolCallEvent | ToolResultEvent):
         subject = f"the {'call' if isinstance(event, ToolCallEvent) else 'result'} of {event.name}"
-    await refuse(scope, f"{action} {subject}, which cannot be done here. {_THE_FIX}", mode)
+    await refuse(scope, f"{action} {subject}, which cannot be done here. {_ADVICE}", mode)
 
 
 async def refuse(scope: ObserverScope, what_it_did: str, mode: CallMode) -> NoReturn:
     alert = ObserverAlert("obagent", Severity.FATAL, f"An interrupter {what_it_did}")
     scope.stamp(alert)
     # Before the interrupters, since the one that drops every event would drop this too.
-    scope.latch(alert)
+    scope.halt_run(alert)
     await scope.emit(alert, mode)
     scope.run.check(scope.frame)
     raise AssertionError("The run is latched.")
@@ -144,6 +146,6 @@ def _effect(event: BaseEvent | None) -> Any:
     return None
 
 
-def _gist(request: ModelRequest) -> list[tuple[str, str]]:
+def _texts_of(request: ModelRequest) -> list[tuple[str, str]]:
     """LangChain rewrites images and files for its callbacks, so only the text is compared."""
     return [(message.type, message.text) for message in request.messages]

@@ -33,7 +33,7 @@ from obagent_otel._observers.policies import shows_alerts
 from obagent_otel._observers.scopes import ObserverScope, ScopedStream
 
 # How long the end of an async run waits for a parallel call to finish telling of the halt.
-_TELLING_LIMIT_S = 5.0
+_HALT_DELIVERY_LIMIT_S = 5.0
 
 
 class Options(NamedTuple):
@@ -87,9 +87,9 @@ class Hub(ObservedRun):
 
     def __init__(self, top: ModuleFrame, options: Options, objective: str) -> None:
         super().__init__(top, options.stream or MemoryStream())
-        self.adopt(options)
+        self.add_options(options)
         if (outer := self.outer) is not None:
-            self.adopt(Options(dependencies=outer.dependencies, variables=outer.variables))
+            self.add_options(Options(dependencies=outer.dependencies, variables=outer.variables))
         self._objective = objective
         self._completed: weakref.WeakSet[Frame] = weakref.WeakSet()
         # For each open module that has observers, or is declared to be a model call.
@@ -100,10 +100,10 @@ class Hub(ObservedRun):
         run.run_id = run.run_id or runtime.new_id(32)
         run.captures = run.collects
         runtime.has_observers = True
-        self.bridge.notice()
+        self.bridge.capture_loop()
         self.root_scope = ObserverScope(self, top)
 
-    def adopt(self, options: Options) -> None:
+    def add_options(self, options: Options) -> None:
         """Takes what the run does not have yet."""
         self.shows_alerts |= options.shows_alerts
         for key, value in list(options.dependencies.items()):
@@ -148,7 +148,7 @@ class Hub(ObservedRun):
     ) -> None:
         if (scope := gate.scope_of(frame)) is not None:
             call = calls.ObservedCall(scope, request)
-            with self.holding_halts():
+            with self.suppress_halts():
                 run_unsuspended(call.report_late(result, ending, start_ns))
 
     def report_miss(self, frame: Frame, request: Request) -> None:
@@ -179,24 +179,28 @@ class Hub(ObservedRun):
 
     async def complete(self, frame: ModuleFrame, ending: Ending) -> None:
         """The first half of `ending`, for `async with`, which can wait for async callbacks."""
-        await self.settle()
-        if frame is self.top and self.fatal is not None and not self.halt_heard.done():
-            await asyncio.wait([asyncio.wrap_future(self.halt_heard)], timeout=_TELLING_LIMIT_S)
+        await self.wait_for_callbacks()
+        if frame is self.top and self.fatal is not None and not self.halt_delivered.done():
+            await asyncio.wait(
+                [asyncio.wrap_future(self.halt_delivered)], timeout=_HALT_DELIVERY_LIMIT_S
+            )
         if frame.ending is None and (event := self._completion(frame, ending)) is not None:
             await ObserverScope(self, frame).emit(event, CallMode.AWAIT)
 
     def _report_blind_spots(self, frame: Frame, ending: Ending) -> None:
-        heard_model = self.model_calls > self._model_calls_before.pop(frame, 0)
+        saw_model_call = self.model_calls > self._model_calls_before.pop(frame, 0)
         is_opened = frame is not self.top or self._has_boundary
         if is_opened and ending.status != endings.HALTED and (scope := gate.scope_of(frame)):
             # One that failed may never have reached its model.
-            heard_model |= ending.status != endings.SUCCESS
-            heard_tool = frame.module.kind != "llm" and self.tool_calls > 0
+            saw_model_call |= ending.status != endings.SUCCESS
+            saw_tool_call = frame.module.kind != "llm" and self.tool_calls > 0
             with guard:
-                misses.report_blind_spots(scope, heard_model=heard_model, heard_tool=heard_tool)
+                misses.report_blind_spots(
+                    scope, saw_model_call=saw_model_call, saw_tool_call=saw_tool_call
+                )
                 matcher = frame.run.matcher if frame is self.top else None
-                for call in matcher.never_heard() if matcher else ():
-                    misses.report_never_heard(scope, calls.call_event(*call))
+                for call in matcher.never_reported() if matcher else ():
+                    misses.report_never_seen(scope, calls.call_event(*call))
 
     def _with_halt(self, frame: Frame, ending: Ending) -> Ending:
         if (hub := self.halting()) is None:
@@ -246,11 +250,11 @@ class Hub(ObservedRun):
     def _finish(self, ending: Ending) -> None:
         top, run = self.top, self.top.run
         self.stream._closed(self.root_scope)
-        for awaited in reversed(list(run.awaited)) if self.unwinding else ():
-            awaited.unwind(self.unwinding)
+        for work in reversed(list(run.unfinished)) if self.unwinding else ():
+            work.unwind(self.unwinding)
         if not run.recording:
-            for awaited in reversed(list(run.awaited)):
-                awaited.reap()
+            for work in reversed(list(run.unfinished)):
+                work.reap()
         if isinstance(self.outer, Hub) and top.parent is not None:
             status = _status(top, ending)
             task = TaskCompleted(

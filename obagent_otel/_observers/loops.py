@@ -16,12 +16,12 @@ Result = TypeVar("Result")
 
 _POLL_S = 0.05
 # How long the program's loop may take to pick up a callback before it counts as blocked.
-_PATIENCE_S = 5.0
+_PICKUP_LIMIT_S = 5.0
 # While a loop is blocked, a callback that waits for anything on that loop would wait for ever.
 BLOCKED_LIMIT_S = 60.0
 
-_side_loop: asyncio.AbstractEventLoop | None = None
-_side_lock = threading.Lock()
+_background_loop: asyncio.AbstractEventLoop | None = None
+_background_lock = threading.Lock()
 
 
 class Pending:
@@ -44,9 +44,9 @@ class LoopBridge:
         # True from an offer that it did not take, until it turns again.
         self._is_blocked = False
 
-    def notice(self) -> None:
+    def capture_loop(self) -> None:
         loop = running_loop()
-        if loop is not None and loop is not _side_loop and self._usable_loop() is None:
+        if loop is not None and loop is not _background_loop and self._usable_loop() is None:
             self._loop, self._thread_id, self._is_blocked = loop, threading.get_ident(), False
             self._pid = os.getpid()
 
@@ -80,7 +80,7 @@ class LoopBridge:
                     raise futures.CancelledError("Its event loop stopped.")
             return outcome.result()
         holds_up_a_loop = loop is not None or running_loop() is not None
-        outcome = asyncio.run_coroutine_threadsafe(work, _our_loop())
+        outcome = asyncio.run_coroutine_threadsafe(work, _start_background_loop())
         try:
             return outcome.result(BLOCKED_LIMIT_S if holds_up_a_loop else None)
         except TimeoutError:
@@ -106,7 +106,7 @@ class LoopBridge:
             loop.call_soon_threadsafe(take)
         except RuntimeError:
             return None
-        deadline, seen = time.monotonic() + _PATIENCE_S, None
+        deadline, seen = time.monotonic() + _PICKUP_LIMIT_S, None
         while not futures.wait([taken], _POLL_S).done:
             before, seen = seen, lock_wait_of(self._thread_id)
             is_late = time.monotonic() > deadline or not loop.is_running()
@@ -118,21 +118,21 @@ class LoopBridge:
         return taken.result()
 
 
-def _our_loop() -> asyncio.AbstractEventLoop:
+def _start_background_loop() -> asyncio.AbstractEventLoop:
     """One for the process, so that a client which a callback keeps stays usable between runs."""
-    global _side_loop
-    with _side_lock:
-        if _side_loop is None:
-            _side_loop = asyncio.new_event_loop()
+    global _background_loop
+    with _background_lock:
+        if _background_loop is None:
+            _background_loop = asyncio.new_event_loop()
             threading.Thread(
-                target=_side_loop.run_forever, name="obagent-callbacks", daemon=True
+                target=_background_loop.run_forever, name="obagent-callbacks", daemon=True
             ).start()
-        return _side_loop
+        return _background_loop
 
 
 def _after_fork() -> None:
-    global _side_loop, _side_lock
-    _side_loop, _side_lock = None, threading.Lock()
+    global _background_loop, _background_lock
+    _background_loop, _background_lock = None, threading.Lock()
 
 
 runtime.on_fork(_after_fork)

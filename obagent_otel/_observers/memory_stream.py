@@ -36,7 +36,7 @@ class MemoryStream(Stream):
         self._scope: ListenerScope = ListenerScope(self, LoopBridge())
 
     def _add(self, listener: Listener) -> None:
-        self._scope.bridge.notice()
+        self._scope.bridge.capture_loop()
         self._listeners[listener.id] = listener
 
     def unsubscribe(self, sub_id: uuid.UUID) -> None:

@@ -24,7 +24,7 @@ def report_late(
     halted = scope.run.halting()
     if halted and halted.halted_ns < start_ns:
         call, fix = _named(event)
-        _say(scope, f"The run was halted, and {call} could not be stopped. {fix}")
+        _warn(scope, f"The run was halted, and {call} could not be stopped. {fix}")
 
 
 def _named(event: ModelRequest | ToolCallEvent) -> tuple[str, str]:
@@ -47,30 +47,30 @@ def _report_to_guards(scope: ObserverScope, event: ModelRequest | ToolCallEvent,
     call, fix = _named(event)
     for listener in scope.listeners():
         if _is_guard(listener) and _takes(listener, event):
-            _say(
+            _warn(
                 scope, f"The observer {listener.name} could not {verb} {call} before it ran. {fix}"
             )
 
 
-def report_never_heard(scope: ObserverScope, event: ToolCallEvent) -> None:
+def report_never_seen(scope: ObserverScope, event: ToolCallEvent) -> None:
     """For a call that a model asked for. The program may just as well have left it undone."""
     for listener in scope.listeners():
         if _is_guard(listener) and _takes(listener, event):
-            _say(
+            _warn(
                 scope,
                 f"A model asked for {event.name}. If it ran, the observer {listener.name} could "
                 f"not hear it. {_named(event)[1]}",
             )
 
 
-def report_blind_spots(scope: ObserverScope, *, heard_model: bool, heard_tool: bool) -> None:
+def report_blind_spots(scope: ObserverScope, *, saw_model_call: bool, saw_tool_call: bool) -> None:
     """At the end of an observed module: what may have passed without our knowing."""
     listeners = scope.listeners()
-    if heard_tool:
+    if saw_tool_call:
         listeners = [each for each in listeners if _may_take_model_calls(each)]
     for find in blind_spots if listeners else ():
-        if problem := find(scope.frame, heard_model):
-            _say(scope, f"Observers may have missed calls. {problem}")
+        if problem := find(scope.frame, saw_model_call):
+            _warn(scope, f"Observers may have missed calls. {problem}")
 
 
 def _is_guard(listener: Listener) -> bool:
@@ -89,7 +89,7 @@ def _takes(listener: Listener, event: BaseEvent) -> bool:
     return False
 
 
-def _say(scope: ObserverScope, message: str) -> None:
+def _warn(scope: ObserverScope, message: str) -> None:
     """Once in a run. It is only recorded, being no advice for the model."""
     if message not in scope.run.misses:
         scope.run.misses.add(message)

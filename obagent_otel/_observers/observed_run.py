@@ -29,7 +29,7 @@ from obagent_otel._observers.streams import MAX_EVENTS
 _MAX_WAITING = 100
 
 
-class Unshown:
+class PendingAlerts:
     """The alerts of one run that the model has not seen."""
 
     def __init__(self) -> None:
@@ -72,18 +72,18 @@ class ObservedRun:
         self.dependencies: dict[Any, Any] = {}
         self.variables: dict[Any, Any] = {}
         self.shows_alerts = False
-        self.unshown = Unshown()
+        self.pending_alerts = PendingAlerts()
         self.usage = Usage()
         self.fatal: ObserverAlert | None = None
         self.halted_ns = 0
-        self.halt_heard: futures.Future[None] = futures.Future()
+        self.halt_delivered: futures.Future[None] = futures.Future()
         # Whether the halt has become a reply, so that the program may go on without its calls.
         self.has_replied = False
         self.left_running: set[asyncio.Task[Any]] = set()
         # The frames that a halt has been raised inside.
         self.unwinding: weakref.WeakSet[Frame] = weakref.WeakSet()
         # The latest replies and tool calls, which `record_messages` must not announce again.
-        self.heard_ids: deque[str | None] = deque(maxlen=MAX_EVENTS)
+        self.announced_ids: deque[str | None] = deque(maxlen=MAX_EVENTS)
         # They grow whenever a call is announced, here or in a nested run.
         self.model_calls = self.tool_calls = 0
         # What has been said of the calls that were missed.
@@ -114,14 +114,14 @@ class ObservedRun:
                 raise HaltSignal(run.halted().reason)
             raise run.halted()
 
-    def holding_halts(self) -> AbstractContextManager[None]:
+    def suppress_halts(self) -> AbstractContextManager[None]:
         return suppress(HaltSignal, Halted)
 
     def halted(self) -> Halted:
         assert self.fatal is not None
         return Halted(reason_of(self.fatal), self.fatal.source, [self.fatal], self.top.run.run_id)
 
-    def admit(self, frame: Frame) -> None:
+    def refuse_if_halted(self, frame: Frame) -> None:
         """Ends a module that has just started, and raises, if the run is halted."""
         is_boundary = frame is self.top and self._has_boundary
         if not is_boundary and (run := self.halting()) is not None and not run.has_replied:
@@ -131,7 +131,7 @@ class ObservedRun:
                 frame.end(endings.ending_of(error))
                 raise
 
-    async def settle(self) -> None:
+    async def wait_for_callbacks(self) -> None:
         """Waits for the callbacks that sync code started on this loop and could not wait for."""
         if self.left_running and in_callback.get() is None:
             loop = asyncio.get_running_loop()

@@ -8,25 +8,25 @@ from typing import Any, overload
 
 from obagent_otel._compat.ag2 import refuse_from_ag2
 from obagent_otel._core.runtime import runtime
+from obagent_otel._observers.armed_watches import WatchState
 from obagent_otel._observers.conditions import Condition, Filter, as_condition
 from obagent_otel._observers.context import Context, Observer, Stack
 from obagent_otel._observers.events import alerts_in
 from obagent_otel._observers.injection import Callback
 from obagent_otel._observers.streams import Listener
 from obagent_otel._observers.watches import Watch
-from obagent_otel._observers.windows import Window
 
 
 class FunctionObserver:
     """What `observer` makes of a function."""
 
-    def __init__(self, model: Listener) -> None:
-        self._model = model
-        self.name = model.name
-        self.fail_closed = model.fail_closed
+    def __init__(self, template: Listener) -> None:
+        self._template = template
+        self.name = template.name
+        self.fail_closed = template.fail_closed
 
     def register(self, stack: Stack, context: Context) -> None:
-        context.stream._add(replace(self._model, state={}))
+        context.stream._add(replace(self._template, state={}))
 
 
 Decorator = Callable[[Callable[..., Any]], FunctionObserver]
@@ -116,7 +116,7 @@ class BaseObserver(ABC):
         if fail_closed is not None:
             self.fail_closed = fail_closed
         self._process = Callback(self.process)
-        self._shared_window: Window | None = None
+        self._shared_watch_state: WatchState | None = None
         self._shared_state: dict[str, Any] = {}
 
     @abstractmethod
@@ -135,11 +135,11 @@ class BaseObserver(ABC):
             fail_closed=self.fail_closed,
             state=self._shared_state if self.across_runs else context.state,
         )
-        window = Window(watch._begin)
+        watch_state = WatchState(watch._begin)
         if self.across_runs:
             with runtime.lock:
-                window = self._shared_window = self._shared_window or window
-        context.stream._watch(window, listener, stack)
+                watch_state = self._shared_watch_state = self._shared_watch_state or watch_state
+        context.stream._watch(watch_state, listener, stack)
 
     def _arm_copy(self, watch: Any, stack: Stack, context: Context) -> None:
         """A watch of the user's own keeps its progress on itself, so each run arms a copy."""

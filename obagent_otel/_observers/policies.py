@@ -22,7 +22,7 @@ class AlertPolicy:
         """For a hand-built prompt: the same, with the current run's new alerts behind it."""
         frame = context.current_frame()
         run = observed_run_of(frame)
-        return with_alerts(system_prompt, run.unshown.take() if run is not None else [])
+        return with_alerts(system_prompt, run.pending_alerts.take() if run is not None else [])
 
 
 def with_alerts(system_prompt: str, alerts: list[ObserverAlert]) -> str:

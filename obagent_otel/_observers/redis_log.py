@@ -39,7 +39,7 @@ class RedisLog:
         self._url = url
         self._key = key
         self._is_in_use = is_in_use
-        self._is_away = False
+        self._is_down = False
         self._reset()
         # Refuses a missing library or a bad address now. It does not connect.
         self._client().close()
@@ -147,17 +147,17 @@ class RedisLog:
         try:
             result = command()
         except Exception as error:
-            if not self._is_away:
+            if not self._is_down:
                 log.warning(
                     "obagent: Redis failed for %s (%s). Runs go on, but until it is back no other "
                     "process can follow or stop them.",
                     self._key,
                     error,
                 )
-            self._is_away = True
+            self._is_down = True
             time.sleep(_RETRY_S)
             return None
-        self._is_away = False
+        self._is_down = False
         return result
 
     def read_all(self) -> list[Entry]:

@@ -75,7 +75,7 @@ class ObserverScope(ListenerScope):
     def sent(self, event: BaseEvent) -> None:
         # At once, so that no parallel call starts while slower observers hear the event before it.
         if isinstance(event, ObserverAlert) and is_fatal(event) and not self._may_change(event):
-            self.latch(event)
+            self.halt_run(event)
 
     def _may_change(self, alert: ObserverAlert) -> bool:
         with suppress(Exception):
@@ -88,12 +88,12 @@ class ObserverScope(ListenerScope):
                 self.run.usage += event.usage
         elif isinstance(event, ObserverAlert) and event is not self.run.fatal:
             if not is_fatal(event):
-                self.run.unshown.add(event)
-            elif self.latch(event):
+                self.run.pending_alerts.add(event)
+            elif self.halt_run(event):
                 return
             record_alert(self.frame, event)
 
-    def latch(self, alert: ObserverAlert) -> bool:
+    def halt_run(self, alert: ObserverAlert) -> bool:
         with runtime.lock:
             if self.run.fatal is not None:
                 return False
@@ -105,9 +105,9 @@ class ObserverScope(ListenerScope):
     def delivered(self, event: BaseEvent) -> None:
         if isinstance(event, HaltEvent):
             with suppress(futures.InvalidStateError):
-                self.run.halt_heard.set_result(None)
+                self.run.halt_delivered.set_result(None)
 
-    def sequel(self, event: BaseEvent) -> BaseEvent | None:
+    def follow_up(self, event: BaseEvent) -> BaseEvent | None:
         if not isinstance(event, ObserverAlert) or event is not self.run.fatal:
             return None
         halt = HaltEvent(reason_of(event), event.source, [event])

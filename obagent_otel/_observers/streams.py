@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
+from obagent_otel._observers.armed_watches import ArmedWatch, WatchState
 from obagent_otel._observers.conditions import EVERYTHING, Condition, Filter, as_condition
 from obagent_otel._observers.events import BaseEvent
 from obagent_otel._observers.injection import Callback
 from obagent_otel._observers.loops import LoopBridge, Pending
-from obagent_otel._observers.windows import Armed, Window
 
 MAX_EVENTS = 10_000
 
@@ -139,11 +139,11 @@ class Stream(ABC):
         """Adds an event to the history, if this is the stream that has it."""
 
     def _watch(
-        self, window: Window, listener: Listener, stack: ExitStack | AsyncExitStack
+        self, watch_state: WatchState, listener: Listener, stack: ExitStack | AsyncExitStack
     ) -> uuid.UUID:
         """Calls the listener with a watch's batches. Its timer stops when the stack closes."""
-        self._scope.bridge.notice()
-        armed = Armed(window, partial(self._scope.fire, listener))
+        self._scope.bridge.capture_loop()
+        armed = ArmedWatch(watch_state, partial(self._scope.fire, listener))
         listener.name = listener.name or listener.callback.name
         listener.feed = armed.feed
         self._add(listener)

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from obagent_otel._observers import progress
+from obagent_otel._observers.armed_watches import WatchState
 from obagent_otel._observers.conditions import Filter, as_condition
 from obagent_otel._observers.injection import Callback
 from obagent_otel._observers.progress import Progress
 from obagent_otel._observers.streams import Listener, Stream
-from obagent_otel._observers.windows import Window
 
 _CRON_FIELDS = 5
 
@@ -36,7 +36,7 @@ class Watch(ABC):
         self.disarm()
         self._armed = stack = ExitStack()
         listener = Listener(Callback(callback))
-        stack.callback(stream.unsubscribe, stream._watch(Window(self._begin), listener, stack))
+        stack.callback(stream.unsubscribe, stream._watch(WatchState(self._begin), listener, stack))
 
     def disarm(self) -> None:
         armed, self._armed = self._armed, None

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from obagent_otel._core.content import fit_json, screen
 from obagent_otel._core.endings import describe
+from obagent_otel._core.redaction import fit_json, redact
 from obagent_otel._core.values import Copier, dumps
 from obagent_otel._observers import events
 from obagent_otel._observers.events import BaseEvent
@@ -44,11 +44,11 @@ def _document(event: BaseEvent, config: SdkConfig) -> dict[str, Any]:
     for name in (field.name for field in dataclasses.fields(event)):
         value = getattr(event, name)
         if name not in known:
-            fields[name] = _screened(_OWN_CONTENT, value, config)
+            fields[name] = _redacted(_OWN_CONTENT, value, config)
         elif name in _NESTED:
             fields[name] = [_document(each, config) for each in value]
         elif name in _CONTENT:
-            fields[name] = _screened(_CONTENT[name], _plain(name, value), config)
+            fields[name] = _redacted(_CONTENT[name], _plain(name, value), config)
         elif name not in _LEFT_OUT:
             fields[name] = Copier().copy(value)
     return {"type": type(event).__name__, "fields": fields}
@@ -69,10 +69,10 @@ def _plain(name: str, value: Any) -> Any:
     return value.content if isinstance(value, events.ToolResult) else value
 
 
-def _screened(attribute: str, value: Any, config: SdkConfig) -> Any:
-    screened = screen(config, attribute, Copier().copy(value), any_shape=True).value
-    encoded, is_cut = fit_json(screened, config.max_value_bytes)
-    return json_text.loads(encoded.decode()) if is_cut else screened
+def _redacted(attribute: str, value: Any, config: SdkConfig) -> Any:
+    redacted = redact(config, attribute, Copier().copy(value), any_shape=True).value
+    encoded, is_cut = fit_json(redacted, config.max_value_bytes)
+    return json_text.loads(encoded.decode()) if is_cut else redacted
 
 
 def decode(encoded: bytes) -> BaseEvent:

@@ -32,7 +32,7 @@ def in_threads(
     parent: Frame, plan: Plan, work: Callable[[ModuleFrame, Any], Any], items: list[Any]
 ) -> list[Any]:
     def run_branch(frame: ModuleFrame, item: Any) -> Any:
-        with _in_force(frame):
+        with _activated(frame):
             result = work(frame, item)
             if inspect.iscoroutine(result):
                 result.close()
@@ -54,7 +54,7 @@ async def in_tasks(
     async def run_branch(frame: ModuleFrame, item: Any) -> Any:
         async with turns:
             try:
-                with _in_force(frame):
+                with _activated(frame):
                     result = work(frame, item)
                     return _returned(frame, await result if inspect.isawaitable(result) else result)
             except Exception as error:
@@ -100,12 +100,12 @@ def _one_each(name: str, given: Sequence[object] | None, count: int) -> list[str
 
 
 @contextmanager
-def _in_force(frame: ModuleFrame) -> Iterator[None]:
+def _activated(frame: ModuleFrame) -> Iterator[None]:
     activation = Activation(frame)
     activation.enter()
     try:
         if frame.run.hub is not None:
-            frame.run.hub.admit(frame)
+            frame.run.hub.refuse_if_halted(frame)
         yield
     except BaseException as error:
         frame.end(endings.ending_of(error))

@@ -8,7 +8,7 @@ from obagent_otel._core.frames import Frame, ModuleFrame
 from obagent_otel._core.usage import token_count
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
-from obagent_otel._integrations import by_hand
+from obagent_otel._integrations import manual
 from obagent_otel.observe import _declaring, _fanout, _observing
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._lineage import OutRef, Ref
@@ -192,7 +192,7 @@ class ModuleHandle(Observable):
         frame = _declaring.new_module(self._parent(), key, "code", module_key=module_key)
         _declaring.label(frame, title, view=view)
         _declaring.declare(frame, _declaring.given(source=fn, note=note), checked(blocks or ()))
-        frame.start(by_hand.alone())
+        frame.start(manual.sequential())
         if output is not None:
             _declaring.set_output(frame, output, images="auto")
         frame.state_ok(ok)
@@ -212,9 +212,9 @@ class ModuleHandle(Observable):
     ) -> None:
         """Records a model call made without LangChain. `payload` is what the model was sent."""
         usage = Usage(token_count(input_tokens), token_count(output_tokens))
-        reply = by_hand.Reply(content, reasoning, tool_calls)
-        if self._is_listened_to():
-            by_hand.model_call(self._parent(), payload, reply, usage, label, ok)
+        reply = manual.Reply(content, reasoning, tool_calls)
+        if self._is_recorded_or_observed():
+            manual.model_call(self._parent(), payload, reply, usage, label, ok)
 
     def record_tool(
         self,
@@ -225,23 +225,23 @@ class ModuleHandle(Observable):
         ok: bool | None = None,
         tool_call_id: str | None = None,
     ) -> None:
-        if self._is_listened_to():
-            by_hand.tool_call(self._parent(), name, args, result, ok, tool_call_id)
+        if self._is_recorded_or_observed():
+            manual.tool_call(self._parent(), name, args, result, ok, tool_call_id)
 
     def record_note(self, text: str, *, label: str = "", ok: bool | None = None) -> None:
         if self._frame.run.recording:
             with guard:
-                by_hand.note(self._parent(), text, label, ok)
+                manual.note(self._parent(), text, label, ok)
 
     def record_messages(self, messages: Any) -> None:
         """Records a finished conversation as its model calls and tool calls.
 
         It takes LangChain messages, OpenAI-style dicts, or a graph's state that has `messages`.
         """
-        if self._is_listened_to():
-            by_hand.conversation(self._parent(), messages)
+        if self._is_recorded_or_observed():
+            manual.conversation(self._parent(), messages)
 
-    def _is_listened_to(self) -> bool:
+    def _is_recorded_or_observed(self) -> bool:
         return self._frame.run.recording or self._frame.run.hub is not None
 
     def _parent(self) -> Frame:

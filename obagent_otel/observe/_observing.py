@@ -49,5 +49,5 @@ def join_open_run(around: Frame, run_arguments: Mapping[str, Any]) -> "Iterable[
     """
     given = {name: run_arguments.get(name) for name in ("assembly", "dependencies", "variables")}
     if any(given.values()):
-        hub_for(around.module).adopt(options(**given))
+        hub_for(around.module).add_options(options(**given))
     return run_arguments.get("observers")

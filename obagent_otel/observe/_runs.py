@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from obagent_otel._core import context, endings
 from obagent_otel._core import handoff as handoffs
 from obagent_otel._core.frames import ModuleFrame
-from obagent_otel._core.roots import ContinuedRoot, RootFrame, account
+from obagent_otel._core.roots import ContinuedRoot, RootFrame, add_tokens
 from obagent_otel._core.runs import page_url
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
@@ -15,7 +15,7 @@ from obagent_otel._integrations import hooks
 from obagent_otel.observe import _declaring, _observing
 from obagent_otel.observe._handles import Observable
 from obagent_otel.observe._scopes import Scope
-from obagent_otel.observe._wrapping import lasting_until_its_end
+from obagent_otel.observe._wrapping import follow_stream
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel, read_attributes
 
@@ -48,14 +48,14 @@ class RunHandle(Observable):
 
     def account(self, din: int, dout: int) -> None:
         """Adds input and output tokens that were spent outside any recorded model call."""
-        account(self._root, din, dout)
+        add_tokens(self._root, din, dout)
 
     def keep_open(self, response: Response) -> Response:
         """Lets the run outlast its `with` block, until this streaming response or generator ends.
 
         Write `return run.keep_open(response)`. A decorated handler needs no such call.
         """
-        kept = lasting_until_its_end(self._root, response, None)
+        kept = follow_stream(self._root, response, None)
         hub = self._root.run.hub
         if kept is None and not (hub and hub.halting()):
             warn_once(
@@ -98,7 +98,7 @@ class RunHandle(Observable):
         root.state_ok(ok)
         if error and root.run.recording:
             with guard:
-                message = root.attrs.screen_text(otel.EXCEPTION_MESSAGE, text_of(error))
+                message = root.attrs.redact_text(otel.EXCEPTION_MESSAGE, text_of(error))
                 root.status_message = message or ""
         if close:
             root.end()

@@ -65,8 +65,8 @@ class Scope(Generic[Handle]):
         activation = self._entered[-1]
         if (hub := activation.frame.run.hub) is not None:
             try:
-                await hub.settle()
-                hub.admit(activation.frame)
+                await hub.wait_for_callbacks()
+                hub.refuse_if_halted(activation.frame)
             except BaseException as error:
                 self.__exit__(type(error), error, None)
                 raise
@@ -144,10 +144,10 @@ def begin_module(
     if found is None:
         own_run = None
         if runtime.open_runs:
-            own_run = roots.adopt_orphan()
+            own_run = roots.open_orphan_run()
         else:
             _warn_of_no_run()
-        found = context.Parent(own_run or _nowhere(), own_run=own_run)
+        found = context.Parent(own_run or _unrecorded_root(), own_run=own_run)
     frame = _declaring.new_module(found.frame, key, kind, module_key=module_key, declared=declared)
     frame.may_be_body = declared and found.frame is frame.caller
     frame.own_run = found.own_run
@@ -157,7 +157,7 @@ def begin_module(
     _declaring.declare(frame, declaration, blocks)
     frame.start(found.take_branch(frame))
     if frame.run.hub is not None:
-        frame.run.hub.admit(frame)
+        frame.run.hub.refuse_if_halted(frame)
     return frame
 
 
@@ -169,7 +169,7 @@ def _warn_of_no_run() -> None:
         )
 
 
-def _nowhere() -> ModuleFrame:
+def _unrecorded_root() -> ModuleFrame:
     run = Run(runtime.config, None)
     run.root = ModuleFrame(run, None, "", "workflow")
     return run.root

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, nullcontext
 from typing import Any, TypeVar, overload
 
-from obagent_otel._core import stand_ins
+from obagent_otel._core import stubs
 from obagent_otel._core.calls import ToolCall, ToolOutput
 from obagent_otel._core.context import Parent
 from obagent_otel._core.hubs import CallMode, run_unsuspended
@@ -86,10 +86,10 @@ class _Tool:
 
     def call(self, given: Arguments, replaced: dict[str, Any] | None = None) -> Any:
         args, kwargs = given
-        if (stand_in := stand_ins.active) is not None:
+        if (stub := stubs.active) is not None:
             arguments = self._arguments(given) if replaced is None else replaced
-            if (recorded := stand_in.answer(ToolCall(self.name, arguments))) is not None:
-                return _as_returned(self.function, stand_ins.result_of(recorded, self.function))
+            if (recorded := stub.answer(ToolCall(self.name, arguments))) is not None:
+                return _as_returned(self.function, stubs.result_of(recorded, self.function))
         if replaced is None:
             return self.function(*args, **kwargs)
         bound, known = self._signature.bind_partial(*args, **kwargs), self._signature.parameters
@@ -154,7 +154,7 @@ def _wrapper_of(declared: _Tool) -> Callable[..., Any]:
         try:
             with closing(declared.call((args, kwargs))) as inner:
                 while True:
-                    with made.in_force():
+                    with made.activate():
                         item = next(inner, _END)
                     if item is _END:
                         break
@@ -173,7 +173,7 @@ def _wrapper_of(declared: _Tool) -> Callable[..., Any]:
         try:
             async with aclosing(declared.call((args, kwargs))) as inner:
                 while True:
-                    with made.in_force() if made else nullcontext():
+                    with made.activate() if made else nullcontext():
                         item = await anext(inner, _END)
                     if item is _END:
                         break

@@ -159,7 +159,7 @@ def _async_generator_function(open_stream: Open) -> Callable[..., AsyncGenerator
     return generate
 
 
-def lasting_until_its_end(frame: ModuleFrame, result: Any, returned: Returned | None) -> Any:
+def follow_stream(frame: ModuleFrame, result: Any, returned: Returned | None) -> Any:
     """The result, whose stream now runs inside the module and ends it. None if it has no stream."""
     if frame.run.hub is not None and frame.run.hub.halting():
         return None
@@ -208,7 +208,7 @@ def as_module(
     def take(frame: ModuleFrame, result: Any) -> Any:
         if frame.is_streaming:
             return result
-        if follows_streams and (kept := lasting_until_its_end(frame, result, returned)) is not None:
+        if follows_streams and (kept := follow_stream(frame, result, returned)) is not None:
             return kept
         return returned(frame, result) if returned else result
 

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 from unittest import mock
 
-from obagent_otel._compat.connections import hearing_connections
+from obagent_otel._compat.connections import watch_connections
 from obagent_otel._core import context
 from obagent_otel._core.calls import Request
 from obagent_otel._core.frames import Frame, ModuleFrame
-from obagent_otel._core.messages import revived
-from obagent_otel._core.stand_ins import Recorded, Refused, standing_in
-from obagent_otel._integrations.langchain.answering import answered_by
+from obagent_otel._core.messages import restore_messages
+from obagent_otel._core.stubs import Recorded, Refused, use_stub
+from obagent_otel._integrations.langchain.stubbing import stubbed_by
 from obagent_otel._plural import counted
 from obagent_otel.testing._capture import Capture, capture
 from obagent_otel.testing._recording import (
@@ -49,7 +49,7 @@ class Replay(Capture):
     def slots(self) -> dict[str, Any]:
         """The run's input, or else that of its first module with any, in LangChain's messages."""
         found: dict[str, Any] = next((one.slots for one in self.recorded.walk() if one.slots), {})
-        return {key: revived(value) for key, value in found.items()}
+        return {key: restore_messages(value) for key, value in found.items()}
 
 
 @contextmanager
@@ -70,10 +70,10 @@ def replay(
     recording = read_recording(Path(file), run_id)
     player = _Player(recording, _listed(live), _listed(ignore))
     with ExitStack() as stack:
-        stack.enter_context(standing_in(player))
-        stack.enter_context(answered_by(player))
+        stack.enter_context(use_stub(player))
+        stack.enter_context(stubbed_by(player))
         if not network:
-            stack.enter_context(hearing_connections(player.connect))
+            stack.enter_context(watch_connections(player.connect))
         if not player.live:
             absent = (name for key in _KEYS if (name := f"{key}_API_KEY") not in os.environ)
             stack.enter_context(mock.patch.dict(os.environ, dict.fromkeys(absent, "replay")))
@@ -125,8 +125,8 @@ class _Player:
             self._answered.add(call.span_id)
         return call.outcome
 
-    def hear(self, request: Callable[[], Request], *, is_answerable: bool) -> None:
-        if not is_answerable:
+    def on_call(self, request: Callable[[], Request], *, is_stubbable: bool) -> None:
+        if not is_stubbable:
             kind, name, _asked = described(request())
             if not self._is_live([name, *_names_around()]):
                 self._refuse(

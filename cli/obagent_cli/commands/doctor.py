@@ -8,7 +8,7 @@ import click
 
 from obagent_cli.terminal import echo_json
 from obagent_evals.terminal import harmless
-from obagent_otel._export.checkup import Finding, examine
+from obagent_otel._export.doctor import Finding, run_checks
 from obagent_otel._export.target import Target
 from obagent_otel._settings.resolving import resolve
 from obagent_otel._settings.table import RULES, VARIABLES, SdkConfig
@@ -37,7 +37,7 @@ def command(as_json: bool) -> None:
     if not as_json:
         _print_settings(settings)
     findings = [Finding("settings", "problem", problem) for problem in problems]
-    findings += examine(config)
+    findings += run_checks(config)
     ok = all(finding.state != "problem" for finding in findings)
     if as_json:
         report = {"ok": ok, "settings": settings, "checks": [each._asdict() for each in findings]}

@@ -13,9 +13,9 @@ from obagent_cli.consent import confirm_deletion
 from obagent_cli.errors import CannotRun
 from obagent_cli.progress import progress
 from obagent_evals.terminal import harmless
-from obagent_otel._export.backlog import Backlog, Pile, Undeliverable, replay, survey
+from obagent_otel._export.backlog import Backlog, SegmentGroup, Undeliverable, replay, scan
 from obagent_otel._export.batches import Limits
-from obagent_otel._export.ledger import ledger
+from obagent_otel._export.counters import counters
 from obagent_otel._export.retry_policy import RetryPolicy
 from obagent_otel._export.segments import Segment
 from obagent_otel._export.target import Target
@@ -55,10 +55,10 @@ def command(
         raise CannotRun(
             "No endpoint is set. Set OBAGENT_ENDPOINT; `obagent doctor` lists backlogs."
         )
-    backlogs = survey(config.wal_dir)
+    backlogs = scan(config.wal_dir)
     chosen = _choose(backlogs, config, meant_for)
 
-    def pile(backlog: Backlog) -> Pile:
+    def pile(backlog: Backlog) -> SegmentGroup:
         return backlog.set_aside if set_aside else backlog.waiting
 
     paths = [path for backlog in chosen for path in pile(backlog).paths]
@@ -76,9 +76,9 @@ def command(
     except OSError as error:
         raise CannotRun(f"The WAL cannot be used: {error}. Run this as its owner.") from None
 
-    ledger.report(everything=True)
-    stats = ledger.stats(waiting=0)
-    after = _choose(survey(config.wal_dir), config, meant_for)
+    counters.report(everything=True)
+    stats = counters.stats(waiting=0)
+    after = _choose(scan(config.wal_dir), config, meant_for)
     left = sum(pile(backlog).spans for backlog in after)
     unreadable = [problem for backlog in after for problem in backlog.unreadable]
     counts = {
@@ -92,11 +92,15 @@ def command(
     if as_json:
         click.echo(json.dumps(counts))
     else:
-        said = [f"{counted(n, 'span')} {fate.replace('_', ' ')}" for fate, n in counts.items() if n]
+        said = [
+            f"{counted(n, 'span')} {outcome.replace('_', ' ')}"
+            for outcome, n in counts.items()
+            if n
+        ]
         click.echo(f"{', '.join(said) or 'Nothing is waiting'}.")
     for note in (*unreadable, *_notes(backlogs, chosen, in_use, left > 0 and set_aside)):
         click.echo(harmless(note), err=True)
-    if left or unreadable or ledger.losses:
+    if left or unreadable or counters.losses:
         sys.exit(1)
 
 
@@ -123,8 +127,9 @@ def _send(paths: list[Path], config: SdkConfig, show: Callable[[int], None]) -> 
                     show(done)
             except Undeliverable as error:
                 raise CannotRun(
-                    f"{target.url} is not taking spans ({error.answer.problem(target)}), after "
-                    f"{counted(done, 'span')}. The rest stay on disk. {error.answer.advice(target)}"
+                    f"{target.url} is not taking spans ({error.response.problem(target)}), after "
+                    f"{counted(done, 'span')}. The rest stay on disk. "
+                    f"{error.response.advice(target)}"
                 ) from None
             finally:
                 segment.close()

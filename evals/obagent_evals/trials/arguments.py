@@ -11,7 +11,7 @@ from typing import Any
 from obagent_evals.datasets.examples import Example
 from obagent_evals.tables import letters_of
 from obagent_evals.trials.public import Function, TrialError
-from obagent_otel._core.messages import revived
+from obagent_otel._core.messages import restore_messages
 from obagent_otel._core.sources import source_of
 from obagent_otel._core.values import loaded_class
 from obagent_otel.observe._slots import Parameters
@@ -59,7 +59,7 @@ class Callee:
 
     def arguments(self, example: Example, *first: Any, **named: Any) -> inspect.BoundArguments:
         """Fresh for each call, which may change them. `first` fills the leading parameters."""
-        slots, from_csv = revived(example["slots"]), example.get("from_csv")
+        slots, from_csv = restore_messages(example["slots"]), example.get("from_csv")
         given: dict[str, Any] = {}
         for position, parameter in enumerate(self._parameters):
             slot = self._own.slots.get(parameter.name)
@@ -79,7 +79,7 @@ class Callee:
             elif key == "slots":
                 value = slots
             elif key == "recorded":
-                value = revived(example)
+                value = restore_messages(example)
             elif parameter.kind in _VARIADIC or parameter.default is not parameter.empty:
                 continue
             elif position == 0 and key == "state" and key not in slots:

@@ -14,11 +14,11 @@ from obagent_evals.trials.workers import Caller
 from obagent_otel import observe
 from obagent_otel._annotating import annotate
 from obagent_otel._core import endings
-from obagent_otel._core.content import screen
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.frames import KEY_ATTRIBUTE, Frame, ModuleFrame
-from obagent_otel._core.messages import json_value, revived
-from obagent_otel._core.stand_ins import finished_tools
+from obagent_otel._core.messages import json_value, restore_messages
+from obagent_otel._core.redaction import redact
+from obagent_otel._core.stubs import finished_tools
 from obagent_otel._core.values import Copier
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, render
@@ -63,11 +63,11 @@ class _Holder(ModuleFrame):
         super().__init__(root.run, root, name, kind)
         self.steps: list[Frame] = []
 
-    def admit(self, child: Frame, fanout: FanoutGroup | None) -> bool:
+    def merge_child(self, child: Frame, fanout: FanoutGroup | None) -> bool:
         self.steps.append(child)
         return False
 
-    def nest(self, root: ModuleFrame) -> None:
+    def on_nested_run(self, root: ModuleFrame) -> None:
         self.steps.append(root)
 
 
@@ -146,23 +146,23 @@ def _measure(subject: ModuleFrame, setting: Setting, result: Result) -> None:
 def _keep(output: Any, calls: Any, root: ModuleFrame, setting: Setting, result: Result) -> None:
     """A report leaves the process as spans do, so it holds only what the mask lets pass."""
     config = root.run.config
-    screened = screen(config, oa.OUTPUT, json_value(output), any_shape=True)
-    result.output, result.is_masked = ... if screened.withheld else screened.value, screened.masked
+    redacted = redact(config, oa.OUTPUT, json_value(output), any_shape=True)
+    result.output, result.is_masked = ... if redacted.withheld else redacted.value, redacted.masked
     if any(scorer.takes_tool_calls for scorer in setting.scorers):
         result.tool_calls = [
-            one | {"args": screen(config, otel.TOOL_CALL_ARGUMENTS, json_value(one["args"])).value}
+            one | {"args": redact(config, otel.TOOL_CALL_ARGUMENTS, json_value(one["args"])).value}
             for one in calls or ()
         ]
 
 
 def _note_error(who: str, error: BaseException, frame: ModuleFrame, result: Result) -> None:
-    text = screen(frame.run.config, otel.EXCEPTION_MESSAGE, endings.describe(error)).value
+    text = redact(frame.run.config, otel.EXCEPTION_MESSAGE, endings.describe(error)).value
     result.raised.append((who, (text or type(error).__name__)[:_ERROR_CHARS]))
 
 
 def _restate(example: Example, root: ModuleFrame, *, is_own: bool) -> tuple[ModuleFrame, Any]:
     """A dataset outlives the instances that it was taken from, so it states their outcome again."""
-    output = revived(example["output"])
+    output = restore_messages(example["output"])
     if not is_own:
         return root, output
     holder = _Holder(root, "baseline", example["kind"])
@@ -275,7 +275,7 @@ def _score(
 
 def _slots(example: Example) -> list[dict[str, Any]]:
     slots = []
-    for key, value in revived(example["slots"]).items():
+    for key, value in restore_messages(example["slots"]).items():
         details = {"name": key} | example["slot_details"].get(key, {})
         is_repeat = example["slots"][key] in (details.get("items"), details.get("images"))
         slots.append({"key": key, "value": None if is_repeat else value, **details})

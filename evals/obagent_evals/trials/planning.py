@@ -24,7 +24,7 @@ from obagent_evals.trials.scoring import Scorer, fitted, scorers_of
 from obagent_evals.trials.sides import Fitting, Sides
 from obagent_otel._core.definitions import model_definition
 from obagent_otel._core.runtime import flush
-from obagent_otel._export.checkup import examine
+from obagent_otel._export.doctor import run_checks
 from obagent_otel._plural import counted
 from obagent_otel.config import sdk_config
 from obagent_semconv import json_text
@@ -176,7 +176,7 @@ def _client(url: str | None) -> ConsoleClient:
             "A trial is judged from its recorded runs, and nothing is being recorded. Set "
             f"OBAGENT_ENDPOINT, and do not set OBAGENT_DISABLED. {or_offline}"
         )
-    for finding in examine(config) if config.tracer_provider is None else ():
+    for finding in run_checks(config) if config.tracer_provider is None else ():
         if finding.state == "problem" and finding.check in ("endpoint", "key"):
             raise TrialError(
                 f"The trial's runs could not be recorded. {finding.message} {finding.fix} "

@@ -15,7 +15,7 @@ from obagent_evals.judges.rubrics import Judge
 from obagent_evals.trials.arguments import Callee, Unfit
 from obagent_evals.trials.public import Function, Scorers, TrialError
 from obagent_evals.trials.workers import Caller
-from obagent_otel._core.messages import json_value, revived
+from obagent_otel._core.messages import json_value, restore_messages
 from obagent_semconv import json_text
 
 
@@ -89,7 +89,7 @@ class Scorer(Callee):
             if example.get("from_csv") and isinstance(expected, str) and not is_text:
                 given["expected"] = parsed_cell(expected)
         if self._built_in is None or "expected" not in given:
-            return self.arguments(example, revived(output), **revived(given))
+            return self.arguments(example, restore_messages(output), **restore_messages(given))
         calls = [tool_calls] * self.takes_tool_calls
         return self._signature.bind(json_value(output), given["expected"], *calls)
 

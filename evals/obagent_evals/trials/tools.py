@@ -10,7 +10,7 @@ from typing import Any, Final, NoReturn
 from obagent_evals.datasets.examples import Example
 from obagent_otel._core.calls import Request, ToolCall
 from obagent_otel._core.messages import json_value
-from obagent_otel._core.stand_ins import Recorded, Refused, standing_in
+from obagent_otel._core.stubs import Recorded, Refused, use_stub
 
 _ARGUMENT_CHARS: Final = 120
 
@@ -44,11 +44,11 @@ class Tools:
     @contextmanager
     def installed(self) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(standing_in(self))
+            stack.enter_context(use_stub(self))
             if self._are_recorded:
-                from obagent_otel._integrations.langchain.answering import answered_by
+                from obagent_otel._integrations.langchain.stubbing import stubbed_by
 
-                stack.enter_context(answered_by(self, only_tools=True))
+                stack.enter_context(stubbed_by(self, only_tools=True))
             yield
 
     @contextmanager
@@ -100,12 +100,12 @@ class Tools:
             self._refuse(request, "has no recording")
         return call
 
-    def hear(self, request: Callable[[], Request], *, is_answerable: bool) -> None:
+    def on_call(self, request: Callable[[], Request], *, is_stubbable: bool) -> None:
         if not isinstance(call := request(), ToolCall):
             return
         if served := _served.get():
             served.heard.append((request, json_value(call.arguments)))
-        if self._guards(call) and not is_answerable:
+        if self._guards(call) and not is_stubbable:
             self._refuse(
                 call, "is neither LangChain's nor an @observe.tool, and cannot be answered"
             )

@@ -16,7 +16,7 @@ from obagent_otel._core.calls import ModelCall, ToolCall, ToolOutput
 from obagent_otel._core.context import Parent
 from obagent_otel._core.frames import Frame, ModuleFrame
 from obagent_otel._core.hubs import CallMode
-from obagent_otel._core.roots import RootFrame, account
+from obagent_otel._core.roots import RootFrame, add_tokens
 from obagent_otel._core.usage import token_count
 from obagent_otel._guard import guard
 from obagent_otel._integrations.ag2 import reading
@@ -30,7 +30,7 @@ OpenModule = Callable[
 ]
 Next = Callable[[Any, Any], Awaitable[Any]]
 
-_asking: ContextVar["Recorder | None"] = ContextVar("obagent_otel.ag2", default=None)
+_current_recorder: ContextVar["Recorder | None"] = ContextVar("obagent_otel.ag2", default=None)
 
 
 class Recorder(BaseMiddleware):
@@ -52,7 +52,7 @@ class Recorder(BaseMiddleware):
         self._recorded_below = [0, 0]
 
     async def on_turn(self, call_next: Next, event: Any, ag2_context: Any) -> Any:
-        outer = _asking.get()
+        outer = _current_recorder.get()
         if outer is not None and outer.context is self.context:
             return await call_next(event, ag2_context)
         name = getattr(self._agent, "name", "") or "agent"
@@ -66,8 +66,8 @@ class Recorder(BaseMiddleware):
             )
             self._module = module
             heard = events.ObserverAlert | events.HaltEvent | events.UsageEvent
-            stack.enter_context(ag2_context.stream.where(heard).sub_scope(self._hear))
-            stack.callback(_asking.reset, _asking.set(self))
+            stack.enter_context(ag2_context.stream.where(heard).sub_scope(self._on_event))
+            stack.callback(_current_recorder.reset, _current_recorder.set(self))
             stack.callback(self._close, outer)
             response = await call_next(event, ag2_context)
             output = getattr(response, "content", None)
@@ -82,19 +82,19 @@ class Recorder(BaseMiddleware):
             return response
 
     def _close(self, outer: "Recorder | None") -> None:
-        self._settle_fatal(())
+        self._end_fatal_alerts(())
         if outer is not None:
             for side, tokens in enumerate(self._spent):
                 outer._recorded_below[side] += tokens
 
-    async def _hear(self, event: Any) -> None:
+    async def _on_event(self, event: Any) -> None:
         assert self._module is not None
         with guard:
             if isinstance(event, events.UsageEvent):
                 self._count(event)
             elif isinstance(event, events.HaltEvent):
                 self._is_halted = True
-                if not self._settle_fatal(event.alerts):
+                if not self._end_fatal_alerts(event.alerts):
                     alert = events.ObserverAlert(
                         source=event.source, severity=events.Severity.FATAL, message=event.reason
                     )
@@ -104,7 +104,7 @@ class Recorder(BaseMiddleware):
             else:
                 record_alert(self._module, event)
 
-    def _settle_fatal(self, halting: Sequence[Any]) -> bool:
+    def _end_fatal_alerts(self, halting: Sequence[Any]) -> bool:
         """Ends the open alerts, and says whether one of them is what halted the agent."""
         waiting, self._fatal = self._fatal, []
         causes = [(each.source, each.message) for each in halting]
@@ -127,7 +127,7 @@ class Recorder(BaseMiddleware):
             self._recorded_below[side] -= known
             unrecorded[side] = (count or 0) - known
         if event.kind != "model_call" and any(unrecorded):
-            account(self._module.run.root, *unrecorded)
+            add_tokens(self._module.run.root, *unrecorded)
 
     async def on_llm_call(self, call_next: Next, history: Sequence[Any], ag2_context: Any) -> Any:
         if (module := self._module) is None or not (module.run.recording or module.run.hub):
@@ -158,13 +158,13 @@ class Recorder(BaseMiddleware):
             if may_halt:
                 call.record_start(start_ns=start_ns)
 
-        def see_prompt_in_flight() -> None:
+        def read_current_prompt() -> None:
             # AG2's policies run inside this hook, and change the prompt only while the call lasts.
             prompt[:] = ag2_context.prompt
             if not may_halt:
                 describe()
 
-        glance = asyncio.get_running_loop().call_soon(see_prompt_in_flight)
+        read_soon = asyncio.get_running_loop().call_soon(read_current_prompt)
         try:
             response = await call_next(history, ag2_context)
         except BaseException as error:
@@ -172,7 +172,7 @@ class Recorder(BaseMiddleware):
             call.abandon(endings.ending_of(error))
             raise
         finally:
-            glance.cancel()
+            read_soon.cancel()
         self._is_halted = self._is_halted and (response.content or "").startswith("HALTED")
         if self._is_halted:
             call.abandon(endings.Ending(endings.HALTED))
@@ -192,7 +192,7 @@ class Recorder(BaseMiddleware):
         )
         await call.astart()
         try:
-            with call.in_force():
+            with call.activate():
                 result = await call_next(event, ag2_context)
         except BaseException as error:
             call.abandon(endings.ending_of(error))

@@ -14,10 +14,10 @@ from obagent_otel._core.roots import RootFrame
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import fields_of, loaded_class, text_of
 from obagent_otel._guard import guard
-from obagent_otel._integrations import by_hand
+from obagent_otel._integrations import manual
 from obagent_otel._integrations.langchain.invocations import Invocation, is_agent
-from obagent_otel._integrations.langchain.links import Link
 from obagent_otel._integrations.langchain.topology import START_KEY, runnable_of, topology_of
+from obagent_otel._integrations.langchain.tracked_runs import TrackedRun
 from obagent_semconv import attributes as oa
 
 _UNNAMED_GRAPH = "LangGraph"
@@ -25,24 +25,26 @@ _MIDDLEWARE_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_a
 _AGENT_NODE_KINDS = {"model": "llm", "agent": "llm"}
 
 
-def chain_started(link: Link, inputs: Any, details: dict[str, Any]) -> None:
+def chain_started(tracked: TrackedRun, inputs: Any, details: dict[str, Any]) -> None:
     name, metadata = details.get("name") or "", details.get("metadata") or {}
     namespace = metadata.get("langgraph_checkpoint_ns", "")
-    is_new_task = namespace != link.task_namespace
-    link.task_namespace = namespace
+    is_new_task = namespace != tracked.task_namespace
+    tracked.task_namespace = namespace
     is_node = is_new_task and name == metadata.get("langgraph_node")
     # What a graph starts directly is a task, so there is no need to look for another graph.
-    is_task = is_node and link.outer is not None and link.outer.invocation is not None
+    is_task = is_node and tracked.outer is not None and tracked.outer.invocation is not None
     tags = details.get("tags") or []
     if not is_task and (execution := Execution.above()):
-        _graph_started(link, execution, name, inputs, metadata)
+        _graph_started(tracked, execution, name, inputs, metadata)
     elif is_node:
-        _node_started(link, name, inputs, tags, metadata)
-    elif isinstance(node := link.frame.module, NodeFrame) and _is_later_step(link.outer, tags):
+        _node_started(tracked, name, inputs, tags, metadata)
+    elif isinstance(node := tracked.frame.module, NodeFrame) and _is_later_step(
+        tracked.outer, tags
+    ):
         node.is_past_body = True
 
 
-def _is_later_step(outer: Link | None, tags: list[str]) -> bool:
+def _is_later_step(outer: TrackedRun | None, tags: list[str]) -> bool:
     """A node runs as a sequence, whose first step is its function and whose last its router."""
     if outer is None or not outer.owns_frame:
         return False
@@ -50,16 +52,16 @@ def _is_later_step(outer: Link | None, tags: list[str]) -> bool:
 
 
 def _graph_started(
-    link: Link, execution: Execution, name: str, inputs: Any, metadata: dict[str, Any]
+    tracked: TrackedRun, execution: Execution, name: str, inputs: Any, metadata: dict[str, Any]
 ) -> None:
-    graph, run, around = execution.graph, link.frame.run, link.frame.module
+    graph, run, around = execution.graph, tracked.frame.run, tracked.frame.module
     thread_id = text_of(metadata.get("thread_id") or "")
     run.join_session(thread_id)
-    slots = [_as_the_graph_reads(graph, slot) for slot in _slots_of(inputs)]
+    slots = [_with_messages_converted(graph, slot) for slot in _slots_of(inputs)]
     is_resumed = isinstance(inputs, loaded_class("langgraph.types", "Command"))
-    if is_resumed and not link.task_namespace:
+    if is_resumed and not tracked.task_namespace:
         run.root.set_slots([slot for slot in slots if slot["key"] == "resume"])
-    if link.frame is around and _is_that_module(graph, around, link.outer):
+    if tracked.frame is around and _is_same_as_module(graph, around, tracked.outer):
         module = around
         if module.mirrors_graph:
             module.set_slots(slots)
@@ -67,7 +69,7 @@ def _graph_started(
         is_named = graph.name != _UNNAMED_GRAPH
         local = graph.name if is_named else "graph"
         key = f"{around.namespace}.{local}"
-        module = ModuleFrame(run, link.frame, key, "workflow", declared=False)
+        module = ModuleFrame(run, tracked.frame, key, "workflow", declared=False)
         module.name = local if name == _UNNAMED_GRAPH else name
         if not is_named:
             module.namespace = around.namespace
@@ -76,12 +78,12 @@ def _graph_started(
         module.kind = "agent" if is_agent(graph) else "workflow"
     if "graph" not in module.structure:
         module.declare({"observed_graph": topology_of(graph)})
-    link.invocation = Invocation(execution, module, thread_id)
+    tracked.invocation = Invocation(execution, module, thread_id)
     if module is not around:
-        link.start(module)
+        tracked.start(module)
 
 
-def _is_that_module(graph: Any, module: ModuleFrame, outer: Link | None) -> bool:
+def _is_same_as_module(graph: Any, module: ModuleFrame, outer: TrackedRun | None) -> bool:
     """Whether the module around a graph is that graph already, so that one box does for both."""
     if module.open_graphs:
         return False
@@ -95,24 +97,24 @@ def _is_that_module(graph: Any, module: ModuleFrame, outer: Link | None) -> bool
     return module.kind == "agent" and graph.name == _UNNAMED_GRAPH and is_agent(graph)
 
 
-def _invocation_around(link: Link | None) -> Invocation | None:
-    while link is not None and link.invocation is None:
-        link = link.outer
-    return link.invocation if link else None
+def _invocation_around(tracked: TrackedRun | None) -> Invocation | None:
+    while tracked is not None and tracked.invocation is None:
+        tracked = tracked.outer
+    return tracked.invocation if tracked else None
 
 
 def _node_started(
-    link: Link, name: str, inputs: Any, tags: list[str], metadata: dict[str, Any]
+    tracked: TrackedRun, name: str, inputs: Any, tags: list[str], metadata: dict[str, Any]
 ) -> None:
-    invocation = link.outer.invocation if link.outer else None
-    run, around = link.frame.run, link.frame.module
+    invocation = tracked.outer.invocation if tracked.outer else None
+    run, around = tracked.frame.run, tracked.frame.module
     if name == START_KEY or _is_left_out(run.config, invocation, name, tags):
         return
     kind = _AGENT_NODE_KINDS.get(name, "code") if invocation and invocation.is_agent else "code"
-    frame = NodeFrame(run, link.frame, _node_key(around, name), kind, declared=False)
+    frame = NodeFrame(run, tracked.frame, _node_key(around, name), kind, declared=False)
     frame.name = frame.graph_node = name
     frame.title = around.display.get("node_titles", {}).get(name, "")
-    link.trace_policy = policy = (
+    tracked.trace_policy = policy = (
         trace_policy_of(invocation.execution.graph, name) if invocation else None
     )
     traced = inputs if policy is None else _as_traced(policy.process_inputs, inputs)
@@ -121,10 +123,10 @@ def _node_started(
         frame.attrs.masked.add(oa.SLOTS)
 
     def start() -> None:
-        link.start(frame, invocation.place(frame, metadata) if invocation else None)
+        tracked.start(frame, invocation.place(frame, metadata) if invocation else None)
 
     if name.endswith(_MIDDLEWARE_HOOKS):
-        link.start_late = start
+        tracked.deferred_start = start
         # It starts under the lock, where no observer may run.
         frame.is_quiet = True
     else:
@@ -166,7 +168,7 @@ def _slots_of(state: Any) -> list[dict[str, Any]]:
     return [{"key": text_of(key), "value": value} for key, value in list(fields.items())]
 
 
-def _as_the_graph_reads(graph: Any, slot: dict[str, Any]) -> dict[str, Any]:
+def _with_messages_converted(graph: Any, slot: dict[str, Any]) -> dict[str, Any]:
     """To `add_messages`, a text, a `(role, text)` pair and a dict with a role are messages too."""
     reducer = getattr(graph.channels.get(slot["key"]), "operator", None)
     if getattr(reducer, "__module__", "") != "langgraph.graph.message":
@@ -179,25 +181,25 @@ def _as_the_graph_reads(graph: Any, slot: dict[str, Any]) -> dict[str, Any]:
         return slot
 
 
-def chain_returned(link: Link, outputs: Any) -> None:
+def chain_returned(tracked: TrackedRun, outputs: Any) -> None:
     with guard:
-        _take_outputs(link, outputs)
-    link.close()
+        _take_outputs(tracked, outputs)
+    tracked.close()
 
 
-def _take_outputs(link: Link, outputs: Any) -> None:
-    if link.start_late is not None and outputs is not None and outputs != {}:
-        link.started_frame()
-    invocation, frame = link.invocation, link.frame
+def _take_outputs(tracked: TrackedRun, outputs: Any) -> None:
+    if tracked.deferred_start is not None and outputs is not None and outputs != {}:
+        tracked.started_frame()
+    invocation, frame = tracked.invocation, tracked.frame
     if invocation is not None:
-        outputs = invocation.settle_pause(outputs)
-    if link.owns_frame and isinstance(frame, ModuleFrame):
-        if link.outer is not None and link.outer.invocation is not None:
-            _record_unknown_tools(link.outer.invocation, frame, outputs)
+        outputs = invocation.record_pause(outputs)
+    if tracked.owns_frame and isinstance(frame, ModuleFrame):
+        if tracked.outer is not None and tracked.outer.invocation is not None:
+            _record_unknown_tools(tracked.outer.invocation, frame, outputs)
         if frame.body is not None and isinstance(frame, NodeFrame):
             frame.check_body(outputs, _update_of(outputs))
         if not frame.has_output:
-            _set_update(frame, link.trace_policy, outputs)
+            _set_update(frame, tracked.trace_policy, outputs)
         if invocation is not None and isinstance(frame.caller, RootFrame):
             frame.caller.sole_graph = frame
     elif invocation is not None and invocation.module.mirrors_graph:
@@ -226,7 +228,7 @@ def _record_unknown_tools(invocation: Invocation, node: ModuleFrame, outputs: An
         # Middleware can supply a tool at run time, whose call has been recorded.
         if is_unknown and message.tool_call_id not in node.run.recorded_ids:
             call = ToolCall(message.name, None, message.tool_call_id)
-            by_hand.record(node, call, ToolOutput(message.content, is_error=True))
+            manual.record(node, call, ToolOutput(message.content, is_error=True))
 
 
 def _update_of(outputs: Any) -> Any:
@@ -239,13 +241,13 @@ def _update_of(outputs: Any) -> Any:
     return fields["update"] if fields.keys() == {"update"} else command
 
 
-def chain_raised(link: Link, error: BaseException) -> None:
+def chain_raised(tracked: TrackedRun, error: BaseException) -> None:
     ending = endings.ending_of(error)
     with guard:
-        link.started_frame()
-        invocation = link.outer.invocation if link.outer else None
+        tracked.started_frame()
+        invocation = tracked.outer.invocation if tracked.outer else None
         if invocation is not None and ending.status == endings.PAUSED:
             asked = list(ending.output[endings.INTERRUPT_KEY])
             with runtime.lock:
                 invocation.interrupts = (invocation.interrupts or []) + asked
-    link.close(ending)
+    tracked.close(ending)

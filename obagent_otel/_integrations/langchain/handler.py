@@ -23,8 +23,8 @@ from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import Guard, guard
 from obagent_otel._integrations.calls import Call, find_parent
-from obagent_otel._integrations.langchain import graphs, links, records
-from obagent_otel._integrations.langchain.links import Link
+from obagent_otel._integrations.langchain import graphs, records, tracked_runs
+from obagent_otel._integrations.langchain.tracked_runs import TrackedRun
 
 Details = dict[str, Any]
 # What is left to do once a callback's body returns: telling observers, which may have to wait.
@@ -59,7 +59,7 @@ class _Callback:
 
 def _parent_of(details: Details) -> context.Parent | None:
     parent_id = details.get("parent_run_id")
-    parent = find_parent(links.find(parent_id), is_outermost=parent_id is None)
+    parent = find_parent(tracked_runs.find(parent_id), is_outermost=parent_id is None)
     if parent is not None:
         # The config of an outermost call is the program's own. LangChain hands it down the rest.
         run, within = parent.frame.run, parent.within
@@ -74,44 +74,46 @@ def _parent_of(details: Details) -> context.Parent | None:
 def _chain_started(mode: CallMode, details: Details, serialized: Any, inputs: Any) -> Rest:
     with guard:
         if (parent := _parent_of(details)) is not None and parent.frame.run.captures:
-            link = Link(details["run_id"], parent)
+            tracked = TrackedRun(details["run_id"], parent)
             if (hub := parent.frame.run.hub) is not None:
-                return _observed_chain_started(mode, hub, link, inputs, details)
-            graphs.chain_started(link, inputs, details)
+                return _observed_chain_started(mode, hub, tracked, inputs, details)
+            graphs.chain_started(tracked, inputs, details)
     return None
 
 
 async def _observed_chain_started(
-    mode: CallMode, hub: Hub, link: Link, inputs: Any, details: Details
+    mode: CallMode, hub: Hub, tracked: TrackedRun, inputs: Any, details: Details
 ) -> None:
     with hub.hold_events() as held, guard:
-        graphs.chain_started(link, inputs, details)
+        graphs.chain_started(tracked, inputs, details)
     try:
         await held.announce(mode)
-        if _is_refusable(link, details):
-            hub.admit(link.frame)
+        if _is_refusable(tracked, details):
+            hub.refuse_if_halted(tracked.frame)
     except BaseException as error:
         # LangChain reports no end for a run whose start raised.
-        link.close(ending_of(error))
+        tracked.close(ending_of(error))
         raise
 
 
-def _is_refusable(link: Link, details: Details) -> bool:
+def _is_refusable(tracked: TrackedRun, details: Details) -> bool:
     """A graph's node, but not an agent's: its middleware may yet turn the halt into a reply."""
-    is_node = link.owns_frame and isinstance(link.frame, ModuleFrame) and link.frame.graph_node
+    is_node = (
+        tracked.owns_frame and isinstance(tracked.frame, ModuleFrame) and tracked.frame.graph_node
+    )
     built_by = (details.get("metadata") or {}).get("ls_integration")
     return bool(is_node) and built_by != "langchain_create_agent"
 
 
-def _chain_end(record: Callable[[Link, Any], None]) -> Body:
+def _chain_end(record: Callable[[TrackedRun, Any], None]) -> Body:
     def ended(mode: CallMode, details: Details, outcome: Any) -> Rest:
-        if (link := links.find(details["run_id"])) is None:
+        if (tracked := tracked_runs.find(details["run_id"])) is None:
             return None
-        if (hub := link.frame.run.hub) is None:
-            record(link, outcome)
+        if (hub := tracked.frame.run.hub) is None:
+            record(tracked, outcome)
             return None
         with hub.hold_events() as held:
-            record(link, outcome)
+            record(tracked, outcome)
         return held.announce(mode)
 
     return ended
@@ -124,25 +126,25 @@ async def _start_call(mode: CallMode, details: Details, describe: Callable[[], R
             run = parent.frame.run
             if run.captures or run.hub is not None:
                 request = describe()
-                is_answerable = getattr(request, "operation", "") != "text_completion"
-                call = Call(parent, request, is_recorded=run.captures, is_answerable=is_answerable)
+                is_stubbable = getattr(request, "operation", "") != "text_completion"
+                call = Call(parent, request, is_recorded=run.captures, is_stubbable=is_stubbable)
     if call is not None:
         await call.astart(mode)
-        Link(details["run_id"], call.parent).own_call(call)
+        TrackedRun(details["run_id"], call.parent).own_call(call)
 
 
 async def _end_call(
     mode: CallMode,
     details: Details,
-    describe: Callable[[Link, Call], Result | None],
+    describe: Callable[[TrackedRun, Call], Result | None],
     error: BaseException | None = None,
 ) -> None:
-    if (link := links.find(details["run_id"])) is None or (call := link.call) is None:
+    if (tracked := tracked_runs.find(details["run_id"])) is None or (call := tracked.call) is None:
         return
-    link.forget()
+    tracked.forget()
     result = None
     with guard:
-        result = describe(link, call)
+        result = describe(tracked, call)
     await call.aend(result, error, mode)
 
 
@@ -163,17 +165,17 @@ def _completion_started(
 
 def _model_replied(mode: CallMode, details: Details, response: LLMResult) -> Rest:
     return _end_call(
-        mode, details, lambda link, call: records.model_reply(response, link.chunk_usage)
+        mode, details, lambda tracked, call: records.model_reply(response, tracked.chunk_usage)
     )
 
 
 def _model_failed(mode: CallMode, details: Details, error: BaseException) -> Rest:
-    def describe(link: Link, call: Call) -> Result | None:
+    def describe(tracked: TrackedRun, call: Call) -> Result | None:
         if (refused := records.refused_reply(error)) is not None:
             return refused
         # A stream that broke off has a reply so far.
         if call.frame is not None and call.frame.streamed and (response := details.get("response")):
-            return records.model_reply(response, link.chunk_usage, "error")
+            return records.model_reply(response, tracked.chunk_usage, "error")
         return None
 
     return _end_call(mode, details, describe, error)
@@ -189,7 +191,7 @@ def _tool_started(mode: CallMode, details: Details, serialized: Any, text: str) 
 
 
 def _tool_returned(mode: CallMode, details: Details, output: Any) -> Rest:
-    def describe(link: Link, call: Call) -> Result:
+    def describe(tracked: TrackedRun, call: Call) -> Result:
         return records.tool_output(output, getattr(call.request, "call_id", None))
 
     return _end_call(mode, details, describe)
@@ -202,11 +204,11 @@ def _retrieval_started(mode: CallMode, details: Details, serialized: Any, query:
 
 
 def _retrieved(mode: CallMode, details: Details, found: Sequence[Any]) -> Rest:
-    return _end_call(mode, details, lambda link, call: records.documents(found))
+    return _end_call(mode, details, lambda tracked, call: records.documents(found))
 
 
 def _failed(mode: CallMode, details: Details, error: BaseException) -> Rest:
-    return _end_call(mode, details, lambda link, call: None, error)
+    return _end_call(mode, details, lambda tracked, call: None, error)
 
 
 class Handler(BaseCallbackHandler):
@@ -233,11 +235,11 @@ class Handler(BaseCallbackHandler):
         return Guard.raises or runtime.has_observers
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **details: Any) -> None:
-        if (link := links.find(run_id)) is not None and link.call is not None:
-            link.call.saw_chunk()
+        if (tracked := tracked_runs.find(run_id)) is not None and tracked.call is not None:
+            tracked.call.saw_chunk()
             usage = getattr(getattr(details.get("chunk"), "message", None), "usage_metadata", None)
             if usage and usage.get("input_tokens"):
-                link.chunk_usage = usage
+                tracked.chunk_usage = usage
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **details: Any) -> None:
         self.on_llm_new_token("", run_id=run_id)
@@ -261,4 +263,4 @@ def _handler_for_now() -> Handler | None:
 
 def install() -> None:
     add_handler_to_every_call(_handler_for_now)
-    context.framework_runs.append(links.in_force)
+    context.framework_runs.append(tracked_runs.current)

@@ -30,13 +30,13 @@ MALFORMED = (ValueError, TypeError, AttributeError, NotImplementedError)
 
 
 @contextmanager
-def _claiming(event: ModelRequest | ToolCallEvent) -> Iterator[gate.Claim]:
-    claim = gate.Claim(event)
-    token = gate.claimed.set(claim)
+def _intercepting(event: ModelRequest | ToolCallEvent) -> Iterator[gate.InterceptedCall]:
+    current = gate.InterceptedCall(event)
+    token = gate.intercepted.set(current)
     try:
-        yield claim
+        yield current
     finally:
-        gate.claimed.reset(token)
+        gate.intercepted.reset(token)
 
 
 async def call_model(
@@ -62,17 +62,17 @@ async def call_model(
             messages = translation.messages_of(decision.event, messages)
         except MALFORMED as error:
             await refuse_malformed(scope, "a model call", error, mode)
-    alerts = scope.run.unshown.take() if shows_alerts else []
-    messages = translation.showing(messages, alerts)
-    with _claiming(ModelRequest(messages=messages)) as claim:
+    alerts = scope.run.pending_alerts.take() if shows_alerts else []
+    messages = translation.with_alerts_shown(messages, alerts)
+    with _intercepting(ModelRequest(messages=messages)) as current:
         try:
             result = await send(messages)
         except BaseException:
-            scope.run.unshown.put_back(alerts)
+            scope.run.pending_alerts.put_back(alerts)
             raise
-    if claim.decision is None or not claim.decision.is_changed:
+    if current.decision is None or not current.decision.is_changed:
         return result, None
-    reply = claim.decision.event
+    reply = current.decision.event
     return result, reply if isinstance(reply, ModelResponse) else ModelResponse(_REPLY_SUPPRESSED)
 
 
@@ -94,14 +94,14 @@ async def call_tool(
         except MALFORMED as error:
             await refuse_malformed(scope, f"the call of {asked.name}", error, mode)
     output = None
-    with _claiming(call) as claim:
+    with _intercepting(call) as current:
         try:
             output = await send(call if decision.is_changed else None)
         except Exception:
-            if claim.decision is None or not claim.decision.is_changed:
+            if current.decision is None or not current.decision.is_changed:
                 raise
-    after = claim.decision
-    if after is None and not claim.was_superseded:
+    after = current.decision
+    if after is None and not current.was_superseded:
         # No tool ran, as when the model named one that does not exist.
         after = await gate.announce(
             scope, calls.result_event(call, records.tool_output(output, call.id)), mode

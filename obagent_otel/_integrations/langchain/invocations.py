@@ -33,7 +33,7 @@ class Invocation:
         self.module.open_graphs -= 1
         if ending.status != endings.INTERRUPTED or self.interrupts is None:
             return ending
-        self.settle_pause(None)
+        self.record_pause(None)
         return endings.RETURNED
 
     def tags_of(self, name: str) -> list[str]:
@@ -63,7 +63,7 @@ class Invocation:
             self._branch_keys.add(branch_key)
             return self._fanout
 
-    def settle_pause(self, outputs: Any) -> Any:
+    def record_pause(self, outputs: Any) -> Any:
         """A graph that waits for a person returns normally, and so does the code around it."""
         interrupts = self.interrupts
         if interrupts is None and self.execution.is_at_breakpoint():

@@ -34,11 +34,13 @@ def messages_of(event: ModelRequest, original: Sequence[BaseMessage]) -> list[Ba
         if not isinstance(message, HumanMessage):
             changed.append(message)
         elif texts:
-            changed.append(message.model_copy(update={"content": _retexted(message, texts.pop(0))}))
+            changed.append(
+                message.model_copy(update={"content": _with_text(message, texts.pop(0))})
+            )
     return changed + [HumanMessage(text) for text in texts]
 
 
-def _retexted(message: BaseMessage, text: str) -> Any:
+def _with_text(message: BaseMessage, text: str) -> Any:
     """The message's content with another text. Its images and reasoning stay."""
     if text == message.text:
         return message.content
@@ -47,7 +49,9 @@ def _retexted(message: BaseMessage, text: str) -> Any:
     return [*kept, *([{"type": "text", "text": text}] if text else [])] if kept else text
 
 
-def showing(messages: list[BaseMessage], alerts: list[ObserverAlert]) -> list[BaseMessage]:
+def with_alerts_shown(
+    messages: list[BaseMessage], alerts: list[ObserverAlert]
+) -> list[BaseMessage]:
     if not alerts:
         return messages
     if not messages or not isinstance(system := messages[0], SystemMessage):
@@ -70,7 +74,7 @@ def reply_of(event: ModelResponse, original: BaseMessage | None) -> BaseMessage:
     if original is None:
         return AIMessage(event.content, tool_calls=calls)
     # Providers keep their own copies of the calls, and would send those back.
-    content = _retexted(original, event.content)
+    content = _with_text(original, event.content)
     if isinstance(content, list):
         content = [
             block

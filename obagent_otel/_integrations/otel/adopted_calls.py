@@ -5,7 +5,7 @@ from contextvars import copy_context
 
 from obagent_otel._core import endings
 from obagent_otel._core.call_frames import ModelFrame
-from obagent_otel._core.call_matching import Asked, CallMatcher
+from obagent_otel._core.call_matching import CallMatcher, Requested
 from obagent_otel._core.calls import ModelCall, ModelReply, Request, ToolCall, ToolOutput
 from obagent_otel._core.context import Parent
 from obagent_otel._core.fanout import FanoutGroup
@@ -15,7 +15,7 @@ from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import warn_once
 from obagent_otel._integrations.calls import Call
 from obagent_otel._integrations.otel import libraries, records
-from obagent_otel._integrations.otel.records import Account
+from obagent_otel._integrations.otel.records import SpanInfo
 
 
 def matcher_of(parent: Parent) -> CallMatcher:
@@ -28,17 +28,17 @@ def matcher_of(parent: Parent) -> CallMatcher:
 class AdoptedCall:
     """It is also a `FrameworkRun`, so that what a tool calls is recorded inside it."""
 
-    def __init__(self, parent: Parent, account: Account, teller: str, *, is_recorded: bool) -> None:
+    def __init__(self, parent: Parent, info: SpanInfo, source: str, *, is_recorded: bool) -> None:
         self.tick = next(runtime.clock)
         self.frame = self._around = parent.frame
-        self._teller = teller
+        self._source = source
         self._matcher = matcher_of(parent)
         self._is_announced = False
         self._start_ns = 0
-        self._asked: Asked | None = None
-        request = records.request_of(account)
+        self._requested: Requested | None = None
+        request = records.request_of(info)
         if isinstance(request, ToolCall):
-            self._asked = self._matcher.take_asked(request)
+            self._requested = self._matcher.take_requested(request)
         # In a context of its own, so that it is never the call under way: the spans inside it are
         # known by their parents, and a span beside it is another call.
         self._call: Call = copy_context().run(
@@ -48,39 +48,39 @@ class AdoptedCall:
     def started_frame(self) -> Frame:
         return self.frame
 
-    def take_body(self, name: str) -> bool:
+    def claim_function(self, name: str) -> bool:
         call = self._call
-        is_body = getattr(call.request, "name", None) == name and not call.has_body
-        call.has_body |= is_body
+        is_body = getattr(call.request, "name", None) == name and not call.has_function_started
+        call.has_function_started |= is_body
         return is_body
 
     def _completed(self, request: Request) -> Request:
         """A tool's span often lacks the arguments and the id, which the model's reply has."""
-        if not isinstance(request, ToolCall) or self._asked is None:
+        if not isinstance(request, ToolCall) or self._requested is None:
             return request
-        asked = self._asked.call
+        asked = self._requested.call
         arguments = asked.arguments if request.arguments is None else request.arguments
         return ToolCall(request.name, arguments, request.call_id or asked.call_id)
 
-    def start(self, account: Account, start_ns: int) -> None:
+    def start(self, info: SpanInfo, start_ns: int) -> None:
         """Raises if the call must not be made."""
         request = self._call.request
-        if (hub := self._around.run.hub) is not None and account.can_stop:
-            is_bare = isinstance(request, ModelCall) and request.messages is None
-            is_innermost = libraries.is_client(self._teller)
-            if is_bare and not is_innermost and libraries.is_any_client_instrumented():
+        if (hub := self._around.run.hub) is not None and info.can_stop:
+            lacks_messages = isinstance(request, ModelCall) and request.messages is None
+            is_innermost = libraries.is_client(self._source)
+            if lacks_messages and not is_innermost and libraries.is_any_client_instrumented():
                 # The client's own span is to come, with the messages, before the request is sent.
                 hub.check(self._around)
             else:
                 self._announce()
         self.record_start(start_ns)
 
-    def see_inner(self, account: Account) -> None:
+    def see_inner(self, info: SpanInfo) -> None:
         """Takes the start of a span inside its own, for the same call. Raises as `start` does."""
-        request = records.request_of(account)
+        request = records.request_of(info)
         if isinstance(request, ModelCall) and request.messages and request.model:
             self._call.update(request)
-        if (hub := self._around.run.hub) is None or not account.can_stop:
+        if (hub := self._around.run.hub) is None or not info.can_stop:
             return
         if self._is_announced:
             hub.check(self._around)
@@ -89,7 +89,7 @@ class AdoptedCall:
 
     def _announce(self) -> None:
         self._is_announced = True
-        self._report_unheard_tools(self._call.request)
+        self._report_missed_tools(self._call.request)
         run_unsuspended(self._call.announce_start(CallMode.BLOCK))
 
     def record_start(self, start_ns: int, fanout: FanoutGroup | None = None) -> None:
@@ -100,52 +100,54 @@ class AdoptedCall:
         self._call.record_start(fanout, start_ns=start_ns)
         self.frame = self._call.frame or self.frame
 
-    def _report_unheard_tools(self, request: Request) -> None:
+    def _report_missed_tools(self, request: Request) -> None:
         if isinstance(request, ModelCall) and (hub := self._around.run.hub) is not None:
             for call, result in self._matcher.take_answered(request.messages or ()):
                 hub.report_late(self._around, call, ToolOutput(result), endings.RETURNED)
 
-    def record_late(self, account: Account, start_ns: int, end_ns: int) -> None:
+    def record_late(self, info: SpanInfo, start_ns: int, end_ns: int) -> None:
         """For a span that said what it was only when it ended."""
         request = self._call.request
         is_awaited = getattr(request, "call_id", None) in self._around.run.tool_fanouts
         # Work that is over did not start beside what is still open.
         self.record_start(start_ns, None if is_awaited else FanoutGroup())
-        self.end(account, end_ns)
+        self.end(info, end_ns)
 
-    def end(self, account: Account, end_ns: int) -> None:
+    def end(self, info: SpanInfo, end_ns: int) -> None:
         """Raises no halt: the run is latched, and the instrumentation has yet to clean up."""
-        call, heard = self._call, self._call.request
-        request, result = self._completed(records.request_of(account)), records.result_of(account)
+        call, announced = self._call, self._call.request
+        request, result = self._completed(records.request_of(info)), records.result_of(info)
         if call.frame is not None:
             call.frame.stated_end_ns = end_ns
-            first_chunk_s = getattr(account.reading, "first_chunk_s", None)
+            first_chunk_s = getattr(info.reading, "first_chunk_s", None)
             if isinstance(call.frame, ModelFrame) and first_chunk_s is not None:
                 call.frame.set_first_chunk(first_chunk_s)
         call.update(request)
-        call.record_end(result, account.ending)
-        for problem in records.complaints(account):
-            warn_once(f"obagent: a span of {self._teller} is incomplete: {problem}.")
+        call.record_end(result, info.ending)
+        for problem in records.problems_of(info):
+            warn_once(f"obagent: a span of {self._source} is incomplete: {problem}.")
         if self._around.run.collects:
-            self._matcher.note(request, result, self._teller)
+            self._matcher.note(request, result, self._source)
         if (hub := self._around.run.hub) is not None:
-            self._report_unheard_tools(request)
-            if not self._is_announced and account.ending is not endings.ABANDONED:
-                hub.report_late(self._around, request, result, account.ending, self._start_ns)
-            elif self._was_misheard(heard, request):
+            self._report_missed_tools(request)
+            if not self._is_announced and info.ending is not endings.ABANDONED:
+                hub.report_late(self._around, request, result, info.ending, self._start_ns)
+            elif self._was_announced_wrongly(announced, request):
                 hub.report_miss(self._around, request)
-        with hub.holding_halts() if hub else nullcontext():
-            run_unsuspended(call.announce_end(result, account.ending, CallMode.BLOCK))
+        with hub.suppress_halts() if hub else nullcontext():
+            run_unsuspended(call.announce_end(result, info.ending, CallMode.BLOCK))
         if isinstance(result, ModelReply):
             self._matcher.expect(result)
 
-    def _was_misheard(self, heard: Request, made: Request) -> bool:
-        if not (isinstance(heard, ToolCall) and isinstance(made, ToolCall)):
+    def _was_announced_wrongly(self, announced: Request, made: Request) -> bool:
+        if not (isinstance(announced, ToolCall) and isinstance(made, ToolCall)):
             return False
-        was_guessed = self._asked is not None and self._asked.is_guess
-        return heard.name != made.name or (was_guessed and heard.arguments != made.arguments)
+        was_guessed = self._requested is not None and self._requested.is_guess
+        return announced.name != made.name or (
+            was_guessed and announced.arguments != made.arguments
+        )
 
-    def keep_apart(self) -> None:
+    def end_fanout(self) -> None:
         """What starts from now on follows it in the flow, though its span is still open."""
         if (frame := self._call.frame) is not None and frame.fanout is not None:
             frame.fanout.all_open = False

@@ -21,23 +21,23 @@ from obagent_otel._core.runtime import runtime
 from obagent_otel._core.span_writers import SCOPE
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._integrations import tools
-from obagent_otel._integrations.calls import call_under_way, find_parent
+from obagent_otel._integrations.calls import current_call, find_parent
 from obagent_otel._integrations.otel import libraries, records
 from obagent_otel._integrations.otel.adopted_calls import AdoptedCall, matcher_of
-from obagent_otel._integrations.otel.records import Account
+from obagent_otel._integrations.otel.records import SpanInfo
 from obagent_semconv import attributes as oa
 
-_TELLS_OF_ENDING = hasattr(SpanProcessor, "_on_ending")
+_HAS_ON_ENDING = hasattr(SpanProcessor, "_on_ending")
 
 # By span id.
 _open: dict[int, "WatchedSpan"] = {}
 
 
 class Adopter(SpanProcessor):
-    """A provider may have it twice. With `is_last_stop`, the provider sends its spans nowhere."""
+    """Safe to add to a provider twice. `is_own_provider` marks ours, which exports nothing."""
 
-    def __init__(self, *, is_last_stop: bool = False) -> None:
-        self._is_last_stop = is_last_stop
+    def __init__(self, *, is_own_provider: bool = False) -> None:
+        self._is_own_provider = is_own_provider
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         watched = None
@@ -49,7 +49,7 @@ class Adopter(SpanProcessor):
             watched.start()
         except Exception as error:
             # A halt with no run to end. OpenTelemetry would swallow it, and the call be made.
-            watched.go_on_despite(error)
+            watched.continue_after(error)
         except BaseException:
             watched.refuse(span)
             raise
@@ -61,20 +61,25 @@ class Adopter(SpanProcessor):
         above = _open.get(span.parent.span_id) if span.parent else None
         # Some frameworks take OpenTelemetry's context to their threads, and no other.
         parent = context.locate() or (above.parent_for_children() if above else None)
-        may_be_lost = runtime.open_runs or config.observers or self._is_last_stop
+        may_be_lost = runtime.open_runs or config.observers or self._is_own_provider
         if not (parent or may_be_lost) or oa.MODULE_KEY in (span.attributes or ()):
             return None
-        account = records.read(span)
-        if parent is None and account.operation and call_under_way() is None:
+        info = records.read(span)
+        if parent is None and info.operation and current_call() is None:
             parent = find_parent()
-            if parent is None and self._is_last_stop and config.enabled and not runtime.open_runs:
+            if (
+                parent is None
+                and self._is_own_provider
+                and config.enabled
+                and not runtime.open_runs
+            ):
                 warn_once(
                     "obagent: a model or tool was called outside any run, so it was not recorded. "
                     'Put the work inside `with observe.run(agent="...")`.'
                 )
         if parent is None or not (parent.frame.run.captures or parent.frame.run.hub):
             return None
-        return WatchedSpan(span, account, parent, above)
+        return WatchedSpan(span, info, parent, above)
 
     def _on_ending(self, span: Span) -> None:
         with guard:
@@ -84,7 +89,7 @@ class Adopter(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         with guard:
             if (watched := _open.pop(_id_of(span), None)) is not None:
-                if not _TELLS_OF_ENDING:
+                if not _HAS_ON_ENDING:
                     watched.mark_again(span)
                 watched.end(records.read(span), span.end_time or 0)
 
@@ -98,25 +103,25 @@ class WatchedSpan:
     outer: "WatchedSpan | None" = None
     inner: "WatchedSpan | None" = None
     # Whether something else stands for it: another adapter, or the spans inside or around it.
-    is_told = False
+    is_duplicate = False
     has_model_inside = False
     is_marked = False
     end_ns = 0
 
     def __init__(
-        self, span: Span, account: Account, parent: Parent, above: "WatchedSpan | None"
+        self, span: Span, info: SpanInfo, parent: Parent, above: "WatchedSpan | None"
     ) -> None:
-        self.account, self.parent, self.above = account, parent, above
+        self.info, self.parent, self.above = info, parent, above
         self._id = span_id = _id_of(span)
         self._start_ns = span.start_time or 0
-        self._teller = span.instrumentation_scope.name if span.instrumentation_scope else ""
-        self._is_stream = "stream" in span.name and not libraries.is_client(self._teller)
+        self._source = span.instrumentation_scope.name if span.instrumentation_scope else ""
+        self._is_stream = "stream" in span.name and not libraries.is_client(self._source)
         # Weak, so that a span which its program drops, as with a stream, still ends its call.
         self._span = weakref.ref(span, lambda _: _drop(span_id))
-        self._made_inside = (under_way := call_under_way()) and under_way.request
-        if under_way and isinstance(under_way.request, Retrieval) and under_way.frame:
+        self._made_inside = (running_call := current_call()) and running_call.request
+        if running_call and isinstance(running_call.request, Retrieval) and running_call.frame:
             # LangChain keeps no retriever in force, and its embedding is made inside it.
-            self.parent = Parent(under_way.frame)
+            self.parent = Parent(running_call.frame)
         self.tool: WatchedSpan | None = above.tool if above else None
         run = parent.frame.run
         matcher_of(parent)
@@ -129,36 +134,36 @@ class WatchedSpan:
             and config.capture_content
             and config.mask is None
         )
-        self.is_told = self._is_told_by_another(account)
-        if account.is_of_framework:
-            self._mark(span, account)
+        self.is_duplicate = self._is_reported_elsewhere(info)
+        if info.is_of_framework:
+            self._mark(span, info)
         _open[span_id] = self
 
     def parent_for_children(self) -> Parent:
         call = self.tool.call if self.tool else None
         return Parent(call.frame if call else self.parent.frame)
 
-    def _is_told_by_another(self, account: Account) -> bool:
-        if "langchain" in self._teller:
+    def _is_reported_elsewhere(self, info: SpanInfo) -> bool:
+        if "langchain" in self._source:
             return True
-        if account.is_model:
-            is_chat = account.operation != records.EMBEDDINGS
+        if info.is_model:
+            is_chat = info.operation != records.EMBEDDINGS
             return is_chat and isinstance(self._made_inside, ModelCall)
-        name = getattr(account.reading, "name", None) if account.operation else None
+        name = getattr(info.reading, "name", None) if info.operation else None
         if isinstance(self._made_inside, ToolCall) and self._made_inside.name == name:
             return True
         above = self.above
-        if above is None or above.tool is not above or above._teller == self._teller:
+        if above is None or above.tool is not above or above._source == self._source:
             return False
-        return getattr(above.account.reading, "name", "") == name
+        return getattr(above.info.reading, "name", "") == name
 
-    def _waits_for_function(self, account: Account) -> bool:
-        request = records.request_of(account) if account.operation == "execute_tool" else None
+    def _waits_for_function(self, info: SpanInfo) -> bool:
+        request = records.request_of(info) if info.operation == "execute_tool" else None
         return isinstance(request, ToolCall) and request.name in tools.declared_names
 
-    def _mark(self, span: ReadableSpan, account: Account) -> None:
+    def _mark(self, span: ReadableSpan, info: SpanInfo) -> None:
         """If this copy reaches our server too, it is not counted and its content is not kept."""
-        is_twice = self.is_told or self._waits_for_function(account)
+        is_twice = self.is_duplicate or self._waits_for_function(info)
         if self._is_recorded and (is_twice or not self._is_in_trace):
             self.is_marked = True
             set_last_attribute(span, oa.ADOPTED, True)
@@ -167,51 +172,51 @@ class WatchedSpan:
         """A span that is full drops its oldest attributes, and some say what they are only now."""
         if self.is_marked:
             set_last_attribute(span, oa.ADOPTED, True)
-        elif not self.account.operation and (account := records.read(span)).is_of_framework:
-            self._mark(span, account)
+        elif not self.info.operation and (info := records.read(span)).is_of_framework:
+            self._mark(span, info)
 
     def start(self) -> None:
         """Raises if the call must not be made."""
-        account = self.account
-        if not account.operation or self.is_told:
+        info = self.info
+        if not info.operation or self.is_duplicate:
             return
-        if not account.is_model:
+        if not info.is_model:
             self.tool = self
-            if self._waits_for_function(account):
+            if self._waits_for_function(info):
                 # The function may turn out to be another of that name.
-                if (hub := self.parent.frame.run.hub) is not None and account.can_stop:
+                if (hub := self.parent.frame.run.hub) is not None and info.can_stop:
                     hub.check(self.parent.frame)
                 return
         elif (around := self._model_around() or self._lazy_stream()) and (
-            call := around.admit(self)
+            call := around.join_inner(self)
         ):
-            call.see_inner(account)
+            call.see_inner(info)
             return
-        self._hold(call := self._new_call(account))
-        call.start(account, self._start_ns)
+        self._hold(call := self._new_call(info))
+        call.start(info, self._start_ns)
 
     def _hold(self, call: AdoptedCall) -> None:
         self.call = call
-        if self.account.is_model:
-            matcher_of(self.parent).open_replies[self._end_if_it_asks] = None
+        if self.info.is_model:
+            matcher_of(self.parent).open_replies[self._end_if_tool_requested] = None
 
     def _release(self) -> AdoptedCall | None:
         """Only one of several threads gets the call."""
         with runtime.lock:
-            call, self.call, self.is_told = self.call, None, True
-            matcher_of(self.parent).open_replies.pop(self._end_if_it_asks, None)
+            call, self.call, self.is_duplicate = self.call, None, True
+            matcher_of(self.parent).open_replies.pop(self._end_if_tool_requested, None)
         return call
 
-    def _new_call(self, account: Account) -> AdoptedCall:
+    def _new_call(self, info: SpanInfo) -> AdoptedCall:
         is_recorded = self.is_marked or (self._is_recorded and not self._is_in_trace)
-        return AdoptedCall(self.parent, account, self._teller, is_recorded=is_recorded)
+        return AdoptedCall(self.parent, info, self._source, is_recorded=is_recorded)
 
-    def go_on_despite(self, error: Exception) -> None:
+    def continue_after(self, error: Exception) -> None:
         hub = self.parent.frame.run.hub
         with guard:
             if hub is None:
                 raise error
-            with hub.holding_halts():
+            with hub.suppress_halts():
                 raise error
             warn_once(
                 "obagent: an observer halted a call that other instrumentation records, and it was "
@@ -231,8 +236,8 @@ class WatchedSpan:
     def _model_around(self) -> "WatchedSpan | None":
         above = self.above
         while above is not None and above.tool is not above:
-            above.has_model_inside |= self.account.is_model
-            if above.account.is_model:
+            above.has_model_inside |= self.info.is_model
+            if above.info.is_model:
                 return above
             above = above.above
         return None
@@ -242,8 +247,8 @@ class WatchedSpan:
         waiting = [
             other
             for other in list(_open.values())
-            if other._is_stream and other.call and not other.inner and other.account.is_model
-            if other._teller != self._teller and other.parent.frame.run is self.parent.frame.run
+            if other._is_stream and other.call and not other.inner and other.info.is_model
+            if other._source != self._source and other.parent.frame.run is self.parent.frame.run
         ]
         return max(waiting, key=lambda other: other.above is self.above, default=None)
 
@@ -253,12 +258,12 @@ class WatchedSpan:
             found = found.outer
         return found
 
-    def admit(self, inner: "WatchedSpan") -> AdoptedCall | None:
+    def join_inner(self, inner: "WatchedSpan") -> AdoptedCall | None:
         """The call that a model span inside this one is part of, or None if it is another."""
         if (holder := self._holder()) is None:
             return None
-        if (first := self.inner) is None or first.account.ending.status == endings.FAILED:
-            self.inner, inner.outer, inner.is_told = inner, self, True
+        if (first := self.inner) is None or first.info.ending.status == endings.FAILED:
+            self.inner, inner.outer, inner.is_duplicate = inner, self, True
             return holder.call
         # This span stands around several calls, and what it says may be their sum.
         holder._hand_over(first)
@@ -271,56 +276,56 @@ class WatchedSpan:
             if inner.end_ns:
                 inner._end_call(inner.end_ns)
 
-    def _end_if_it_asks(self, tool_name: str) -> None:
-        replies = getattr(self._whole_account().reading, "replies", ())
+    def _end_if_tool_requested(self, tool_name: str) -> None:
+        replies = getattr(self._combined_info().reading, "replies", ())
         if any(call["name"] == tool_name for reply in replies for call in tool_calls_of(reply)):
             self._end_call(0)
         elif (call := self.call) is not None:
-            call.keep_apart()
+            call.end_fanout()
 
-    def end(self, account: Account, end_ns: int) -> None:
+    def end(self, info: SpanInfo, end_ns: int) -> None:
         self.end_ns = end_ns
-        if account.operation:
-            self.account = account
+        if info.operation:
+            self.info = info
         else:
-            self.account = self.account._replace(ending=account.ending)
+            self.info = self.info._replace(ending=info.ending)
         if self.call is not None:
-            inner, reading = self.inner, account.reading
-            is_answered = account.ending is not endings.RETURNED or getattr(
-                reading, "replies", False
-            )
+            inner, reading = self.inner, info.reading
+            is_answered = info.ending is not endings.RETURNED or getattr(reading, "replies", False)
             if inner is not None and not inner.end_ns and not is_answered:
                 # It has only opened a stream.
                 self._hand_over(inner)
             else:
                 self._end_call(end_ns)
-        elif account.operation and not (self.is_told or self._is_told_by_another(account)):
-            self._end_late(account)
+        elif info.operation and not (self.is_duplicate or self._is_reported_elsewhere(info)):
+            self._end_late(info)
 
     def _end_call(self, end_ns: int) -> None:
         if (call := self._release()) is not None:
-            call.end(self._whole_account(), end_ns)
+            call.end(self._combined_info(), end_ns)
 
-    def _whole_account(self) -> Account:
-        accounts: list[Account] = []
+    def _combined_info(self) -> SpanInfo:
+        infos: list[SpanInfo] = []
         watched: WatchedSpan | None = self
         while watched is not None:
             span = None if watched.end_ns else watched._span()
-            account = watched.account if span is None else records.read(span)
-            accounts.insert(0, account if account.operation else watched.account)
+            info = watched.info if span is None else records.read(span)
+            infos.insert(0, info if info.operation else watched.info)
             watched = watched.inner
-        return records.combined(accounts) if self.account.is_model else accounts[0]
+        return records.combined(infos) if self.info.is_model else infos[0]
 
-    def _end_late(self, account: Account) -> None:
-        if account.is_model and (self.has_model_inside or self._joins_model_around()):
+    def _end_late(self, info: SpanInfo) -> None:
+        if info.is_model and (self.has_model_inside or self._joins_model_around()):
             return
-        told = records.request_of(account), records.result_of(account)
-        if not matcher_of(self.parent).take_twin(*told, self._teller, self._start_ns):
-            self._new_call(account).record_late(account, self._start_ns, self.end_ns)
+        records_of_call = records.request_of(info), records.result_of(info)
+        if not matcher_of(self.parent).take_duplicate(
+            *records_of_call, self._source, self._start_ns
+        ):
+            self._new_call(info).record_late(info, self._start_ns, self.end_ns)
 
     def _joins_model_around(self) -> bool:
         around = self._model_around()
-        return around is not None and around.admit(self) is not None
+        return around is not None and around.join_inner(self) is not None
 
     def drop(self) -> None:
         self.end_ns = self.end_ns or self._start_ns
@@ -338,7 +343,7 @@ def _drop(span_id: int) -> None:
             watched.drop()
 
 
-def _tool_in_force() -> Any:
+def _current_tool() -> Any:
     if not _open:
         return None
     watched = _open.get(trace.get_current_span().get_span_context().span_id)
@@ -350,6 +355,6 @@ def _drop_all() -> None:
         _drop(span_id)
 
 
-context.framework_runs.append(_tool_in_force)
+context.framework_runs.append(_current_tool)
 runtime.on_fork(_open.clear)
 atexit.register(_drop_all)

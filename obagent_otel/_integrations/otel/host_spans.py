@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import format_span_id, format_trace_id
 
-from obagent_otel._core.content import protect
+from obagent_otel._core.redaction import redact_span
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.span_writers import SCOPE
 from obagent_otel._integrations.otel.host_content import is_foreign_content
@@ -50,7 +50,7 @@ def span_data(span: ReadableSpan) -> SpanData:
     # What we recorded through the host's provider has been through both already.
     if data.scope.name == SCOPE.name:
         return data
-    return protect(data, runtime.config, is_foreign_content)
+    return redact_span(data, runtime.config, is_foreign_content)
 
 
 def _attributes(span: ReadableSpan) -> dict[str, Any]:

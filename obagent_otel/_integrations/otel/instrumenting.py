@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 # We record the first three ourselves. MCP's changes the requests, and starts no span.
-_LEFT_ALONE = ("langchain", "ag2", "autogen", "mcp")
+_SKIPPED = ("langchain", "ag2", "autogen", "mcp")
 # By default it would take the place of the program's own processors.
 _OPTIONS = {"openinference.instrumentation.openai_agents": {"exclusive_processor": False}}
 _OPT_IN, _LATEST = "OTEL_SEMCONV_STABILITY_OPT_IN", "gen_ai_latest_experimental"
@@ -38,10 +38,10 @@ def instrument(*, tracer_provider: trace.TracerProvider | None = None) -> list[s
     if not config.adopt_spans:
         warn_once("obagent: instrument() does nothing while adopt_spans is off.")
         return []
-    provider = tracer_provider or _HostsOrOurs()
+    provider = tracer_provider or _DelegatingProvider()
     providers.watch(tracer_provider)
     with runtime.loading:
-        names = sorted({*_switch_on_instrumentors(provider), *_switch_on_pydantic_ai(provider)})
+        names = sorted({*_enable_instrumentors(provider), *_enable_pydantic_ai(provider)})
     print(f"obagent: instrumented {', '.join(names) or 'nothing'}.", file=sys.stderr)
     for library in libraries.uninstrumented():
         warn_once(
@@ -51,7 +51,7 @@ def instrument(*, tracer_provider: trace.TracerProvider | None = None) -> list[s
     return names
 
 
-def _switch_on_instrumentors(provider: trace.TracerProvider) -> Iterator[str]:
+def _enable_instrumentors(provider: trace.TracerProvider) -> Iterator[str]:
     """One for each library. OpenTelemetry's list has those of databases and the like too."""
     from importlib import metadata
 
@@ -61,17 +61,17 @@ def _switch_on_instrumentors(provider: trace.TracerProvider) -> Iterator[str]:
         *(each for each in generic if each.module.startswith("openinference.")),
         *(each for each in generic if libraries.key_of(each.module) in libraries.KNOWN),
     ):
-        if (key := libraries.key_of(entry.module)) in _LEFT_ALONE:
+        if (key := libraries.key_of(entry.module)) in _SKIPPED:
             continue
         name = libraries.KNOWN[key].name if key in libraries.KNOWN else entry.name
         try:
-            if key in libraries.instrumented() or _switch_on(entry, provider):
+            if key in libraries.instrumented() or _enable(entry, provider):
                 yield name
         except Exception as error:
             warn_once(f"obagent: {name} could not be instrumented: {describe(error)}")
 
 
-def _switch_on(entry: "EntryPoint", provider: trace.TracerProvider) -> bool:
+def _enable(entry: "EntryPoint", provider: trace.TracerProvider) -> bool:
     """False if its library is not installed, or in a version that it does not take."""
     if not entry.module.startswith("openinference."):
         # OpenTelemetry's own leave the content out unless these say otherwise.
@@ -83,7 +83,7 @@ def _switch_on(entry: "EntryPoint", provider: trace.TracerProvider) -> bool:
     return bool(instrumentor.is_instrumented_by_opentelemetry)
 
 
-def _switch_on_pydantic_ai(provider: trace.TracerProvider) -> Iterator[str]:
+def _enable_pydantic_ai(provider: trace.TracerProvider) -> Iterator[str]:
     if util.find_spec(libraries.PYDANTIC_AI.module) is None:
         return
     if "pydanticai" not in libraries.instrumented():
@@ -106,11 +106,11 @@ def _our_provider() -> trace.TracerProvider:
     unset = SpanLimits.UNSET
     limits = SpanLimits(max_span_attributes=unset, max_span_attribute_length=unset)
     provider = TracerProvider(sampling.ALWAYS_ON, shutdown_on_exit=False, span_limits=limits)
-    provider.add_span_processor(Adopter(is_last_stop=True))
+    provider.add_span_processor(Adopter(is_own_provider=True))
     return provider
 
 
-class _HostsOrOurs(trace.TracerProvider):
+class _DelegatingProvider(trace.TracerProvider):
     """Chooses for each span, so that a provider which is set later gets the spans from then on."""
 
     def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:

@@ -46,10 +46,10 @@ def watch(provider: Any) -> None:
             provider.add_span_processor(Adopter())
 
 
-def _blind_spot(frame: Frame, heard_model: bool) -> str:
+def _blind_spot(frame: Frame, saw_model_call: bool) -> str:
     if problem := sampling_problem():
         return problem
-    if heard_model:
+    if saw_model_call:
         return ""
     if not frame.run.config.adopt_spans and libraries.may_start_call_spans():
         return "They heard no model call, and adopt_spans is off."

@@ -46,7 +46,7 @@ _BY_NAME = {
 }
 
 
-class Account(NamedTuple):
+class SpanInfo(NamedTuple):
     """What one span says. `operation` is empty for a span that is no call, or not yet."""
 
     operation: str
@@ -62,7 +62,7 @@ class Account(NamedTuple):
         return self.operation in _MODEL_OPERATIONS
 
 
-def read(span: ReadableSpan) -> Account:
+def read(span: ReadableSpan) -> SpanInfo:
     hosted = snapshot(span)
     reading = dialects.read(hosted)
     scope = hosted.origin.scope_name
@@ -79,7 +79,7 @@ def read(span: ReadableSpan) -> Account:
         # Its names begin with the provider, who would not know them so in a trial.
         reading.request_model = reading.request_model.removeprefix(f"{reading.provider}/")
     ending = _ending_of(hosted, reading)
-    return Account(operation, reading, ending, is_of_framework, not scope.endswith("llama_index"))
+    return SpanInfo(operation, reading, ending, is_of_framework, not scope.endswith("llama_index"))
 
 
 def _operation_of(span: HostedSpan, reading: readings.ModelCall | readings.ToolCall) -> str:
@@ -135,39 +135,39 @@ def _error_class(name: str) -> type[Exception]:
     return type(name, (Exception,), {"__module__": "builtins"})
 
 
-def combined(accounts: list[Account]) -> Account:
+def combined(infos: list[SpanInfo]) -> SpanInfo:
     """Several of one model call, innermost first. That is nearest to what was really sent."""
-    said = [each.reading for each in accounts if isinstance(each.reading, readings.ModelCall)]
+    said = [each.reading for each in infos if isinstance(each.reading, readings.ModelCall)]
     whole = bodies.combined(readings.ModelCall(), *said)
     whole.problems = said[0].problems
     whole.missing = tuple(set.intersection(*(set(each.missing) for each in said)))
-    return accounts[-1]._replace(reading=whole)
+    return infos[-1]._replace(reading=whole)
 
 
-def complaints(account: Account) -> list[str]:
+def problems_of(info: SpanInfo) -> list[str]:
     """What its producer could be made to send."""
-    reading = account.reading
+    reading = info.reading
     lacks = [gaps.MEANINGS[gap] for gap in ("messages", "reply") if gap in reading.missing]
     advised = [f"it lacks {' and '.join(lacks)}; set {reading.advice}"]
     return [*reading.problems, *advised * bool(lacks and reading.advice)]
 
 
-def request_of(account: Account) -> Request:
-    reading = account.reading
+def request_of(info: SpanInfo) -> Request:
+    reading = info.reading
     if isinstance(reading, readings.ModelCall):
         parameters = reading.parameters | ({"tools": reading.tools} if reading.tools else {})
         model = reading.request_model or reading.response_model
         messages = reading.messages or None
-        return ModelCall(messages, model, reading.provider, parameters, account.operation)
+        return ModelCall(messages, model, reading.provider, parameters, info.operation)
     assert isinstance(reading, readings.ToolCall)
-    if account.operation != _RETRIEVAL:
+    if info.operation != _RETRIEVAL:
         return ToolCall(reading.name, reading.arguments, reading.call_id or None)
     given = reading.arguments
     return Retrieval(reading.name, str(given.get("query", "") if type(given) is dict else ""))
 
 
-def result_of(account: Account) -> Result | None:
-    reading = account.reading
+def result_of(info: SpanInfo) -> Result | None:
+    reading = info.reading
     if isinstance(reading, readings.ModelCall):
         replies = [
             {name: value for name, value in reply.items() if name != "finish_reason"}
@@ -180,7 +180,7 @@ def result_of(account: Account) -> Result | None:
     assert isinstance(reading, readings.ToolCall)
     if (result := reading.result) is None:
         return None
-    if account.operation != _RETRIEVAL:
+    if info.operation != _RETRIEVAL:
         return ToolOutput(result)
     found = result if isinstance(result, list) else [result]
     return Documents([each if isinstance(each, dict) else {"content": each} for each in found])

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from obagent_otel import config
 from obagent_otel._core.runtime import runtime
-from obagent_otel._export.ledger import ledger
+from obagent_otel._export.counters import counters
 from obagent_otel.exporter import ObagentSpanProcessor
 from tests.sdk.export.helpers import program_text
 from tests.support.otlp_endpoint import GrpcEndpoint, HttpEndpoint
@@ -18,7 +18,7 @@ def stop_delivery():
     """As if this process had ended: its threads stop, and its backlog is free for others."""
     config._reset()
     for worker in runtime.workers.alive():
-        worker.retire()
+        worker.stop()
     wait_for(lambda: not runtime.workers.alive(), interval_s=0.005)
 
 
@@ -26,7 +26,7 @@ def stop_delivery():
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("OBAGENT_HOME", str(tmp_path / "home"))
     stop_delivery()
-    ledger.reset()
+    counters.reset()
     yield tmp_path / "home"
     stop_delivery()
 

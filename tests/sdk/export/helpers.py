@@ -3,7 +3,7 @@ import subprocess
 import sys
 import textwrap
 
-from obagent_otel._export.backlog import survey
+from obagent_otel._export.backlog import scan
 from obagent_otel.config import sdk_config
 
 # What each program below starts with: a provider of its own, with our processor.
@@ -35,7 +35,7 @@ def obagent(*arguments, **env):
 
 
 def on_disk(kind="waiting"):
-    return sum(getattr(backlog, kind).spans for backlog in survey(sdk_config().wal_dir))
+    return sum(getattr(backlog, kind).spans for backlog in scan(sdk_config().wal_dir))
 
 
 def wal_files():

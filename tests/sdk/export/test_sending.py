@@ -135,7 +135,7 @@ def test_a_retry_that_leaves_with_the_old_key_does_not_fail_a_later_flush(http, 
 
     def fall_behind_until_a_retry_is_due():
         asked.wait(100)
-        slow._backoff.hurry()
+        slow._backoff.skip_delay()
 
     def ask_and_let_it_catch_up(*arguments, **options):
         try:

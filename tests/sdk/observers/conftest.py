@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from obagent_otel import config, testing
-from obagent_otel._integrations.langchain import links
+from obagent_otel._integrations.langchain import tracked_runs
 from obagent_otel._observers import clock
 from obagent_semconv import validate
 
@@ -22,7 +22,7 @@ def recorded(caplog):
     with testing.capture() as captured:
         yield captured
     assert captured.open_spans() == []
-    assert not links._links
+    assert not tracked_runs._by_id
     assert [problem for span in captured.spans for problem in validate(span.attributes)] == []
     noise = [r for r in caplog.get_records("call") if r.levelno >= logging.WARNING]
     assert [r.getMessage() for r in noise if r.name.startswith("asyncio")] == []

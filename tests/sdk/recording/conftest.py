@@ -4,7 +4,7 @@ import pytest
 
 from obagent_otel import config, testing
 from obagent_otel._core import context
-from obagent_otel._integrations.langchain import links
+from obagent_otel._integrations.langchain import tracked_runs
 from obagent_semconv import read_attributes
 
 
@@ -21,7 +21,7 @@ def seen():
     with testing.capture() as captured:
         yield captured
     assert captured.open_spans() == []
-    assert not links._links
+    assert not tracked_runs._by_id
     assert not context._in_generators
     ids = [span.span_id for span in captured.spans]
     assert len(ids) == len(set(ids))

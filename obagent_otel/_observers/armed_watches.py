@@ -10,7 +10,7 @@ from obagent_otel._observers.events import BaseEvent
 from obagent_otel._observers.progress import Batch, Progress
 
 
-class Window:
+class WatchState:
     """A watch's progress in one run, or in all the runs that share it."""
 
     def __init__(self, begin: Callable[[float], Progress]) -> None:
@@ -26,11 +26,11 @@ class Window:
         return self._lock
 
 
-class Armed:
+class ArmedWatch:
     """Feeds a window, and calls `fire` with the batches that time alone brings about."""
 
-    def __init__(self, window: Window, fire: Callable[[Batch], None]) -> None:
-        self._window = window
+    def __init__(self, watch_state: WatchState, fire: Callable[[Batch], None]) -> None:
+        self._state = watch_state
         self._fire = fire
         self._clock = clock.current
         self._generation = runtime.generation
@@ -39,35 +39,35 @@ class Armed:
         self._due_at: float | None = None
 
     def feed(self, event: BaseEvent) -> list[Batch]:
-        with self._window.lock:
-            batches = self._window.progress.advance(self._clock.now(), event)
+        with self._state.lock:
+            batches = self._state.progress.advance(self._clock.now(), event)
             self.set_timer()
         return batches
 
     def set_timer(self) -> None:
-        with self._window.lock:
+        with self._state.lock:
             is_idle = self._is_stopped or self._is_firing or self._generation != runtime.generation
-            due_at = None if is_idle else self._window.progress.due_at()
+            due_at = None if is_idle else self._state.progress.due_at()
             if due_at != self._due_at:
                 self._due_at = due_at
-                self._clock.set(self._ring, due_at)
+                self._clock.set(self._on_timer, due_at)
 
     def stop(self) -> None:
         self._is_stopped = True
         self.set_timer()
 
-    def _ring(self) -> None:
-        with self._window.lock:
+    def _on_timer(self) -> None:
+        with self._state.lock:
             if self._is_stopped or self._is_firing:
                 return
             self._is_firing, self._due_at = True, None
-            batches = self._window.progress.advance(self._clock.now(), None)
+            batches = self._state.progress.advance(self._clock.now(), None)
         try:
             with guard:
                 for batch in batches:
                     self._fire(batch)
         finally:
-            with self._window.lock:
+            with self._state.lock:
                 self._is_firing = False
-                self._window.progress.resume(self._clock.now())
+                self._state.progress.resume(self._clock.now())
                 self.set_timer()

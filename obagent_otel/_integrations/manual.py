@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from obagent_otel._core import stand_ins
+from obagent_otel._core import stubs
 from obagent_otel._core.call_frames import frame_for
 from obagent_otel._core.calls import (
     ModelCall,
@@ -32,7 +32,7 @@ class Reply(NamedTuple):
     tool_calls: Any
 
 
-def alone() -> FanoutGroup:
+def sequential() -> FanoutGroup:
     """A place of its own: work that is already over did not start beside what is still open."""
     return FanoutGroup()
 
@@ -46,7 +46,7 @@ def record(
     if title:
         frame.name = frame.attrs.values[oa.TITLE] = text_of(title)
     is_awaited = isinstance(request, ToolCall) and request.call_id in parent.run.tool_fanouts
-    frame.start(None if is_awaited else alone())
+    frame.start(None if is_awaited else sequential())
     with guard:
         if result is not None:
             frame.set_result(result)
@@ -60,7 +60,7 @@ def model_call(
     finished: list[tuple[Request, Result]] = []
     with guard:
         finished = [(_request_of(parent, sent), ModelReply([_message_of(reply)], usage=usage))]
-        stand_ins.announce(lambda: finished[0][0])
+        stubs.notify(lambda: finished[0][0])
         if _was_adopted(parent, *finished[0]):
             return
         if parent.run.recording:
@@ -94,13 +94,13 @@ def tool_call(
     parent: Frame, name: str, arguments: Any, result: Any, ok: bool | None, call_id: str | None
 ) -> None:
     call = ToolCall(text_of(name), arguments, text_of(call_id) if call_id else None)
-    stand_ins.announce(lambda: call)
+    stubs.notify(lambda: call)
     output = _output_of(result, has_failed=ok is not None and not ok)
     if _was_adopted(parent, call, output):
         return
-    if stand_ins.active is not None:
+    if stubs.active is not None:
         with guard:
-            stand_ins.listener()(call, output, None)
+            stubs.result_collector()(call, output, None)
     if parent.run.recording:
         with guard:
             record(parent, call, None if result is None else output, ok)
@@ -122,7 +122,7 @@ def note(parent: Frame, text: str, label: str, ok: bool | None) -> None:
     frame.attrs.put_text(oa.NOTE, text_of(text))
     if label:
         frame.attrs.values[oa.TITLE] = text_of(label)
-    frame.start(alone())
+    frame.start(sequential())
     frame.state_ok(ok)
     frame.end()
 
@@ -164,10 +164,10 @@ def _was_adopted(parent: Frame, request: Request, result: Result) -> bool:
     """A program that reports its calls may come to have an instrumentor that reports them too."""
     if (matcher := parent.run.matcher) is None:
         return False
-    if matcher.take_twin(request, result, "by hand", parent.module.start_ns):
+    if matcher.take_duplicate(request, result, "by hand", parent.module.start_ns):
         return True
     if isinstance(request, ToolCall):
-        matcher.take_asked(request)
+        matcher.take_requested(request)
     return False
 
 

@@ -20,10 +20,10 @@ from obagent_otel._integrations.calls import Call
 from obagent_otel._integrations.langchain.invocations import Invocation
 
 # By the id's number, which Python hashes many times faster than it does the id.
-_links: dict[int, "Link"] = {}
+_by_id: dict[int, "TrackedRun"] = {}
 
 
-class Link:
+class TrackedRun:
     """One LangChain run. Plumbing has no frame of its own, and passes on the one around it."""
 
     # The task of LangGraph's that the run is part of.
@@ -33,32 +33,32 @@ class Link:
     # Set on that of a model, a tool or a retriever.
     call: Call | None = None
     # Makes the frame of a node that gets one only if it turns out to do something.
-    start_late: Callable[[], None] | None = None
+    deferred_start: Callable[[], None] | None = None
     # A node's `TracePolicy`.
     trace_policy: Any = None
     # The usage in the latest chunk of a reply that gave the input's tokens.
     chunk_usage: Any = None
     owns_frame = False
     # Whether LangChain stays silent when this kind of run is cancelled.
-    may_go_silent = False
+    may_miss_end = False
 
     def __init__(self, run_id: UUID, parent: Parent) -> None:
         self.parent = parent
         self.frame = parent.frame
-        self.outer = outer = parent.within if isinstance(parent.within, Link) else None
+        self.outer = outer = parent.within if isinstance(parent.within, TrackedRun) else None
         self.tick = next(runtime.clock)
         self._key = run_id.int
         self._task = _current_task()
         self._thread = threading.current_thread()
         if outer is not None:
             self.task_namespace = outer.task_namespace
-        _links[self._key] = self
-        self.frame.run.awaited[self] = None
+        _by_id[self._key] = self
+        self.frame.run.unfinished[self] = None
 
     def started_frame(self) -> Frame:
-        if self.start_late is not None:
+        if self.deferred_start is not None:
             with runtime.lock:
-                start, self.start_late = self.start_late, None
+                start, self.deferred_start = self.deferred_start, None
                 if start is not None:
                     start()
         return self.frame
@@ -72,16 +72,16 @@ class Link:
         self.call = call
         self.frame = call.frame or self.frame
         if not isinstance(call.request, ModelCall):
-            self.may_go_silent = True
+            self.may_miss_end = True
             if call.frame is not None:
                 call.frame.reap = self.reap
             if self._task is not None:
                 self._task.add_done_callback(self._abandon)
 
     def forget(self) -> None:
-        _links.pop(self._key, None)
-        self.frame.run.awaited.pop(self, None)
-        if self.may_go_silent:
+        _by_id.pop(self._key, None)
+        self.frame.run.unfinished.pop(self, None)
+        if self.may_miss_end:
             self.frame.reap = None
             if self._task is not None:
                 self._task.remove_done_callback(self._abandon)
@@ -108,7 +108,7 @@ class Link:
             is_over = task.done() or task is _current_task() or task.get_loop().is_closed()
         if is_over:
             self._abandon()
-        elif task is not None and not self.may_go_silent:
+        elif task is not None and not self.may_miss_end:
             task.get_loop().call_soon_threadsafe(task.add_done_callback, self._abandon)
 
     def unwind(self, halted_frames: Container[Any]) -> None:
@@ -117,15 +117,15 @@ class Link:
             self.close(Ending(endings.HALTED))
 
     def _abandon(self, task: object = None) -> None:
-        if _links.get(self._key) is self:
+        if _by_id.get(self._key) is self:
             self.close(endings.ABANDONED)
 
 
-def find(run_id: UUID | None) -> Link | None:
-    return None if run_id is None else _links.get(run_id.int)
+def find(run_id: UUID | None) -> TrackedRun | None:
+    return None if run_id is None else _by_id.get(run_id.int)
 
 
-def in_force() -> Link | None:
+def current() -> TrackedRun | None:
     """A call that is given callbacks of its own is no child of this run, yet is made inside it."""
     config = var_child_runnable_config.get()
     return find(getattr(config.get("callbacks"), "parent_run_id", None)) if config else None

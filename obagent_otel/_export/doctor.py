@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from obagent_otel._export.answers import Answer, AnswerKind
-from obagent_otel._export.backlog import Backlog, Pile, survey
+from obagent_otel._export.backlog import Backlog, SegmentGroup, scan
 from obagent_otel._export.encoding import encode_request, encode_span
 from obagent_otel._export.resources import resource
+from obagent_otel._export.responses import Response, ResponseKind
 from obagent_otel._export.retry_policy import PROBE
 from obagent_otel._export.target import Target
 from obagent_otel._export.transports import open_transport
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-def examine(config: SdkConfig) -> Iterator[Finding]:
+def run_checks(config: SdkConfig) -> Iterator[Finding]:
     target = Target.of(config) if config.endpoint else None
     if not config.enabled:
         source = config.sources["enabled"]
@@ -52,22 +52,22 @@ def examine(config: SdkConfig) -> Iterator[Finding]:
             yield Finding("endpoint", "note", message, "To choose another, set OBAGENT_ENDPOINT.")
         yield from _check_endpoint(target, _test_span(config))
     yield _check_disk(config)
-    findings = [each for backlog in survey(config.wal_dir) for each in _describe(backlog, target)]
+    findings = [each for backlog in scan(config.wal_dir) for each in _describe(backlog, target)]
     yield from findings or [Finding("backlog", "ok", "Nothing is waiting.")]
 
 
 def _check_endpoint(target: Target, span: bytes) -> Iterator[Finding]:
-    answer = _ask(target, span)
-    said = answer.problem(target)
-    if answer.kind in (AnswerKind.UNAUTHENTICATED, AnswerKind.FORBIDDEN):
+    response = _send(target, span)
+    said = response.problem(target)
+    if response.kind in (ResponseKind.UNAUTHENTICATED, ResponseKind.FORBIDDEN):
         what = "refuses the key" if target.headers else "lets no one in without a key"
         yield Finding("endpoint", "ok", f"{target.url} answers.")
-        yield Finding("key", "problem", f"It {what} ({said}).", answer.advice(target))
-    elif answer.kind is not AnswerKind.ACCEPTED:
+        yield Finding("key", "problem", f"It {what} ({said}).", response.advice(target))
+    elif response.kind is not ResponseKind.ACCEPTED:
         message = f"{target.url} did not take a test span ({said})."
-        yield Finding("endpoint", "problem", message, answer.advice(target))
+        yield Finding("endpoint", "problem", message, response.advice(target))
         yield Finding("key", "note", "Not checked, since the endpoint takes no span.")
-    elif answer.rejected_spans:
+    elif response.rejected_spans:
         message = f"{target.url} rejected a test span ({said})."
         yield Finding("endpoint", "problem", message, "See that server's log.")
     else:
@@ -78,7 +78,7 @@ def _check_endpoint(target: Target, span: bytes) -> Iterator[Finding]:
 def _check_key(target: Target) -> Finding:
     if not target.headers:
         return Finding("key", "ok", "None is set, and none is needed.")
-    if _ask(replace(target, headers={}), PROBE).kind is AnswerKind.ACCEPTED:
+    if _send(replace(target, headers={}), PROBE).kind is ResponseKind.ACCEPTED:
         return Finding("key", "ok", "One is set, though the endpoint does not ask for it.")
     if not target.loopback and target.url.startswith(("http:", "grpc:")):
         message = "It is accepted, but it and your prompts travel unencrypted."
@@ -86,7 +86,7 @@ def _check_key(target: Target) -> Finding:
     return Finding("key", "ok", "It is accepted.")
 
 
-def _ask(target: Target, body: bytes) -> Answer:
+def _send(target: Target, body: bytes) -> Response:
     with contextlib.closing(open_transport(target)) as transport:
         return transport.send(body)
 
@@ -134,8 +134,8 @@ def _describe(backlog: Backlog, target: Target | None) -> Iterator[Finding]:
         yield Finding("backlog", "problem", f"{problem}.", fix)
 
 
-def _amount(pile: Pile) -> str:
-    return f"{counted(pile.spans, 'span')}, {_size(pile.size_bytes)}"
+def _amount(group: SegmentGroup) -> str:
+    return f"{counted(group.spans, 'span')}, {_size(group.size_bytes)}"
 
 
 def _size(size_bytes: int) -> str:

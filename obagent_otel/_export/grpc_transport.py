@@ -11,7 +11,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from obagent_otel._export.answers import Answer, AnswerKind
+from obagent_otel._export.responses import Response, ResponseKind
 from obagent_otel._export.target import Target
 
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -22,18 +22,18 @@ _COMPRESSION = {
     "deflate": grpc.Compression.Deflate,
     "none": grpc.Compression.NoCompression,
 }
-_ANSWER_KINDS = {
-    grpc.StatusCode.INVALID_ARGUMENT: AnswerKind.INVALID,
-    grpc.StatusCode.UNAUTHENTICATED: AnswerKind.UNAUTHENTICATED,
-    grpc.StatusCode.PERMISSION_DENIED: AnswerKind.FORBIDDEN,
-    grpc.StatusCode.UNIMPLEMENTED: AnswerKind.MISDIRECTED,
-    grpc.StatusCode.NOT_FOUND: AnswerKind.MISDIRECTED,
-    grpc.StatusCode.UNAVAILABLE: AnswerKind.UNREACHABLE,
-    grpc.StatusCode.DEADLINE_EXCEEDED: AnswerKind.UNREACHABLE,
-    grpc.StatusCode.CANCELLED: AnswerKind.BUSY,
-    grpc.StatusCode.ABORTED: AnswerKind.BUSY,
-    grpc.StatusCode.OUT_OF_RANGE: AnswerKind.BUSY,
-    grpc.StatusCode.DATA_LOSS: AnswerKind.BUSY,
+_RESPONSE_KINDS = {
+    grpc.StatusCode.INVALID_ARGUMENT: ResponseKind.INVALID,
+    grpc.StatusCode.UNAUTHENTICATED: ResponseKind.UNAUTHENTICATED,
+    grpc.StatusCode.PERMISSION_DENIED: ResponseKind.FORBIDDEN,
+    grpc.StatusCode.UNIMPLEMENTED: ResponseKind.MISDIRECTED,
+    grpc.StatusCode.NOT_FOUND: ResponseKind.MISDIRECTED,
+    grpc.StatusCode.UNAVAILABLE: ResponseKind.UNREACHABLE,
+    grpc.StatusCode.DEADLINE_EXCEEDED: ResponseKind.UNREACHABLE,
+    grpc.StatusCode.CANCELLED: ResponseKind.BUSY,
+    grpc.StatusCode.ABORTED: ResponseKind.BUSY,
+    grpc.StatusCode.OUT_OF_RANGE: ResponseKind.BUSY,
+    grpc.StatusCode.DATA_LOSS: ResponseKind.BUSY,
 }
 
 
@@ -42,12 +42,12 @@ class GrpcTransport:
         self._target = target
         self._channel: grpc.Channel | None = None
 
-    def send(self, body: bytes) -> Answer:
+    def send(self, body: bytes) -> Response:
         target = self._target
         try:
             self._channel = self._channel or _open_channel(target)
         except OSError as error:
-            return Answer(AnswerKind.UNTRUSTED, f"TLS failed: {error}")
+            return Response(ResponseKind.UNTRUSTED, f"TLS failed: {error}")
         export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse]
         export = self._channel.unary_unary(
             _METHOD, response_deserializer=ExportTraceServiceResponse.FromString
@@ -59,12 +59,15 @@ class GrpcTransport:
                 metadata=tuple(target.headers.items()),
             ).partial_success
         except grpc.RpcError as error:
-            answer = _read_error(error)
-            if error.code() is grpc.StatusCode.UNAVAILABLE or answer.kind is AnswerKind.UNREACHABLE:
+            response = _read_error(error)
+            if (
+                error.code() is grpc.StatusCode.UNAVAILABLE
+                or response.kind is ResponseKind.UNREACHABLE
+            ):
                 # A channel waits up to two minutes before it reconnects; a new one tries at once.
                 self.close()
-            return answer
-        return Answer(AnswerKind.ACCEPTED, partial.error_message, partial.rejected_spans)
+            return response
+        return Response(ResponseKind.ACCEPTED, partial.error_message, partial.rejected_spans)
 
     def close(self) -> None:
         if self._channel:
@@ -89,20 +92,22 @@ def _open_channel(target: Target) -> grpc.Channel:
     return grpc.secure_channel(address, credentials, options, compression)
 
 
-def _read_error(error: grpc.RpcError) -> Answer:
+def _read_error(error: grpc.RpcError) -> Response:
     code, message = error.code(), error.details() or ""
-    kind = _ANSWER_KINDS.get(code, AnswerKind.BROKEN)
+    kind = _RESPONSE_KINDS.get(code, ResponseKind.BROKEN)
     retry_after_s = _retry_after_s(error)
     if retry_after_s is not None:
-        kind = AnswerKind.BUSY
+        kind = ResponseKind.BUSY
     elif code is grpc.StatusCode.RESOURCE_EXHAUSTED and "large" in message.lower():
         # The code also stands for a spent quota. gRPC's own libraries say "larger than max".
-        kind = AnswerKind.TOO_LARGE
-    elif kind is AnswerKind.UNREACHABLE and "handshake failed" in message.lower():
-        kind = AnswerKind.UNTRUSTED
-    elif kind is AnswerKind.UNREACHABLE and "parsing http/2" in message.lower():
-        return Answer(AnswerKind.MISDIRECTED, "the answer is not gRPC; an HTTP port needs http://")
-    return Answer(kind, f"gRPC {code.name}: {message}", retry_after_s=retry_after_s or 0)
+        kind = ResponseKind.TOO_LARGE
+    elif kind is ResponseKind.UNREACHABLE and "handshake failed" in message.lower():
+        kind = ResponseKind.UNTRUSTED
+    elif kind is ResponseKind.UNREACHABLE and "parsing http/2" in message.lower():
+        return Response(
+            ResponseKind.MISDIRECTED, "the answer is not gRPC; an HTTP port needs http://"
+        )
+    return Response(kind, f"gRPC {code.name}: {message}", retry_after_s=retry_after_s or 0)
 
 
 def _retry_after_s(error: grpc.RpcError) -> float | None:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any, Protocol, TypeAlias, get_type_hints
 
 from obagent_otel._core.calls import Request, ToolCall, ToolOutput
-from obagent_otel._core.messages import json_value, revived
+from obagent_otel._core.messages import json_value, restore_messages
 
 # How a call ended, in JSON values: a `result` and perhaps `ok`, or an `error` with its `type` and
 # `message`.
@@ -17,13 +17,13 @@ class Refused(BaseException):
     """Stops a call that must not be made. Frameworks retry or swallow any `Exception`."""
 
 
-class StandIn(Protocol):
+class Stub(Protocol):
     """Each method may raise `Refused`."""
 
     def answer(self, request: Request) -> Recorded | None:
         """What the call gives, or None if it is to be made for real."""
 
-    def hear(self, request: Callable[[], Request], *, is_answerable: bool) -> None:
+    def on_call(self, request: Callable[[], Request], *, is_stubbable: bool) -> None:
         """A call is starting, of which more may be known later.
 
         If it is not answerable, `answer` will never be asked of it.
@@ -31,25 +31,25 @@ class StandIn(Protocol):
 
 
 # For the whole process: on a thread that has lost its context, a tool must still not run.
-active: StandIn | None = None
+active: Stub | None = None
 _finished: ContextVar[list[Recorded] | None] = ContextVar("obagent_otel.finished", default=None)
 
 
 @contextmanager
-def standing_in(stand_in: StandIn) -> Iterator[None]:
+def use_stub(stub: Stub) -> Iterator[None]:
     global active
     if active is not None:
         raise RuntimeError("A replay, or a trial that hears tools, is under way in this process.")
-    active = stand_in
+    active = stub
     try:
         yield
     finally:
         active = None
 
 
-def announce(request: Callable[[], Request], *, is_answerable: bool = False) -> None:
+def notify(request: Callable[[], Request], *, is_stubbable: bool = False) -> None:
     if active is not None:
-        active.hear(request, is_answerable=is_answerable)
+        active.on_call(request, is_stubbable=is_stubbable)
 
 
 @contextmanager
@@ -63,11 +63,11 @@ def finished_tools() -> Iterator[list[Recorded]]:
         _finished.reset(token)
 
 
-def listener() -> Callable[[Request, object, BaseException | None], None]:
+def result_collector() -> Callable[[Request, object, BaseException | None], None]:
     """To be told of a call's result or error. A call may end in another context than this."""
     calls = _finished.get()
 
-    def tell(request: Request, result: object, error: BaseException | None) -> None:
+    def collect(request: Request, result: object, error: BaseException | None) -> None:
         if calls is None or not isinstance(request, ToolCall):
             return
         call = {"name": request.name, "arguments": json_value(request.arguments)}
@@ -77,14 +77,14 @@ def listener() -> Callable[[Request, object, BaseException | None], None]:
             call["error"] = {"type": type(error).__name__, "message": str(error)}
         calls.append(call)
 
-    return tell
+    return collect
 
 
 def result_of(recorded: Recorded, function: Callable[..., Any] | None = None) -> Any:
     """The result as the type that `function` says it returns. A recorded error is raised."""
     if error := recorded.get("error"):
         raise _error(str(error.get("type")), str(error.get("message")))
-    result = revived(recorded.get("result"))
+    result = restore_messages(recorded.get("result"))
     with suppress(Exception):
         from pydantic import TypeAdapter
 
@@ -100,8 +100,8 @@ def _error(name: str, message: str) -> Exception:
     if name == "KeyError" and len(message) > 1 and message[0] == message[-1] == "'":
         return KeyError(message[1:-1])
     # Only the name was recorded, and several libraries may have one such as NotFoundError.
-    namesakes = {one: None for one in _subclasses(Exception) if one.__qualname__ == name}
-    loaded = tuple(one for one in reversed(namesakes) if one.__module__ != __name__)
+    same_name = {one: None for one in _subclasses(Exception) if one.__qualname__ == name}
+    loaded = tuple(one for one in reversed(same_name) if one.__module__ != __name__)
     members = {"__str__": lambda self: message, "__qualname__": name, "__module__": __name__}
     choices: list[tuple[type, ...]] = [loaded, loaded[-1:], (Exception,)]
     for bases in filter(None, choices):

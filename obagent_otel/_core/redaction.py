@@ -17,7 +17,7 @@ _CONTENT = oa.CONTENT | otel.CONTENT
 _SHORTEST_CUT = 64
 
 
-class Screened(NamedTuple):
+class Redacted(NamedTuple):
     """A JSON value as it may be sent. One that is `withheld`, or masked away, is None."""
 
     value: Any
@@ -25,15 +25,15 @@ class Screened(NamedTuple):
     withheld: bool = False
 
 
-WITHHELD = Screened(None, withheld=True)
+WITHHELD = Redacted(None, withheld=True)
 
 
-def screen(config: SdkConfig, name: str, value: Any, *, any_shape: bool = False) -> Screened:
+def redact(config: SdkConfig, name: str, value: Any, *, any_shape: bool = False) -> Redacted:
     """Applies the content switch and the mask to a JSON value that is ours to change."""
     if not config.capture_content:
         return WITHHELD
     if config.mask is None:
-        return Screened(value)
+        return Redacted(value)
     before = dumps(value)
     try:
         after = Copier().copy(config.mask(name, value))
@@ -50,7 +50,7 @@ def screen(config: SdkConfig, name: str, value: Any, *, any_shape: bool = False)
             f"{type(after).__name__}, so that content was withheld. Return the same shape, or None."
         )
         return WITHHELD
-    return Screened(after, masked=dumps(after) != before)
+    return Redacted(after, masked=dumps(after) != before)
 
 
 def fit_json(value: Any, limit_bytes: int) -> tuple[bytes, bool]:
@@ -124,7 +124,7 @@ def _shorten(value: Any, max_chars: int, max_items: int, slack: int = 32) -> Any
     return value
 
 
-def protect(
+def redact_span(
     span: SpanData, config: SdkConfig, is_content: Callable[[str], bool] = _CONTENT.__contains__
 ) -> SpanData:
     """Another instrumentation's span, after the content switch and the mask.
@@ -136,12 +136,12 @@ def protect(
     masked: set[str] = set()
     withheld = False
 
-    def screen_all(attributes: dict[str, Any]) -> dict[str, Any]:
+    def redact_all(attributes: dict[str, Any]) -> dict[str, Any]:
         nonlocal withheld
         kept = {}
         for name, value in attributes.items():
             if name in _CONTENT or is_content(name):
-                result = screen(config, name, Copier().copy(value))
+                result = redact(config, name, Copier().copy(value))
                 withheld |= result.withheld
                 if result.masked:
                     masked.add(name)
@@ -150,9 +150,9 @@ def protect(
                 kept[name] = value
         return kept
 
-    attributes = screen_all(span.attributes)
-    events = [event._replace(attributes=screen_all(event.attributes)) for event in span.events]
-    status = screen_all(
+    attributes = redact_all(span.attributes)
+    events = [event._replace(attributes=redact_all(event.attributes)) for event in span.events]
+    status = redact_all(
         {otel.EXCEPTION_MESSAGE: span.status_message} if span.status_message else {}
     )
     if masked:

@@ -28,7 +28,7 @@ class DeliveryStats:
     dropped: int = 0
 
 
-class Ledger:
+class Counters:
     def __init__(self) -> None:
         self.reset()
 
@@ -36,7 +36,7 @@ class Ledger:
         self._lock = threading.RLock()
         self._counts: Counter[str] = Counter()
         self._quiet_until: dict[str, float] = {}
-        self._unsaid: dict[str, tuple[int, str]] = {}
+        self._unlogged: dict[str, tuple[int, str]] = {}
         self.losses_at_last_flush = 0
 
     @property
@@ -47,29 +47,31 @@ class Ledger:
         with self._lock:
             return DeliveryStats(waiting=waiting, **self._counts)
 
-    def count(self, fate: str, spans: int, why: str = "") -> None:
+    def count(self, outcome: str, spans: int, why: str = "") -> None:
         """Adds to a field of `DeliveryStats`. With `why`, it is logged now or in a later total."""
         with self._lock:
-            self._counts[fate] += spans
+            self._counts[outcome] += spans
             if why:
-                self._unsaid[fate] = (self._unsaid.get(fate, (0, ""))[0] + spans, why)
+                self._unlogged[outcome] = (self._unlogged.get(outcome, (0, ""))[0] + spans, why)
         if why:
             self.report()
 
     def report(self, *, everything: bool = False) -> None:
         """Logs the totals whose quiet time is over."""
         with self._lock:
-            due = [fate for fate in self._unsaid if everything or self._may_speak(fate)]
-            lines = [(fate, *self._unsaid.pop(fate)) for fate in due]
-        for fate, spans, why in lines:
-            log.warning("obagent: %s %s: %s", counted(spans, "span"), fate.replace("_", " "), why)
+            due = [outcome for outcome in self._unlogged if everything or self._may_log(outcome)]
+            lines = [(outcome, *self._unlogged.pop(outcome)) for outcome in due]
+        for outcome, spans, why in lines:
+            log.warning(
+                "obagent: %s %s: %s", counted(spans, "span"), outcome.replace("_", " "), why
+            )
 
     def warn(self, topic: str, message: str) -> None:
         """Logs at most one message a minute on a topic."""
-        if self._may_speak(topic):
+        if self._may_log(topic):
             log.warning("obagent: %s", message)
 
-    def _may_speak(self, topic: str) -> bool:
+    def _may_log(self, topic: str) -> bool:
         now = time.monotonic()
         if now < self._quiet_until.get(topic, now):
             return False
@@ -77,4 +79,4 @@ class Ledger:
         return True
 
 
-ledger = Ledger()
+counters = Counters()

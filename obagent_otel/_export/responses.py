@@ -8,7 +8,7 @@ from obagent_otel._export.target import Target
 _MAX_DETAIL_CHARACTERS = 300
 
 
-class AnswerKind(Enum):
+class ResponseKind(Enum):
     ACCEPTED = auto()
     TOO_LARGE = auto()
     INVALID = auto()
@@ -25,23 +25,23 @@ class AnswerKind(Enum):
 
 _KEY_ADVICE = "Set {key_setting} to an ingest key of that server."
 _ADVICE = {
-    AnswerKind.TOO_LARGE: "Raise its limit on the size of a request.",
-    AnswerKind.INVALID: "See that server's log, and check the endpoint's scheme and port.",
-    AnswerKind.BROKEN: "See that server's log, and check the endpoint's scheme, port and protocol.",
-    AnswerKind.BUSY: "It is overloaded, or its store is down: see its log.",
-    AnswerKind.UNREACHABLE: "Start the server (`obagent serve`), or correct the endpoint.",
-    AnswerKind.UNTRUSTED: (
+    ResponseKind.TOO_LARGE: "Raise its limit on the size of a request.",
+    ResponseKind.INVALID: "See that server's log, and check the endpoint's scheme and port.",
+    ResponseKind.BROKEN: "See that server's log, and check the scheme, port and protocol.",
+    ResponseKind.BUSY: "It is overloaded, or its store is down: see its log.",
+    ResponseKind.UNREACHABLE: "Start the server (`obagent serve`), or correct the endpoint.",
+    ResponseKind.UNTRUSTED: (
         "Check the scheme, and the settings `certificate` and `client_certificate`."
     ),
-    AnswerKind.UNAUTHENTICATED: _KEY_ADVICE,
-    AnswerKind.FORBIDDEN: _KEY_ADVICE,
-    AnswerKind.MISDIRECTED: "Set the endpoint to an address that takes OTLP traces.",
+    ResponseKind.UNAUTHENTICATED: _KEY_ADVICE,
+    ResponseKind.FORBIDDEN: _KEY_ADVICE,
+    ResponseKind.MISDIRECTED: "Set the endpoint to an address that takes OTLP traces.",
 }
 
 
 @dataclass(frozen=True)
-class Answer:
-    kind: AnswerKind
+class Response:
+    kind: ResponseKind
     detail: str = ""
     rejected_spans: int = 0
     retry_after_s: float = 0

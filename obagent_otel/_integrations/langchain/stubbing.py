@@ -17,14 +17,14 @@ from obagent_otel._compat import langchain_methods as methods
 from obagent_otel._compat.langchain import function_of_tool
 from obagent_otel._core.calls import Retrieval, ToolCall
 from obagent_otel._core.messages import from_genai
-from obagent_otel._core.stand_ins import Recorded, StandIn, result_of
+from obagent_otel._core.stubs import Recorded, Stub, result_of
 from obagent_otel._core.values import text_of
 from obagent_otel._integrations.langchain.records import model_call
 
 _COMMAND_FIELDS = frozenset({"graph", "update", "resume", "goto"})
 
 
-class _Claim(NamedTuple):
+class _StubbedCall(NamedTuple):
     """The answer to the tool call under way. It is taken before the arguments are parsed."""
 
     tool: BaseTool
@@ -32,11 +32,11 @@ class _Claim(NamedTuple):
     recorded: Recorded | None
 
 
-_claim: ContextVar[_Claim | None] = ContextVar("obagent_otel.claim", default=None)
+_current_call: ContextVar[_StubbedCall | None] = ContextVar("obagent_otel.stubbed", default=None)
 
 
 @contextmanager
-def answered_by(stand_in: StandIn, *, only_tools: bool = False) -> Iterator[None]:
+def stubbed_by(stub: Stub, *, only_tools: bool = False) -> Iterator[None]:
     tables: list[tuple[type, Sequence[str], Sequence[methods.Replacement]]] = [
         (BaseTool, ("run", "arun", *methods.TOOL_METHODS), (_run, _arun, _body, _abody)),
         (BaseChatModel, methods.MODEL_METHODS, (_generate, _agenerate, _stream, _astream)),
@@ -44,14 +44,14 @@ def answered_by(stand_in: StandIn, *, only_tools: bool = False) -> Iterator[None
     ]
     with ExitStack() as stack:
         for base, names, functions in tables[: 1 if only_tools else None]:
-            bound = {n: partial(f, stand_in) for n, f in zip(names, functions, strict=True)}
+            bound = {n: partial(f, stub) for n, f in zip(names, functions, strict=True)}
             hidden = dict.fromkeys(methods.NATIVE_STREAMS if base is BaseChatModel else ())
             stack.enter_context(methods.replacing(base, {**bound, **hidden}))
         yield
 
 
 def _replies(
-    stand_in: StandIn,
+    stub: Stub,
     model: Any,
     messages: Any,
     stop: Any = None,
@@ -59,32 +59,32 @@ def _replies(
     **rest: Any,
 ) -> list[Any] | None:
     request = model_call("chat", messages, methods.details_of_call(model, stop, rest))
-    if (recorded := stand_in.answer(request)) is None:
+    if (recorded := stub.answer(request)) is None:
         return None
     if "error" in recorded:
         result_of(recorded)
     return list(map(from_genai, recorded["result"]))
 
 
-def _generate(stand_in: StandIn, model: Any, own: Any, *args: Any, **kwargs: Any) -> Any:
-    replies = _replies(stand_in, model, *args, **kwargs)
+def _generate(stub: Stub, model: Any, own: Any, *args: Any, **kwargs: Any) -> Any:
+    replies = _replies(stub, model, *args, **kwargs)
     return own(*args, **kwargs) if replies is None else _result(replies)
 
 
-async def _agenerate(stand_in: StandIn, model: Any, own: Any, *args: Any, **kwargs: Any) -> Any:
-    replies = _replies(stand_in, model, *args, **kwargs)
+async def _agenerate(stub: Stub, model: Any, own: Any, *args: Any, **kwargs: Any) -> Any:
+    replies = _replies(stub, model, *args, **kwargs)
     return await own(*args, **kwargs) if replies is None else _result(replies)
 
 
-def _stream(stand_in: StandIn, model: Any, own: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-    replies = _replies(stand_in, model, *args, **kwargs)
+def _stream(stub: Stub, model: Any, own: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    replies = _replies(stub, model, *args, **kwargs)
     yield from own(*args, **kwargs) if replies is None else [_chunk(replies[0])]
 
 
 async def _astream(
-    stand_in: StandIn, model: Any, own: Any, *args: Any, **kwargs: Any
+    stub: Stub, model: Any, own: Any, *args: Any, **kwargs: Any
 ) -> AsyncIterator[Any]:
-    if (replies := _replies(stand_in, model, *args, **kwargs)) is not None:
+    if (replies := _replies(stub, model, *args, **kwargs)) is not None:
         yield _chunk(replies[0])
         return
     async for chunk in own(*args, **kwargs):
@@ -101,47 +101,45 @@ def _chunk(reply: AIMessage) -> ChatGenerationChunk:
 
 
 @contextmanager
-def _claimed(stand_in: StandIn, tool: BaseTool, given: Any, call_id: str | None) -> Iterator[None]:
+def _stubbing(stub: Stub, tool: BaseTool, given: Any, call_id: str | None) -> Iterator[None]:
     request = ToolCall(tool.name, methods.visible_arguments(tool, given), call_id)
-    token = _claim.set(_Claim(tool, call_id, stand_in.answer(request)))
+    token = _current_call.set(_StubbedCall(tool, call_id, stub.answer(request)))
     try:
         yield
     finally:
-        _claim.reset(token)
+        _current_call.reset(token)
 
 
-def _run(stand_in: StandIn, tool: Any, own: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    with _claimed(stand_in, tool, tool_input, kwargs.get("tool_call_id")):
+def _run(stub: Stub, tool: Any, own: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    with _stubbing(stub, tool, tool_input, kwargs.get("tool_call_id")):
         return own(tool_input, *args, **kwargs)
 
 
-async def _arun(
-    stand_in: StandIn, tool: Any, own: Any, tool_input: Any, *args: Any, **kwargs: Any
-) -> Any:
-    with _claimed(stand_in, tool, tool_input, kwargs.get("tool_call_id")):
+async def _arun(stub: Stub, tool: Any, own: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    with _stubbing(stub, tool, tool_input, kwargs.get("tool_call_id")):
         return await own(tool_input, *args, **kwargs)
 
 
-def _claim_of(stand_in: StandIn, tool: BaseTool, arguments: Any) -> _Claim:
-    if (claim := _claim.get()) is not None and claim.tool is tool:
-        return claim
+def _stubbed_call_of(stub: Stub, tool: BaseTool, arguments: Any) -> _StubbedCall:
+    if (stubbed := _current_call.get()) is not None and stubbed.tool is tool:
+        return stubbed
     # The program has called the method itself.
-    return _Claim(tool, None, stand_in.answer(ToolCall(tool.name, arguments)))
+    return _StubbedCall(tool, None, stub.answer(ToolCall(tool.name, arguments)))
 
 
-def _body(stand_in: StandIn, tool: Any, own: Any, /, *args: Any, **kwargs: Any) -> Any:
-    claim = _claim_of(stand_in, tool, kwargs)
-    return own(*args, **kwargs) if claim.recorded is None else _tool_result(claim)
+def _body(stub: Stub, tool: Any, own: Any, /, *args: Any, **kwargs: Any) -> Any:
+    stubbed = _stubbed_call_of(stub, tool, kwargs)
+    return own(*args, **kwargs) if stubbed.recorded is None else _tool_result(stubbed)
 
 
-async def _abody(stand_in: StandIn, tool: Any, own: Any, /, *args: Any, **kwargs: Any) -> Any:
-    claim = _claim_of(stand_in, tool, kwargs)
-    return await own(*args, **kwargs) if claim.recorded is None else _tool_result(claim)
+async def _abody(stub: Stub, tool: Any, own: Any, /, *args: Any, **kwargs: Any) -> Any:
+    stubbed = _stubbed_call_of(stub, tool, kwargs)
+    return await own(*args, **kwargs) if stubbed.recorded is None else _tool_result(stubbed)
 
 
-def _tool_result(claim: _Claim) -> Any:
+def _tool_result(stubbed: _StubbedCall) -> Any:
     """For a model's call, what was recorded is the message's content, or else a `Command`."""
-    tool, call_id, recorded = claim
+    tool, call_id, recorded = stubbed
     assert recorded is not None
     result = result_of(recorded, None if call_id else function_of_tool(tool))
     if call_id and isinstance(result, dict) and result and result.keys() <= _COMMAND_FIELDS:
@@ -166,8 +164,8 @@ def _command(fields: dict[str, Any], call_id: str) -> Any:
     return Command(**fields)
 
 
-def _documents(stand_in: StandIn, retriever: Any, query: Any) -> list[Document] | None:
-    if (recorded := stand_in.answer(Retrieval(retriever.get_name(), text_of(query)))) is None:
+def _documents(stub: Stub, retriever: Any, query: Any) -> list[Document] | None:
+    if (recorded := stub.answer(Retrieval(retriever.get_name(), text_of(query)))) is None:
         return None
     return [
         Document(one["content"], id=one.get("id"), metadata=one.get("metadata", {}))
@@ -175,11 +173,11 @@ def _documents(stand_in: StandIn, retriever: Any, query: Any) -> list[Document] 
     ]
 
 
-def _retrieve(stand_in: StandIn, retriever: Any, own: Any, query: Any, **kwargs: Any) -> Any:
-    found = _documents(stand_in, retriever, query)
+def _retrieve(stub: Stub, retriever: Any, own: Any, query: Any, **kwargs: Any) -> Any:
+    found = _documents(stub, retriever, query)
     return own(query, **kwargs) if found is None else found
 
 
-async def _aretrieve(stand_in: StandIn, retriever: Any, own: Any, query: Any, **kwargs: Any) -> Any:
-    found = _documents(stand_in, retriever, query)
+async def _aretrieve(stub: Stub, retriever: Any, own: Any, query: Any, **kwargs: Any) -> Any:
+    found = _documents(stub, retriever, query)
     return await own(query, **kwargs) if found is None else found
