@@ -7,7 +7,7 @@ from typing import Any, Final
 import click
 
 from obagent_cli.terminal import width
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -31,7 +31,7 @@ def grant(name: str, role: str, projects: Sequence[str]) -> dict[str, Any]:
 
 
 def described(account: dict[str, Any]) -> str:
-    return harmless(f"{account['name']} is {account['role']} on {_projects(account)}.")
+    return sanitize(f"{account['name']} is {account['role']} on {_projects(account)}.")
 
 
 def account_table(accounts: list[dict[str, Any]]) -> str:
@@ -45,7 +45,7 @@ def account_table(accounts: list[dict[str, Any]]) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    shown = [[harmless(cell) for cell in row] for row in rows]
+    shown = [[sanitize(cell) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*shown, strict=True)]
     padded = ((c + " " * (w - width(c)) for c, w in zip(row, widths, strict=True)) for row in shown)
     return "\n".join("  ".join(row).rstrip() for row in padded)

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Final
 from obagent_cli.errors import CannotRun
 from obagent_evals import tables
 from obagent_evals.tables import BadFile, Header, Row
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 from obagent_semconv import json_text
 from obagent_semconv.annotating import MAX_BATCH, Statement
@@ -56,7 +56,7 @@ def read_annotations(
     notes = [f"Ignored columns: {', '.join(ignored)[:300]}."] if ignored else []
     if not annotations:
         nothing = "Nothing was stored: no row has a score or a text."
-        raise CannotRun(harmless(" ".join([nothing, *notes])))
+        raise CannotRun(sanitize(" ".join([nothing, *notes])))
     if unrated:
         notes.append(f"Passed over {counted(unrated, 'row')} with neither a score nor a text.")
     return annotations, notes

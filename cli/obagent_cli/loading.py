@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from obagent_cli.errors import CannotRun
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._core.endings import describe
 
 
@@ -31,4 +31,4 @@ def load(reference: str | None) -> Any:
             raise ImportError(f"another module is called {module} too, so rename the file")
         return reduce(getattr, name.split("."), loaded)
     except (Exception, SystemExit) as error:
-        raise CannotRun(harmless(f"Cannot load {reference}. {describe(error)}")) from None
+        raise CannotRun(sanitize(f"Cannot load {reference}. {describe(error)}")) from None

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, Final
 
 from obagent_cli.invariants import Row
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 from obagent_semconv.messages import is_message
 from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY, with_last_messages
@@ -24,7 +24,7 @@ def heading(run: Row) -> str:
         facts.append(f"{'at least ' if run['unpriced_calls'] else ''}${run['cost_usd']:.6f}")
     elif run["unpriced_calls"]:
         facts.append("cost unknown")
-    return harmless(f"Run {run['run_id']}  {_joined(facts)}")
+    return sanitize(f"Run {run['run_id']}  {_joined(facts)}")
 
 
 def outline(flat: Row, *, with_ids: bool = False) -> Iterator[str]:
@@ -40,7 +40,7 @@ def outline(flat: Row, *, with_ids: bool = False) -> Iterator[str]:
                     stack.pop()
                 case (int(depth), str(text)):
                     level = f"[{depth}] " if depth > _MAX_INDENT else ""
-                    yield "  " * min(depth, _MAX_INDENT) + level + harmless(text)
+                    yield "  " * min(depth, _MAX_INDENT) + level + sanitize(text)
                 case callee:
                     stack.append(callee)
 
@@ -49,7 +49,7 @@ def own_flow(flat: Row, inst_id: str) -> Iterator[str]:
     """One instance's steps with their ids, and nothing of what is inside those."""
     for step in _Writer(flat, with_ids=True).flow(inst_id, 0):
         depth, text = step if isinstance(step, tuple) else next(step)
-        yield "  " * depth + harmless(text)
+        yield "  " * depth + sanitize(text)
 
 
 class _Writer:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from obagent_cli.errors import CannotRun
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 
 # The total is known only once the server has begun, so the bar counts thousandths.
 _WHOLE = 1000
@@ -44,5 +44,5 @@ def follow(
                 else _WHOLE * report["done"] // (report["total"] or 1)
             )
     if "finished" not in report:
-        raise CannotRun(f"{harmless(report.get('error', 'The server stopped early.'))} {advice}")
+        raise CannotRun(f"{sanitize(report.get('error', 'The server stopped early.'))} {advice}")
     return report

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from obagent_evals.terminal import harmless_json
+from obagent_evals.terminal import sanitize_json
 
 
 def echo_json(document: Any) -> None:
-    click.echo(harmless_json(json.dumps(document, ensure_ascii=False, indent=2)))
+    click.echo(sanitize_json(json.dumps(document, ensure_ascii=False, indent=2)))
 
 
 def width(text: str) -> int:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import click
 import urllib3
 
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._export.pools import open_pool
 from obagent_otel.config import sdk_config
 
@@ -110,7 +110,7 @@ class ConsoleClient:
         if response.status == 413:
             return f"The request is too large for {self.url}, or for a proxy before it."
         if location := response.get_redirect_location():
-            return f"{self.url} redirects to {harmless(location)}. Please {_SET_URL}."
+            return f"{self.url} redirects to {sanitize(location)}. Please {_SET_URL}."
         try:
             detail = json.loads(response.read(1 << 20))["detail"]
         except (ValueError, TypeError, KeyError):
@@ -119,7 +119,7 @@ class ConsoleClient:
                 f"proxy whose server is down, or an OTel Collector; if so, {_SET_URL}."
             )
         text = detail if isinstance(detail, str) else json.dumps(detail)
-        return "\n".join(map(harmless, text.split("\n")))
+        return "\n".join(map(sanitize, text.split("\n")))
 
     def _explain_failure(self, error: urllib3.exceptions.HTTPError) -> str:
         if isinstance(error, urllib3.exceptions.ProxyError):

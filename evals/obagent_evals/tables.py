@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, Any, Final, NamedTuple
 
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_semconv import json_text
 
 DELIMITERS: Final = ",;\t|"
@@ -57,7 +57,7 @@ def letters_of(heading: str) -> str:
 
 def named_faults(faults: list[str]) -> list[str]:
     rest = len(faults) - _FAULTS_NAMED
-    return [*map(harmless, faults[:_FAULTS_NAMED]), *[f"And {rest:,} more."] * (rest > 0)]
+    return [*map(sanitize, faults[:_FAULTS_NAMED]), *[f"And {rest:,} more."] * (rest > 0)]
 
 
 def refuse_json_array(text: str) -> None:

@@ -7,11 +7,11 @@ from typing import Final
 _ACTIVE: Final = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def harmless(text: str) -> str:
+def sanitize(text: str) -> str:
     """One line, with each character that a terminal would obey written as its escape."""
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def harmless_json(text: str) -> str:
+def sanitize_json(text: str) -> str:
     """The same JSON value. Encoders escape only the first 32 of those characters."""
     return _ACTIVE.sub(lambda m: m[0] if m[0] == "\n" else f"\\u{ord(m[0]):04x}", text)

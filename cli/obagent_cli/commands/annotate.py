@@ -12,7 +12,7 @@ from obagent_cli.annotation_files import read_annotations, read_score
 from obagent_cli.arguments import url_option
 from obagent_cli.errors import CannotRun
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 from obagent_semconv.annotating import MAX_BATCH_BYTES, SOURCES
 
@@ -77,7 +77,7 @@ def command(
         assert file is not None
         annotations, notes = read_annotations(file, encoding, decimal, said)
         for note in notes:
-            click.echo(harmless(note), err=True)
+            click.echo(sanitize(note), err=True)
     answer = _post(client, annotations)
     click.echo(json.dumps(answer) if as_json else _summary(answer["annotations"], bool(file)))
 
@@ -104,7 +104,7 @@ def _post(client: ConsoleClient, annotations: list[dict[str, Any]]) -> Any:
 
 def _summary(saved: list[dict[str, str]], is_file: bool) -> str:
     if not is_file:
-        return f"Annotation {harmless(saved[0]['annotation_id'])} {saved[0]['outcome']}."
+        return f"Annotation {sanitize(saved[0]['annotation_id'])} {saved[0]['outcome']}."
     counts = Counter(each["outcome"] for each in saved)
     outcomes = ", ".join(f"{counts[name]:,} {name}" for name in ("created", "changed", "unchanged"))
     return f"{counted(len(saved), 'annotation')}: {outcomes}."

@@ -11,7 +11,7 @@ from obagent_cli.invariants import INVARIANTS, Row, Violation, violations
 from obagent_cli.outline import heading, outline
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 
 _MAX_LISTED: Final = 20
@@ -65,7 +65,7 @@ def _as_json(finding: Violation) -> Row:
 def _print_findings(flat: Row, broken: list[Violation], awaited: list[Violation]) -> None:
     click.echo()
     if note := _rounds_note(flat["rounds"]):
-        click.echo(harmless(note))
+        click.echo(sanitize(note))
     if awaited:
         gaps = counted(len(awaited), "gap")
         click.echo(
@@ -76,7 +76,7 @@ def _print_findings(flat: Row, broken: list[Violation], awaited: list[Violation]
         verdict = click.style("FAIL", fg="red") if own else click.style("ok  ", fg="green")
         click.echo(f"{verdict}  {number}. {statement}")
         for finding in own[:_MAX_LISTED]:
-            click.echo(harmless(f"         in {finding.inst_id}: {finding.message}"))
+            click.echo(sanitize(f"         in {finding.inst_id}: {finding.message}"))
         if len(own) > _MAX_LISTED:
             click.echo(f"         and {len(own) - _MAX_LISTED:,} more, which --json lists")
 

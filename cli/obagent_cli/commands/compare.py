@@ -10,7 +10,7 @@ from obagent_cli.arguments import url_option
 from obagent_cli.choice import traffic_options
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 
 
 @click.command("compare", short_help="Say whether a version of a module is better than another.")
@@ -55,5 +55,5 @@ def command(fail_on: str, as_json: bool, url: str | None, **asked: Any) -> None:
     if as_json:
         echo_json(comparison)
     else:
-        click.echo("\n".join(map(harmless, lines)))
+        click.echo("\n".join(map(sanitize, lines)))
     sys.exit(int(gates.fails(comparison["verdict"], fail_on)))

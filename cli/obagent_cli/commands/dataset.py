@@ -11,8 +11,8 @@ from obagent_cli.choice import choice_options
 from obagent_cli.errors import CannotRun
 from obagent_cli.files import writing
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless_json
-from obagent_evals.trials.choosing import Choice
+from obagent_evals.terminal import sanitize_json
+from obagent_evals.trials.selection import Selection
 from obagent_otel._plural import counted
 
 
@@ -36,13 +36,13 @@ def command(key: str, file: Path, calls: bool, tools: bool, url: str | None, **c
       obagent dataset acme.support.triage triage.jsonl
       obagent dataset acme.support.triage --failures --since 7d | jq .slots
     """
-    query = Choice(key, **chosen).query() | {"calls": calls, "tools": tools}
+    query = Selection(key, **chosen).query() | {"calls": calls, "tools": tools}
     lines = flawed = 0
     try:
         with ConsoleClient(url).request("GET", "/api/dataset", query) as got, writing(file) as out:
             to_terminal = out.isatty()
             for line in got:
-                out.write(harmless_json(line.decode()).encode() if to_terminal else line)
+                out.write(sanitize_json(line.decode()).encode() if to_terminal else line)
                 lines += 1
                 flawed += bool(json.loads(line)["flaws"])
     except KeyboardInterrupt:

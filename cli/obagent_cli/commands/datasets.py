@@ -15,8 +15,8 @@ from obagent_cli.files import UNREADABLE, expanded, writing
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.files import MAX_FILE_BYTES
-from obagent_evals.terminal import harmless, harmless_json
-from obagent_evals.trials.choosing import Choice
+from obagent_evals.terminal import sanitize, sanitize_json
+from obagent_evals.trials.selection import Selection
 from obagent_otel._plural import counted
 from obagent_semconv import json_text
 
@@ -74,7 +74,7 @@ def list_(name: str | None, project: str | None, as_json: bool, url: str | None)
     elif not found:
         click.echo(f"There is no {'example' if name else 'dataset'} yet.", err=True)
     else:
-        rows = [list(map(harmless, row)) for row in rows]
+        rows = [list(map(sanitize, row)) for row in rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
@@ -134,7 +134,7 @@ def add(
         place = {"run_id": run[0], "inst_id": inst or run[1], "expected": wanted}
         changed = client.post_json("/api/datasets/add", addition | place)
     elif key and expected is None:
-        choice = {name: one for name, one in Choice(key, **chosen).query().items() if one}
+        choice = {name: one for name, one in Selection(key, **chosen).query().items() if one}
         changed = client.post_json("/api/datasets/add", addition | {"choice": choice})
     else:
         raise click.UsageError("Give --run or --slot for one example, or --module for many.")
@@ -200,7 +200,7 @@ def export(name: str, file: Path, form: str | None, project: str | None, url: st
         with client.request("GET", "/api/datasets/export", asked) as got, writing(file) as out:
             to_terminal = out.isatty()
             for line in got:
-                out.write(harmless_json(line.decode()).encode() if to_terminal else line)
+                out.write(sanitize_json(line.decode()).encode() if to_terminal else line)
     except KeyboardInterrupt:
         raise CannotRun("Interrupted. The dataset is not whole.") from None
     where = "" if str(file) == "-" else f" to {file}"

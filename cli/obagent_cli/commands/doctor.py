@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from obagent_cli.terminal import echo_json
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._export.doctor import Finding, run_checks
 from obagent_otel._export.target import Target
 from obagent_otel._settings.resolving import resolve
@@ -46,9 +46,9 @@ def command(as_json: bool) -> None:
         click.echo("\nChecks")
         for finding in findings:
             state = click.style(f"{finding.state:<8}", fg=_COLOURS[finding.state])
-            click.echo(f"  {state} {finding.check:<9} {harmless(finding.message)}")
+            click.echo(f"  {state} {finding.check:<9} {sanitize(finding.message)}")
             if finding.fix:
-                click.echo(f"{'':21}{harmless(finding.fix)}")
+                click.echo(f"{'':21}{sanitize(finding.fix)}")
     if not ok:
         sys.exit(1)
 
@@ -68,10 +68,10 @@ def _shown(config: SdkConfig, name: str) -> Any:
 
 def _print_settings(settings: list[dict[str, Any]]) -> None:
     click.echo("Settings")
-    values = [harmless(_as_text(setting["value"])) for setting in settings]
+    values = [sanitize(_as_text(setting["value"])) for setting in settings]
     value_width = min(max(map(len, values)), 48)
     for setting, value in zip(settings, values, strict=True):
-        line = f"  {setting['name']:<19} {value:<{value_width}}  {harmless(setting['source'])}"
+        line = f"  {setting['name']:<19} {value:<{value_width}}  {sanitize(setting['source'])}"
         click.secho(line, dim=setting["source"] == "default")
 
 

@@ -9,7 +9,7 @@ from obagent_cli.arguments import url_option
 from obagent_cli.errors import CannotRun
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient, ConsoleError
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 
 _MAX_LISTED = 30
 
@@ -52,9 +52,9 @@ def command(
     try:
         account = ask(call, model=model, question=question)
     except CannotExplain as error:
-        raise CannotRun(harmless(str(error))) from None
+        raise CannotRun(sanitize(str(error))) from None
     annotation = {"run_id": call["run_id"], "node_id": node_id, **account._asdict()}
-    shown = "\n".join(map(harmless, account.text.expandtabs().splitlines()))
+    shown = "\n".join(map(sanitize, account.text.expandtabs().splitlines()))
     try:
         answer = client.post_json("/api/annotations", {"annotations": [annotation]})
     except ConsoleError as error:
@@ -63,7 +63,7 @@ def command(
         annotation["annotation_id"] = answer["annotations"][0]["annotation_id"]
         echo_json(annotation)
         return
-    click.echo(harmless(f"{account.author}, {account.name}") + f"\n\n{shown}\n")
+    click.echo(sanitize(f"{account.author}, {account.name}") + f"\n\n{shown}\n")
     click.echo("A model's account may be plausible and still wrong. It is stored with the call:")
     click.echo(f"{client.url}/runs/{call['run_id']}?select={node_id}")
 
@@ -77,7 +77,7 @@ def _only_call(flat: dict[str, Any]) -> str:
     keys = {instance["inst_id"]: instance["module_key"] for instance in flat["instances"]}
     calls.sort(key=lambda node: node["started_at"])
     lines = [
-        harmless(f"  {node['node_id']}  {keys.get(node['inst_id'], '')}  {node['model']}")[:160]
+        sanitize(f"  {node['node_id']}  {keys.get(node['inst_id'], '')}  {node['model']}")[:160]
         for node in calls[-_MAX_LISTED:]
     ]
     which = f"The last {_MAX_LISTED} are" if len(calls) > _MAX_LISTED else "They are"

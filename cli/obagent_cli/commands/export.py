@@ -11,7 +11,7 @@ from obagent_cli.errors import CannotRun
 from obagent_cli.files import writing
 from obagent_cli.progress import progress
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless_json
+from obagent_evals.terminal import sanitize_json
 from obagent_otel._plural import counted
 
 
@@ -56,7 +56,7 @@ def command(
         ):
             to_terminal = out.isatty()
             for line in response:
-                out.write(harmless_json(line.decode()).encode() if to_terminal else line)
+                out.write(sanitize_json(line.decode()).encode() if to_terminal else line)
                 spans += _count_spans(line)
                 show(spans)
     where = "" if str(file) == "-" else f" to {file}"

@@ -16,7 +16,7 @@ from obagent_cli.errors import CannotRun
 from obagent_cli.files import UNREADABLE, expanded
 from obagent_cli.progress import progress
 from obagent_evals.client import ConsoleClient, ConsoleError
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 
 _CHUNK_BYTES: Final = 4 << 20
@@ -85,7 +85,7 @@ def _import_file(client: ConsoleClient, path: Path, trusted: bool, counts: Count
                 answer = _send(client, chunk, first_line, trusted)
                 counts.update({name: n for name, n in answer.items() if name != "reasons" and n})
                 if answer["rejected"]:
-                    click.echo(f"{path}: rejected {harmless(answer['reasons'])}", err=True)
+                    click.echo(f"{path}: rejected {sanitize(answer['reasons'])}", err=True)
                 show(file.tell() if size else 0)
     except UNREADABLE as error:
         raise _Unreadable(f"Cannot read it: {error}.") from None

@@ -19,11 +19,11 @@ from obagent_cli.progress import progress
 from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_evals.judges.judgements import MAX_PENDING, SKIPPED, Identity, checked_name
 from obagent_evals.judges.rubrics import SEES, STARTERS, Judge
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 
 if TYPE_CHECKING:
-    from obagent_evals.judges.running import Judging
+    from obagent_evals.judges.runner import JudgeRunner
     from obagent_evals.trials.scoring import Scorer
 
 _POLL_S: Final = 3
@@ -63,7 +63,7 @@ def command(key: str, follow: bool, concurrency: int, yes: bool, **options: Any)
       obagent judge acme.support.reply --name grounded --rubric grounded --model openai:gpt-5-mini
       obagent judge acme.support.reply --name polite --scorer checks.py:polite --last 200 --follow
     """
-    from obagent_evals.judges.running import Judging
+    from obagent_evals.judges.runner import JudgeRunner
     from obagent_evals.trials.workers import caller
     from obagent_otel import flush
     from obagent_otel.config import configure, sdk_config
@@ -73,26 +73,28 @@ def command(key: str, follow: bool, concurrency: int, yes: bool, **options: Any)
     wanted = options | {"module_key": key, "name": scorer.name, "structure": scorer.structure}
     found = client.post_json("/api/judges/pending", wanted)
     identity = Identity(found["project"], key, scorer.name, scorer.structure)
-    places = found["instances"]
-    _tell(*_plan(identity, len(places), follow))
-    if (places or follow) and not yes:
+    instances = found["instances"]
+    _tell(*_plan(identity, len(instances), follow))
+    if (instances or follow) and not yes:
         confirm_calls()
     if not sdk_config().endpoint:
         configure(endpoint=client.url)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with caller() as call:
-        judging = Judging(client, identity, partial(scorer.judge, call), scorer.sees, concurrency)
+        runner = JudgeRunner(
+            client, identity, partial(scorer.judge, call), scorer.sees, concurrency
+        )
         try:
-            _judge(judging, places, goes_on=follow)
+            _judge(runner, instances, is_following=follow)
             if follow:
                 since = 0 if options["last"] is None else found["now_ms"]
                 news = {"last": None, "retry": False, "ended_since_ms": since}
-                _follow(client, judging, wanted | news)
+                _follow(client, runner, wanted | news)
         finally:
-            click.echo("\n".join(map(harmless, _summary(client, identity, judging))))
-            if judging.outcomes and not flush(_FLUSH_S):
+            click.echo("\n".join(map(sanitize, _summary(client, identity, runner))))
+            if runner.outcomes and not flush(_FLUSH_S):
                 _tell("The judge's own runs were not delivered. `obagent doctor` says why.")
-    if judging.outcomes.keys() - {SKIPPED} and not judging.outcomes[""]:
+    if runner.outcomes.keys() - {SKIPPED} and not runner.outcomes[""]:
         raise click.exceptions.Exit(1)
 
 
@@ -111,11 +113,11 @@ def _scorer(
             return scorer_of(Judge(rubric or "", model=model, sees=sees), checked_name(name))
         return scorer_of(load(reference) if ":" in reference else reference, checked_name(name))
     except (ValueError, TrialError) as error:
-        raise CannotRun(harmless(str(error))) from None
+        raise CannotRun(sanitize(str(error))) from None
 
 
 def _plan(identity: Identity, pending: int, follow: bool) -> Iterator[str]:
-    from obagent_evals.judges.asking import MAX_CALLS
+    from obagent_evals.judges.llm_judge import MAX_CALLS
 
     yield f"Judge {identity.name}, version {identity.version}, on {identity.module_key}"
     calls = f"{counted(pending, 'call')} of {identity.structure.get('model', 'the scorer')}"
@@ -128,12 +130,12 @@ def _plan(identity: Identity, pending: int, follow: bool) -> Iterator[str]:
         yield "  Then each new instance, until interrupted"
 
 
-def _judge(judging: "Judging", places: list[Any], *, goes_on: bool) -> None:
-    from obagent_evals.judges.running import GaveUp
+def _judge(runner: "JudgeRunner", instances: list[Any], *, is_following: bool) -> None:
+    from obagent_evals.judges.runner import TooManyFailures
 
-    done, total = count(1), len(places)
+    done, total = count(1), len(instances)
     try:
-        with progress("Judging", total, _AGAIN) as show:
+        with progress("JudgeRunner", total, _AGAIN) as show:
 
             def on_done() -> None:
                 show(now := next(done))
@@ -141,25 +143,25 @@ def _judge(judging: "Judging", places: list[Any], *, goes_on: bool) -> None:
                 if is_step and total >= 10 and not sys.stderr.isatty():
                     _tell(f"  {now:,} of {total:,} done")
 
-            judging.run(places, on_done)
-    except GaveUp as cause:
-        if not goes_on:
+            runner.run(instances, on_done)
+    except TooManyFailures as cause:
+        if not is_following:
             advice = "Mend that, and repeat the command with --retry."
-            raise CannotRun(harmless(f"Stopped. {cause} {advice}")) from None
+            raise CannotRun(sanitize(f"Stopped. {cause} {advice}")) from None
         _tell(f"{cause} Resting for {_AFTER_TROUBLE_S // 60} minutes.")
         time.sleep(_AFTER_TROUBLE_S)
 
 
-def _follow(client: ConsoleClient, judging: "Judging", wanted: dict[str, Any]) -> None:
+def _follow(client: ConsoleClient, runner: "JudgeRunner", wanted: dict[str, Any]) -> None:
     _tell("Following. Stop with Ctrl-C.")
     was_down = False
     try:
         while True:
             time.sleep(_POLL_S)
             try:
-                if places := client.post_json("/api/judges/pending", wanted)["instances"]:
-                    _judge(judging, places, goes_on=True)
-                    _tell(f"  {judging.outcomes.total():,} judged so far")
+                if instances := client.post_json("/api/judges/pending", wanted)["instances"]:
+                    _judge(runner, instances, is_following=True)
+                    _tell(f"  {runner.outcomes.total():,} judged so far")
                 was_down = False
             except ConsoleError as error:
                 if (error.status or 500) < 500:
@@ -171,16 +173,16 @@ def _follow(client: ConsoleClient, judging: "Judging", wanted: dict[str, Any]) -
         pass
 
 
-def _summary(client: ConsoleClient, identity: Identity, judging: "Judging") -> Iterator[str]:
-    scored = judging.outcomes[""]
-    yield f"{scored:,} scored" + (f", mean {judging.total / scored:.3g}" if scored else "")
-    for problem, times in judging.outcomes.most_common():
+def _summary(client: ConsoleClient, identity: Identity, runner: "JudgeRunner") -> Iterator[str]:
+    scored = runner.outcomes[""]
+    yield f"{scored:,} scored" + (f", mean {runner.total / scored:.3g}" if scored else "")
+    for problem, times in runner.outcomes.most_common():
         if problem:
-            first = judging.examples[problem][:200]
+            first = runner.examples[problem][:200]
             yield f"{times:,} {problem}, with no score, such as: {first}"
     query = urlencode({"key": identity.module_key, "name": identity.name})
     yield f"{client.url}/judge?{query}"
 
 
 def _tell(*lines: str) -> None:
-    click.echo("\n".join(map(harmless, lines)), err=True)
+    click.echo("\n".join(map(sanitize, lines)), err=True)

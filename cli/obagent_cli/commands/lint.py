@@ -12,7 +12,7 @@ import click
 from obagent_cli.errors import CannotRun
 from obagent_cli.files import UNREADABLE, expanded
 from obagent_cli.terminal import echo_json
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def command(file: Path, as_json: bool) -> None:
         echo_json(document)
     else:
         for each in tallies:
-            click.echo("\n".join(map(harmless, each.lines())))
+            click.echo("\n".join(map(sanitize, each.lines())))
         _print_problems(report.problems)
         found = counted(len(report.problems), "problem") if report.problems else "No problems"
         spans, modules = counted(report.spans, "span"), counted(report.modules, "module")
@@ -91,7 +91,7 @@ def _decode(path: Path, content: bytes) -> "Decoded":
     try:
         return LinesReader(content, first_line=1).read()
     except NotOtlp as error:
-        raise CannotRun(f"{path}: {harmless(str(error))}") from None
+        raise CannotRun(f"{path}: {sanitize(str(error))}") from None
 
 
 def _print_problems(problems: "list[Finding]") -> None:
@@ -100,8 +100,8 @@ def _print_problems(problems: "list[Finding]") -> None:
     for problem in problems:
         alike[problem.attribute, problem.message].append(problem)
     for first, *others in alike.values():
-        click.echo(harmless(f"{first.attribute[:200]} {first.message}".lstrip()))
+        click.echo(sanitize(f"{first.attribute[:200]} {first.message}".lstrip()))
         place = f'in "{first.span_name[:100]}" (span {first.span_id} of trace {first.trace_id})'
         more = f", and {len(others):,} more" if others else ""
         if first.span_id or first.span_name:
-            click.echo(f"  {harmless(place)}{more}")
+            click.echo(f"  {sanitize(place)}{more}")

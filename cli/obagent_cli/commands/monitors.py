@@ -10,7 +10,7 @@ import click
 from obagent_cli.arguments import url_option
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -134,9 +134,9 @@ def _echo_monitor(monitor: dict[str, Any]) -> None:
     compared = [f"{monitor['metric']} by {monitor['by']}"] * (monitor["by"] != "none")
     watched = ", ".join(compared + [rule["kind"] for rule in monitor["rules"]])
     scope = f"{monitor['module_key'] or monitor['project']} {monitor['environment']}".strip()
-    click.echo(harmless(f"{monitor['id']}  {scope}: {watched}  {' '.join(monitor['notify'])}"))
+    click.echo(sanitize(f"{monitor['id']}  {scope}: {watched}  {' '.join(monitor['notify'])}"))
     for warning in monitor["warnings"]:
-        click.echo(harmless(f"  Warning: {warning}"))
+        click.echo(sanitize(f"  Warning: {warning}"))
 
 
 def _echo_notice(notice: dict[str, Any]) -> None:
@@ -147,4 +147,4 @@ def _echo_notice(notice: dict[str, Any]) -> None:
         f"  {body['url']}",
     ]
     lines += [f"  {one['to']} {one['status']}. {one['error']}" for one in notice["deliveries"]]
-    click.echo("\n".join(harmless(line.rstrip()) for line in lines))
+    click.echo("\n".join(sanitize(line.rstrip()) for line in lines))

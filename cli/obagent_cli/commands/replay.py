@@ -12,7 +12,7 @@ import click
 from obagent_cli.consent import confirm_deletion
 from obagent_cli.errors import CannotRun
 from obagent_cli.progress import progress
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._export.backlog import Backlog, SegmentGroup, Undeliverable, replay, scan
 from obagent_otel._export.batches import Limits
 from obagent_otel._export.counters import counters
@@ -99,7 +99,7 @@ def command(
         ]
         click.echo(f"{', '.join(said) or 'Nothing is waiting'}.")
     for note in (*unreadable, *_notes(backlogs, chosen, in_use, left > 0 and set_aside)):
-        click.echo(harmless(note), err=True)
+        click.echo(sanitize(note), err=True)
     if left or unreadable or counters.losses:
         sys.exit(1)
 

@@ -8,7 +8,7 @@ from obagent_cli import accounts
 from obagent_cli.arguments import url_option
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 
 
@@ -43,7 +43,7 @@ def set_(project: str, days: int, url: str | None) -> None:
     """Keep PROJECT's traces for DAYS. Older ones begin to go within seconds, for good."""
     body = json.dumps({"project": project, "days": days}).encode()
     with ConsoleClient(url).request("PUT", "/api/retention", body=body):
-        click.echo(harmless(f"{project} is kept for {counted(days, 'day')}."))
+        click.echo(sanitize(f"{project} is kept for {counted(days, 'day')}."))
 
 
 @command.command("clear")

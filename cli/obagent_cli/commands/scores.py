@@ -9,7 +9,7 @@ from obagent_cli.arguments import url_option
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
 from obagent_evals.comparison.scores import ScoreDefinition
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 
 _project_option = click.option(
     "--project", default="", metavar="NAME", help="Only there. If not given, in every project."
@@ -74,4 +74,4 @@ def _line(fields: dict[str, Any]) -> str:
     one = ScoreDefinition(**fields)
     way = "lower" if one.lower_is_better else "higher"
     where = f", in {one.project}" if one.project else ""
-    return harmless(f"{one.name}: {one.scale()}; {way} is better{where}")
+    return sanitize(f"{one.name}: {one.scale()}; {way} is better{where}")

@@ -11,7 +11,7 @@ from obagent_cli.arguments import url_option
 from obagent_cli.errors import CannotRun
 from obagent_cli.terminal import echo_json, width
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 
 _CELL_CHARACTERS: Final = 60
@@ -70,7 +70,7 @@ def _print_csv(content: bytes) -> None:
     """A file or a pipe gets the exact text. Only a terminal gets escapes."""
     if sys.stdout.isatty():
         lines = content.decode("utf-8-sig").removesuffix("\r\n").split("\r\n")
-        click.echo("\n".join(map(harmless, lines)))
+        click.echo("\n".join(map(sanitize, lines)))
     else:
         click.echo(content, nl=False)
 
@@ -91,7 +91,7 @@ def _cell(value: Any, wide: bool) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if not wide and len(text) > _CELL_CHARACTERS and not isinstance(value, int):
         text = text[: _CELL_CHARACTERS - 1] + "…"
-    return harmless(text)
+    return sanitize(text)
 
 
 def _pad(text: str, column_width: int, to_the_right: bool) -> str:

@@ -20,15 +20,15 @@ from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.examples import is_file_name
 from obagent_evals.datasets.files import json_lines, parsed_cell
 from obagent_evals.judges import Judge
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_evals.trials import reports
-from obagent_evals.trials.choosing import Choice
 from obagent_evals.trials.conclusion import Conclusion
-from obagent_evals.trials.conduct import conduct, tell
 from obagent_evals.trials.gates import Gates
-from obagent_evals.trials.plan import Plan, Wish
+from obagent_evals.trials.plan import Plan, TrialOptions
 from obagent_evals.trials.planning import plan_trial
 from obagent_evals.trials.public import TrialError
+from obagent_evals.trials.runner import echo_lines, run_trial
+from obagent_evals.trials.selection import Selection
 from obagent_otel.config import configure, sdk_config
 
 _FUNCTION = "MODULE:NAME"
@@ -47,7 +47,7 @@ def _parameter(value: str) -> tuple[str, Any]:
     return name, parsed_cell(text)
 
 
-def _least_score(value: str) -> tuple[str, float]:
+def _min_score(value: str) -> tuple[str, float]:
     name, _, number = value.rpartition("=")
     try:
         return name, float(number)
@@ -120,7 +120,7 @@ def _least_score(value: str) -> tuple[str, float]:
 @click.option(
     "--min-score",
     "min_scores",
-    type=_least_score,
+    type=_min_score,
     multiple=True,
     metavar="[NAME=]X",
     help="Exit 1 if the candidate's mean is less.",
@@ -137,7 +137,7 @@ def _least_score(value: str) -> tuple[str, float]:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 @url_option
-def command(key: str | None, as_json: bool, **options: Any) -> None:
+def command(key: str | None, as_json: bool, **flags: Any) -> None:
     """Run a candidate on a dataset, or on recorded inputs of the module KEY, and judge it.
 
     With no dataset it takes the last 50 instances. The candidate runs for real, so this shows the
@@ -150,18 +150,18 @@ def command(key: str | None, as_json: bool, **options: Any) -> None:
       obagent trial acme.support.triage --failures --candidate app:fixed --baseline app:triage
       obagent trial --dataset triage.csv --candidate app:triage --offline --max-regressions 0
     """
-    paths = {name: path for name in _FILES if (path := options.pop(name))}
-    _check_files(paths, options)
+    paths = {name: path for name in _FILES if (path := flags.pop(name))}
+    _check_files(paths, flags)
     try:
         # Files are opened first, so that a bad path costs no call.
         with ExitStack() as stack:
             files = {name: stack.enter_context(writing(path)) for name, path in paths.items()}
             # What the user's code prints must not end up in the report.
             with redirect_stdout(sys.stderr):
-                conclusion = _conduct(_plan(key or "", options), files.get("spans"))
+                conclusion = _run(_plan(key or "", flags), files.get("spans"))
             _write(conclusion, files)
     except TrialError as error:
-        raise CannotRun("\n".join(map(harmless, str(error).split("\n")))) from None
+        raise CannotRun("\n".join(map(sanitize, str(error).split("\n")))) from None
     except KeyboardInterrupt:
         # click would exit 1, which says that the candidate is worse.
         raise CannotRun("Interrupted. Nothing was run.") from None
@@ -169,32 +169,32 @@ def command(key: str | None, as_json: bool, **options: Any) -> None:
         echo_json(conclusion.result.comparison)
     else:
         click.echo(conclusion.result)
-    sys.exit(conclusion.findings.exit_code)
+    sys.exit(conclusion.summary.exit_code)
 
 
-def _check_files(paths: dict[str, Path], options: dict[str, Any]) -> None:
-    if "spans" in paths and not options["offline"]:
+def _check_files(paths: dict[str, Path], flags: dict[str, Any]) -> None:
+    if "spans" in paths and not flags["offline"]:
         raise click.UsageError("--spans goes with --offline. Otherwise they go to the server.")
-    if "outputs" in paths and options["resume"]:
+    if "outputs" in paths and flags["resume"]:
         raise click.UsageError("--outputs does not go with --resume, which makes only some.")
     targets = [path.resolve() for path in paths.values()]
-    targets += [Path(options["dataset"]).resolve()] if options["dataset"] else []
+    targets += [Path(flags["dataset"]).resolve()] if flags["dataset"] else []
     if len(set(targets)) < len(targets):
         raise click.UsageError("The dataset, and each file to write, must be a file of its own.")
 
 
-def _plan(key: str, options: dict[str, Any]) -> Plan:
-    take = options.pop
+def _plan(key: str, flags: dict[str, Any]) -> Plan:
+    take = flags.pop
     baseline, fail_on = take("baseline"), take("fail_on")
     is_function = baseline not in (None, "recorded", "none") and not _is_outputs(baseline)
     is_default = click.get_current_context().get_parameter_source("fail_on") is Source.DEFAULT
-    wish = Wish(
+    options = TrialOptions(
         candidate=load(take("candidate")),
         prompt=_prompt(take("prompt"), take("prompt_file")),
         baseline=load(baseline) if is_function else baseline,
         scorers=[
             *(load(name) if ":" in name else name for name in take("scorers")),
-            *(_saved_judge(key, name, options["url"]) for name in take("judges")),
+            *(_saved_judge(key, name, flags["url"]) for name in take("judges")),
         ],
         parameters=dict(take("parameters")),
         gates=Gates(take("max_regressions"), dict(take("min_scores"))),
@@ -203,10 +203,10 @@ def _plan(key: str, options: dict[str, Any]) -> Plan:
         **{name: take(name) for name in _AS_GIVEN},
     )
     where, resume, yes, url = load(take("where")), take("resume"), take("yes"), take("url")
-    if not (wish.offline or sdk_config().endpoint):
+    if not (options.offline or sdk_config().endpoint):
         configure(endpoint=ConsoleClient(url).url)
-    plan = plan_trial(Choice(key, where=where, **options), wish, resume=resume, url=url)
-    tell(plan.description())
+    plan = plan_trial(Selection(key, where=where, **flags), options, resume=resume, url=url)
+    echo_lines(plan.description())
     if plan.attempts and not yes:
         confirm_calls()
     return plan
@@ -227,16 +227,16 @@ def _is_outputs(baseline: str) -> bool:
 
 def _write(conclusion: Conclusion, files: dict[str, Any]) -> None:
     if "report" in files:
-        files["report"].write(reports.markdown(conclusion.findings).encode())
+        files["report"].write(reports.markdown(conclusion.summary).encode())
     if "junit" in files:
-        files["junit"].write(reports.junit(conclusion.findings))
+        files["junit"].write(reports.junit(conclusion.summary))
     if "outputs" in files:
         files["outputs"].writelines(json_lines(conclusion.outputs()))
 
 
-def _conduct(plan: Plan, spans: Any) -> Conclusion:
+def _run(plan: Plan, spans: Any) -> Conclusion:
     try:
-        return conduct(plan, write_spans=spans and spans.write)
+        return run_trial(plan, write_spans=spans and spans.write)
     except KeyboardInterrupt:
         advice = f" To go on, repeat the command with --resume {plan.trial_id}"
         raise CannotRun(f"Interrupted.{advice * (plan.client is not None)}") from None

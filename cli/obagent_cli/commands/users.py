@@ -9,7 +9,7 @@ from obagent_cli import accounts
 from obagent_cli.arguments import url_option
 from obagent_cli.terminal import echo_json
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 
 
 @click.group("users", short_help="Invite, list, change and remove people.")
@@ -92,4 +92,4 @@ def _print_link(person: dict[str, Any], as_json: bool) -> None:
         return
     lasts = "7 days" if person["signs_in_with"] == "invitation" else "a day"
     click.echo(f"{accounts.described(person)} This link works once, for {lasts}:", err=True)
-    click.echo(harmless(person["link"]))
+    click.echo(sanitize(person["link"]))

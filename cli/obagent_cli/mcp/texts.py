@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from obagent_cli.invariants import Row
 from obagent_cli.outline import heading, module_line, node_line, outline, own_flow
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_semconv.messages import EXTRAS, is_message
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 
@@ -24,7 +24,7 @@ def run_line(run: Row) -> str:
     facts = [heading(run), run["started_at"][:19] + "Z"]
     facts += [f"{name}: {_gist(run[name])}" for name in ("objective", "error") if run[name]]
     facts += [f"{name}: {run[name]}" for name in ("failures", "alerts", "trial_id") if run[name]]
-    return harmless("  ".join(facts))
+    return sanitize("  ".join(facts))
 
 
 def run_text(flat: Row) -> str:
@@ -77,11 +77,11 @@ def step_sections(flat: Row, step_id: str) -> Sections | None:
     output = "\n".join(filter(None, [_whole(joined(row["output"])), failure]))
     notes = [f"{flaw}: {', '.join(row[flaw])}" for flaw in ("masked", "cut") if row[flaw]]
     notes += ["Its content was withheld."] * row["withheld"]
-    return "\n".join(map(harmless, [head, *notes])), _four(given, structure, flow, output)
+    return "\n".join(map(sanitize, [head, *notes])), _four(given, structure, flow, output)
 
 
 def module_row(module: Row) -> str:
-    return harmless(f"{module['module_key']}  {module['versions']} versions, {_figures(module)}")
+    return sanitize(f"{module['module_key']}  {module['versions']} versions, {_figures(module)}")
 
 
 def module_sections(
@@ -108,7 +108,7 @@ def module_sections(
         flow = "\n".join([f"That of the latest instance, in run {version['last_run_id']}:", *steps])
     structure = history["structures"].get(version["id"])
     parts = _four("\n".join(given), _structure(structure), flow, "\n".join(made))
-    return "\n".join(map(harmless, lines)), parts
+    return "\n".join(map(sanitize, lines)), parts
 
 
 def _four(given: str, structure: str, flow: str, output: str) -> dict[str, str]:

@@ -14,7 +14,14 @@ from obagent_console.datasets.storage import Dataset
 from obagent_console.trials import queries as trials
 from obagent_console.trials.queries import ATTEMPTS, Attempt, PastTrial, Plan, read_attempts
 from obagent_console.web.language import _
-from obagent_evals.trials.results import EXPECTED_SLOT, STATES, Result, Scoreboard, Standing, label
+from obagent_evals.trials.results import (
+    EXPECTED_SLOT,
+    STATES,
+    ExampleResult,
+    Result,
+    Scoreboard,
+    label,
+)
 
 
 @dataclass(kw_only=True)
@@ -51,27 +58,31 @@ def read_mean(reader: Reader, trial: PastTrial) -> tuple[str, float | None]:
             result = Attempt.model_validate_json(row["like_this"]).result()
             kinds.append((replace(result, example_id=str(len(kinds))), row["tries"]))
     board, name = scoreboard([result for result, _tries in kinds], trial.plan), measure(trial.plan)
-    means = [(one.means[name][1], n) for one, (_r, n) in zip(board.standings, kinds, strict=True)]
+    means = [(one.means[name][1], n) for one, (_r, n) in zip(board.examples, kinds, strict=True)]
     known = [(mean, n) for mean, n in means if mean is not None]
     tries = sum(n for _mean, n in known)
     return name, sum(mean * n for mean, n in known) / tries if tries else None
 
 
-def read_standings(reader: Reader, trial: PastTrial, ids: Sequence[str]) -> dict[str, Standing]:
+def read_standings(
+    reader: Reader, trial: PastTrial, ids: Sequence[str]
+) -> dict[str, ExampleResult]:
     """The candidate's alone, on these examples."""
     attempts = read_attempts(reader, trial.trial_id, ids) if ids else []
     board = scoreboard([one.result() for one in attempts if one.side == "b"], trial.plan)
-    return {standing.example_id: standing for standing in board.standings}
+    return {standing.example_id: standing for standing in board.examples}
 
 
-def read_result(reader: Reader, trial: PastTrial, example_id: str) -> tuple[Standing, Shown] | None:
+def read_result(
+    reader: Reader, trial: PastTrial, example_id: str
+) -> tuple[ExampleResult, Shown] | None:
     """The candidate's, on one example."""
     attempts = [
         one for one in read_attempts(reader, trial.trial_id, [example_id]) if one.side == "b"
     ]
     if not attempts:
         return None
-    [standing] = scoreboard([one.result() for one in attempts], trial.plan).standings
+    [standing] = scoreboard([one.result() for one in attempts], trial.plan).examples
     assert standing.shown is not None
     [shown] = _shown(reader, [one for one in attempts if one.repeat == standing.shown.repeat])
     return standing, shown
@@ -103,9 +114,9 @@ class Examples:
             attempts, scorers = self._beside([one for one in attempts if one.side == "b"], against)
         self._attempts = {one.key: one for one in attempts}
         self.board = scoreboard([one.result() for one in attempts], self.plan, scorers)
-        self.standings = sorted(self.board.standings, key=lambda one: STATES.index(one.state))
+        self.standings = sorted(self.board.examples, key=lambda one: STATES.index(one.state))
 
-    def shown(self, standings: Sequence[Standing]) -> list[tuple[Shown | None, Shown | None]]:
+    def shown(self, standings: Sequence[ExampleResult]) -> list[tuple[Shown | None, Shown | None]]:
         pairs = [(next(iter(one.a), None), one.shown) for one in standings]
         keys = [(one.side, one.example_id, one.repeat) for pair in pairs for one in pair if one]
         shown = _shown(self._reader, [self._attempts[key] for key in keys])

@@ -10,7 +10,7 @@ from obagent_console.trials.queries import Plan
 from obagent_console.web.language import _
 from obagent_evals import formats
 from obagent_evals.scorers import answer_of
-from obagent_evals.trials.results import Standing, State
+from obagent_evals.trials.results import ExampleResult, State
 
 figure: Final = formats.score
 _CHARS: Final = 300
@@ -32,7 +32,7 @@ def input_shortly(slots: Any) -> str:
     return gist(next(iter(slots.values())) if is_one else slots, _CHARS)
 
 
-def score(standing: Standing, plan: Plan) -> str:
+def score(standing: ExampleResult, plan: Plan) -> str:
     return figure(standing.means[measure(plan)][1])
 
 

@@ -26,8 +26,8 @@ from obagent_console.scores.queries import (
     scores_sql,
 )
 from obagent_evals.comparison import metrics
-from obagent_evals.comparison.findings import Measured
-from obagent_evals.comparison.judged import Judged
+from obagent_evals.comparison.findings import MetricOutcomes
+from obagent_evals.comparison.judge_check import JudgeRatings
 from obagent_evals.comparison.metrics import Metric
 from obagent_evals.judges.judgements import AUTHOR_PREFIX, RATING_SUFFIX
 
@@ -78,7 +78,7 @@ class ModuleScores:
         self._has_judges = bool(found["by_judges"])
         self._kinds = [of_run for of_run in (False, True) if found["of_runs" if of_run else "own"]]
 
-    def measured(self, a: Version, b: Version, traffic: Traffic) -> list[Measured]:
+    def measured(self, a: Version, b: Version, traffic: Traffic) -> list[MetricOutcomes]:
         """Scores are rare, so the scored instances need not be among the latest."""
         found = []
         for of_run in self._kinds:
@@ -99,8 +99,8 @@ class ModuleScores:
                     rated = before.get(rating, []) + after.get(rating, [])
                     ratings = {one.inst_id: one.scores[rating] for one in rated}
                     version = judge.author.removeprefix(AUTHOR_PREFIX)
-                    judged = Judged(version, ratings, judge.unscored)
-                found.append(Measured(metric, before[name], after[name], judged))
+                    judged = JudgeRatings(version, ratings, judge.unscored)
+                found.append(MetricOutcomes(metric, before[name], after[name], judged))
         return found
 
     def latest(self, where: Conditions, metric: str) -> tuple[Metric, list[Outcome]] | None:

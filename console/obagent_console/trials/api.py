@@ -19,8 +19,8 @@ from obagent_console.trials.queries import (
 from obagent_console.trials.verdict import Trial, read_trial
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.responses import ExactJSON
-from obagent_evals.statistics.verdict import Name
-from obagent_evals.trials.results import TOLD
+from obagent_evals.statistics.verdict import VerdictName
+from obagent_evals.trials.results import STORED_FIELDS
 
 router = APIRouter(prefix="/api", tags=["Trials"])
 
@@ -59,7 +59,7 @@ class Progress:
 class ReportedTrial(ReportedComparison):
     """Where `no_verdict` gives a reason, `verdict` is null."""
 
-    verdict: Name | None  # type: ignore[assignment]
+    verdict: VerdictName | None  # type: ignore[assignment]
     trial_id: str
     is_rerun: bool
     no_verdict: str
@@ -127,7 +127,10 @@ def progress(
     attempts = read_attempts(reader, id)
     finished = {side: [one.key[1] for one in attempts if one.side == side] for side in "ab"}
     plan = attempts[0].plan.model_dump() if attempts else None
-    results = [{name: getattr(one, name) for name in TOLD} for one in map(Attempt.result, attempts)]
+    results = [
+        {name: getattr(one, name) for name in STORED_FIELDS}
+        for one in map(Attempt.result, attempts)
+    ]
     return ExactJSON(Progress(plan=plan, finished=finished, results=results, count=len(attempts)))
 
 

@@ -18,7 +18,7 @@ from obagent_console.trials import queries as trials
 from obagent_console.trials.queries import Attempt
 from obagent_console.web.language import _
 from obagent_evals.comparison.findings import Question
-from obagent_evals.comparison.trials import Half, Pair, Terms, judge_trial
+from obagent_evals.comparison.trials import Pair, PairSide, TrialDesign, compare_trial
 from obagent_evals.trials.results import in_pairs
 
 
@@ -75,11 +75,11 @@ def read_trial(
     definitions = definitions_in(metadata, version_b.project)
     scores = trials.read_scores(reader, trial_id, attempts, definitions)
 
-    def half(one: _Finished) -> Half:
+    def half(one: _Finished) -> PairSide:
         # What the trial's scorers said of a recording comes before what production did.
         scored = (one.outcome.inst_id, one.attempt.root_id, one.attempt.scored_id)
         own = {name: value for id_ in scored for name, value in scores.get(id_, {}).items()}
-        return Half(replace(one.outcome, scores=own), one.attempt.unscored)
+        return PairSide(replace(one.outcome, scores=own), one.attempt.unscored)
 
     pairs = []
     for a, b in both:
@@ -90,7 +90,7 @@ def read_trial(
         else:
             input_id = origin.input_id or told.origin.inst_id
             pairs.append(Pair(half(a), half(b), input_id, run_id, origin.session_id))
-    terms = Terms(
+    terms = TrialDesign(
         plan.instances * plan.repeats,
         Question(plan.metric, plan.lower_is_better),
         is_rerun,
@@ -102,7 +102,7 @@ def read_trial(
     )
     metric = metric or plan.metric
     question = Question(metric, plan.lower_is_better and metric == plan.metric, margin)
-    (finding, findings, flipped), no_verdict, cautions = judge_trial(
+    (finding, findings, flipped), no_verdict, cautions = compare_trial(
         pairs, terms, question, definitions
     )
     add_slots(reader, flipped, [one.outcome for one in after])

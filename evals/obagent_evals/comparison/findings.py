@@ -10,15 +10,15 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from obagent_evals.comparison import metrics
-from obagent_evals.comparison.judged import JudgeCheck, Judged
+from obagent_evals.comparison.judge_check import JudgeCheck, JudgeRatings
 from obagent_evals.comparison.metrics import Metric, Outcome
 from obagent_evals.language import _
 from obagent_evals.statistics import estimates
 from obagent_evals.statistics.clustering import Unit
-from obagent_evals.statistics.correction import ENOUGH_RATINGS, corrected_mean, judge_corrected
+from obagent_evals.statistics.correction import ENOUGH_RATINGS, corrected_mean, decide_corrected
 from obagent_evals.statistics.estimates import LEVEL, Consistency, Estimate
 from obagent_evals.statistics.samples import Observation, Pairs, Sample, pairs_of, samples_of
-from obagent_evals.statistics.verdict import Doubt, Name, judge
+from obagent_evals.statistics.verdict import Doubt, VerdictName, decide
 
 MAX_FLIPS: Final = 50
 
@@ -35,13 +35,13 @@ class Question(NamedTuple):
     margin: str = ""
 
 
-class Measured(NamedTuple):
+class MetricOutcomes(NamedTuple):
     """Each side comes oldest first. `judged` is there for a score that a judge gives."""
 
     metric: Metric
     a: Sequence[Outcome]
     b: Sequence[Outcome]
-    judged: Judged | None = None
+    judged: JudgeRatings | None = None
 
 
 @dataclass(kw_only=True)
@@ -74,7 +74,7 @@ class Finding:
     metric: str
     unit: str
     lower_is_better: bool
-    verdict: Name
+    verdict: VerdictName
     a: Figure
     b: Figure
     difference: Estimate | None
@@ -109,7 +109,7 @@ class Flip:
     slots: Any = None
 
 
-class Weighed(NamedTuple):
+class Findings(NamedTuple):
     """The finding that was asked about, every metric's, and the inputs that flipped on that."""
 
     finding: Finding
@@ -117,7 +117,9 @@ class Weighed(NamedTuple):
     flipped: list[Flip]
 
 
-def weigh(measured: Sequence[Measured], question: Question, *, level: float = LEVEL) -> Weighed:
+def compare_metrics(
+    measured: Sequence[MetricOutcomes], question: Question, *, level: float = LEVEL
+) -> Findings:
     """Raises `CannotCompare`. `level` is the chance of a verdict between equal sides."""
     chosen = find(measured, question.metric)
     if chosen is None:
@@ -126,12 +128,14 @@ def weigh(measured: Sequence[Measured], question: Question, *, level: float = LE
         raise CannotCompare(text)
     is_lower = chosen.metric.lower_is_better or question.lower_is_better
     turned = chosen._replace(metric=chosen.metric._replace(lower_is_better=is_lower))
-    finding, flipped = _weigh(turned, question.margin, level)
-    findings = [finding if one is chosen else _weigh(one, "", level)[0] for one in measured]
-    return Weighed(finding, findings, flipped)
+    finding, flipped = _compare_metric(turned, question.margin, level)
+    findings = [
+        finding if one is chosen else _compare_metric(one, "", level)[0] for one in measured
+    ]
+    return Findings(finding, findings, flipped)
 
 
-def find(measured: Sequence[Measured], name: str) -> Measured | None:
+def find(measured: Sequence[MetricOutcomes], name: str) -> MetricOutcomes | None:
     """A score's plain name means the module's own, or else the run's."""
     by_name = {one.metric.name: one for one in measured}
     score = metrics.score_of(name) or ""
@@ -154,15 +158,17 @@ def figure_of(metric: Metric, side: Sample) -> Figure:
     return figure
 
 
-def _weigh(measured: Measured, margin_text: str, level: float) -> tuple[Finding, list[Flip]]:
+def _compare_metric(
+    measured: MetricOutcomes, margin_text: str, level: float
+) -> tuple[Finding, list[Flip]]:
     metric = measured.metric
     seen = metric.observations(measured.a), metric.observations(measured.b)
     before, after = samples_of(*seen)
     a, b = figure_of(metric, before), figure_of(metric, after)
     margin = _margin(margin_text, metric, a) if margin_text else None
-    decide, check = partial(judge, before, after), None
+    test, check = partial(decide, before, after), None
     if judged := measured.judged:
-        checked = judged.beside(seen[0], before), judged.beside(seen[1], after)
+        checked = judged.with_ratings(seen[0], before), judged.with_ratings(seen[1], after)
         rated_a, rated_b = (int(side.is_rated.sum()) for side in checked)
         check = JudgeCheck(
             version=judged.version,
@@ -172,10 +178,10 @@ def _weigh(measured: Measured, margin_text: str, level: float) -> tuple[Finding,
             means=(a.mean.value if a.mean else None, b.mean.value if b.mean else None),
         )
         if check.is_corrected:
-            decide = partial(judge_corrected, *checked)
+            test = partial(decide_corrected, *checked)
             span = metric.span or (1 if metric.unit == "share" else None)
             a.mean, b.mean = (corrected_mean(side, span) for side in checked)
-    found = decide(
+    found = test(
         lower_is_better=metric.lower_is_better,
         margin=margin,
         span=metric.span,

@@ -51,16 +51,16 @@ class Metric(NamedTuple):
         ]
 
 
-def _if_it_ran_its_course(outcome: Outcome, value: float | None) -> float | None:
+def _if_completed(outcome: Outcome, value: float | None) -> float | None:
     """One that was cut short would look fast and cheap."""
     return value if outcome.status in ("success", "failed") else None
 
 
 BUILT_IN: Final = (
     Metric(SUCCESS, "share", False, lambda one: one.ok),
-    Metric(LATENCY, "ms", True, lambda one: _if_it_ran_its_course(one, one.duration_ms)),
-    Metric("tokens", "tokens", True, lambda one: _if_it_ran_its_course(one, one.tokens)),
-    Metric("cost", "usd", True, lambda one: _if_it_ran_its_course(one, one.whole_cost_usd)),
+    Metric(LATENCY, "ms", True, lambda one: _if_completed(one, one.duration_ms)),
+    Metric("tokens", "tokens", True, lambda one: _if_completed(one, one.tokens)),
+    Metric("cost", "usd", True, lambda one: _if_completed(one, one.whole_cost_usd)),
 )
 
 

@@ -6,14 +6,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from obagent_evals.comparison import metrics
-from obagent_evals.comparison.findings import Finding, Measured, Question, Weighed, weigh
+from obagent_evals.comparison.findings import (
+    Finding,
+    Findings,
+    MetricOutcomes,
+    Question,
+    compare_metrics,
+)
 from obagent_evals.comparison.metrics import Metric, Outcome
 from obagent_evals.comparison.scores import ScoreDefinition
 from obagent_evals.comparison.success import mismatch
 from obagent_evals.language import _
 
 
-class Half(NamedTuple):
+class PairSide(NamedTuple):
     """One side on one input. `unscored` names the scorers that raised on its output."""
 
     outcome: Outcome
@@ -23,14 +29,14 @@ class Half(NamedTuple):
 class Pair(NamedTuple):
     """The ids are those of where the input came from. Pairs that share one are not independent."""
 
-    a: Half
-    b: Half
+    a: PairSide
+    b: PairSide
     input_id: str
     run_id: str
     session_id: str = ""
 
 
-class Terms(NamedTuple):
+class TrialDesign(NamedTuple):
     """How the trial was made. It was to have `instances` pairs, and A had `versions_a` versions."""
 
     instances: int
@@ -48,36 +54,38 @@ class Terms(NamedTuple):
 class TrialVerdict(NamedTuple):
     """`no_verdict` says why the finding that was asked about must not be read as a verdict."""
 
-    weighed: Weighed
+    compared: Findings
     no_verdict: str
     cautions: list[str]
 
 
-def judge_trial(
+def compare_trial(
     pairs: Sequence[Pair],
-    terms: Terms,
+    design: TrialDesign,
     question: Question,
     definitions: Mapping[str, ScoreDefinition],
 ) -> TrialVerdict:
     """Raises `CannotCompare`. `question` may differ from the one that the trial was made for."""
     a = [_clustered(pair.a.outcome, pair) for pair in pairs]
     b = [_clustered(pair.b.outcome, pair) for pair in pairs]
-    names = sorted({name for one in b for name in one.scores} | _scored_in_vain(pairs, a))
-    scores = [_score(name, a + b, definitions.get(name), terms.question) for name in names]
-    success, *costs = metrics.BUILT_IN if terms.has_costs else metrics.BUILT_IN[:1]
-    weighed = weigh([_measured(one, a, b) for one in (success, *scores, *costs)], question)
+    names = sorted({name for one in b for name in one.scores} | _scores_of_a_alone(pairs, a))
+    scores = [_score(name, a + b, definitions.get(name), design.question) for name in names]
+    success, *costs = metrics.BUILT_IN if design.has_costs else metrics.BUILT_IN[:1]
+    compared = compare_metrics(
+        [_measured(one, a, b) for one in (success, *scores, *costs)], question
+    )
 
-    outcomes = [half.outcome for pair in pairs for half in (pair.a, pair.b)]
+    outcomes = [one.outcome for pair in pairs for one in (pair.a, pair.b)]
     runs = {outcome.inst_id: outcome.run_id for outcome in outcomes}
-    for flip in weighed.flipped:
+    for flip in compared.flipped:
         flip.a.run_id, flip.b.run_id = runs[flip.a.inst_id], runs[flip.b.inst_id]
     if unlike := mismatch(a, b):
-        weighed.findings[0].withdraw(unlike.reason)
-    if reason := _why_no_verdict(pairs, terms, weighed.finding):
-        for finding in weighed.findings:
+        compared.findings[0].withdraw(unlike.reason)
+    if reason := _why_no_verdict(pairs, design, compared.finding):
+        for finding in compared.findings:
             finding.withdraw(reason)
-    cautions = _cautions(pairs, terms, weighed.finding, has_scores=bool(scores))
-    return TrialVerdict(weighed, weighed.finding.no_verdict, list(cautions))
+    cautions = _cautions(pairs, design, compared.finding, has_scores=bool(scores))
+    return TrialVerdict(compared, compared.finding.no_verdict, list(cautions))
 
 
 def _clustered(outcome: Outcome, pair: Pair) -> Outcome:
@@ -90,7 +98,7 @@ def _clustered(outcome: Outcome, pair: Pair) -> Outcome:
     )
 
 
-def _scored_in_vain(pairs: Sequence[Pair], a: Sequence[Outcome]) -> set[str]:
+def _scores_of_a_alone(pairs: Sequence[Pair], a: Sequence[Outcome]) -> set[str]:
     """A's scores, where B has none because it gave nothing that could be scored."""
     had_nothing = all(pair.b.outcome.status == "failed" or pair.b.unscored for pair in pairs)
     return {name for one in a for name in one.scores} if had_nothing else set()
@@ -112,16 +120,16 @@ def _score(
     return metrics.score_metric(name, outcomes, definition)
 
 
-def _measured(metric: Metric, a: Sequence[Outcome], b: Sequence[Outcome]) -> Measured:
+def _measured(metric: Metric, a: Sequence[Outcome], b: Sequence[Outcome]) -> MetricOutcomes:
     """Only whole pairs, so that both sides are judged on the same inputs."""
     whole = [both for both in zip(a, b, strict=True) if len(metric.observations(both)) == 2]
     # A recording faces each of the repeats, and is still one.
     before = list({one.inst_id: one for one, _b in whole}.values())
-    return Measured(metric, before, [one for _a, one in whole])
+    return MetricOutcomes(metric, before, [one for _a, one in whole])
 
 
-def _why_no_verdict(pairs: Sequence[Pair], terms: Terms, finding: Finding) -> str:
-    if terms.by_outcome and not terms.is_rerun:
+def _why_no_verdict(pairs: Sequence[Pair], design: TrialDesign, finding: Finding) -> str:
+    if design.by_outcome and not design.is_rerun:
         return _(
             "These instances were chosen by how they went, and a second try makes even an "
             "unchanged module look better. Give the old version as the baseline, to run it too."
@@ -138,32 +146,32 @@ def _why_no_verdict(pairs: Sequence[Pair], terms: Terms, finding: Finding) -> st
 
 
 def _cautions(
-    pairs: Sequence[Pair], terms: Terms, deciding: Finding, *, has_scores: bool
+    pairs: Sequence[Pair], design: TrialDesign, deciding: Finding, *, has_scores: bool
 ) -> Iterator[str]:
     sides = [pair.a for pair in pairs], [pair.b for pair in pairs]
-    if len(pairs) < terms.instances:
-        yield _("Only {n} of its {all} inputs have a result.", n=len(pairs), all=terms.instances)
-    if terms.versions_a > 1:
-        yield _("A is a mixture of {n} versions.", n=terms.versions_a)
-    if terms.by_outcome and terms.is_rerun:
+    if len(pairs) < design.instances:
+        yield _("Only {n} of its {all} inputs have a result.", n=len(pairs), all=design.instances)
+    if design.versions_a > 1:
+        yield _("A is a mixture of {n} versions.", n=design.versions_a)
+    if design.by_outcome and design.is_rerun:
         yield _("The inputs were chosen by how they went, so this says nothing about the others.")
-    if terms.model_call_only and not terms.is_rerun:
+    if design.model_call_only and not design.is_rerun:
         yield _("A went through the module's own code, and B is only its model call.")
-    if deciding.metric == metrics.LATENCY and not terms.is_rerun:
+    if deciding.metric == metrics.LATENCY and not design.is_rerun:
         yield _(
             "A was timed where it was recorded, and B in the trial. To compare like with like, "
             "give the old version as the baseline."
         )
-    a, b = (sum(half.outcome.status == "failed" for half in side) for side in sides)
+    a, b = (sum(one.outcome.status == "failed" for one in side) for side in sides)
     if has_scores and (a or b):
         yield _("Calls that raised count as the worst score: {a} in A, {b} in B.", a=a, b=b)
-    for name in terms.judges:
+    for name in design.judges:
         yield _(
             "The judge {name} is not checked against people on these outputs, so a difference may "
             "be its own bias.",
             name=name,
         )
-    unscored = [Counter(name for half in side for name in half.unscored) for side in sides]
+    unscored = [Counter(name for one in side for name in one.unscored) for side in sides]
     for name in sorted(unscored[0] | unscored[1]):
         yield _(
             "The scorer {name} raised on {a} outputs of A and {b} of B. Those pairs are left out "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from obagent_evals import formats
-from obagent_evals.comparison import judged, metrics
+from obagent_evals.comparison import judge_check, metrics
 from obagent_evals.comparison.findings import Figure, Finding, Flip
 from obagent_evals.language import N_, _, _n
 from obagent_evals.statistics.estimates import Consistency, Estimate
@@ -135,7 +135,7 @@ def about_judge(finding: Finding) -> list[str]:
     if finding.judge is None:
         return []
     means = [amount(mean, finding.unit) for mean in finding.judge.means]
-    return list(judged.sentences(finding.judge, means))
+    return list(judge_check.sentences(finding.judge, means))
 
 
 def _sentences(finding: Finding) -> Iterator[str]:

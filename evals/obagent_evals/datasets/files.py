@@ -10,7 +10,7 @@ from typing import IO, Any, Final, NamedTuple
 from obagent_evals import tables
 from obagent_evals.datasets.examples import Example, examples_of, own_field
 from obagent_evals.tables import BadFile, Header, Row
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_semconv import json_text
 
 MAX_FILE_BYTES: Final = 256 * 2**20
@@ -102,7 +102,7 @@ def _csv_rows(header: Header) -> Iterator[Row]:
     seen = set()
     for heading, column in zip(header.headings, columns, strict=True):
         if column.field and column[:2] in seen:
-            raise BadFile(harmless(f"row {header.number}: two columns are {heading.strip()!r}."))
+            raise BadFile(sanitize(f"row {header.number}: two columns are {heading.strip()!r}."))
         seen.add(column[:2])
     for place, cells in tables.csv_rows(header):
         if "".join(cells).strip() == "```":

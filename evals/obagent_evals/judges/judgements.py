@@ -77,8 +77,8 @@ class Streak:
         if len(failures := self._failures) < _LONGEST_STREAK:
             return ""
         last = failures[-1]
-        said = storable(f"{last.problem}: {last.reason[:300]}")
-        return f"{_LONGEST_STREAK} instances in a row got no score. The last was “{said}”."
+        judgements = storable(f"{last.problem}: {last.reason[:300]}")
+        return f"{_LONGEST_STREAK} instances in a row got no score. The last was “{judgements}”."
 
 
 class Identity(NamedTuple):

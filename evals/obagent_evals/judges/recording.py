@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from obagent_evals.judges.asking import Asker, Meter
 from obagent_evals.judges.evidence import Case
 from obagent_evals.judges.judgements import SKIPPED, Identity, Judgement, NoScore, Score
+from obagent_evals.judges.llm_judge import LlmJudge, Meter
 from obagent_evals.judges.rubrics import Judge
 from obagent_otel import observe
 from obagent_otel._core.endings import describe
@@ -15,7 +15,7 @@ from obagent_otel._spans import OpenSpan, SpanData
 from obagent_semconv import attributes as oa
 
 
-def judged(identity: Identity, score: Callable[[Case], Score], case: Case) -> Judgement:
+def judge_instance(identity: Identity, score: Callable[[Case], Score], case: Case) -> Judgement:
     """What `score` raises is the judgement's problem, unless it is no `Exception`."""
     ids = case["run_id"], case["inst_id"]
     with observe.run(
@@ -35,8 +35,8 @@ def judged(identity: Identity, score: Callable[[Case], Score], case: Case) -> Ju
         root.declare({})
         try:
             judgement = Judgement(*ids, *score(case))
-        except NoScore as lack:
-            judgement = Judgement(*ids, None, lack.reason, lack.problem)
+        except NoScore as no_score:
+            judgement = Judgement(*ids, None, no_score.reason, no_score.problem)
         except Exception as error:
             judgement = Judgement(*ids, None, describe(error), "failed")
         output = {judgement.problem or "score": judgement.problem or judgement.score}
@@ -69,11 +69,11 @@ def for_server(
 
     Raises ValueError if the model cannot be set up.
     """
-    asker = Asker(judge, meter)
+    llm_judge = LlmJudge(judge, meter)
 
     def judge_one(case: Any) -> tuple[Judgement, bytes]:
         spans = _Spans()
         with runtime.divert(spans):
-            return judged(identity, asker.score, case), bytes(spans.request)
+            return judge_instance(identity, llm_judge.score, case), bytes(spans.request)
 
     return judge_one

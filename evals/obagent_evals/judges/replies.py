@@ -15,13 +15,13 @@ _QUOTED_CHARS: Final = 300
 
 def read_reply(reply: str, evidence: str) -> Score:
     """Raises `NoScore`. Thoughts, prose and a code fence may stand around the object."""
-    said = {}
+    verdicts = {}
     for found in _objects(_THOUGHTS.sub("", reply)):
         fields = {key.lower(): value for key, value in found.items()}
         verdict, reason = fields.get("verdict"), fields.get("reason")
         if isinstance(verdict, str) and isinstance(reason, str) and _is_own(reason, evidence):
-            said[verdict.strip().lower()] = reason.strip()
-    match list(said.items()):
+            verdicts[verdict.strip().lower()] = reason.strip()
+    match list(verdicts.items()):
         case [(verdict, reason)] if verdict in _SCORES:
             return Score(_SCORES[verdict], reason)
         case [("unsure", reason)]:

@@ -7,15 +7,15 @@ import numpy as np
 
 from obagent_evals.statistics.estimates import LEVEL
 from obagent_evals.statistics.samples import Observation, samples_of
-from obagent_evals.statistics.verdict import judge
+from obagent_evals.statistics.verdict import decide
 
 Trait = TypeVar("Trait", bound=Hashable)
 
 # A rarer trait could never pass, and looking at it would only make the others' test stricter.
-_FEWEST: Final = 5
+_MIN_INSTANCES: Final = 5
 _MAX_TRAITS: Final = 500
 # Below this correlation, in standard errors, none passes. That saves testing most of them.
-_HOPELESS: Final = 1.5
+_MIN_Z: Final = 1.5
 
 
 class Association(NamedTuple, Generic[Trait]):
@@ -35,7 +35,9 @@ def associations(
     """
     [every] = samples_of(failed)
     alike: dict[bytes, list[Trait]] = {}
-    testable = [one for one in holders if _FEWEST <= len(holders[one]) <= len(every) - _FEWEST]
+    testable = [
+        one for one in holders if _MIN_INSTANCES <= len(holders[one]) <= len(every) - _MIN_INSTANCES
+    ]
     testable.sort(key=lambda one: abs(2 * len(holders[one]) - len(every)))
     for trait in testable[:_MAX_TRAITS]:
         has = np.zeros(len(every), bool)
@@ -48,10 +50,10 @@ def associations(
         strength = float(np.corrcoef(has, every.values)[0, 1])
         # Of two traits that are each other's opposite, the one that goes with failing says it.
         is_mirror = strength < 0 and (~has).tobytes() in alike
-        if is_mirror or abs(strength) * len(every) ** 0.5 < _HOPELESS:
+        if is_mirror or abs(strength) * len(every) ** 0.5 < _MIN_Z:
             continue
         sides = every.where(~has), every.where(has)
-        verdict = judge(*sides, lower_is_better=True, level=LEVEL / len(alike)).verdict
+        verdict = decide(*sides, lower_is_better=True, level=LEVEL / len(alike)).verdict
         if verdict != "unclear":
             found.append((abs(strength), Association(traits, verdict == "worse")))
     return [one for _, one in sorted(found, key=lambda pair: -pair[0])], len(alike)

@@ -15,43 +15,45 @@ import scipy  # Its parts load when first used, which keeps them out of the serv
 from obagent_evals.statistics.samples import Codes, Floats, Sample, in_common_groups
 
 # Fewer samples than this seldom give a verdict, and cannot say how much the values vary.
-FEWEST_USEFUL: Final = 10
+MIN_USEFUL_SAMPLES: Final = 10
 Unit = Literal["runs", "inputs", "sessions"]
 
 
 class Spread(NamedTuple):
-    """Each side is `worth` so many independent samples, and the evidence is short of `unit`s.
+    """An estimate and its variance. With one sample there is no variance.
 
-    With one sample there is no variance.
+    `effective_sizes` is the number of independent samples that each side amounts to, and `unit`
+    says which of runs, inputs and sessions limits it.
     """
 
     centre: float
     variance: float
-    worth: tuple[float, ...]
+    effective_sizes: tuple[float, ...]
     unit: Unit
 
     @property
     def samples(self) -> float:
-        return min(self.worth)
+        return min(self.effective_sizes)
 
     def interval(self, level: float) -> tuple[float, float] | None:
         """Student's, which misses the truth with the chance `level`."""
         if self.samples < 1.5:
             return None
-        reach = t_value(self.samples, level) * math.sqrt(self.variance)
-        return self.centre - reach, self.centre + reach
+        half_width = t_value(self.samples, level) * math.sqrt(self.variance)
+        return self.centre - half_width, self.centre + half_width
 
-    def with_made_up_outcomes(self, before: float, after: float) -> "Spread":
+    def with_pseudo_outcomes(self, before: float, after: float) -> "Spread":
         """Each of the two rates gets a success and a failure, as Agresti and Caffo advise.
 
         Otherwise a few runs that all went alike would seem to have no uncertainty.
         """
         (a, more_a), (b, more_b) = (
-            _pad(rate, n, 0, 1) for rate, n in zip((before, after), self.worth, strict=True)
+            _pad(rate, n, 0, 1)
+            for rate, n in zip((before, after), self.effective_sizes, strict=True)
         )
         return self._padded(b - a, more_a + more_b)
 
-    def with_made_up_changes(self, span: float) -> "Spread":
+    def with_pseudo_changes(self, span: float) -> "Spread":
         """One of `span` each way, since a few runs cannot rule out a rare large one."""
         return self._padded(*_pad(self.centre, self.samples, -span, span))
 
@@ -59,7 +61,7 @@ class Spread(NamedTuple):
         if (n := self.samples) < 1.5:
             return self
         variance = self.variance * n * (n - 1) / (n + 2) / (n + 1) + added
-        return Spread(centre, variance, tuple(one + 2 for one in self.worth), self.unit)
+        return Spread(centre, variance, tuple(one + 2 for one in self.effective_sizes), self.unit)
 
 
 def _pad(mean: float, n: float, low: float, high: float) -> tuple[float, float]:
@@ -83,15 +85,17 @@ def spread(*sides: Sample) -> Spread:
     both = np.unique(inputs * (sessions.max() + 1) + sessions, return_inverse=True)[1]
 
     groupings: dict[Unit, Codes] = {"inputs": inputs, "sessions": sessions, "runs": runs}
-    worth = {
-        unit: np.array(list(map(_samples, sides, np.split(codes, ends))))
+    effective_sizes = {
+        unit: np.array(list(map(_effective_size, sides, np.split(codes, ends))))
         for unit, codes in groupings.items()
     }
-    least = tuple(np.min(list(worth.values()), axis=0).astype(float).tolist())
+    least = tuple(np.min(list(effective_sizes.values()), axis=0).astype(float).tolist())
     samples = min(least)
     # More runs of the same inputs, or in the same sessions, would not help a side that is short.
-    short = np.minimum(0.9 * worth["runs"], 1.1 * max(samples, FEWEST_USEFUL))
-    unit: Unit = next((unit for unit in worth if (worth[unit] < short).any()), "runs")
+    short = np.minimum(0.9 * effective_sizes["runs"], 1.1 * max(samples, MIN_USEFUL_SAMPLES))
+    unit: Unit = next(
+        (unit for unit in effective_sizes if (effective_sizes[unit] < short).any()), "runs"
+    )
     if samples < 1.5:
         return Spread(centre, 0, least, unit)
     by_input, by_session, by_both = (
@@ -109,15 +113,15 @@ def _groups(sides: Sequence[Sample], grouping: str, apart: Codes) -> Codes:
 
 def _variance(sides: Sequence[Sample], groups: Sequence[Codes]) -> float:
     size = max(codes.max() for codes in groups) + 1
-    pulls = np.zeros(size)
+    contributions = np.zeros(size)
     for sign, side, codes in zip((1, -1), sides, groups, strict=False):
         shares = np.bincount(codes, side.weights, size)
         residuals = np.bincount(codes, side.weights * (side.values - side.mean), size)
-        pulls += sign * residuals / np.sqrt(1 - shares)
-    return float(pulls @ pulls)
+        contributions += sign * residuals / np.sqrt(1 - shares)
+    return float(contributions @ contributions)
 
 
-def _samples(side: Sample, groups: Codes) -> float:
+def _effective_size(side: Sample, groups: Codes) -> float:
     """Satterthwaite's degrees of freedom, plus one. For equal groups it is their number."""
     shares: Floats = np.bincount(groups, side.weights).astype(float)
     if np.count_nonzero(shares) < 2:

@@ -21,7 +21,7 @@ from obagent_evals.statistics.verdict import Verdict
 ENOUGH_RATINGS: Final = 20
 
 
-class Checked(NamedTuple):
+class RatedSample(NamedTuple):
     """`ratings` has a person's score for each of the judge's, in its units, or else NaN."""
 
     judged: Sample
@@ -31,31 +31,31 @@ class Checked(NamedTuple):
     def is_rated(self) -> Mask:
         return ~np.isnan(self.ratings)
 
-    def where(self, kept: Mask) -> "Checked":
-        return Checked(self.judged.where(kept), self.ratings[kept])
+    def where(self, kept: Mask) -> "RatedSample":
+        return RatedSample(self.judged.where(kept), self.ratings[kept])
 
 
-def corrected_mean(side: Checked, span: float | None) -> Estimate:
+def corrected_mean(side: RatedSample, span: float | None) -> Estimate:
     found = _spread([side], _width([side], span))
     return Estimate(*map(side.judged.unscaled, (found.centre, *(found.interval(LEVEL) or ()))))
 
 
-def judge_corrected(
-    before: Checked,
-    after: Checked,
+def decide_corrected(
+    before: RatedSample,
+    after: RatedSample,
     *,
     lower_is_better: bool = False,
     margin: float | None = None,
     span: float | None = None,
     level: float = LEVEL,
 ) -> Verdict:
-    """As `verdict.judge`. Its `samples` count what was rated."""
+    """As `verdict.decide`. Its `samples` count what was rated."""
     sides, unit = [before, after], before.judged
     width = _width(sides, span)
     spreads = [whole := _spread(sides, width)]
-    usual = verdict.in_usual_groups(before.judged, after.judged)
+    usual = verdict.outside_common_groups(before.judged, after.judged)
     if not all(map(np.all, usual)):
-        spreads.append(_spread(list(map(Checked.where, sides, usual)), width))
+        spreads.append(_spread(list(map(RatedSample.where, sides, usual)), width))
     difference = verdict.difference_of(unit, whole.centre, whole.interval(LEVEL))
     found = Verdict("unclear", round(whole.samples), whole.unit, difference)
 
@@ -70,35 +70,35 @@ def judge_corrected(
     return replace(found, verdict="worse") if surely(-good, 0) else found
 
 
-def _width(sides: list[Checked], span: float | None) -> float:
+def _width(sides: list[RatedSample], span: float | None) -> float:
     if span:
         return span / sides[0].judged.scale
     values = [part for one in sides for part in (one.judged.values, one.ratings[one.is_rated])]
     return float(np.ptp(np.concatenate(values))) or 1
 
 
-def _spread(sides: list[Checked], width: float) -> Spread:
+def _spread(sides: list[RatedSample], width: float) -> Spread:
     if any(side.is_rated.sum() < 3 for side in sides):
         return Spread(0, 0, (1,), "runs")
     # The evidence is worth no more than the inputs and sessions that were rated.
     rated = [spread(side.judged.where(side.is_rated)) for side in sides]
-    found = spread(*(_made_up(side, width) for side in sides))
+    found = spread(*(_pseudo_values(side, width) for side in sides))
     # One unseen error of the judge on each side: a few ratings that all agree prove little.
     unseen = sum((width / (one.samples + 1)) ** 2 for one in rated)
     fewest = min(rated, key=lambda one: one.samples)
-    return Spread(found.centre, found.variance + unseen, fewest.worth, fewest.unit)
+    return Spread(found.centre, found.variance + unseen, fewest.effective_sizes, fewest.unit)
 
 
-def _made_up(side: Checked, width: float) -> Sample:
+def _pseudo_values(side: RatedSample, width: float) -> Sample:
     judged, is_rated = side.judged, side.is_rated
     scores, ratings = judged.values[is_rated], side.ratings[is_rated]
     weights, count = judged.weights[is_rated], int(is_rated.sum())
     # How far to trust the judge: the slope of ratings on scores, and 1 until they say otherwise.
     apart, prior = scores - scores.mean(), width**2 / 4
-    trust = np.clip((apart @ ratings + prior) / (apart @ apart + prior), 0, 1)
-    errors = ratings - trust * scores
+    weight_of_judge = np.clip((apart @ ratings + prior) / (apart @ apart + prior), 0, 1)
+    errors = ratings - weight_of_judge * scores
     bias = np.average(errors, weights=weights)
-    values = trust * judged.values + bias
+    values = weight_of_judge * judged.values + bias
     # The bias and the trust were fitted to these very ratings, which hides some of their spread.
     values[is_rated] += (errors - bias) / weights.sum() * math.sqrt(count / (count - 2))
     return replace(judged, values=values, is_rate=False)

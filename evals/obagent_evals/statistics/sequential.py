@@ -11,7 +11,7 @@ import scipy
 
 from obagent_evals.statistics.clustering import spread
 from obagent_evals.statistics.samples import Sample
-from obagent_evals.statistics.verdict import judge
+from obagent_evals.statistics.verdict import decide
 
 # The change that it is quickest to find, in standard deviations. 90% to 70% is about that.
 _EFFECT: Final = 0.5
@@ -21,8 +21,8 @@ def has_turned_worse(before: Sample, after: Sample, *, lower_is_better: bool, ri
     """`risk` is the chance that it ever says so of a B that is as good as A."""
     if not (before and after):
         return False
-    information = _EFFECT**2 / sum(1 / samples for samples in spread(before, after).worth)
+    information = _EFFECT**2 / sum(1 / samples for samples in spread(before, after).effective_sizes)
     # The sequence has two sides, and only one raises an alarm.
     errors = math.sqrt((1 + 1 / information) * math.log((1 + information) / (2 * risk) ** 2))
     level = 2 * float(scipy.special.ndtr(-errors))
-    return judge(before, after, lower_is_better=lower_is_better, level=level).verdict == "worse"
+    return decide(before, after, lower_is_better=lower_is_better, level=level).verdict == "worse"

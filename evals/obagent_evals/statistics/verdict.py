@@ -11,14 +11,14 @@ from typing import Final, Literal
 import numpy as np
 import scipy
 
-from obagent_evals.statistics.clustering import FEWEST_USEFUL, Spread, Unit, spread
+from obagent_evals.statistics.clustering import MIN_USEFUL_SAMPLES, Spread, Unit, spread
 from obagent_evals.statistics.estimates import LEVEL, Estimate
 from obagent_evals.statistics.samples import Floats, Mask, Sample, in_common_groups, pairs_of
 
 # Intervals and rank tests are approximate, so they are held to this share of an exact test's level.
 _STRICTER: Final = 0.8
 _POWER: Final = 0.8
-Name = Literal["better", "worse", "no_worse", "unclear"]
+VerdictName = Literal["better", "worse", "no_worse", "unclear"]
 Doubt = Literal["", "common", "chance"]
 _Direction = Literal["greater", "less"]
 
@@ -33,7 +33,7 @@ class Verdict:
     check put it down to chance.
     """
 
-    verdict: Name
+    verdict: VerdictName
     samples: int
     unit: Unit = "runs"
     difference: Estimate | None = None
@@ -43,7 +43,7 @@ class Verdict:
     doubt: Doubt = ""
 
 
-def judge(
+def decide(
     before: Sample,
     after: Sample,
     *,
@@ -58,32 +58,32 @@ def judge(
     of the metric's scale, where it has one.
     """
     if not (before and after):
-        return Verdict("unclear", 0, more=FEWEST_USEFUL)
+        return Verdict("unclear", 0, more=MIN_USEFUL_SAMPLES)
     whole = spread(before, after)
     usual = _without_common_groups(before, after)
     # What holds only with the common inputs may be one input's luck, so it must hold without too.
     spreads, padded = [whole], [_padded(whole, before, after)]
     if len(usual[0]) + len(usual[1]) < len(before) + len(after):
-        spreads.append(spread(*usual) if all(usual) else whole._replace(worth=(1, 1)))
+        spreads.append(spread(*usual) if all(usual) else whole._replace(effective_sizes=(1, 1)))
         padded.append(_padded(spreads[1], *usual) if all(usual) else spreads[1])
     difference = difference_of(before, whole.centre, padded[0].interval(LEVEL))
     found = Verdict("unclear", round(whole.samples), whole.unit, difference, _are_paired(*usual))
 
     sign = 1 if whole.centre > 0 else -1
     clear = [exceeds(one, sign, 0, level) for one in padded]
-    differs = all(clear) and _agrees(*usual, found.is_paired, sign, level)
+    differs = all(clear) and _rank_test_agrees(*usual, found.is_paired, sign, level)
     good = -1 if lower_is_better else 1
     if differs and sign == good:
         return replace(found, verdict="better")
     if margin is not None:
         width = span / before.scale if span else _width(before, after)
         loss = -margin / before.scale
-        if all(exceeds(one.with_made_up_changes(width), good, loss, level) for one in spreads):
+        if all(exceeds(one.with_pseudo_changes(width), good, loss, level) for one in spreads):
             return replace(found, verdict="no_worse")
     if differs:
         return replace(found, verdict="worse")
 
-    more, detectable = _more_to_tell(padded[0], whole, level)
+    more, detectable = _more_samples_needed(padded[0], whole, level)
     doubt: Doubt = "common" if clear[0] and not all(clear) else "chance"
     leaves_out_zero = difference.low is not None and not difference.low <= 0 <= (
         difference.high or 0
@@ -97,17 +97,17 @@ def judge(
 
 
 def _padded(found: Spread, before: Sample, after: Sample) -> Spread:
-    return found.with_made_up_outcomes(before.mean, after.mean) if before.is_rate else found
+    return found.with_pseudo_outcomes(before.mean, after.mean) if before.is_rate else found
 
 
-def in_usual_groups(*sides: Sample) -> list[Mask]:
+def outside_common_groups(*sides: Sample) -> list[Mask]:
     """For each side, the observations of no common input or session."""
     masks = (in_common_groups(sides, grouping) for grouping in ("inputs", "sessions"))
     return [~(a | b) for a, b in zip(*masks, strict=True)]
 
 
 def _without_common_groups(*sides: Sample) -> tuple[Sample, Sample]:
-    before, after = map(Sample.where, sides, in_usual_groups(*sides))
+    before, after = map(Sample.where, sides, outside_common_groups(*sides))
     return before, after
 
 
@@ -136,7 +136,9 @@ def _width(before: Sample, after: Sample) -> float:
     return 1 if before.is_rate else float(np.ptp(values) or abs(values[0]))
 
 
-def _agrees(before: Sample, after: Sample, is_paired: bool, sign: int, level: float) -> bool:
+def _rank_test_agrees(
+    before: Sample, after: Sample, is_paired: bool, sign: int, level: float
+) -> bool:
     direction: _Direction = "greater" if sign > 0 else "less"
     if is_paired:
         return 2 * _p_of_pairs(pairs_of(before, after).changes, direction) <= level
@@ -164,9 +166,9 @@ def _p_of_runs(before: Floats, after: Floats, direction: _Direction) -> float:
     return float(scipy.stats.fisher_exact(table, alternative=direction).pvalue)
 
 
-def _more_to_tell(padded: Spread, plain: Spread, level: float) -> tuple[int, float | None]:
+def _more_samples_needed(padded: Spread, plain: Spread, level: float) -> tuple[int, float | None]:
     samples, change, error = round(plain.samples), abs(plain.centre), math.sqrt(padded.variance)
-    to_be_useful = FEWEST_USEFUL - samples
+    to_be_useful = MIN_USEFUL_SAMPLES - samples
     if error < 1e-12:
         return max(to_be_useful, 0), change if change > 1e-12 and samples > 1 else None
     # A change smaller than its own error is no guide to the true one.

@@ -21,11 +21,11 @@ _ONLY_NAMED = re.compile(r"<.+ at 0x[0-9a-fA-F]+>")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
-class Unfit(TrialError):
+class UnusableExample(TrialError):
     """One instance does not have what a function asks for."""
 
 
-class Callee:
+class UserFunction:
     """A candidate, a baseline, a scorer or a filter.
 
     A parameter gets the slot of its name, as the type that it is annotated with. The names `slots`
@@ -86,7 +86,7 @@ class Callee:
                 # A graph's node. Its slots are the fields of the state.
                 value = slots
             else:
-                raise Unfit(self._lacks(key, slots))
+                raise UnusableExample(self._missing_slot(key, slots))
             annotation = None if parameter.kind in _VARIADIC else parameter.annotation
             adapter = _adapter_of(self._own.resolved(annotation))
             if from_csv and adapter and isinstance(value, str) and position >= len(first):
@@ -96,7 +96,7 @@ class Callee:
                 given[parameter.name] = _typed(value, adapter, is_image)
         return inspect.BoundArguments(self._signature, given)
 
-    def _lacks(self, key: str, slots: Mapping[str, Any]) -> str:
+    def _missing_slot(self, key: str, slots: Mapping[str, Any]) -> str:
         fix = f"or supply it with functools.partial({self.name}, {key}=...)"
         if key in slots:
             return (
@@ -120,7 +120,9 @@ def _from_cell(text: str, adapter: Any, key: str) -> Any:
     try:
         return adapter.validate_json(text or "null")
     except Exception:
-        raise Unfit(f"The cell of `{key}` does not fit its parameter's annotation.") from None
+        raise UnusableExample(
+            f"The cell of `{key}` does not fit its parameter's annotation."
+        ) from None
 
 
 def _typed(value: Any, adapter: Any, is_image: bool) -> Any:

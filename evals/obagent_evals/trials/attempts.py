@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from obagent_evals.datasets.examples import Example, input_id
-from obagent_evals.trials.arguments import Callee
-from obagent_evals.trials.results import EXPECTED_SLOT, TOLD, Result, Side
+from obagent_evals.trials.arguments import UserFunction
+from obagent_evals.trials.results import EXPECTED_SLOT, STORED_FIELDS, Result, Side
 from obagent_evals.trials.scoring import Scorer
 from obagent_evals.trials.tools import Tools, recorded_calls
 from obagent_evals.trials.workers import Caller
@@ -41,11 +41,11 @@ class Attempt(NamedTuple):
 
     side: Side
     example: Example
-    work: Callee | ModelCall | None
+    work: UserFunction | ModelCall | None
     repeat: int = 0
 
 
-class Setting(NamedTuple):
+class TrialContext(NamedTuple):
     """What every attempt of a trial shares. Only an offline one counts tokens itself."""
 
     trial_id: str
@@ -56,7 +56,7 @@ class Setting(NamedTuple):
     count_tokens: Callable[[ModuleFrame], int | None] | None
 
 
-class _Holder(ModuleFrame):
+class _Wrapper(ModuleFrame):
     """The module around the work. It keeps its steps, since a single one may stand in for it."""
 
     def __init__(self, root: ModuleFrame, name: str, kind: str) -> None:
@@ -71,7 +71,7 @@ class _Holder(ModuleFrame):
         self.steps.append(root)
 
 
-def make(attempt: Attempt, setting: Setting) -> Result:
+def run_attempt(attempt: Attempt, context: TrialContext) -> Result:
     """What the user's code raises is the attempt's outcome, and does not pass on."""
     from obagent_otel._observers.halts import Halted
 
@@ -97,58 +97,60 @@ def make(attempt: Attempt, setting: Setting) -> Result:
     )
     with suppress(Halted), scope as run:
         root = run._root
-        root.run.attributes[oa.TRIAL_ID] = setting.trial_id
+        root.run.attributes[oa.TRIAL_ID] = context.trial_id
         # A dataset may change or be a file, and the trial's pages must still show the example.
         expected = {"key": EXPECTED_SLOT, "name": "Expected", "value": example.get("expected")}
         root.set_slots([*_slots(example), *[expected] * ("expected" in example)])
         calls: Any = recorded_calls(example)
         made: Example = {"flow": example.get("baseline_calls", example.get("tool_calls"))}
         if attempt.work is None:
-            scored, output = _restate(example, root, is_own="dataset" in setting.plan)
+            scored, output = _replay_recording(example, root, is_own="dataset" in context.plan)
             result.error = example.get("error", "")
         else:
-            with setting.tools.serving(example) as calls, finished_tools() as flow:
-                scored, output = _run(attempt, root, setting, result)
+            with context.tools.in_attempt(example) as calls, finished_tools() as flow:
+                scored, output = _run(attempt, root, context, result)
             made = {"flow": flow, "structure": scored.structure, "call": None}
         if scored is root:
             result.status, result.ok = example["status"], example["ok"]
             result.run_id, result.inst_id = origin.values()
         else:
-            _measure(scored, setting, result)
+            _measure(scored, context, result)
             run.finish(status=result.status)
         if isinstance(attempt.work, ModelCall) and isinstance(output, list):
             calls = [x for x in output if isinstance(x, dict) and x.keys() == {"name", "args"}]
         root.set_output(output)
         if result.status == endings.SUCCESS:
-            _keep(output, calls, root, setting, result)
-            for scorer in setting.scorers:
+            _store_output(output, calls, root, context, result)
+            for scorer in context.scorers:
                 if scorer.applies_to(example):
-                    scoring = partial(scorer.score, setting.call, example | made, output, calls)
-                    _score(scorer.name, scoring, scored, setting, result)
+                    scoring = partial(scorer.score, context.call, example | made, output, calls)
+                    _score(scorer.name, scoring, scored, context, result)
         root.attrs.values[oa.TRIAL_ATTEMPT] = json_text.dumps(
-            {name: getattr(result, name) for name in TOLD}
+            {name: getattr(result, name) for name in STORED_FIELDS}
             | {"origin": origin, "subject": {"run_id": result.run_id, "inst_id": result.inst_id}}
             | {"scored_id": scored.span_id, "input_id": input_id(example)}
-            | {"session_id": example.get("session_id", ""), "plan": setting.plan}
+            | {"session_id": example.get("session_id", ""), "plan": context.plan}
         )
     return result
 
 
-def _measure(subject: ModuleFrame, setting: Setting, result: Result) -> None:
+def _measure(subject: ModuleFrame, context: TrialContext, result: Result) -> None:
     result.run_id, result.inst_id = subject.run.run_id, subject.span_id
     result.status = (subject.ending or endings.RETURNED).status
     result.ok, result.ok_stated = subject.ok, subject.ok_stated
     result.duration_ms = (subject.end_ns - subject.start_ns) / 1e6
     result.version = subject.version.fingerprint if subject.version else ""
-    result.tokens = setting.count_tokens(subject) if setting.count_tokens else None
+    result.tokens = context.count_tokens(subject) if context.count_tokens else None
 
 
-def _keep(output: Any, calls: Any, root: ModuleFrame, setting: Setting, result: Result) -> None:
+def _store_output(
+    output: Any, calls: Any, root: ModuleFrame, context: TrialContext, result: Result
+) -> None:
     """A report leaves the process as spans do, so it holds only what the mask lets pass."""
     config = root.run.config
     redacted = redact(config, oa.OUTPUT, json_value(output), any_shape=True)
     result.output, result.is_masked = ... if redacted.withheld else redacted.value, redacted.masked
-    if any(scorer.takes_tool_calls for scorer in setting.scorers):
+    if any(scorer.takes_tool_calls for scorer in context.scorers):
         result.tool_calls = [
             one | {"args": redact(config, otel.TOOL_CALL_ARGUMENTS, json_value(one["args"])).value}
             for one in calls or ()
@@ -160,87 +162,91 @@ def _note_error(who: str, error: BaseException, frame: ModuleFrame, result: Resu
     result.raised.append((who, (text or type(error).__name__)[:_ERROR_CHARS]))
 
 
-def _restate(example: Example, root: ModuleFrame, *, is_own: bool) -> tuple[ModuleFrame, Any]:
+def _replay_recording(
+    example: Example, root: ModuleFrame, *, is_own: bool
+) -> tuple[ModuleFrame, Any]:
     """A dataset outlives the instances that it was taken from, so it states their outcome again."""
     output = restore_messages(example["output"])
     if not is_own:
         return root, output
-    holder = _Holder(root, "baseline", example["kind"])
-    holder.module_key = example["module_key"]
-    holder.set_slots(_slots(example))
-    holder.declared = isinstance(example.get("structure"), dict)
-    if holder.declared:
-        holder.structure = example["structure"]
-        holder.declare({})
-    holder.start()
-    holder.set_output(output)
-    holder.ok, status = example.get("ok"), example.get("status", endings.SUCCESS)
-    holder.ok_on_success = "status" not in example
-    holder.ok_stated = example.get("ok_stated", holder.ok is False and status == endings.SUCCESS)
-    holder.end(endings.Ending(status if status in endings.STATUSES else endings.FAILED))
-    return holder, output
+    wrapper = _Wrapper(root, "baseline", example["kind"])
+    wrapper.module_key = example["module_key"]
+    wrapper.set_slots(_slots(example))
+    wrapper.declared = isinstance(example.get("structure"), dict)
+    if wrapper.declared:
+        wrapper.structure = example["structure"]
+        wrapper.declare({})
+    wrapper.start()
+    wrapper.set_output(output)
+    wrapper.ok, status = example.get("ok"), example.get("status", endings.SUCCESS)
+    wrapper.ok_on_success = "status" not in example
+    wrapper.ok_stated = example.get("ok_stated", wrapper.ok is False and status == endings.SUCCESS)
+    wrapper.end(endings.Ending(status if status in endings.STATUSES else endings.FAILED))
+    return wrapper, output
 
 
 def _run(
-    attempt: Attempt, root: ModuleFrame, setting: Setting, told: Result
+    attempt: Attempt, root: ModuleFrame, context: TrialContext, told: Result
 ) -> tuple[ModuleFrame, Any]:
     """The module whose outcome counts, ended, and the output to score."""
     example, work = attempt.example, attempt.work
     assert work is not None
     name = "candidate" if attempt.side == "b" else "baseline"
-    holder = _Holder(root, name, example["kind"])
+    wrapper = _Wrapper(root, name, example["kind"])
     blocks = blocks_of(example)
-    holder.prompt = partial(render, blocks)
+    wrapper.prompt = partial(render, blocks)
     if isinstance(work, ModelCall):
-        holder.module_key = example["module_key"]
-        holder.set_slots(_slots(example))
-        holder.structure = work.structure
-        holder.declare({})
+        wrapper.module_key = example["module_key"]
+        wrapper.set_slots(_slots(example))
+        wrapper.structure = work.structure
+        wrapper.declare({})
     else:
-        _declaring.declare(holder, {"source": work.function}, blocks)
-    holder.start()
+        _declaring.declare(wrapper, {"source": work.function}, blocks)
+    wrapper.start()
     result, error = None, None
     try:
-        with Steps(holder):
+        with Steps(wrapper):
             if isinstance(work, ModelCall):
                 result = work.ask()
             else:
-                result = bare(setting.call(work.function, work.arguments(example)))
+                result = bare(context.call(work.function, work.arguments(example)))
     except BaseException as raised:
         # Exiting would otherwise read as an interrupt, whose outcome is unknown.
         is_exit = isinstance(raised, SystemExit)
         error = RuntimeError(f"it exited with {raised.args}") if is_exit else raised
     # The user's code may have caught it, and gone on with a result that means nothing.
-    error = setting.tools.refusal() or error
+    error = context.tools.refusal() or error
     if error is not None and not endings.is_directive(error):
         _note_error(f"The {name}", error, root, told)
         told.error = told.raised[-1][1]
 
-    key = example["module_key"] if setting.plan.get("has_key", True) else ""
+    key = example["module_key"] if context.plan.get("has_key", True) else ""
     # A module that a refusal passed through counts as interrupted, and would be left out.
-    subject = (None if setting.tools.refusal() else _sole_module(holder, key, error)) or holder
-    if subject is holder and holder.module_key != example["module_key"]:
-        holder.module_key = example["module_key"]
-        holder.declare({})
-    if error is None and not holder.has_output:
-        holder.set_output(result)
-    holder.end(endings.ending_of(error))
+    subject = (None if context.tools.refusal() else _sole_module(wrapper, key, error)) or wrapper
+    if subject is wrapper and wrapper.module_key != example["module_key"]:
+        wrapper.module_key = example["module_key"]
+        wrapper.declare({})
+    if error is None and not wrapper.has_output:
+        wrapper.set_output(result)
+    wrapper.end(endings.ending_of(error))
     # With no module named, it is the function that is tried.
-    is_mere_call = isinstance(work, Callee) and (not key or _passes_through(subject, work.function))
+    is_mere_call = isinstance(work, UserFunction) and (
+        not key or _passes_through(subject, work.function)
+    )
     output = result if is_mere_call and result is not None else subject.output
     return subject, Copier(lambda messages: messages).copy(output)
 
 
-def _sole_module(holder: _Holder, key: str, error: BaseException | None) -> ModuleFrame | None:
+def _sole_module(wrapper: _Wrapper, key: str, error: BaseException | None) -> ModuleFrame | None:
     """A function that only runs one declared module is that module, with its own `ok`."""
-    [step] = holder.steps if len(holder.steps) == 1 else [None]
+    [step] = wrapper.steps if len(wrapper.steps) == 1 else [None]
     if not isinstance(step, ModuleFrame) or not step.declared or step.ending is None:
         return None
     if step.caller is None and key and step.module_key != key:
         # A run stands only for a run. This one is merely around the work.
         return None
     raised_after_it = error is not None and step.ending.status == endings.SUCCESS
-    return None if raised_after_it or holder.has_output else step
+    return None if raised_after_it or wrapper.has_output else step
 
 
 def _passes_through(subject: ModuleFrame, function: Any) -> bool:
@@ -250,16 +256,20 @@ def _passes_through(subject: ModuleFrame, function: Any) -> bool:
     """
     is_decorated = hasattr(getattr(function, "func", function), KEY_ATTRIBUTE)
     is_block = not subject.ok_on_success or subject.caller is None
-    return not subject.has_output or not (is_decorated or is_block or isinstance(subject, _Holder))
+    return not subject.has_output or not (is_decorated or is_block or isinstance(subject, _Wrapper))
 
 
 def _score(
-    name: str, scoring: Callable[[], Any], scored: ModuleFrame, setting: Setting, result: Result
+    name: str,
+    scoring: Callable[[], Any],
+    scored: ModuleFrame,
+    context: TrialContext,
+    result: Result,
 ) -> None:
     """It runs beside the subject, so its time and cost are not counted."""
     try:
         with (
-            setting.tools.scoring(),
+            context.tools.scoring(),
             observe.module(f"scorer.{name}", kind="code", title=name) as module,
         ):
             score = scoring()

@@ -33,14 +33,14 @@ class Gates:
         if self.max_regressions is not None and self.max_regressions < 0:
             raise TrialError("The most regressions cannot be less than 0.")
         known = [*map(label, scorers), SUCCESS]
-        min_scores = {name or metric: least for name, least in self.min_scores.items()}
-        for name, least in min_scores.items():
+        min_scores = {name or metric: minimum for name, minimum in self.min_scores.items()}
+        for name, minimum in min_scores.items():
             if name not in known:
                 raise TrialError(f"A least score is for {', '.join(known)}, and not {name!r}.")
             if name == metric and lower_is_better:
                 raise TrialError(f"Lower is better for {name}, so it cannot have a least score.")
-            if not math.isfinite(least):
-                raise TrialError(f"The least score of {name} is {least}, and must be a number.")
+            if not math.isfinite(minimum):
+                raise TrialError(f"The least score of {name} is {minimum}, and must be a number.")
         return Gates(self.max_regressions, min_scores)
 
     def check(self, board: Scoreboard) -> Iterator[Check]:
@@ -48,27 +48,27 @@ class Gates:
             gate = f"at most {counted(self.max_regressions, 'regression')}"
             yield Check(gate, *_regressions(board, self.max_regressions))
         measures = {label(measure): measure for measure in board.measures}
-        for name, least in self.min_scores.items():
+        for name, minimum in self.min_scores.items():
             mean, count = board.mean(measures[name])
-            gate = f"{name} at least {least:g}"
+            gate = f"{name} at least {minimum:g}"
             if mean is None:
                 yield Check(gate, None, "no example has this score")
             else:
                 finding = f"it is {mean:.6g}, over {counted(count, 'example')}"
-                yield Check(gate, mean >= least or math.isclose(mean, least), finding)
+                yield Check(gate, mean >= minimum or math.isclose(mean, minimum), finding)
 
 
 def _regressions(board: Scoreboard, most: int) -> tuple[bool | None, str]:
-    found, total = board.counts["regressed"], len(board.standings)
+    found, total = board.counts["regressed"], len(board.examples)
     finding = f"{found:,} of {counted(total, 'example')} regressed"
     if found > most:
         return False, finding
-    if board.without_pass_mark and not all(one.a for one in board.standings):
+    if board.without_pass_mark and not all(one.a for one in board.examples):
         name = board.without_pass_mark[0]
         return None, f"{name} goes above 1, so it needs a baseline or a least score"
     if board.counts["unchecked"] == total:
         return None, "no example has a score, or says whether it worked"
     # As with no key in CI, where the baseline fails alike.
-    if all(result.status != SUCCESS for one in board.standings for result in one.b):
+    if all(result.status != SUCCESS for one in board.examples for result in one.b):
         return None, "no call of the candidate returned"
     return True, finding

@@ -11,13 +11,13 @@ from obagent_evals.datasets.examples import Example
 from obagent_evals.judges import Judge
 from obagent_evals.providers import PROVIDERS, is_remote_model
 from obagent_evals.trials import attempts, workers
-from obagent_evals.trials.choosing import Choice
-from obagent_evals.trials.offline import LocalSink
-from obagent_evals.trials.plan import Wish, skipping
+from obagent_evals.trials.local_sink import LocalSink
+from obagent_evals.trials.plan import TrialOptions, skip_notes
 from obagent_evals.trials.planning import plan_trial
 from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.resending import Resender
 from obagent_evals.trials.results import Result
+from obagent_evals.trials.selection import Selection
 from obagent_evals.trials.tools import Tools
 from obagent_otel._core.runtime import runtime
 from obagent_otel._plural import counted
@@ -50,7 +50,7 @@ class HostedTrial:
         if not all(is_remote_model(one) for one in named if one is not None):
             providers = ", ".join(PROVIDERS.values())
             raise TrialError(f"Name the model as PROVIDER:NAME, with one of {providers}.")
-        wish = Wish(
+        options = TrialOptions(
             candidate=None,
             prompt=prompt,
             model=model,
@@ -65,7 +65,7 @@ class HostedTrial:
             offline=True,
         )
         self._plan = plan = plan_trial(
-            Choice(key, None, False, None, "newest", None, None, "", ""), wish
+            Selection(key, None, False, None, "newest", None, None, "", ""), options
         )
         del plan.shared["dataset"]
         plan.shared["is_hosted"] = True
@@ -74,8 +74,8 @@ class HostedTrial:
         self.inputs, self.calls = len(plan.examples), len(plan.attempts)
         self.models = sorted(plan.new.model_names | getattr(plan.old, "model_names", set()))
         self.has_scores, self.has_baseline = bool(plan.scorers), plan.old is not None
-        self.notes = [*skipping(plan.skipped, by_id=bool(dataset)), *plan.notes]
-        self.notes += [f"{why}: {counted(n, 'call')}." for why, n in plan.new.doubts.items()]
+        self.notes = [*skip_notes(plan.skipped, by_id=bool(dataset)), *plan.notes]
+        self.notes += [f"{why}: {counted(n, 'call')}." for why, n in plan.new.warnings.items()]
 
     def run(
         self,
@@ -93,7 +93,7 @@ class HostedTrial:
             # A sink each, so that a try is stored whole or not at all.
             lines: list[bytes] = []
             with runtime.divert(sink := LocalSink(lines.append)):
-                results.append(result := attempts.make(attempt, setting))
+                results.append(result := attempts.run_attempt(attempt, context))
             sink.close()
             write(b"".join(lines))
             return result
@@ -101,20 +101,20 @@ class HostedTrial:
         left = [a for a in plan.attempts if (a.side, a.example["id"], a.repeat) not in done]
         with workers.caller() as call:
             tools = Tools(are_recorded=False)
-            setting = attempts.Setting(trial_id, plan.shared, plan.scorers, call, tools, None)
+            context = attempts.TrialContext(trial_id, plan.shared, plan.scorers, call, tools, None)
             pool = workers.Workers([partial(make, attempt) for attempt in left], _CONCURRENCY)
             try:
                 pool.run(lambda _result: None)
             finally:
                 pool.stop()
-        if error := _all_failed(results, least=min(_FAILURES_TO_STOP, self.inputs)):
+        if error := _all_failed(results, minimum=min(_FAILURES_TO_STOP, self.inputs)):
             raise TrialError(f"Every call of one side failed. {error}")
 
 
-def _all_failed(results: list[Result], least: int = _FAILURES_TO_STOP) -> str:
+def _all_failed(results: list[Result], minimum: int = _FAILURES_TO_STOP) -> str:
     """The first error of a side that has only failed so far, at least so often."""
     for side in "ab":
-        own = [result for result in results[: 4 * least] if result.side == side]
-        if len(own) >= least and all(result.status == "failed" for result in own):
+        own = [result for result in results[: 4 * minimum] if result.side == side]
+        if len(own) >= minimum and all(result.status == "failed" for result in own):
             return own[0].error
     return ""

@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.examples import Example
-from obagent_evals.trials.arguments import Callee
+from obagent_evals.trials.arguments import UserFunction
 from obagent_evals.trials.attempts import Attempt
 from obagent_evals.trials.gates import Gates
 from obagent_evals.trials.public import Dataset, Function, Scorers
@@ -18,12 +18,12 @@ from obagent_evals.trials.scoring import Scorer
 from obagent_otel._plural import counted
 
 # What makes a side's output. None is the recording.
-Maker = Callee | Resender | None
+Target = UserFunction | Resender | None
 
 _IDS_NAMED: Final = 3
 
 
-class Wish(NamedTuple):
+class TrialOptions(NamedTuple):
     """The arguments of `trial` that are not about choosing instances."""
 
     candidate: Function | None
@@ -54,9 +54,9 @@ class Plan:
 
     trial_id: str
     client: ConsoleClient | None
-    wish: Wish
-    old: Maker
-    new: Maker
+    options: TrialOptions
+    old: Target
+    new: Target
     scorers: list[Scorer]
     examples: list[Example]
     attempts: list[Attempt]
@@ -64,37 +64,37 @@ class Plan:
     shared: dict[str, Any]
     dataset: str = ""
     notes: list[str] = field(default_factory=list)
-    made_before: list[Result] = field(default_factory=list)
+    resumed_results: list[Result] = field(default_factory=list)
 
     def description(self) -> list[str]:
-        shared, wish = self.shared, self.wish
+        shared, options = self.shared, self.options
         calls = Counter(attempt.side for attempt in self.attempts if attempt.work)
         unit = "example" if self.dataset else "recorded instance"
         inputs = counted(shared["instances"], unit) + f" of {self.dataset}" * bool(self.dataset)
-        inputs += f", {wish.repeats:,} times each" * (wish.repeats > 1)
-        old = _told(self.old, "the old prompt", calls["a"])
+        inputs += f", {options.repeats:,} times each" * (options.repeats > 1)
+        old = _describe(self.old, "the old prompt", calls["a"])
         lines = [
             f"Trial {self.trial_id} of {shared['module_key']}, on {inputs}.",
             *[f"  A  {old}"] * (shared["baseline"] != "none"),
-            f"  B  {_told(self.new, 'the candidate', calls['b'])}",
-            f"{counted(calls.total(), 'call')} in all, at most {wish.concurrency} at a time.",
+            f"  B  {_describe(self.new, 'the candidate', calls['b'])}",
+            f"{counted(calls.total(), 'call')} in all, at most {options.concurrency} at a time.",
         ]
-        if self.made_before:
+        if self.resumed_results:
             lines.append("What was finished before is not repeated.")
         if self.scorers:
             names = ", ".join(scorer.name for scorer in self.scorers)
             lines.append(f"Scored by {names}, on {counted(len(self.attempts), 'output')}.")
-        lines += [*skipping(self.skipped, by_id=bool(self.dataset)), *self.notes]
+        lines += [*skip_notes(self.skipped, by_id=bool(self.dataset)), *self.notes]
         if isinstance(self.new, Resender):
-            lines += [f"{why}: {counted(n, 'call')}." for why, n in self.new.doubts.items()]
+            lines += [f"{why}: {counted(n, 'call')}." for why, n in self.new.warnings.items()]
         if shared["by_outcome"] and shared["baseline"] == "recorded":
             lines.append(
                 "There will be no verdict: the instances were chosen by how they went, and the old "
                 "version is not run again. Give it as the baseline to get one."
             )
-        if not (isinstance(self.old, Callee) or isinstance(self.new, Callee)):
+        if not (isinstance(self.old, UserFunction) or isinstance(self.new, UserFunction)):
             lines.append("The model is called for real, and no tool is run.")
-        elif wish.tools == "recorded":
+        elif options.tools == "recorded":
             lines.append(
                 "The code and its models run for real. LangChain's tools and @observe.tool are "
                 "answered from the recording; any other side effect happens."
@@ -104,7 +104,7 @@ class Plan:
         return lines
 
 
-def skipping(skipped: dict[str, str], *, by_id: bool) -> list[str]:
+def skip_notes(skipped: dict[str, str], *, by_id: bool) -> list[str]:
     lines = []
     for why, count in Counter(skipped.values()).most_common():
         ids = [one for one, reason in skipped.items() if reason == why][:_IDS_NAMED]
@@ -113,9 +113,9 @@ def skipping(skipped: dict[str, str], *, by_id: bool) -> list[str]:
     return lines
 
 
-def _told(maker: Maker, role: str, calls: int) -> str:
-    if maker is None:
+def _describe(target: Target, role: str, calls: int) -> str:
+    if target is None:
         return "as recorded"
-    if isinstance(maker, Callee):
-        return f"the {maker.role} {maker.name}: {counted(calls, 'call')}"
-    return f"{role}, on {', '.join(sorted(maker.model_names))}: {counted(calls, 'model call')}"
+    if isinstance(target, UserFunction):
+        return f"the {target.role} {target.name}: {counted(calls, 'call')}"
+    return f"{role}, on {', '.join(sorted(target.model_names))}: {counted(calls, 'model call')}"

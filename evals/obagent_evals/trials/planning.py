@@ -14,14 +14,14 @@ from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_evals.datasets.examples import Example, revision_of
 from obagent_evals.datasets.files import parsed_cell
 from obagent_evals.trials import sources
-from obagent_evals.trials.arguments import Callee
-from obagent_evals.trials.choosing import Choice, read_examples
-from obagent_evals.trials.plan import Maker, Plan, Wish, skipping
+from obagent_evals.trials.arguments import UserFunction
+from obagent_evals.trials.plan import Plan, Target, TrialOptions, skip_notes
 from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.resending import Resender
 from obagent_evals.trials.results import Result, label
-from obagent_evals.trials.scoring import Scorer, fitted, scorers_of
-from obagent_evals.trials.sides import Fitting, Sides
+from obagent_evals.trials.scoring import Scorer, for_dataset, scorers_of
+from obagent_evals.trials.selection import Selection, read_examples
+from obagent_evals.trials.sides import Prepared, Sides
 from obagent_otel._core.definitions import model_definition
 from obagent_otel._core.runtime import flush
 from obagent_otel._export.doctor import run_checks
@@ -32,7 +32,7 @@ from obagent_semconv import json_text
 MAX_INSTANCES: Final = 1_000
 # Of examples times repeats.
 MAX_TRIES: Final = 100_000
-_USUAL_INSTANCES: Final = 50
+_DEFAULT_INSTANCES: Final = 50
 _BUILT_IN_METRICS: Final = ("success", "latency", "tokens", "cost")
 _FLUSH_S: Final = 30
 _MARGIN: Final = re.compile(r"(?=[^e]*[1-9])(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})? ?%?", re.ASCII)
@@ -47,57 +47,63 @@ def as_trial_errors() -> Iterator[None]:
 
 
 @as_trial_errors()
-def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None = None) -> Plan:
-    sides, scorers = Sides(wish), scorers_of(wish.scorers)
-    if wish.dataset is None and choice.last is None:
-        choice = choice._replace(last=_USUAL_INSTANCES)
-    _check_wish(choice, wish, resume)
-    client = None if wish.offline else _client(url)
-    source, has_key = None, bool(choice.key)
-    if wish.dataset is not None:
-        source = sources.load(wish.dataset, choice.key, wish.encoding, client)
-        has_key = bool(choice.key or source.module_key)
-        choice = choice._replace(key=choice.key or source.module_key or source.name)
-        sides = Sides(wish, has_calls=all(one.get("call") for one in source.examples))
-        scorers = fitted(scorers, source.examples)
-    metric = _metric(wish, scorers)
+def plan_trial(
+    selection: Selection, options: TrialOptions, *, resume: str = "", url: str | None = None
+) -> Plan:
+    sides, scorers = Sides(options), scorers_of(options.scorers)
+    if options.dataset is None and selection.last is None:
+        selection = selection._replace(last=_DEFAULT_INSTANCES)
+    _check_options(selection, options, resume)
+    client = None if options.offline else _client(url)
+    source, has_key = None, bool(selection.key)
+    if options.dataset is not None:
+        source = sources.load(options.dataset, selection.key, options.encoding, client)
+        has_key = bool(selection.key or source.module_key)
+        selection = selection._replace(key=selection.key or source.module_key or source.name)
+        sides = Sides(options, has_calls=all(one.get("call") for one in source.examples))
+        scorers = for_dataset(scorers, source.examples)
+    metric = _metric(options, scorers)
     names = [scorer.name for scorer in scorers]
-    wish = wish._replace(
-        gates=wish.gates.named(names, metric, lower_is_better=wish.lower_is_better)
+    options = options._replace(
+        gates=options.gates.named(names, metric, lower_is_better=options.lower_is_better)
     )
 
-    given = _of_dataset(source, choice.key, wish) if source else None
-    signature = _signature(choice, wish, [sides.old, sides.new, *scorers], given)
-    made_before: list[Result] = []
+    given = _of_dataset(source, selection.key, options) if source else None
+    signature = _signature(selection, options, [sides.old, sides.new, *scorers], given)
+    resumed_results: list[Result] = []
     if resume and client:
-        choice, made_before = _resumed(client, resume, choice, signature)
-    where = Callee(choice.where, "filter") if choice.where else None
+        selection, resumed_results = _resumed(client, resume, selection, signature)
+    where = UserFunction(selection.where, "filter") if selection.where else None
     notes: list[str] = []
     if given is not None:
         # The last of a dataset are its newest.
-        fitting = sides.fit(reversed(given) if choice.last else given, scorers, where, choice.last)
+        prepared = sides.prepare(
+            reversed(given) if selection.last else given, scorers, where, selection.last
+        )
     else:
         assert client is not None
-        takes_calls = wish.tools == "recorded" or any(one.takes_tool_calls for one in scorers)
+        takes_calls = options.tools == "recorded" or any(one.takes_tool_calls for one in scorers)
         calls = isinstance(sides.new, Resender) or any("instructions" in x.sees for x in scorers)
-        recorded = read_examples(client, choice, notes, calls=calls, tools=takes_calls)
-        fitting = sides.fit(recorded, scorers, where, choice.last)
-    _check_fitting(fitting, choice, wish, sides)
+        recorded = read_examples(client, selection, notes, calls=calls, tools=takes_calls)
+        prepared = sides.prepare(recorded, scorers, where, selection.last)
+    _check_prepared(prepared, selection, options, sides)
 
-    examples = fitting.examples
+    examples = prepared.examples
     shared: dict[str, Any] = {
-        "module_key": choice.key,
+        "module_key": selection.key,
         "instances": len(examples),
         "metric": metric,
-        "lower_is_better": wish.lower_is_better,
-        "by_outcome": fitting.by_outcome or choice.failures or choice.score_below is not None,
+        "lower_is_better": options.lower_is_better,
+        "by_outcome": prepared.by_outcome
+        or selection.failures
+        or selection.score_below is not None,
         "model_call_only": isinstance(sides.new, Resender),
         "baseline": sides.baseline,
-        "repeats": wish.repeats,
+        "repeats": options.repeats,
         "scorers": names,
         "judges": [scorer.name for scorer in scorers if "model" in scorer.structure],
-        "deciding": _deciding(wish, names),
-        "candidate": _candidate(sides.new, wish),
+        "deciding": _deciding(options, names),
+        "candidate": _candidate(sides.new, options),
         "signature": signature,
     }
     if source:
@@ -107,26 +113,26 @@ def plan_trial(choice: Choice, wish: Wish, *, resume: str = "", url: str | None 
     else:
         # Resuming makes the same choice, though more has been recorded since.
         newest = datetime.fromisoformat(examples[0]["started_at"])
-        shared["environment"] = examples[0]["environment"] if notes else choice.environment
+        shared["environment"] = examples[0]["environment"] if notes else selection.environment
         shared["until"] = (newest + timedelta(microseconds=1)).isoformat()
         shared["version"] = (
-            choice.version == "newest" and examples[0]["version"]
-        ) or choice.version
-    done = {(one.side, one.example_id, one.repeat) for one in made_before}
+            selection.version == "newest" and examples[0]["version"]
+        ) or selection.version
+    done = {(one.side, one.example_id, one.repeat) for one in resumed_results}
     return Plan(
         trial_id=resume or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
         client=client,
-        wish=wish,
+        options=options,
         old=sides.old,
         new=sides.new,
         scorers=scorers,
         examples=examples,
-        attempts=[a for a in fitting.attempts if (a.side, a.example["id"], a.repeat) not in done],
-        skipped=fitting.skipped,
+        attempts=[a for a in prepared.attempts if (a.side, a.example["id"], a.repeat) not in done],
+        skipped=prepared.skipped,
         shared=shared,
         dataset=source.label() if source else "",
         notes=[*notes, *_notes(examples, scorers, sides)],
-        made_before=made_before,
+        resumed_results=resumed_results,
     )
 
 
@@ -136,35 +142,38 @@ def read_results(client: ConsoleClient, trial_id: str) -> tuple[Any, list[Result
     return progress["plan"], [Result(**one) for one in progress["results"]]
 
 
-def _check_wish(choice: Choice, wish: Wish, resume: str) -> None:
-    for what, count in (("concurrency", wish.concurrency), ("number of repeats", wish.repeats)):
+def _check_options(selection: Selection, options: TrialOptions, resume: str) -> None:
+    for what, count in (
+        ("concurrency", options.concurrency),
+        ("number of repeats", options.repeats),
+    ):
         if count < 1:
             raise TrialError(f"The {what} is {count}, and must be 1 or more.")
-    if wish.tools not in ("live", "recorded"):
-        raise TrialError(f'Tools are "live" or "recorded", and not {wish.tools!r}.')
-    if wish.fail_on not in (None, "worse", "unclear"):
-        raise TrialError(f'A trial fails on "worse" or "unclear", and not {wish.fail_on!r}.')
-    if wish.margin and not _MARGIN.fullmatch(wish.margin.strip()):
+    if options.tools not in ("live", "recorded"):
+        raise TrialError(f'Tools are "live" or "recorded", and not {options.tools!r}.')
+    if options.fail_on not in (None, "worse", "unclear"):
+        raise TrialError(f'A trial fails on "worse" or "unclear", and not {options.fail_on!r}.')
+    if options.margin and not _MARGIN.fullmatch(options.margin.strip()):
         raise TrialError("A margin is a loss above 0, such as 0.05 or 5%.")
-    if wish.dataset is not None:
-        if unused := choice.of_recordings():
+    if options.dataset is not None:
+        if unused := selection.of_recordings():
             raise TrialError(
                 f"`{unused[0]}` chooses among recorded instances, and does not go with a dataset. "
                 "`last` and `where` do."
             )
-        if choice.last is not None and choice.last < 1:
-            raise TrialError(f"A trial takes 1 example or more, not {choice.last}.")
-    elif wish.offline or sources.is_file(wish.baseline):
-        what = "An offline trial" if wish.offline else "A baseline from a file"
+        if selection.last is not None and selection.last < 1:
+            raise TrialError(f"A trial takes 1 example or more, not {selection.last}.")
+    elif options.offline or sources.is_file(options.baseline):
+        what = "An offline trial" if options.offline else "A baseline from a file"
         raise TrialError(f"{what} needs a dataset. `obagent dataset KEY FILE` writes one.")
-    elif not choice.key:
+    elif not selection.key:
         raise TrialError("Give the key of a module, or a dataset.")
-    elif choice.last is None or not 1 <= choice.last <= MAX_INSTANCES:
+    elif selection.last is None or not 1 <= selection.last <= MAX_INSTANCES:
         raise TrialError(
-            f"A trial takes from 1 to {MAX_INSTANCES:,} instances, not {choice.last}. For more, "
+            f"A trial takes from 1 to {MAX_INSTANCES:,} instances, not {selection.last}. For more, "
             "write them to a dataset with `obagent dataset`."
         )
-    if wish.offline and resume:
+    if options.offline and resume:
         raise TrialError("An offline trial keeps no state, and cannot be resumed.")
 
 
@@ -187,61 +196,63 @@ def _client(url: str | None) -> ConsoleClient:
     return ConsoleClient(url)
 
 
-def _metric(wish: Wish, scorers: list[Scorer]) -> str:
+def _metric(options: TrialOptions, scorers: list[Scorer]) -> str:
     known = [*(label(one.name) for one in scorers), *_BUILT_IN_METRICS]
-    if wish.metric and wish.metric not in known:
-        raise TrialError(f"The trial has no metric {wish.metric!r}, only {', '.join(known)}.")
-    if wish.metric == "cost" and wish.offline:
+    if options.metric and options.metric not in known:
+        raise TrialError(f"The trial has no metric {options.metric!r}, only {', '.join(known)}.")
+    if options.metric == "cost" and options.offline:
         raise TrialError("Prices are the server's, so an offline trial has no cost. Try `tokens`.")
-    return wish.metric or known[0]
+    return options.metric or known[0]
 
 
-def _deciding(wish: Wish, scorers: list[str]) -> list[str] | None:
+def _deciding(options: TrialOptions, scorers: list[str]) -> list[str] | None:
     """The scores that make a regression: the one that was named as the metric, or else all."""
-    named = [name for name in scorers if label(name) == wish.metric]
-    return named if named or wish.metric == "success" else None
+    named = [name for name in scorers if label(name) == options.metric]
+    return named if named or options.metric == "success" else None
 
 
-def _candidate(new: Maker, wish: Wish) -> str:
+def _candidate(new: Target, options: TrialOptions) -> str:
     """For a list of trials. A prompt is content, and stays out."""
-    if isinstance(new, Callee):
+    if isinstance(new, UserFunction):
         return new.name
     models = sorted(new.model_names) if new else []
-    return ", ".join([*["prompt"] * (wish.prompt is not None), *wish.parameters, *models])
+    return ", ".join([*["prompt"] * (options.prompt is not None), *options.parameters, *models])
 
 
-def _of_dataset(source: sources.Source, key: str, wish: Wish) -> list[Example]:
+def _of_dataset(source: sources.Source, key: str, options: TrialOptions) -> list[Example]:
     examples = source.examples
-    if sources.is_file(wish.baseline):
-        examples = sources.with_outputs(examples, sources.read_file(Path(str(wish.baseline))))
-    return [sources.located(example, source, key) for example in examples]
+    if sources.is_file(options.baseline):
+        examples = sources.with_outputs(examples, sources.read_file(Path(str(options.baseline))))
+    return [sources.with_defaults(example, source, key) for example in examples]
 
 
-def _check_fitting(fitting: Fitting, choice: Choice, wish: Wish, sides: Sides) -> None:
-    is_dataset = wish.dataset is not None
-    reasons = skipping(fitting.skipped, by_id=is_dataset)
-    if not fitting.examples:
-        nothing = "No example " if is_dataset else f"No recorded instance of {choice.key} "
+def _check_prepared(
+    prepared: Prepared, selection: Selection, options: TrialOptions, sides: Sides
+) -> None:
+    is_dataset = options.dataset is not None
+    reasons = skip_notes(prepared.skipped, by_id=is_dataset)
+    if not prepared.examples:
+        nothing = "No example " if is_dataset else f"No recorded instance of {selection.key} "
         if reasons:
             raise TrialError("\n".join([f"{nothing}can be tried.", *reasons]))
         hint = " Only its newest version is looked at; `all` takes every one."
         raise TrialError(
-            f"{nothing}fits the choice.{hint * (choice.version == 'newest' and not is_dataset)}"
+            f"{nothing}fits the choice.{hint * (selection.version == 'newest' and not is_dataset)}"
         )
-    if reasons and is_dataset and wish.gates:
+    if reasons and is_dataset and options.gates:
         advice = "A gate must not pass on examples that it never tried. Mend or remove these."
         raise TrialError("\n".join([advice, *reasons]))
-    if len(fitting.examples) * wish.repeats > MAX_TRIES:
+    if len(prepared.examples) * options.repeats > MAX_TRIES:
         raise TrialError(f"A trial makes {MAX_TRIES:,} tries at most, examples times repeats.")
-    if sides.baseline == "recorded" and all(one.side == "b" for one in fitting.attempts):
+    if sides.baseline == "recorded" and all(one.side == "b" for one in prepared.attempts):
         raise TrialError("The baseline has no output for any of these examples.")
-    if sides.baseline == "none" and (wish.fail_on or wish.margin):
+    if sides.baseline == "none" and (options.fail_on or options.margin):
         raise TrialError(
             "A verdict needs a baseline. Give one, or gate on regressions or on a least score."
         )
-    if sides.baseline == "recorded" and is_dataset and wish.metric in _BUILT_IN_METRICS[1:]:
-        raise TrialError(f"A dataset's outputs have no {wish.metric}. Run the baseline too.")
-    if wish.offline and sides.baseline != "none" and not find_spec("scipy"):
+    if sides.baseline == "recorded" and is_dataset and options.metric in _BUILT_IN_METRICS[1:]:
+        raise TrialError(f"A dataset's outputs have no {options.metric}. Run the baseline too.")
+    if options.offline and sides.baseline != "none" and not find_spec("scipy"):
         raise TrialError(
             "An offline verdict needs scipy, which comes with obagent-otel's `evals` extra."
         )
@@ -252,7 +263,7 @@ def _notes(examples: list[Example], scorers: list[Scorer], sides: Sides) -> Iter
         yield f"No `expected` to score by: {counted(lacking, 'example')}."
     if sides.baseline == "recorded" and (new := sum("output" not in one for one in examples)):
         yield f"Not in the baseline, and so judged by themselves: {counted(new, 'example')}."
-    if examples[0].get("from_csv") and isinstance(sides.new, Callee):
+    if examples[0].get("from_csv") and isinstance(sides.new, UserFunction):
         for key in sides.new.unannotated(examples[0]["slots"]):
             cells = (one["slots"].get(key) for one in examples)
             if all(isinstance(one, str) and parsed_cell(one) != one for one in cells):
@@ -260,25 +271,31 @@ def _notes(examples: list[Example], scorers: list[Scorer], sides: Sides) -> Iter
 
 
 def _signature(
-    choice: Choice, wish: Wish, makers: list[Maker], examples: Iterable[Example] | None
+    selection: Selection,
+    options: TrialOptions,
+    targets: list[Target],
+    examples: Iterable[Example] | None,
 ) -> str:
     """Equal for the same trial, as far as the functions' own source can tell."""
-    functions = [*makers, Callee(choice.where, "filter") if choice.where else None]
+    functions = [*targets, UserFunction(selection.where, "filter") if selection.where else None]
     parts = [
         # A time that is worked out from the present differs at each try.
-        choice._replace(where=None, since=None, until=None),
-        [(one.name, one.source) if isinstance(one, Callee) else bool(one) for one in functions],
-        (wish.prompt, wish.metric, wish.lower_is_better),
-        None if wish.model is None else model_definition(wish.model),
-        (wish.repeats, wish.tools, wish.baseline == "none", dict(wish.parameters)),
-        None if examples is None or wish.offline else revision_of(examples),
+        selection._replace(where=None, since=None, until=None),
+        [
+            (one.name, one.source) if isinstance(one, UserFunction) else bool(one)
+            for one in functions
+        ],
+        (options.prompt, options.metric, options.lower_is_better),
+        None if options.model is None else model_definition(options.model),
+        (options.repeats, options.tools, options.baseline == "none", dict(options.parameters)),
+        None if examples is None or options.offline else revision_of(examples),
     ]
     return hashlib.sha256(json_text.dumps(parts).encode()).hexdigest()[:16]
 
 
 def _resumed(
-    client: ConsoleClient, trial_id: str, choice: Choice, signature: str
-) -> tuple[Choice, list[Result]]:
+    client: ConsoleClient, trial_id: str, selection: Selection, signature: str
+) -> tuple[Selection, list[Result]]:
     earlier, results = read_results(client, trial_id)
     if earlier is None:
         raise TrialError(f"{client.url} has no finished call of a trial {trial_id}. Start anew.")
@@ -290,4 +307,4 @@ def _resumed(
     pinned = {
         name: earlier[name] for name in ("until", "version", "environment") if name in earlier
     }
-    return choice._replace(**pinned), results
+    return selection._replace(**pinned), results

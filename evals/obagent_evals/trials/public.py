@@ -77,17 +77,17 @@ def trial(
     to `resume`.
     """
     # Imported late: it brings in click and urllib3.
-    from obagent_evals.trials.choosing import Choice
-    from obagent_evals.trials.conduct import conduct, tell
     from obagent_evals.trials.gates import Gates
-    from obagent_evals.trials.plan import Wish
+    from obagent_evals.trials.plan import TrialOptions
     from obagent_evals.trials.planning import plan_trial
+    from obagent_evals.trials.runner import echo_lines, run_trial
+    from obagent_evals.trials.selection import Selection
 
-    choice = Choice(
+    selection = Selection(
         key, last, failures, score_below, version, since, until, environment, contains, where
     )
-    least = {"": min_score} if isinstance(min_score, int | float) else min_score
-    wish = Wish(
+    minimum = {"": min_score} if isinstance(min_score, int | float) else min_score
+    options = TrialOptions(
         candidate=candidate,
         prompt=prompt,
         model=model,
@@ -101,14 +101,14 @@ def trial(
         parameters=parameters or {},
         tools=tools,
         offline=offline,
-        gates=Gates(max_regressions, least or {}),
+        gates=Gates(max_regressions, minimum or {}),
         fail_on=fail_on,
         margin="" if margin is None else str(margin),
     )
-    plan = plan_trial(choice, wish, resume=resume)
+    plan = plan_trial(selection, options, resume=resume)
     if not quiet:
-        tell(plan.description())
-    result = conduct(plan, quiet=quiet).result
+        echo_lines(plan.description())
+    result = run_trial(plan, quiet=quiet).result
     if not quiet:
-        tell(result.report)
+        echo_lines(result.report)
     return result

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 from obagent_evals import formats
 from obagent_evals.datasets.examples import Example
 from obagent_evals.scorers import answer_of
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_evals.trials.gates import Check
-from obagent_evals.trials.results import STATES, SUCCESS, Result, Scoreboard, Standing, label
+from obagent_evals.trials.results import STATES, SUCCESS, ExampleResult, Result, Scoreboard, label
 from obagent_otel._plural import counted
 from obagent_semconv import json_text
 
@@ -25,7 +25,7 @@ _WHY_SKIPPED: Final = {
 }
 
 
-class Findings(NamedTuple):
+class TrialSummary(NamedTuple):
     """`title` names the module and the dataset, and `verdict` is the comparison's, in words."""
 
     title: str
@@ -47,12 +47,12 @@ def score_lines(board: Scoreboard) -> list[str]:
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def example_lines(findings: Findings) -> list[str]:
-    lines = [_tally(findings.board)]
-    broken = _broken(findings.board)
-    for standing in broken[:_SHOWN_IN_TERMINAL]:
-        lines.append(f"  {standing.example_id}: {_causes(standing)}")
-        for name, text in _parts(standing, findings.examples[standing.example_id]):
+def example_lines(summary: TrialSummary) -> list[str]:
+    lines = [_tally(summary.board)]
+    broken = _broken(summary.board)
+    for entry in broken[:_SHOWN_IN_TERMINAL]:
+        lines.append(f"  {entry.example_id}: {_causes(entry)}")
+        for name, text in _parts(entry, summary.examples[entry.example_id]):
             lines.append(f"    {name + ':':<10}{_clipped(' '.join(text.split()), 86)}")
     if len(broken) > _SHOWN_IN_TERMINAL:
         lines.append(f"  … and {len(broken) - _SHOWN_IN_TERMINAL:,} more")
@@ -63,12 +63,12 @@ def gate_lines(checks: Sequence[Check]) -> list[str]:
     return [f"Gate {_MARKS[one.passed]}: {one.gate}; {one.finding}." for one in checks]
 
 
-def markdown(findings: Findings) -> str:
+def markdown(summary: TrialSummary) -> str:
     """Whatever a user or a model wrote is in code, where no link, mention or tag has any effect."""
-    board = findings.board
-    mark = ("✅ " * bool(findings.checks), "❌ ", "⚠️ ")[findings.exit_code]
-    lines = [f"### {mark}Trial of {_code(findings.title)}", "", _tally(board), ""]
-    for one in findings.checks:
+    board = summary.board
+    mark = ("✅ " * bool(summary.checks), "❌ ", "⚠️ ")[summary.exit_code]
+    lines = [f"### {mark}Trial of {_code(summary.title)}", "", _tally(board), ""]
+    for one in summary.checks:
         finding = _code(f"{one.gate}; {one.finding}")
         lines += [f"**Gate {_MARKS[one.passed].lower()}:** {finding}", ""]
     rows = [["", "Baseline", "Candidate", "Examples"], ["---", "--:", "--:", "--:"]]
@@ -76,46 +76,46 @@ def markdown(findings: Findings) -> str:
     lines += [
         f"| {' | '.join(row if board.has_baseline else [row[0], *row[2:]])} |" for row in rows
     ]
-    if said := [*findings.verdict, *findings.notes]:
+    if said := [*summary.verdict, *summary.notes]:
         lines += ["", _block("\n".join(said), 4 * _VALUE_CHARS)]
     broken, size = _broken(board), sum(map(len, lines))
-    for shown, standing in enumerate(broken):
-        part = ["", f"#### {_code(standing.example_id)}: {_code(_causes(standing))}"]
-        for name, text in _parts(standing, findings.examples[standing.example_id]):
+    for shown, entry in enumerate(broken):
+        part = ["", f"#### {_code(entry.example_id)}: {_code(_causes(entry))}"]
+        for name, text in _parts(entry, summary.examples[entry.example_id]):
             part += ["", name.capitalize(), _block(text, _VALUE_CHARS)]
         if (size := size + len("\n".join(part).encode())) > _MAX_MARKDOWN_CHARS:
             lines += ["", f"And {len(broken) - shown:,} more, which do not fit in a comment."]
             break
         lines += part
-    ending = f"[Open the trial](<{findings.url}>)" if findings.url else f"Trial {findings.trial_id}"
+    ending = f"[Open the trial](<{summary.url}>)" if summary.url else f"Trial {summary.trial_id}"
     return "\n".join([*lines, "", ending, ""])
 
 
-def junit(findings: Findings) -> bytes:
+def junit(summary: TrialSummary) -> bytes:
     """A test case for each example, and one for each gate."""
     suites = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(suites, "testsuite", name=_xml(findings.title))
+    suite = ElementTree.SubElement(suites, "testsuite", name=_xml(summary.title))
 
     def case(name: str, outcome: str = "", message: str = "", text: str = "") -> None:
         element = ElementTree.SubElement(
-            suite, "testcase", classname=_xml(findings.title), name=_xml(name)
+            suite, "testcase", classname=_xml(summary.title), name=_xml(name)
         )
         if outcome:
             ElementTree.SubElement(element, outcome, message=_xml(message)).text = _xml(text)
 
-    for standing in findings.board.standings:
-        if standing.state == "regressed":
-            parts = _parts(standing, findings.examples[standing.example_id])
+    for entry in summary.board.examples:
+        if entry.state == "regressed":
+            parts = _parts(entry, summary.examples[entry.example_id])
             text = "\n".join(f"{name}: {_clipped(text, _VALUE_CHARS)}" for name, text in parts)
-            has_raised = standing.shown is not None and standing.shown.status == "failed"
-            case(standing.example_id, "error" if has_raised else "failure", _causes(standing), text)
-        elif why := _WHY_SKIPPED.get(standing.state):
-            case(standing.example_id, "skipped", why)
+            has_raised = entry.shown is not None and entry.shown.status == "failed"
+            case(entry.example_id, "error" if has_raised else "failure", _causes(entry), text)
+        elif why := _WHY_SKIPPED.get(entry.state):
+            case(entry.example_id, "skipped", why)
         else:
-            case(standing.example_id)
-    for example_id, why in findings.skipped.items():
+            case(entry.example_id)
+    for example_id, why in summary.skipped.items():
         case(example_id, "skipped", why)
-    for check in findings.checks:
+    for check in summary.checks:
         outcome = {True: "", False: "failure", None: "error"}[check.passed]
         case(f"gate: {check.gate}", outcome, check.finding)
     counts = {
@@ -136,7 +136,7 @@ def _tally(board: Scoreboard) -> str:
         "failing": "still failing",
     }
     counts = [f"{board.counts[s]:,} {words.get(s, s)}" for s in STATES if board.counts[s]]
-    return f"{counted(len(board.standings), 'example')}: {', '.join(counts)}."
+    return f"{counted(len(board.examples), 'example')}: {', '.join(counts)}."
 
 
 def _means(board: Scoreboard) -> Iterator[tuple[str, str, str, int]]:
@@ -145,30 +145,30 @@ def _means(board: Scoreboard) -> Iterator[tuple[str, str, str, int]]:
         yield label(measure), formats.score(a), formats.score(b), count
 
 
-def _broken(board: Scoreboard) -> list[Standing]:
-    return [standing for standing in board.standings if standing.state == "regressed"]
+def _broken(board: Scoreboard) -> list[ExampleResult]:
+    return [entry for entry in board.examples if entry.state == "regressed"]
 
 
-def _causes(standing: Standing) -> str:
+def _causes(entry: ExampleResult) -> str:
     told = []
-    for name in standing.causes:
-        a, b = standing.means[name]
-        if any(name == label(scorer) for one in standing.b for scorer in one.unscored):
+    for name in entry.causes:
+        a, b = entry.means[name]
+        if any(name == label(scorer) for one in entry.b for scorer in one.unscored):
             told.append(f"the scorer {name} raised")
         else:
             told.append(f"{name} {f'{formats.score(a)} → ' * (a is not None)}{formats.score(b)}")
     return ", ".join(told)
 
 
-def _parts(standing: Standing, example: Example) -> Iterator[tuple[str, str]]:
+def _parts(entry: ExampleResult, example: Example) -> Iterator[tuple[str, str]]:
     slots = example["slots"].items()
     yield "input", "\n".join(f"{key}: {_text(value)}" for key, value in slots)
     if "expected" in example:
         yield "expected", _text(example["expected"])
-    assert standing.shown is not None
-    yield from _outcome("output", standing.shown)
-    if standing.a:
-        yield from _outcome("baseline", standing.a[0])
+    assert entry.shown is not None
+    yield from _outcome("output", entry.shown)
+    if entry.a:
+        yield from _outcome("baseline", entry.a[0])
 
 
 def _outcome(name: str, result: Result) -> Iterator[tuple[str, str]]:
@@ -195,25 +195,25 @@ def _clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
 
 
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _fence(text: str, minimum: int) -> str:
+    return "`" * max([minimum, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _code(text: str) -> str:
-    text = harmless(_clipped(text, 300))
+    text = sanitize(_clipped(text, 300))
     space = " " * ("`" in text)
     return f"{_fence(text, 1)}{space}{text}{space}{_fence(text, 1)}"
 
 
 def _block(text: str, most: int) -> str:
-    text = _harmless_lines(_clipped(text, most))
+    text = _sanitize_lines(_clipped(text, most))
     return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
 
 
-def _harmless_lines(text: str) -> str:
-    return "\n".join(map(harmless, text.replace("\r\n", "\n").split("\n")))
+def _sanitize_lines(text: str) -> str:
+    return "\n".join(map(sanitize, text.replace("\r\n", "\n").split("\n")))
 
 
 def _xml(text: str) -> str:
     """XML has no form at all for most control characters, nor for these two."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", _harmless_lines(text))
+    return re.sub("[\ufffe\uffff]", "\ufffd", _sanitize_lines(text))

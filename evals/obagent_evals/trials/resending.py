@@ -9,10 +9,10 @@ from typing import Any, Final
 
 from obagent_evals import recorded_calls
 from obagent_evals.datasets.examples import Example
-from obagent_evals.trials.arguments import Unfit
+from obagent_evals.trials.arguments import UnusableExample
 from obagent_evals.trials.attempts import blocks_of
 from obagent_evals.trials.public import TrialError
-from obagent_evals.trials.system_prompts import Found, find_prompt, with_prompt
+from obagent_evals.trials.system_prompts import FoundPrompt, find_prompt, with_prompt
 from obagent_otel._core.definitions import model_definition
 from obagent_otel._core.endings import describe
 from obagent_otel.observe._blocks import render
@@ -48,7 +48,7 @@ class Resender:
         self._chats: dict[str, Any] = {}
         self.model_names: set[str] = set()
         # What the user should know of how the prompt was placed, and in how many calls.
-        self.doubts = Counter[str]()
+        self.warnings = Counter[str]()
 
     def prepared(self, example: Example) -> Callable[[], Any]:
         """The call, which gives the reply's content, its structured answer or its tool calls."""
@@ -56,11 +56,15 @@ class Resender:
         chat = self._chat(call)
         messages = self._messages(example)
         if recorded_calls.might_fetch(chat, call):
-            raise Unfit("A message holds a file's address, which this model's client might fetch.")
+            raise UnusableExample(
+                "A message holds a file's address, which this model's client might fetch."
+            )
         try:
             bound, is_structured = _with_schemas(chat, example)
         except Exception as error:
-            raise Unfit(f"The model does not take the call's schemas. {describe(error)}") from None
+            raise UnusableExample(
+                f"The model does not take the call's schemas. {describe(error)}"
+            ) from None
 
         def ask() -> Any:
             reply = retrying(lambda: bound.invoke(messages))
@@ -96,13 +100,15 @@ class Resender:
             if self._prompt is not None:
                 old = _old_prompt(example)
                 recorded = with_prompt(recorded, old, self._prompt)
-                if old.doubt:
-                    self.doubts[old.doubt] += 1
+                if old.warning:
+                    self.warnings[old.warning] += 1
             return recorded_calls.langchain_messages(recorded)
-        except Unfit:
+        except UnusableExample:
             raise
         except Exception as error:
-            raise Unfit(f"A recorded message cannot be rebuilt. {describe(error)}") from None
+            raise UnusableExample(
+                f"A recorded message cannot be rebuilt. {describe(error)}"
+            ) from None
 
     def _chat(self, call: Example) -> Any:
         """Made before any call is, so that a missing key or package costs nothing."""
@@ -149,7 +155,7 @@ def with_call(example: Example, *, has_prompt: bool) -> Example:
         return {"structure": None} | example
     declared = structure.get("system_prompt") if isinstance(structure, dict) else None
     if not (has_prompt or declared):
-        raise Unfit(
+        raise UnusableExample(
             "It has no recorded prompt, so a model alone cannot be tried. Give a prompt too."
         )
     texts = {"system": declared, "user": render(blocks_of(example))}
@@ -173,7 +179,7 @@ def _is_named(model: Any, recorded: str) -> bool:
     return recorded in (name, name.partition(":")[2] or name)
 
 
-def _old_prompt(example: Example) -> Found:
+def _old_prompt(example: Example) -> FoundPrompt:
     structure = example["structure"]
     declared = structure.get("system_prompt") if isinstance(structure, dict) else None
     return find_prompt(example["call"]["messages"], declared)

@@ -15,7 +15,7 @@ STATES: Final[tuple[State, ...]] = ("regressed", "failing", "unchecked", "improv
 # On a try's run, beside the example's own slots.
 EXPECTED_SLOT: Final = "trial.expected"
 # The fields of a `Result` that its run carries to the server.
-TOLD: Final = ("side", "example_id", "repeat", "status", "ok", "scores", "unscored")
+STORED_FIELDS: Final = ("side", "example_id", "repeat", "status", "ok", "scores", "unscored")
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Result:
 
 
 @dataclass(slots=True)
-class Standing:
+class ExampleResult:
     """One example. `means` has each measure's mean over the repeats, for A and for B."""
 
     example_id: str
@@ -80,11 +80,11 @@ class Scoreboard:
         self.scorers = list(scorers)
         self.deciding = self.scorers if deciding is None else list(deciding)
         self.lower_is_better = frozenset(lower_is_better)
-        by_id: dict[str, Standing] = {}
+        by_id: dict[str, ExampleResult] = {}
         seen: dict[str, set[float]] = defaultdict(set)
         for result in results:
-            standing = by_id.setdefault(result.example_id, Standing(result.example_id))
-            (standing.a if result.side == "a" else standing.b).append(result)
+            entry = by_id.setdefault(result.example_id, ExampleResult(result.example_id))
+            (entry.a if result.side == "a" else entry.b).append(result)
             for name, score in result.scores.items():
                 seen[name].add(score)
         self._worst = {
@@ -97,11 +97,11 @@ class Scoreboard:
             for name in self.deciding
             if name not in self.lower_is_better and max(seen[name], default=0) > 1
         ]
-        self.standings = [standing for standing in by_id.values() if standing.b]
-        for standing in self.standings:
-            self._place(standing)
-        self.counts = Counter(standing.state for standing in self.standings)
-        self.has_baseline = any(standing.a for standing in self.standings)
+        self.examples = [entry for entry in by_id.values() if entry.b]
+        for entry in self.examples:
+            self._place(entry)
+        self.counts = Counter(entry.state for entry in self.examples)
+        self.has_baseline = any(entry.a for entry in self.examples)
 
     @property
     def measures(self) -> list[str | None]:
@@ -110,7 +110,7 @@ class Scoreboard:
 
     def mean(self, measure: str | None, side: Side = "b") -> tuple[float | None, int]:
         """Over the examples that have the measure, and how many those are."""
-        means = (one.means[label(measure)][side == "b"] for one in self.standings)
+        means = (one.means[label(measure)][side == "b"] for one in self.examples)
         known = [mean for mean in means if mean is not None]
         return (fmean(known) if known else None), len(known)
 
@@ -122,41 +122,41 @@ class Scoreboard:
             return self._worst[measure]
         return result.scores.get(measure)
 
-    def _place(self, standing: Standing) -> None:
+    def _place(self, entry: ExampleResult) -> None:
         for measure in self.measures:
             a, b = (
                 _mean(self._value(result, measure) for result in side)
-                for side in (standing.a, standing.b)
+                for side in (entry.a, entry.b)
             )
-            standing.means[label(measure)] = a, b
-        scored = [name for name in self.deciding if standing.means[label(name)][1] is not None]
+            entry.means[label(measure)] = a, b
+        scored = [name for name in self.deciding if entry.means[label(name)][1] is not None]
         gains, short = [], []
         measures: Sequence[str | None] = scored or (None,)
         for measure in measures:
-            a, b = standing.means[label(measure)]
+            a, b = entry.means[label(measure)]
             sign = -1 if measure in self.lower_is_better else 1
             if b is None:
                 continue
             if measure not in self.without_pass_mark:
                 short.append(b > _ROUNDING if sign < 0 else b < 1 - _ROUNDING)
-            is_unscored = any(measure in result.unscored for result in standing.b)
+            is_unscored = any(measure in result.unscored for result in entry.b)
             if a is not None:
                 gains.append(sign * (b - a))
                 is_worse = gains[-1] < -_ROUNDING
             else:
                 is_worse = measure not in self.without_pass_mark and short[-1]
             if is_worse or is_unscored:
-                standing.causes.append(label(measure))
-                standing.shown = standing.shown or self._lowest(standing.b, measure, sign)
-        standing.shown = standing.shown or standing.b[0]
-        if standing.causes:
-            standing.state = "regressed"
+                entry.causes.append(label(measure))
+                entry.shown = entry.shown or self._lowest(entry.b, measure, sign)
+        entry.shown = entry.shown or entry.b[0]
+        if entry.causes:
+            entry.state = "regressed"
         elif any(gain > _ROUNDING for gain in gains):
-            standing.state = "improved"
+            entry.state = "improved"
         elif any(short):
-            standing.state = "failing"
+            entry.state = "failing"
         elif (gains or short) and (scored or not self.deciding):
-            standing.state = "passed"
+            entry.state = "passed"
 
     def _lowest(self, results: list[Result], measure: str | None, sign: int) -> Result:
         return min(results, key=lambda result: sign * (self._value(result, measure) or 0))

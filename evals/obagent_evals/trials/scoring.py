@@ -8,18 +8,18 @@ from typing import Any
 from obagent_evals import scorers
 from obagent_evals.datasets.examples import Example
 from obagent_evals.datasets.files import parsed_cell
-from obagent_evals.judges.asking import Asker
 from obagent_evals.judges.evidence import Case, check_whole
 from obagent_evals.judges.judgements import SKIPPED, NoScore, Score
+from obagent_evals.judges.llm_judge import LlmJudge
 from obagent_evals.judges.rubrics import Judge
-from obagent_evals.trials.arguments import Callee, Unfit
+from obagent_evals.trials.arguments import UnusableExample, UserFunction
 from obagent_evals.trials.public import Function, Scorers, TrialError
 from obagent_evals.trials.workers import Caller
 from obagent_otel._core.messages import json_value, restore_messages
 from obagent_semconv import json_text
 
 
-class Scorer(Callee):
+class Scorer(UserFunction):
     """Its first parameter gets the output. It may also take `expected` and `tool_calls`.
 
     It returns a number or a bool, alone or in a pair with the reason. Outside a trial it may take
@@ -48,14 +48,14 @@ class Scorer(Callee):
         return not self.needs_expected or "expected" in example or "expected" in example["slots"]
 
     def check(self, example: Example) -> None:
-        """Raises `Unfit` if it could not score any output of this example."""
+        """Raises `UnusableExample` if it could not score any output of this example."""
         if self._built_in is None or "expected" not in example:
             self._arguments(example, None, [])
             return
         try:
             self._built_in.check(example["expected"])
         except ValueError as fault:
-            raise Unfit(f"For the scorer {self.name}, `expected` {fault}.") from None
+            raise UnusableExample(f"For the scorer {self.name}, `expected` {fault}.") from None
 
     def score(self, call: Caller, example: Example, output: Any, tool_calls: Any) -> Score | None:
         given = call(self.function, self._arguments(example, output, tool_calls))
@@ -99,25 +99,27 @@ class RubricScorer(Scorer):
 
     def __init__(self, judge: Judge, name: str = "") -> None:
         try:
-            self._asker = Asker(judge)
+            self._llm_judge = LlmJudge(judge)
         except ValueError as error:
             raise TrialError(str(error)) from None
-        super().__init__(self._asker.score, name or judge.name)
-        self.sees, self.structure = list(judge.sees), self._asker.structure
+        super().__init__(self._llm_judge.score, name or judge.name)
+        self.sees, self.structure = list(judge.sees), self._llm_judge.structure
         self.source = json_text.dumps(self.structure)
         self.takes_tool_calls, self.needs_expected = "flow" in self.sees, "expected" in self.sees
 
     def check(self, example: Example) -> None:
         if "session" in self.sees:
-            raise Unfit(f"The judge {self.name} reads the session, which a trial does not run.")
+            raise UnusableExample(
+                f"The judge {self.name} reads the session, which a trial does not run."
+            )
 
     def score(self, call: Caller, example: Example, output: Any, tool_calls: Any) -> Score:
         own = {"output": json_value(output), "error": "", "tool_calls": example["flow"]}
         flaws = {"slots": example["flaws"].get("slots")}
-        return self._asker.score(example | own | {"flaws": flaws})
+        return self._llm_judge.score(example | own | {"flaws": flaws})
 
     def judge(self, call: Caller, case: Case) -> Score:
-        return self._asker.score(case)
+        return self._llm_judge.score(case)
 
 
 def scorer_of(given: Function | Judge | str, name: str = "") -> Scorer:
@@ -134,7 +136,7 @@ def scorers_of(given: Scorers) -> list[Scorer]:
     return found
 
 
-def fitted(given: list[Scorer], examples: Sequence[Example]) -> list[Scorer]:
+def for_dataset(given: list[Scorer], examples: Sequence[Example]) -> list[Scorer]:
     """For a dataset. What it expects is checked, even if no scorer was named."""
     if not given and any("expected" in example for example in examples):
         return [Scorer("exact")]

@@ -73,7 +73,7 @@ def load(dataset: Dataset, key: str, encoding: str, client: ConsoleClient | None
     return Source(name, revision_of(examples), "", next(iter(keys), ""), examples)
 
 
-def located(example: Example, source: Source, key: str) -> Example:
+def with_defaults(example: Example, source: Source, key: str) -> Example:
     """With the project and agent that its runs go by, and the fields that a recording has."""
     project, _, rest = key.partition(".")
     if not rest:

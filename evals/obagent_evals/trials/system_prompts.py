@@ -3,7 +3,7 @@
 from itertools import takewhile
 from typing import Any, Final, NamedTuple
 
-from obagent_evals.trials.arguments import Unfit
+from obagent_evals.trials.arguments import UnusableExample
 from obagent_otel._core.messages import text_of_message
 
 Message = dict[str, Any]
@@ -11,44 +11,46 @@ Message = dict[str, Any]
 _SYSTEM_ROLES: Final = ("system", "developer")
 
 
-class Found(NamedTuple):
-    """`text` is in the message at `position`, or is its whole. `doubt` is for the user to check."""
+class FoundPrompt(NamedTuple):
+    """`text` is all or part of the message at `position`. `warning` is shown in the plan."""
 
     position: int | None
     text: str
-    doubt: str = ""
+    warning: str = ""
 
 
-def find_prompt(messages: list[Message], declared: Any) -> Found:
-    """The declared prompt, or else the first system message. Raises `Unfit` if it cannot tell."""
+def find_prompt(messages: list[Message], declared: Any) -> FoundPrompt:
+    """The declared prompt, or else the first system message. Raises if that is ambiguous."""
     texts = [text_of_message(message) for message in messages]
     system = [at for at, message in enumerate(messages) if message.get("role") in _SYSTEM_ROLES]
     if isinstance(declared, str) and (wanted := declared.strip()):
         if whole := [at for at in system if texts[at].strip() == wanted]:
-            return Found(whole[0], texts[whole[0]])
+            return FoundPrompt(whole[0], texts[whole[0]])
         # Some models have no system role, and are sent the prompt before the first question.
         places = system or range(len(messages))[:1]
         within = [at for at in places for text in _texts(messages[at]) if wanted in text]
         if len(within) == 1 and texts[within[0]].count(wanted) == 1:
-            return Found(within[0], wanted)
+            return FoundPrompt(within[0], wanted)
         if len(system) != 1 or within:
-            raise Unfit(
+            raise UnusableExample(
                 "It cannot be told which text to replace: the declared prompt was not sent once, "
                 "as it is. Declare what is sent, or give a candidate function."
             )
-        doubt = (
+        warning = (
             "The declared prompt is not what was sent, so the whole system message is replaced, "
             "with whatever was filled into it"
         )
-        return Found(system[0], texts[system[0]], doubt)
+        return FoundPrompt(system[0], texts[system[0]], warning)
     leading = list(takewhile(lambda message: message.get("role") in _SYSTEM_ROLES, messages))
     if not leading:
-        return Found(None, "")
-    doubt = "No prompt is declared, so the first system message is replaced and the others are kept"
-    return Found(0, texts[0], doubt * (len(system) > 1))
+        return FoundPrompt(None, "")
+    warning = (
+        "No prompt is declared, so the first system message is replaced and the others are kept"
+    )
+    return FoundPrompt(0, texts[0], warning * (len(system) > 1))
 
 
-def with_prompt(messages: list[Message], found: Found, prompt: str) -> list[Message]:
+def with_prompt(messages: list[Message], found: FoundPrompt, prompt: str) -> list[Message]:
     """An empty prompt takes the old one away."""
     new = [{"role": "system", "parts": [{"type": "text", "content": prompt}]}] * bool(prompt)
     if found.position is None:

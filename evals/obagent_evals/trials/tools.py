@@ -19,27 +19,27 @@ class NotRecorded(Exception):
     """A tool call had no recording, and so the attempt could not go on."""
 
 
-class _Served:
+class _AttemptCalls:
     """One attempt's calls. `recorded` are those that its example has."""
 
     def __init__(self, recorded: list[Example]) -> None:
         self.recorded, self.used = recorded, set[int]()
         # With the arguments as they began, where they were known by then.
-        self.heard: list[tuple[Callable[[], Any], Any]] = []
+        self.made: list[tuple[Callable[[], Any], Any]] = []
         self.refusal: NotRecorded | None = None
 
 
-_served: ContextVar[_Served | None] = ContextVar("obagent_evals.served", default=None)
+_attempt_calls: ContextVar[_AttemptCalls | None] = ContextVar("obagent_evals.served", default=None)
 _is_scoring: ContextVar[bool] = ContextVar("obagent_evals.is_scoring", default=False)
 
 
 class Tools:
-    """`strays` has the calls that were refused on a thread which belongs to no attempt."""
+    """`orphan_calls` has the calls that were refused on a thread which belongs to no attempt."""
 
     def __init__(self, *, are_recorded: bool) -> None:
         self._are_recorded = are_recorded
         self._lock = threading.Lock()
-        self.strays: list[str] = []
+        self.orphan_calls: list[str] = []
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -52,15 +52,15 @@ class Tools:
             yield
 
     @contextmanager
-    def serving(self, example: Example) -> Iterator[list[dict[str, Any]]]:
+    def in_attempt(self, example: Example) -> Iterator[list[dict[str, Any]]]:
         """Gives a list that will hold the calls made inside it, each with `name` and `args`."""
         calls: list[dict[str, Any]] = []
-        token = _served.set(served := _Served(example.get("tool_calls", [])))
+        token = _attempt_calls.set(attempt := _AttemptCalls(example.get("tool_calls", [])))
         try:
             yield calls
         finally:
-            _served.reset(token)
-        for request, arguments in served.heard:
+            _attempt_calls.reset(token)
+        for request, arguments in attempt.made:
             call = request()
             arguments = json_value(call.arguments) if arguments is None else arguments
             calls.append({"name": call.name, "args": arguments})
@@ -75,25 +75,25 @@ class Tools:
             _is_scoring.reset(token)
 
     def refusal(self) -> NotRecorded | None:
-        return served.refusal if (served := _served.get()) else None
+        return attempt.refusal if (attempt := _attempt_calls.get()) else None
 
     def answer(self, request: Request) -> Recorded | None:
         if not self._guards(request):
             return None
         assert isinstance(request, ToolCall)
-        if (served := _served.get()) is None:
+        if (attempt := _attempt_calls.get()) is None:
             self._refuse(request, "was called on a thread that has lost the trial's context")
         asked = _identity(request.name, json_value(request.arguments))
         with self._lock:
             same = [
                 number
-                for number, call in enumerate(served.recorded)
+                for number, call in enumerate(attempt.recorded)
                 if _identity(call["name"], call.get("arguments")) == asked
             ]
             # Asked more often than it was, it answers as it last did.
-            number = next((one for one in same if one not in served.used), max(same, default=-1))
-            served.used.add(number)
-        call = served.recorded[number] if same else {}
+            number = next((one for one in same if one not in attempt.used), max(same, default=-1))
+            attempt.used.add(number)
+        call = attempt.recorded[number] if same else {}
         if flaw := call.get("flaw"):
             self._refuse(request, f"has a recording that is {flaw}")
         if not call.keys() & {"result", "error"}:
@@ -103,8 +103,8 @@ class Tools:
     def on_call(self, request: Callable[[], Request], *, is_stubbable: bool) -> None:
         if not isinstance(call := request(), ToolCall):
             return
-        if served := _served.get():
-            served.heard.append((request, json_value(call.arguments)))
+        if attempt := _attempt_calls.get():
+            attempt.made.append((request, json_value(call.arguments)))
         if self._guards(call) and not is_stubbable:
             self._refuse(
                 call, "is neither LangChain's nor an @observe.tool, and cannot be answered"
@@ -116,10 +116,10 @@ class Tools:
     def _refuse(self, request: ToolCall, why: str) -> NoReturn:
         arguments = json.dumps(json_value(request.arguments), ensure_ascii=False)
         told = f"the tool call {request.name} {why}: {arguments[:_ARGUMENT_CHARS]}"
-        if served := _served.get():
-            served.refusal = served.refusal or NotRecorded(told)
+        if attempt := _attempt_calls.get():
+            attempt.refusal = attempt.refusal or NotRecorded(told)
         else:
-            self.strays.append(told)
+            self.orphan_calls.append(told)
         raise Refused(told)
 
 

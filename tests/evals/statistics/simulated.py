@@ -3,7 +3,7 @@
 import numpy as np
 
 from obagent_evals.statistics.samples import Observation, samples_of
-from obagent_evals.statistics.verdict import judge
+from obagent_evals.statistics.verdict import decide
 
 # Of the 50 airline tasks of Sierra's tau-bench (MIT), how many GPT-4o solved 0 to 4 times of 4.
 REAL_TASKS = np.repeat(range(5), [14, 12, 10, 4, 10])
@@ -25,7 +25,7 @@ def side(name, runs, inputs=None, sessions=None):
 
 
 def judged(a, b, **options):
-    return judge(*samples_of(a, b), **options)
+    return decide(*samples_of(a, b), **options)
 
 
 def sample(observations):

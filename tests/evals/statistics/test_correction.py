@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from obagent_evals.statistics.correction import Checked, corrected_mean, judge_corrected
+from obagent_evals.statistics.correction import RatedSample, corrected_mean, decide_corrected
 from obagent_evals.statistics.samples import Sample
-from obagent_evals.statistics.verdict import judge
+from obagent_evals.statistics.verdict import decide
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ def side(rng, place, rate, lenient, *, harsh=0.05, rated=50, size=1000, alike=1,
     drawn = rng.choice(size, rated, replace=False)
     ratings[drawn] = np.repeat(truth, alike)[drawn]
     judged = Sample(np.repeat(scores, alike).astype(float), runs, **codes, scale=1, is_rate=True)
-    return Checked(judged, ratings)
+    return RatedSample(judged, ratings)
 
 
 def alone(one):
@@ -32,15 +32,15 @@ def alone(one):
 
 
 def by_judge(before, after):
-    return judge(before.judged, after.judged)
+    return decide(before.judged, after.judged)
 
 
 def by_ratings(before, after):
-    return judge(alone(before), alone(after))
+    return decide(alone(before), alone(after))
 
 
 def corrected(before, after):
-    return judge_corrected(before, after, span=1)
+    return decide_corrected(before, after, span=1)
 
 
 def verdicts(method, a, b, **both):

@@ -10,7 +10,12 @@ from hypothesis import strategies as st
 
 from obagent_evals import formats
 from obagent_evals.comparison import metrics, report, wording
-from obagent_evals.comparison.findings import CannotCompare, Measured, Question, weigh
+from obagent_evals.comparison.findings import (
+    CannotCompare,
+    MetricOutcomes,
+    Question,
+    compare_metrics,
+)
 from obagent_evals.comparison.metrics import Outcome
 from obagent_evals.statistics import estimates
 from obagent_evals.statistics.estimates import Consistency, Estimate
@@ -163,7 +168,7 @@ def test_a_score_keeps_its_whole_digits(value, text):
 @pytest.mark.parametrize("margin", ["0", "-1", "5", "nan", "inf", "a few", "100%"])
 def test_a_margin_that_cannot_be_meant_is_refused(margin):
     with pytest.raises(CannotCompare, match=r"0\.05 or 5%"):
-        weigh([Measured(metrics.BUILT_IN[0], [], [])], Question(margin=margin))
+        compare_metrics([MetricOutcomes(metrics.BUILT_IN[0], [], [])], Question(margin=margin))
 
 
 def _outcomes(values):
@@ -199,7 +204,9 @@ def _outcomes(values):
 @pytest.mark.filterwarnings("error")
 def test_any_data_gives_finite_figures_that_agree_and_words_for_them(sides, margin):
     every = [metrics.score_metric("s", sides[0] + sides[1], None), *metrics.BUILT_IN]
-    weighed = weigh([Measured(one, *sides) for one in every], Question("s", margin=margin))
+    weighed = compare_metrics(
+        [MetricOutcomes(one, *sides) for one in every], Question("s", margin=margin)
+    )
     json.dumps([asdict(one) for one in (*weighed.findings, *weighed.flipped)], allow_nan=False)
     assert len(list(report.table(weighed.findings))) >= 1 + 2 * any(sides)
     for found in weighed.findings:

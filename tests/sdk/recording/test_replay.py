@@ -18,7 +18,7 @@ from langgraph.types import Command, Send
 from pydantic import BaseModel
 
 import obagent_otel
-from obagent_evals.trials.offline import keeping_spans
+from obagent_evals.trials.local_sink import collecting_spans
 from obagent_otel import observe
 from obagent_otel.testing import ReplayError, ScriptedChatModel, replay, tool_call
 from tests.support.model_server import ModelServer
@@ -39,7 +39,11 @@ def record(tmp_path):
 
     def recording(program, *arguments):
         file = tmp_path / "run.jsonl"
-        with file.open("wb") as out, keeping_spans(out.write), observe.run("trips", project="air"):
+        with (
+            file.open("wb") as out,
+            collecting_spans(out.write),
+            observe.run("trips", project="air"),
+        ):
             result = program(*arguments)
         booked.clear()
         return file, result

@@ -26,17 +26,17 @@ from obagent_evals.comparison.findings import (
     Figure,
     Finding,
     Flip,
-    Measured,
+    MetricOutcomes,
     Question,
+    compare_metrics,
     figure_of,
     find,
-    weigh,
 )
 from obagent_evals.comparison.success import mismatch
 from obagent_evals.judges.judgements import AUTHOR_PREFIX
 from obagent_evals.statistics.estimates import LEVEL
 from obagent_evals.statistics.samples import samples_of
-from obagent_evals.statistics.verdict import Name
+from obagent_evals.statistics.verdict import VerdictName
 
 _MAX_MODULES: Final = 20
 _SUSPECTS_FIRST: Final = ("worse", "unclear", "no_worse", "better", None)
@@ -74,7 +74,7 @@ class Comparison:
     """
 
     module_key: str
-    verdict: Name
+    verdict: VerdictName
     metric: str
     a: Side
     b: Side
@@ -100,7 +100,7 @@ class Evidence:
             instances.read_side(reader, key, side, traffic) for side in (sides.a, sides.b)
         )
         self.scores = ModuleScores(reader, key, definitions)
-        success, *costs = (Measured(metric, self.a, self.b) for metric in metrics.BUILT_IN)
+        success, *costs = (MetricOutcomes(metric, self.a, self.b) for metric in metrics.BUILT_IN)
         self.measured = [success, *self.scores.measured(sides.a, sides.b, traffic), *costs]
         self._unlike = mismatch(self.a, self.b)
 
@@ -139,7 +139,7 @@ def compare(
     """Raises `CannotCompare`."""
     history, key = sides.history, sides.history.module_key
     evidence = Evidence(reader, key, sides, definitions)
-    finding, findings, flipped = weigh(evidence.measured, question)
+    finding, findings, flipped = compare_metrics(evidence.measured, question)
     evidence.mind_success(findings[0])
     add_slots(reader, flipped, [one for measured in evidence.measured for one in measured.b])
 
@@ -224,7 +224,7 @@ def _changed_modules(
                 question = Question(same.metric.name, deciding.lower_is_better)
             else:
                 same, question = own[0], Question()
-            module.finding = weigh([same], question, level=LEVEL / len(judged)).finding
+            module.finding = compare_metrics([same], question, level=LEVEL / len(judged)).finding
             evidence.mind_success(module.finding)
     return sorted(
         changed, key=lambda one: _SUSPECTS_FIRST.index(one.finding and one.finding.verdict)

@@ -12,7 +12,7 @@ from typing import Any, Final
 import click
 
 from obagent_evals.client import ConsoleClient, ConsoleError
-from obagent_evals.terminal import harmless
+from obagent_evals.terminal import sanitize
 from obagent_evals.trials import attempts, workers
 from obagent_evals.trials.conclusion import Conclusion, conclude
 from obagent_evals.trials.plan import Plan
@@ -31,29 +31,29 @@ _ERROR_CHARS: Final = 200
 _PROGRESS_LINES: Final = 10
 
 
-def tell(lines: Iterable[str]) -> None:
-    click.echo("\n".join(map(harmless, lines)), err=True)
+def echo_lines(lines: Iterable[str]) -> None:
+    click.echo("\n".join(map(sanitize, lines)), err=True)
 
 
-def conduct(
+def run_trial(
     plan: Plan, *, quiet: bool = False, write_spans: Callable[[bytes], object] | None = None
 ) -> Conclusion:
     """An offline trial gives its spans to `write_spans`, as lines of OTLP JSON."""
     errors = Counter[tuple[str, str]]()
-    tools = Tools(are_recorded=plan.wish.tools == "recorded")
-    going_on = [f"To go on without repeating a finished call, resume the trial {plan.trial_id}."]
-    going_on *= plan.client is not None
+    tools = Tools(are_recorded=plan.options.tools == "recorded")
+    resume_hint = [f"To go on without repeating a finished call, resume the trial {plan.trial_id}."]
+    resume_hint *= plan.client is not None
     try:
-        results = [*plan.made_before, *_make_attempts(plan, tools, errors, quiet, write_spans)]
+        results = [*plan.resumed_results, *_make_attempts(plan, tools, errors, quiet, write_spans)]
         with as_trial_errors():
             answer = _compare(plan, results)
     except KeyboardInterrupt as interrupt:
-        for note in going_on:
+        for note in resume_hint:
             interrupt.add_note(note)
         raise
     except TrialError as error:
-        raise TrialError("\n".join([str(error), *_raised(errors), *going_on])) from None
-    return conclude(plan, results, answer, _raised(errors), tools.strays)
+        raise TrialError("\n".join([str(error), *_raised(errors), *resume_hint])) from None
+    return conclude(plan, results, answer, _raised(errors), tools.orphan_calls)
 
 
 def _make_attempts(
@@ -76,29 +76,29 @@ def _make_attempts(
         done = len(results)
         is_step = done * _PROGRESS_LINES // total > (done - 1) * _PROGRESS_LINES // total
         if is_step and not (quiet or is_live):
-            tell([f"  {done:,} of {total:,} done"])
+            echo_lines([f"  {done:,} of {total:,} done"])
 
     with ExitStack() as stack:
         count_tokens: Callable[[ModuleFrame], int | None] | None = None
         if plan.client is None:
             # Imported late: protobuf is slow to load.
-            from obagent_evals.trials.offline import keeping_spans
+            from obagent_evals.trials.local_sink import collecting_spans
 
-            count_tokens = stack.enter_context(keeping_spans(write_spans)).tokens_beneath
-        if plan.wish.tools == "recorded" or any(one.takes_tool_calls for one in plan.scorers):
+            count_tokens = stack.enter_context(collecting_spans(write_spans)).tokens_beneath
+        if plan.options.tools == "recorded" or any(one.takes_tool_calls for one in plan.scorers):
             stack.enter_context(tools.installed())
         call = stack.enter_context(workers.caller())
-        setting = attempts.Setting(
+        context = attempts.TrialContext(
             plan.trial_id, plan.shared, plan.scorers, call, tools, count_tokens
         )
-        jobs = [partial(attempts.make, attempt, setting) for attempt in plan.attempts]
-        pool = workers.Workers(jobs, plan.wish.concurrency)
+        jobs = [partial(attempts.run_attempt, attempt, context) for attempt in plan.attempts]
+        pool = workers.Workers(jobs, plan.options.concurrency)
         try:
             with bar:
                 pool.run(on_done)
         except KeyboardInterrupt:
             if not quiet:
-                tell(["Waiting for the calls under way. Interrupt again to abandon them."])
+                echo_lines(["Waiting for the calls under way. Interrupt again to abandon them."])
             raise
         finally:
             _stop(pool, stack)
@@ -125,14 +125,14 @@ def _compare(plan: Plan, results: list[Result]) -> dict[str, Any] | None:
     try:
         if plan.client is None:
             # Imported late: it needs the `evals` extra.
-            from obagent_evals.trials.judging import judge
+            from obagent_evals.trials.offline_verdict import compare_offline
 
-            return judge(plan, results)
-        asked = {"id": plan.trial_id, "margin": plan.wish.margin or None, "wait": True}
+            return compare_offline(plan, results)
+        asked = {"id": plan.trial_id, "margin": plan.options.margin or None, "wait": True}
         return dict(plan.client.get_json("/api/trial", asked))
     except (TrialError, ConsoleError) as error:
         # As where no output got a score. Gates and reports still have something to say.
-        if not (plan.dataset or plan.wish.gates) or getattr(error, "status", 400) != 400:
+        if not (plan.dataset or plan.options.gates) or getattr(error, "status", 400) != 400:
             raise
         return {"verdict": None, "no_verdict": str(error), "report": ["", f"No verdict. {error}"]}
 

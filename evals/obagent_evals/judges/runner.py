@@ -9,7 +9,7 @@ from typing import Any, Final
 from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_evals.judges.evidence import Case
 from obagent_evals.judges.judgements import Identity, Judgement, Score, Streak
-from obagent_evals.judges.recording import judged
+from obagent_evals.judges.recording import judge_instance
 
 _READ_AT_ONCE: Final = 200
 # So that a request stays under the console's limit of 1 MiB, whatever the reasons hold.
@@ -19,11 +19,11 @@ _STORE_EVERY_S: Final = 5
 _STORE_TRIES: Final = 6
 
 
-class GaveUp(Exception):
+class TooManyFailures(Exception):
     """Too many instances in a row got no score. The rest are left unjudged."""
 
 
-class Judging:
+class JudgeRunner:
     """`outcomes` counts what is stored, by problem, and the scores under the empty name."""
 
     def __init__(
@@ -43,35 +43,35 @@ class Judging:
         self.examples: dict[str, str] = {}
         self.total = 0.0
 
-    def run(self, places: Sequence[Mapping[str, str]], on_done: Callable[[], None]) -> None:
-        """Raises `GaveUp`. However it ends, the calls under way finish and are stored."""
+    def run(self, instances: Sequence[Mapping[str, str]], on_done: Callable[[], None]) -> None:
+        """Raises `TooManyFailures`. However it ends, the calls under way finish and are stored."""
         self._streak = Streak()
         waiting: set[Future[Judgement]] = set()
         pool = ThreadPoolExecutor(self._concurrency, "obagent-judge")
         try:
-            for start in range(0, len(places), _READ_AT_ONCE):
-                wanted = {"instances": places[start : start + _READ_AT_ONCE], "sees": self._sees}
+            for start in range(0, len(instances), _READ_AT_ONCE):
+                wanted = {"instances": instances[start : start + _READ_AT_ONCE], "sees": self._sees}
                 cases = self._client.post_json("/api/judges/cases", wanted)["cases"]
                 waiting = {pool.submit(self._judge, case) for case in cases}
                 for future in as_completed(waiting):
                     waiting.remove(future)
-                    self._keep(future.result())
+                    self._add(future.result())
                     on_done()
                     if self._streak.is_too_long:
-                        raise GaveUp(self._streak.describe())
+                        raise TooManyFailures(self._streak.describe())
         finally:
             try:
                 pool.shutdown(cancel_futures=True)
             finally:
                 ended = (one for one in waiting if one.done() and not one.cancelled())
                 for future in [one for one in ended if not one.exception()]:
-                    self._keep(future.result())
+                    self._add(future.result())
                 self._store()
 
     def _judge(self, case: Case) -> Judgement:
-        return judged(self._identity, self._score, case)
+        return judge_instance(self._identity, self._score, case)
 
-    def _keep(self, judgement: Judgement) -> None:
+    def _add(self, judgement: Judgement) -> None:
         self._unstored.append(judgement.shortened())
         self._streak.add(judgement)
         is_full = len(self._unstored) >= _STORED_AT_ONCE
@@ -80,11 +80,14 @@ class Judging:
             self._store()
 
     def _store(self) -> None:
-        identity, said = self._identity, self._unstored
+        identity, judgements = self._identity, self._unstored
         body: dict[str, Any] = {"module_key": identity.module_key, "name": identity.name}
-        body |= {"structure": identity.structure, "judgements": [one._asdict() for one in said]}
+        body |= {
+            "structure": identity.structure,
+            "judgements": [one._asdict() for one in judgements],
+        }
         # The calls were paid for, so they outwait a server's restart.
-        for tries in range(1, _STORE_TRIES + 1) if said else ():
+        for tries in range(1, _STORE_TRIES + 1) if judgements else ():
             try:
                 self._client.post_json("/api/judges/judgements", body)
                 break
@@ -93,7 +96,7 @@ class Judging:
                     self._unstored = []
                     raise
                 time.sleep(2 ** (tries - 1))
-        for one in said:
+        for one in judgements:
             self.outcomes[one.problem] += 1
             self.examples.setdefault(one.problem, one.reason)
             self.total += one.score or 0

@@ -29,7 +29,7 @@ class Meter(Protocol):
         """Only for a call that was answered."""
 
 
-class Asker:
+class LlmJudge:
     """Raises ValueError if the model cannot be set up."""
 
     def __init__(self, judge: Judge, meter: Meter | None = None) -> None:
@@ -63,8 +63,8 @@ class Asker:
             self._count(reply)
             try:
                 return _score_in(reply, evidence)
-            except NoScore as lack:
-                if calls == MAX_CALLS or lack.problem == "unsure":
+            except NoScore as no_score:
+                if calls == MAX_CALLS or no_score.problem == "unsure":
                     raise
             system = f"{self.judge.prompt}\n\n{_REMINDER}"
 

@@ -7,14 +7,14 @@ from typing import Any
 from obagent_evals.comparison import report
 from obagent_evals.comparison.findings import CannotCompare, Question
 from obagent_evals.comparison.metrics import Outcome
-from obagent_evals.comparison.trials import Half, Pair, Terms, judge_trial
+from obagent_evals.comparison.trials import Pair, PairSide, TrialDesign, compare_trial
 from obagent_evals.datasets.examples import input_id
 from obagent_evals.trials.plan import Plan
 from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.results import Result, in_pairs
 
 
-def judge(plan: Plan, results: Sequence[Result]) -> dict[str, Any]:
+def compare_offline(plan: Plan, results: Sequence[Result]) -> dict[str, Any]:
     """As much of the answer of `/api/trial` as can be had without a store."""
     shared, examples = plan.shared, {example["id"]: example for example in plan.examples}
     is_rerun = shared["baseline"] == "rerun"
@@ -22,9 +22,9 @@ def judge(plan: Plan, results: Sequence[Result]) -> dict[str, Any]:
     for a, b in in_pairs({(r.side, r.example_id, r.repeat): r for r in results}, is_rerun=is_rerun):
         example = examples[b.example_id]
         cluster = example["run_id"] or example["id"], example.get("session_id", "")
-        pairs.append(Pair(_half(a), _half(b), input_id(example), *cluster))
-    question = Question(shared["metric"], shared["lower_is_better"], plan.wish.margin)
-    terms = Terms(
+        pairs.append(Pair(_side(a), _side(b), input_id(example), *cluster))
+    question = Question(shared["metric"], shared["lower_is_better"], plan.options.margin)
+    design = TrialDesign(
         shared["instances"] * shared["repeats"],
         question,
         is_rerun,
@@ -35,8 +35,8 @@ def judge(plan: Plan, results: Sequence[Result]) -> dict[str, Any]:
         judges=shared["judges"],
     )
     try:
-        (finding, findings, _flipped), no_verdict, cautions = judge_trial(
-            pairs, terms, question, {}
+        (finding, findings, _flipped), no_verdict, cautions = compare_trial(
+            pairs, design, question, {}
         )
     except CannotCompare as error:
         raise TrialError(str(error)) from None
@@ -60,7 +60,7 @@ def judge(plan: Plan, results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-def _half(result: Result) -> Half:
+def _side(result: Result) -> PairSide:
     outcome = Outcome(
         run_id=result.run_id,
         inst_id=result.inst_id,
@@ -72,4 +72,4 @@ def _half(result: Result) -> Half:
         tokens=result.tokens,
         scores=result.scores,
     )
-    return Half(outcome, result.unscored)
+    return PairSide(outcome, result.unscored)

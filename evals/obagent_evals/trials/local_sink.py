@@ -93,7 +93,7 @@ class LocalSink:
 
 
 @contextmanager
-def keeping_spans(write: Callable[[bytes], object] | None) -> Iterator[LocalSink]:
+def collecting_spans(write: Callable[[bytes], object] | None) -> Iterator[LocalSink]:
     """Nothing is sent meanwhile, whatever the program has configured."""
     sink, provider = LocalSink(write), sdk_config().tracer_provider
     if provider is not None:

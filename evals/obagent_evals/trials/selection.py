@@ -11,7 +11,7 @@ from obagent_evals.datasets.examples import Example
 from obagent_evals.trials.public import Function
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     key: str
     last: int | None
     failures: bool
@@ -54,9 +54,9 @@ class Choice(NamedTuple):
 
 
 def read_examples(
-    client: ConsoleClient, choice: Choice, notes: list[str], **parts: bool
+    client: ConsoleClient, selection: Selection, notes: list[str], **parts: bool
 ) -> Iterator[Example]:
     """What the server says that it left out is added to `notes`."""
-    with client.request("GET", "/api/dataset", choice.query() | parts) as response:
+    with client.request("GET", "/api/dataset", selection.query() | parts) as response:
         notes += filter(None, [unquote(response.headers.get("Obagent-Note", ""))])
         yield from ({"id": one["inst_id"]} | one for one in map(json.loads, response))

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from obagent_evals.language import _
-from obagent_evals.statistics.correction import ENOUGH_RATINGS, Checked
+from obagent_evals.statistics.correction import ENOUGH_RATINGS, RatedSample
 from obagent_evals.statistics.samples import Observation, Sample
 
 
-class Judged(NamedTuple):
+class JudgeRatings(NamedTuple):
     """`ratings` are people's of a random sample, by instance.
 
     `unscored` counts on each side the instances that the judge met and gave no score.
@@ -21,9 +21,9 @@ class Judged(NamedTuple):
     ratings: Mapping[str, float]
     unscored: tuple[int, int] = (0, 0)
 
-    def beside(self, seen: Sequence[Observation], side: Sample) -> Checked:
+    def with_ratings(self, seen: Sequence[Observation], side: Sample) -> RatedSample:
         ratings = np.array([self.ratings.get(one.inst_id, np.nan) for one in seen], float)
-        return Checked(side, ratings / side.scale)
+        return RatedSample(side, ratings / side.scale)
 
 
 @dataclass(kw_only=True)
