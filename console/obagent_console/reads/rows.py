@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
+from obagent_semconv import attributes as oa
 from obagent_semconv import json_text
 
 Row = TypeVar("Row")
@@ -156,6 +157,12 @@ class Instance(Content):
     output: Json = None
     images: Json = None
     view: Json = None
+
+    @property
+    def has_whole_input(self) -> bool:
+        """Whether it recorded slots, and they are neither masked nor cut."""
+        is_altered = oa.SLOTS in (*self.masked, *self.cut)
+        return isinstance(self.slots, list) and bool(self.slots) and not is_altered
 
 
 @dataclass(slots=True, kw_only=True)

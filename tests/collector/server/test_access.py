@@ -157,8 +157,7 @@ def test_a_reader_signs_in_behind_a_tls_proxy_under_a_prefix(proxy, keyed, brows
     html = "".join(each.data.decode() for each in shown)
     links = set(re.findall(r'(?:href|src)="(/[^"#]*)', html.replace("&amp;", "&")))
     assert run_id in html and len(links) > 5
-    # 400 is for adding to a dataset what recorded no input.
-    assert [link for link in links if browse(link, Cookie=cookie).status > 400] == []
+    assert [link for link in links if browse(link, Cookie=cookie).status >= 400] == []
     assert browse("/tools/obagent/api/sql", QUERY, Cookie=cookie).status == 200
     forged = browse("/tools/obagent/api/sql", QUERY, Cookie=cookie, Origin="https://other.example")
     assert forged.status == 403
