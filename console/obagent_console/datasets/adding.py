@@ -9,6 +9,7 @@ from fastapi import HTTPException
 from obagent_collector.store.reader import Reader
 from obagent_console.datasets import queries
 from obagent_console.datasets.storage import Changed, Dataset, Datasets
+from obagent_console.modules.queries import read_project
 from obagent_console.run.queries import find_run
 from obagent_console.web.language import _
 from obagent_evals.datasets.examples import MAX_EXAMPLES, Example, example_of
@@ -32,7 +33,7 @@ def target(
     stated = (
         one["project"] for one in hints if one.get("project") and one.get("module_key") == key
     )
-    project = project or next(stated, "") or queries.read_project(reader, key)
+    project = project or next(stated, "") or read_project(reader, key)
     project = storable(project or (key.partition(".")[0] if "." in key else "default"))[:200]
     if taken := datasets.find(name, project):
         text = _("The dataset {name} is for the module {key}.", name=name, key=taken.module_key)

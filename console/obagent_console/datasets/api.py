@@ -15,10 +15,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.datasets import adding
-from obagent_console.datasets.queries import Selection, read_examples, read_project
+from obagent_console.datasets.queries import Selection, read_examples
 from obagent_console.datasets.storage import Changed, Dataset, TheDatasets
 from obagent_console.failures.analysis import Asked, analyse
 from obagent_console.modules.api import let_settle
+from obagent_console.modules.queries import read_project
 from obagent_console.modules.verdicts.choosing import newest
 from obagent_console.modules.verdicts.history import History
 from obagent_console.run.loading import RunLoader, TheRuns

@@ -151,14 +151,6 @@ def read_instance(reader: Reader, run: Run, inst_id: str) -> Row | None:
     return next((one for one in lines if one["status"] not in ("running", "lost")), None)
 
 
-def read_project(reader: Reader, key: str) -> str:
-    """That of the module's instances, or empty if it has none."""
-    found = reader.query(
-        f"SELECT project FROM oa_module_outcome WHERE {OF_MODULE} LIMIT 1", {"key": key}
-    )
-    return found[0]["project"] if found else ""
-
-
 def read_lines(
     reader: Reader,
     ids: list[Row],

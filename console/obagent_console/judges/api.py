@@ -126,7 +126,7 @@ async def try_(request: Request, reader: TheReader, judge: RubricJudge) -> Tried
     """The latest that pass its filter. Its calls are recorded, and its scores are not kept."""
     if not request.app.state.settings.allow_models:
         text = _("This server was started without --allow-models. Try it with your own key:")
-        command = judge.command().replace("--since=24h --follow", f"--last={_TRIED}")
+        command = judge.command(f"--last={_TRIED}")
         raise HTTPException(403, f"{text}\n{command}")
     found, batch = await run_in_threadpool(_try, reader, judge)
     judgements, spans = batch.take()

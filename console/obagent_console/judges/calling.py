@@ -66,8 +66,12 @@ class Batch:
     def _work(self) -> None:
         while True:
             try:
-                judgement, spans = self._judge_one(self._waiting.popleft())
-            except (IndexError, Withheld):
+                case = self._waiting.popleft()
+            except IndexError:
+                return
+            try:
+                judgement, spans = self._judge_one(case)
+            except Withheld:
                 return
             if self._streak.add(judgement):
                 self.stop()

@@ -13,6 +13,8 @@ from obagent_evals.judges.rubrics import Judge
 from obagent_evals.providers import PROVIDERS, is_remote_model
 from obagent_semconv.text import storable
 
+# How far back a judge starts when it is switched on.
+LOOK_BACK: Final = "24h"
 _SAMPLE_STEPS: Final = 1_000_000
 
 Text = Annotated[str, AfterValidator(lambda text: storable(text).replace("\0", "").strip())]
@@ -61,8 +63,8 @@ class RubricJudge(Filter):
     def identity(self, project: str) -> Identity:
         return Identity(project, self.module_key, self.name, self.judge().structure(self.model))
 
-    def command(self) -> str:
-        """What judges the same instances from a shell."""
+    def command(self, which: str = f"--since={LOOK_BACK} --follow") -> str:
+        """The shell command that runs this judge. `which` are flags that choose instances."""
         flags = [("name", self.name), ("rubric", self.rubric), ("model", self.model)]
         flags += [("sees", part) for part in self.sees]
         flags += [("environment", self.environment), ("tag", self.tag)]
@@ -70,4 +72,4 @@ class RubricJudge(Filter):
         words = [f"--{flag}={shlex.quote(value)}" for flag, value in flags if value]
         key = shlex.quote(self.module_key)
         end = f"-- {key}" if self.module_key.startswith("-") else key
-        return f"obagent judge {' '.join(words)} --since=24h --follow {end}"
+        return f"obagent judge {' '.join(words)} {which} {end}"

@@ -15,12 +15,12 @@ from obagent_collector.store.reader import Reader
 from obagent_console.annotations import writing
 from obagent_console.judges import calling, storage
 from obagent_console.judges.cases import read_cases, read_pending
+from obagent_console.judges.definition import LOOK_BACK
 from obagent_console.judges.keeping import revisions_of
 from obagent_console.judges.storage import Saved
 from obagent_evals.judges.judgements import Judgement, Streak
 from obagent_semconv.usage import Usage
 
-LOOK_BACK: Final = "24h"
 _BATCH: Final = 100
 _POLL_S: Final = 0.5
 _IDLE_S: Final = 5

@@ -16,6 +16,7 @@ from obagent_console.run.values import ValueRenderer
 from obagent_console.scores.rating import rating_scale
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
+from obagent_console.web.projects import ProjectReader
 from obagent_console.web.templating import page
 from obagent_console.web.urls import this_url
 from obagent_evals.comparison import wording
@@ -28,7 +29,9 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/judges")
-def judges(request: Request, reader: TheReader, metadata: TheMetadata, key: str = "") -> Response:
+def judges(
+    request: Request, reader: ProjectReader, metadata: TheMetadata, key: str = ""
+) -> Response:
     found = api.list_(reader, metadata, key).judges
     may_run = request.app.state.settings.allow_models
     return page(request, "judges/list.html", judges=found, key=key, may_run=may_run)

@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.instances import MAX_COMPARED
-from obagent_console.modules.queries import OUTCOMES_OF_MODULE, VERSION
+from obagent_console.modules.queries import INPUT_ID, OUTCOMES_OF_MODULE, VERSION
 from obagent_console.modules.traffic import OF_MODULE
 from obagent_console.reads.rows import as_rows
 from obagent_console.scores.queries import BY_JUDGE, mean_of
@@ -119,7 +119,7 @@ class Judged:
         found = self._query(
             f"""
             SELECT * FROM (
-                SELECT run_id, trace_id, inst_id, slots_hash AS input_id, session_id,
+                SELECT run_id, trace_id, inst_id, {INPUT_ID} AS input_id, session_id,
                     {VERSION} AS version, score, reason, started_at
                 FROM {_SCORED} WHERE {OF_MODULE}
             ) AS j GLOBAL JOIN {_RATINGS} AS r USING (trace_id, inst_id)

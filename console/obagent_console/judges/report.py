@@ -7,11 +7,11 @@ from fastapi import HTTPException
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.datasets.queries import read_project
 from obagent_console.judges import storage
 from obagent_console.judges.agreement import Agreement, agreement_of
 from obagent_console.judges.definition import RubricJudge
 from obagent_console.judges.queries import Judged, JudgeVersion, Rated, read_versions
+from obagent_console.modules.queries import read_project
 from obagent_console.web.formats import clipped
 from obagent_console.web.language import _
 from obagent_evals.judges.judgements import own_key

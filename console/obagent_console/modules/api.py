@@ -61,7 +61,8 @@ def module_list(
     offset: Offset = 0,
 ) -> Response:
     """Every module with its figures, over finished instances outside trials."""
-    found = modules.read_modules(reader, text=q, since=since, order=order, offset=offset)
+    start = since.isoformat() if since else ""
+    found = modules.read_modules(reader, text=q, since=start, order=order, offset=offset)
     more = offset + modules.PAGE_SIZE if len(found) > modules.PAGE_SIZE else None
     return ExactJSON(ModuleList(modules=found[: modules.PAGE_SIZE], next_offset=more))
 

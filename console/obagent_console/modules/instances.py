@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import IN_TRACES, Reader
 from obagent_console.modules.queries import (
+    INPUT_ID,
     OF_VERSION,
     OUTCOMES_OF_MODULE,
     VERSION,
@@ -57,7 +58,7 @@ class Call(NamedTuple):
 
 def select_outcomes(
     scores: str = "CAST(map(), 'Map(String, Float64)')",
-    input_id: str = "if(slots_hash = '' AND is_root, run_input_hash, slots_hash)",
+    input_id: str = INPUT_ID,
 ) -> str:
     """The start of a query for `Outcome`s. The arguments are SQL for those fields."""
     return f"""

@@ -1,7 +1,6 @@
 """The registry: every module, with those that changed lately first."""
 
-from datetime import UTC, datetime, timedelta
-from typing import Annotated, Final, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -13,6 +12,7 @@ from obagent_console.modules.verdicts.choosing import Asked, choose
 from obagent_console.modules.verdicts.churn import is_churning
 from obagent_console.modules.verdicts.comparison import compare
 from obagent_console.modules.verdicts.history import NoPair
+from obagent_console.reads.filters import moment
 from obagent_console.rendering.charts import Buckets, sparkline
 from obagent_console.run.loading import TheRuns
 from obagent_console.scores.definitions import definitions_in
@@ -24,8 +24,6 @@ from obagent_evals.comparison.findings import CannotCompare
 
 router = APIRouter(include_in_schema=False)
 
-_WINDOW_DAYS: Final = {"24h": 1, "7d": 7, "30d": 30}
-
 
 @router.get("/modules")
 def module_list(
@@ -36,8 +34,7 @@ def module_list(
     order: modules.Order = "agent",
     offset: Offset = 0,
 ) -> Response:
-    start = datetime.now(UTC) - timedelta(days=_WINDOW_DAYS[since]) if since else None
-    found = modules.read_modules(reader, text=q.strip(), since=start, order=order, offset=offset)
+    found = modules.read_modules(reader, text=q.strip(), since=since, order=order, offset=offset)
     shown, trends = found[: modules.PAGE_SIZE], {}
     if shown:
         buckets = Buckets.covering(
@@ -45,7 +42,7 @@ def module_list(
         )
         trends = modules.read_trends(reader, [module.module_key for module in shown], buckets)
     is_first_page = not (q.strip() or offset)
-    recently = start or datetime.now(UTC) - timedelta(days=_WINDOW_DAYS["30d"])
+    recently = moment(since or "30d")
     return page(
         request,
         "modules/list.html",

@@ -1,11 +1,13 @@
 """Reads modules and their versions, over finished production instances."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Final, Literal
 
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.traffic import ALL_TRAFFIC, NO_ENVIRONMENT, OF_MODULE, Traffic
+from obagent_console.reads.filters import Conditions
 from obagent_console.reads.rows import Definition, as_rows, columns
 from obagent_console.rendering.charts import Buckets
 
@@ -20,13 +22,19 @@ VERSION: Final = "if(fingerprint != '', fingerprint, variant)"
 OUTCOMES_OF_MODULE: Final = "module_outcomes(module_key = {key:String})"
 # Takes a fingerprint or a variant.
 OF_VERSION: Final = f"({VERSION} = {{id:String}} OR (variant != '' AND variant = {{id:String}}))"
+# An instance that is paused has no result yet.
+SUCCESS_RATE: Final = "avgIf(ok, status != 'paused')"
+# One that was halted or interrupted would look fast.
+IS_COMPLETE: Final = "status IN ('success', 'failed')"
+# A root with no slots takes the first known input of its run.
+INPUT_ID: Final = "if(slots_hash = '' AND is_root, run_input_hash, slots_hash)"
 
 # Titles that differ from instance to instance, as a fan-out's do, name no module.
-FIGURES: Final = """
+FIGURES: Final = f"""
     if(uniq(o.title) > uniq(fingerprint), '', argMax(o.title, started_at)) AS title,
     argMax(o.kind, started_at) AS kind, any(o.project) AS project, max(o.is_root) AS is_root,
     max(o.declared) AS declared, count() AS instances, uniq(run_id) AS runs,
-    avgIf(o.ok, status != 'paused') AS ok_share, countIf(o.ok = false) AS failures,
+    {SUCCESS_RATE} AS ok_share, countIf(o.ok = false) AS failures,
     quantileTDigest(0.5)(duration_ms) AS p50_ms,
     avgIf(o.input_tokens + o.output_tokens, uncounted_calls = 0) AS mean_tokens,
     sum(o.cost_usd) AS cost_usd, sum(o.unpriced_calls) AS unpriced_calls,
@@ -97,19 +105,19 @@ class Version(Figures):
 
 
 def read_modules(
-    reader: Reader, *, text: str = "", since: datetime | None = None, order: Order, offset: int = 0
+    reader: Reader, *, text: str = "", since: str = "", order: Order, offset: int = 0
 ) -> list[Module]:
     """One more than a page, if there is more. `text` is looked for in keys and titles."""
+    where = Traffic(since=since).narrow(Conditions("trial_id = ''", text=text, offset=offset))
     found = reader.query(
         f"""
         SELECT module_key, greatest(uniq(nullIf({VERSION}, '')), 1) AS versions,
             min(o.agent) AS agent, {FIGURES}
-        FROM oa_module_outcome AS o
-        WHERE trial_id = '' AND started_at >= toDateTime({{since_s:UInt32}}) GROUP BY module_key
+        FROM oa_module_outcome AS o WHERE {where} GROUP BY module_key
         HAVING positionCaseInsensitiveUTF8(concat(module_key, '\\n', title), {{text:String}}) > 0
         ORDER BY {_ORDERS[order]}, module_key LIMIT {PAGE_SIZE + 1} OFFSET {{offset:UInt32}}
         """,
-        {"text": text, "since_s": int(since.timestamp()) if since else 0, "offset": offset},
+        where.values,
     )
     return as_rows(Module, found)
 
@@ -170,6 +178,21 @@ def read_versions(
     return sorted(versions.values(), key=lambda one: (bool(one.id), one.first_seen), reverse=True)
 
 
+def read_last_seen_before(
+    reader: Reader, module_key: str, version: Version, others: Sequence[Version], environment: str
+) -> dict[str, datetime]:
+    """By id, when each of the others last ran before `version` first did."""
+    before = Traffic(environment=environment, until=version.first_seen.isoformat())
+    where = before.of_module(module_key)
+    ids = "[release]" if version.is_release else f"[{VERSION}, variant]"
+    found = reader.query(
+        f"SELECT toString(arrayJoin({ids})) AS id, max(started_at) AS last_seen "
+        f"FROM {OUTCOMES_OF_MODULE} WHERE {where} AND id IN {{ids:Array(String)}} GROUP BY id",
+        where.values | {"ids": [one.id for one in others]},
+    )
+    return {row["id"]: row["last_seen"] for row in found}
+
+
 def read_environments(reader: Reader, module_key: str, traffic: Traffic) -> dict[str, int]:
     """How many runs each environment has in the period, the busiest first."""
     where = traffic.in_environment("").of_module(module_key)
@@ -211,3 +234,11 @@ def read_definitions(
         {"key": module_key, "fingerprints": fingerprints},
     )
     return {definition.fingerprint: definition for definition in as_rows(Definition, found)}
+
+
+def read_project(reader: Reader, module_key: str) -> str:
+    """The project of the module's instances, or empty if it has none."""
+    found = reader.query(
+        f"SELECT project FROM oa_module_outcome WHERE {OF_MODULE} LIMIT 1", {"key": module_key}
+    )
+    return found[0]["project"] if found else ""

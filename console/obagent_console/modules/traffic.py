@@ -30,3 +30,8 @@ class Traffic(Period):
 
 
 ALL_TRAFFIC: Final = Traffic()
+
+
+def named_environment(environment: str) -> str:
+    """The name, or empty for `*` and `-`, which name no environment."""
+    return "" if environment in (EVERY_ENVIRONMENT, NO_ENVIRONMENT) else environment

@@ -8,7 +8,12 @@ from typing import Any, Final, NamedTuple
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
-from obagent_console.modules.queries import OF_VERSION, OUTCOMES_OF_MODULE
+from obagent_console.modules.queries import (
+    IS_COMPLETE,
+    OF_VERSION,
+    OUTCOMES_OF_MODULE,
+    SUCCESS_RATE,
+)
 from obagent_console.modules.scores import Mean, ModuleScores
 from obagent_console.modules.traffic import ALL_TRAFFIC
 from obagent_console.modules.verdicts.history import History
@@ -56,12 +61,11 @@ def charts(
     where = where.also("started_at >= {first:DateTime}", first=buckets.edge(0), edges=edges)
     found = reader.query(
         f"""
-        WITH status IN ('success', 'failed') AS ran_its_course
         SELECT {_BUCKET} AS bucket, grouping(bucket) AS is_total, count() AS instances,
-            avgIf(ok, status != 'paused') AS worked, sum(cost_usd) AS cost,
+            {SUCCESS_RATE} AS worked, sum(cost_usd) AS cost,
             sum(unpriced_calls) AS unpriced,
-            quantileTDigestOrNullIf(0.5)(duration_ms, ran_its_course) AS p50,
-            quantileTDigestOrNullIf(0.95)(duration_ms, ran_its_course) AS p95
+            quantileTDigestOrNullIf(0.5)(duration_ms, {IS_COMPLETE}) AS p50,
+            quantileTDigestOrNullIf(0.95)(duration_ms, {IS_COMPLETE}) AS p95
         FROM {OUTCOMES_OF_MODULE} WHERE {where} GROUP BY ROLLUP(bucket)
         """,
         where.values,

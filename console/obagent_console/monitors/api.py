@@ -17,7 +17,7 @@ from obagent_console.monitors.notices import Notice, body_of
 from obagent_console.monitors.storage import Monitor, SentNotice
 from obagent_console.web.dependencies import TheCaller, TheMetadata, TheReader
 from obagent_console.web.language import _
-from obagent_console.web.urls import url
+from obagent_console.web.urls import own_address
 
 router = APIRouter(prefix="/api/monitors", tags=["Monitors"])
 
@@ -28,7 +28,7 @@ _NEVER_NS: Final = 2**63 - 1
 class ShownMonitor(Watch):
     id: str
     notify: list[str] = Field(description="Each address without its secret part.")
-    warnings: list[str] = Field(description="Why it may be watching nothing.")
+    warnings: list[str] = Field(description="Why it may stay silent about a problem.")
 
 
 class MadeMonitor(ShownMonitor):
@@ -67,8 +67,7 @@ def create(
     if len(storage.read_monitors(metadata, [new.project])) >= _MAX_MONITORS:
         raise HTTPException(409, _("A project has at most {n} monitors.", n=_MAX_MONITORS))
     watch = Watch(**new.model_dump(exclude={"notify"}))
-    console_url = f"{request.url.scheme}://{request.url.netloc}{url('')}"
-    monitor = storage.add_monitor(metadata, watch, notify, console_url)
+    monitor = storage.add_monitor(metadata, watch, notify, own_address(request))
     return MadeMonitor(**dict(_shown(reader, metadata, monitor)), secret=monitor.secret)
 
 

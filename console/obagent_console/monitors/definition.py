@@ -5,7 +5,8 @@ from typing import Annotated, Final, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from obagent_console.reads.filters import SEVERITIES, length_of
+from obagent_console.modules.traffic import Traffic
+from obagent_console.reads.filters import SEVERITIES, Conditions, length_of
 from obagent_console.web.language import _
 
 Kind = Literal["failure_rate", "p95_latency", "spend", "halt", "alert", "silence"]
@@ -65,6 +66,11 @@ class Watch(BaseModel):
         if self.by == "none" and not self.rules:
             raise ValueError(_("it would watch nothing: add a rule"))
         return self
+
+    def conditions(self) -> Conditions:
+        """The production instances that it watches."""
+        where = Traffic(environment=self.environment).narrow(Conditions("trial_id = ''"))
+        return where.equal(project=self.project, module_key=self.module_key)
 
 
 class NewMonitor(Watch):

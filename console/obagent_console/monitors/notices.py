@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 from urllib.parse import urlencode
 
+from obagent_console.modules.traffic import named_environment
 from obagent_console.monitors.storage import Monitor
 from obagent_console.web.formats import clipped
 
@@ -32,6 +33,7 @@ class Change(NamedTuple):
 
 def body_of(notice: Notice, monitor: Monitor, public_url: str | None) -> dict[str, Any]:
     query = urlencode({name: value for name, value in notice.query.items() if value})
+    console_url = (public_url or monitor.console_url).rstrip("/")
     return {
         "type": notice.type,
         "timestamp": datetime.now(UTC).isoformat(),
@@ -41,10 +43,11 @@ def body_of(notice: Notice, monitor: Monitor, public_url: str | None) -> dict[st
         "environment": monitor.watch.environment,
         "title": clipped(notice.title, 250).translate(_INERT),
         "text": clipped(notice.text, 1500).translate(_INERT),
-        "url": f"{public_url or monitor.console_url}{notice.path}?{query}".removesuffix("?"),
+        "url": f"{console_url}{notice.path}?{query}".removesuffix("?"),
         **notice.details,
     }
 
 
 def where(environment: str) -> str:
-    return f" in {environment}" if environment not in ("", "-", "*") else ""
+    name = named_environment(environment)
+    return name and f" in {name}"

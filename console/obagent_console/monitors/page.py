@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from obagent_console.monitors import api, rules
 from obagent_console.reads.filters import SEVERITIES
-from obagent_console.web.dependencies import TheMetadata, TheReader
+from obagent_console.web.dependencies import TheMetadata
+from obagent_console.web.projects import ProjectReader
 from obagent_console.web.templating import page
 
 router = APIRouter(include_in_schema=False)
@@ -12,7 +13,7 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/monitors")
 def monitors(
-    request: Request, reader: TheReader, metadata: TheMetadata, project: str = "", key: str = ""
+    request: Request, reader: ProjectReader, metadata: TheMetadata, project: str = "", key: str = ""
 ) -> Response:
     return page(
         request,

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
-from obagent_console.modules.traffic import Traffic
+from obagent_console.modules.queries import IS_COMPLETE, SUCCESS_RATE
+from obagent_console.modules.traffic import named_environment
 from obagent_console.monitors.definition import Kind, Rule, Watch
 from obagent_console.monitors.notices import Change, Notice, where
 from obagent_console.monitors.storage import Monitor
-from obagent_console.reads.filters import SEVERITIES, Conditions, length_of
+from obagent_console.reads.filters import SEVERITIES, length_of
 from obagent_console.web import formats
 from obagent_console.web.language import N_, _
 
@@ -27,13 +28,9 @@ class _Measure(NamedTuple):
 
 
 MEASURES: Final[dict[Kind, _Measure]] = {
-    "failure_rate": _Measure(
-        N_("Failure rate"), "1 - avgIf(ok, status != 'paused')", formats.percent
-    ),
+    "failure_rate": _Measure(N_("Failure rate"), f"1 - {SUCCESS_RATE}", formats.percent),
     "p95_latency": _Measure(
-        N_("p95 latency"),
-        "quantileTDigestIf(0.95)(duration_ms, status IN ('success', 'failed'))",
-        formats.duration,
+        N_("p95 latency"), f"quantileTDigestIf(0.95)(duration_ms, {IS_COMPLETE})", formats.duration
     ),
     "spend": _Measure(N_("Spend"), "ifNull(sum(cost_usd), 0)", formats.usd),
     "halt": _Measure(N_("Halts"), "countIf(status = 'halted')", formats.compact),
@@ -74,14 +71,11 @@ def _window_s(rule: Rule) -> int:
 
 def _read(reader: Reader, watch: Watch, rule: Rule) -> dict[str, Any]:
     since_s = int(time.time()) - _window_s(rule)
-    scope = Traffic(environment=watch.environment).narrow(
-        Conditions(
-            "trial_id = '' AND started_at >= toDateTime({first_s:UInt32})",
-            first_s=since_s - _LONGEST_RUN_S,
-            since_s=since_s,
-        )
+    scope = watch.conditions().also(
+        "started_at >= toDateTime({first_s:UInt32})",
+        first_s=since_s - _LONGEST_RUN_S,
+        since_s=since_s,
     )
-    scope = scope.equal(project=watch.project, module_key=watch.module_key)
     if rule.kind == "alert":
         source = "oa_module_inst" if watch.module_key else "oa_run_index"
         place = "(trace_id, inst_id)" if watch.module_key else "(trace_id, run_id)"
@@ -134,7 +128,7 @@ def _notice(watch: Watch, rule: Rule, found: Mapping[str, Any], is_broken: bool)
         text += f" That leaves out {found['unpriced']:,} calls with no known price."
     query = {"project": watch.project, "since": rule.window}
     if rule.kind != "alert":
-        query |= {"module": watch.module_key, "environment": watch.environment.strip("*-")}
+        query |= {"module": watch.module_key, "environment": named_environment(watch.environment)}
     return Notice(
         "rule.broken" if is_broken else "rule.recovered",
         f"{'' if is_broken else 'Recovered: '}{describe(rule)}, for {what}",

@@ -1,8 +1,10 @@
 """Compares each module's new versions with the one that ran before, as their runs arrive."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Final, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Final, Literal, NamedTuple
+
+import numpy as np
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
@@ -16,20 +18,23 @@ from obagent_console.modules.verdicts.comparison import Comparison, Evidence, co
 from obagent_console.modules.verdicts.history import History
 from obagent_console.monitors.definition import Watch
 from obagent_console.monitors.notices import Change, Notice, where
-from obagent_console.reads.filters import Conditions
 from obagent_console.run.loading import RunCache, RunLoader
 from obagent_console.scores.definitions import definitions_in
 from obagent_evals.comparison import metrics, wording
 from obagent_evals.comparison.findings import Question, find
 from obagent_evals.judges.judgements import RATING_SUFFIX
+from obagent_evals.statistics.clustering import MIN_USEFUL_SAMPLES
 from obagent_evals.statistics.estimates import LEVEL
-from obagent_evals.statistics.samples import samples_of
+from obagent_evals.statistics.samples import Sample, samples_of
 from obagent_evals.statistics.sequential import has_turned_worse
 
 _CHURNING: Final = "churning"
+_INCONCLUSIVE: Final = "inconclusive "
 _MAX_LINES: Final = 2_000
 # Against a version with fewer runs, even a large loss would never show.
 _ENOUGH_RUNS: Final = 20
+
+Reason = Literal["runs", "inputs", "sessions", "no_verdict"]
 
 
 class Line(NamedTuple):
@@ -45,6 +50,20 @@ class Line(NamedTuple):
         """The line's state says whether it churns, and a version's that it has been decided."""
         return json.dumps([self.module_key, self.environment, *version_id])
 
+    @property
+    def inconclusive_subject(self) -> str:
+        return _INCONCLUSIVE + self.subject()
+
+
+class Inconclusive(NamedTuple):
+    """Why the monitor cannot tell whether version `b` is worse than `a`."""
+
+    module_key: str
+    environment: str
+    a: str
+    b: str
+    reason: Reason
+
 
 class VersionWatcher:
     """Remembers what it has seen, so that it looks again only at what has changed."""
@@ -59,22 +78,31 @@ class VersionWatcher:
             its_versions, its_runs = (line.newest, line.current), (line, scoring)
             if self._seen.get(line.subject()) in (its_versions, its_runs):
                 continue
-            history = self._history(line)
-            if self._watch.by == "version" and (churn := history.churn_of(history.comparable)):
-                if line.subject() not in states:
-                    yield Change(line.subject(), _CHURNING, _churn_notice(line, churn))
-                self._seen[line.subject()] = its_runs
-                continue
-            pairs = [(a, b) for a, b in _pairs(history) if line.subject(b.id) not in states]
+            history, pairs, doubts = self._history(line), [], list[Inconclusive]()
+            churn = history.churn_of(history.comparable) if self._watch.by == "version" else None
+            if not churn:
+                pairs = [(a, b) for a, b in _pairs(history) if line.subject(b.id) not in states]
+            elif line.subject() not in states:
+                yield Change(line.subject(), _CHURNING, _churn_notice(line, churn))
             for a, b in pairs:
-                if change := self._judge(line, Sides(history, a, b, {}, ""), LEVEL / len(lines)):
-                    yield change
-            self._seen[line.subject()] = its_runs if pairs else its_versions
+                result = self._judge(line, Sides(history, a, b, {}, ""), LEVEL / len(lines))
+                if isinstance(result, Inconclusive):
+                    doubts.append(result)
+                elif result:
+                    yield result
+            state = json.dumps(doubts[0]) if doubts else ""
+            if state != states.get(line.inconclusive_subject, ""):
+                yield Change(line.inconclusive_subject, state)
+            self._seen[line.subject()] = its_runs if churn or pairs else its_versions
+        # Retention may have removed the versions that a warning is about.
+        for subject in _inconclusive_states(states).keys() - {
+            x.inconclusive_subject for x in lines
+        }:
+            yield Change(subject, "")
 
     def _lines(self) -> list[Line]:
         watch = self._watch
-        scope = Traffic(environment=watch.environment).narrow(Conditions("trial_id = ''"))
-        scope = scope.equal(project=watch.project, module_key=watch.module_key)
+        scope = watch.conditions()
         identity = f"concat({VERSION}, variant)"
         if watch.by == "release":
             identity, scope = "release", scope if watch.module_key else scope.also("is_root")
@@ -109,7 +137,7 @@ class VersionWatcher:
             self._reader, runs, line.module_key, traffic, "release" if by_release else "version"
         )
 
-    def _judge(self, line: Line, sides: Sides, risk: float) -> Change | None:
+    def _judge(self, line: Line, sides: Sides, risk: float) -> Change | Inconclusive | None:
         definitions = definitions_in(self._metadata, self._watch.project)
         evidence = Evidence(self._reader, line.module_key, sides, definitions)
         measured = find(evidence.measured, self._watch.metric)
@@ -117,32 +145,51 @@ class VersionWatcher:
             return None
         metric = measured.metric
         before, after = samples_of(metric.observations(measured.a), metric.observations(measured.b))
+        reason = _too_few(before, after) if sides.b.runs >= _ENOUGH_RUNS else None
         if has_turned_worse(before, after, lower_is_better=metric.lower_is_better, risk=risk):
             runs = RunLoader(self._reader, RunCache())
             found = compare(self._reader, runs, sides, Question(metric.name), definitions)
             if found.verdict == "worse":
                 return Change(line.subject(sides.b.id), "worse", _worse(line, found))
-        # From here on each look would see other runs, and in the end one would raise an alarm.
+            reason = "no_verdict" if found.finding.no_verdict else reason
+        if reason:
+            return Inconclusive(
+                line.module_key, line.environment, sides.a.label, sides.b.label, reason
+            )
+        # Past this, each check would see other runs, and in the end one would be a false alarm.
         if len(measured.b) >= MAX_COMPARED:
             return Change(line.subject(sides.b.id), "passed")
         return None
 
 
+def inconclusive_in(states: Mapping[str, str]) -> list[Inconclusive]:
+    return sorted(Inconclusive(*json.loads(one)) for one in _inconclusive_states(states).values())
+
+
+def _inconclusive_states(states: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: state for name, state in states.items() if state and name.startswith(_INCONCLUSIVE)
+    }
+
+
+def _too_few(before: Sample, after: Sample) -> Reason | None:
+    """What one side has so few of that even a large loss might never show."""
+    for unit in ("runs", "inputs", "sessions"):
+        if any(
+            len(np.unique(getattr(side, unit))) < MIN_USEFUL_SAMPLES for side in (before, after)
+        ):
+            return unit
+    return None
+
+
 def _pairs(history: History) -> Iterator[tuple[Version, Version]]:
-    """The newest version and the one that ran last, which a stray newer one must not hide."""
+    """The newest version and the one that ran last, each with its baseline."""
     versions = history.comparable
     last_seen = max((one.last_seen for one in versions), default=None)
-    for place, version in enumerate(versions[:-1]):
-        if place == 0 or version.last_seen == last_seen:
-            yield _predecessor(version, versions[place + 1 :]), version
-
-
-def _predecessor(version: Version, earlier: Sequence[Version]) -> Version:
-    """The one that it took over from, which after a rollback is not the newest of them."""
-    return max(
-        earlier,
-        key=lambda one: (min(one.runs, _ENOUGH_RUNS), min(one.last_seen, version.first_seen)),
-    )
+    for version in versions:
+        is_watched = version is versions[0] or version.last_seen == last_seen
+        if is_watched and (earlier := history.predecessors(version, versions)):
+            yield max(earlier, key=lambda one: min(one.runs, _ENOUGH_RUNS)), version
 
 
 def _worse(line: Line, found: Comparison) -> Notice:

@@ -31,7 +31,7 @@ class RatingScale(NamedTuple):
 
 def rating_scale(reader: Reader, metadata: Metadata, name: str, project: str) -> RatingScale:
     defined = definitions_in(metadata, project).get(name)
-    definition = defined or _as_used(reader, name)
+    definition = defined or _as_used(reader.within(project), name)
     return RatingScale(
         _choices(definition), definition.scale(), definition.lower_is_better, bool(defined)
     )

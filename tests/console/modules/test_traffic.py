@@ -88,7 +88,29 @@ def test_versions_that_are_named_are_compared_wherever_they_ran(server):
     found = compared(server, key=KEY, a=two, b=three)
     assert (found["environment"], found["warnings"][0]["kind"]) == ("*", "environment")
     assert prompts(compared(server, key=KEY, a=one)) == ("One.", "Two.")
-    assert prompts(compared(server, key=KEY, b=three)) == ("Two.", "Three.")
+    assert prompts(compared(server, key=KEY, b=three)) == ("One.", "Three.")
+
+
+@pytest.mark.parametrize(
+    ("by", "is_declared"), [("version", True), ("version", False), ("release", True)]
+)
+@pytest.mark.parametrize(
+    ("order", "replaced"), [("1213", "1"), ("1231", "2"), ("12132", "1"), ("123", "2")]
+)
+def test_a_is_the_version_that_b_replaced_even_around_a_rollback(
+    server, order, replaced, by, is_declared
+):
+    runs, key = Runs(), f"back.{by}{order}{is_declared}"
+    for name in order:
+        more = {} if is_declared else {"declared": False, "variant": name * 32}
+        runs.add(key, name, True, release=name, **more)
+    runs.send(server)
+    assert prompts(compared(server, key=key, by=by)) == (replaced, "3")
+
+
+@pytest.mark.parametrize(("since", "listed"), [("1900-01-01T00:00", 1), ("2200-01-01T00:00", 0)])
+def test_modules_can_be_listed_since_any_time(server, since, listed):
+    assert len(server.get_json(f"/api/modules?q={KEY}&since={since}")["modules"]) == listed
 
 
 def test_a_version_that_ran_only_elsewhere_is_pointed_to(server):

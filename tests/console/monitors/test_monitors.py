@@ -11,6 +11,7 @@ from obagent_console.monitors.definition import Rule
 from tests.console.modules.traffic import Runs
 from tests.support.browser import browser, page, serious_findings  # noqa: F401
 from tests.support.spans import Trace
+from tests.support.waiting import wait_for
 
 SHOUT = "<!channel> @here [x](y)"
 
@@ -157,6 +158,36 @@ def test_a_monitor_that_watches_nothing_says_so(server, monitor):
     assert "No run of this project" in monitor("sxi")["warnings"][0]
     assert "score named “sucess”" in monitor("six", metric="sucess")["warnings"][0]
     assert "service.version" in monitor("six", by="release")["warnings"][0]
+
+
+def test_a_monitor_that_cannot_tell_says_so_in_the_api_and_on_its_page(server, monitor):
+    runs = Runs()
+    ship(runs, "nine.bot.route", "Check.", True, session="first")
+    ship(runs, "nine.bot.route", "Guess.", False, session="second")
+    runs.send(server)
+    monitor("nine")
+    [warning] = wait_for(lambda: server.get_json("/api/monitors")["monitors"][-1]["warnings"])
+    assert "of nine.bot.route is worse than" in warning and "fewer than 10 sessions" in warning
+    assert warning in server.request("GET", "/monitors").data.decode()
+
+
+def test_the_chosen_project_narrows_each_list(server, monitor):
+    runs, projects = Runs(), ("ten", "eleven")
+    for project in projects:
+        ship(runs, f"{project}.bot.route", "Route.", True, count=1)
+    runs.send(server)
+    for project in projects:
+        key, name = f"{project}.bot.route", f"of_{project}"
+        monitor(project, metric=name)
+        judge = {"module_key": key, "name": name, "rubric": "grounded", "model": "openai:gpt-4o"}
+        server.request("PUT", "/api/judges", json=judge)
+        server.request("PUT", "/api/scores", json={"name": name, "project": project})
+        server.request("POST", "/api/datasets/add", json={"name": name, "choice": {"key": key}})
+    for path in ("/monitors", "/judges", "/scores", "/datasets"):
+        assert b"of_eleven" in server.request("GET", path).data
+        remembered = server.request("GET", path, headers={"Cookie": "obagent_project=ten"})
+        shown = server.request("GET", remembered.headers["Location"]).data
+        assert b"of_ten" in shown and b"of_eleven" not in shown, path
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.monitors import rules
 from obagent_console.monitors.definition import Rule, Watch
-from obagent_console.monitors.versions import VersionWatcher
+from obagent_console.monitors.notices import body_of
+from obagent_console.monitors.storage import Monitor
+from obagent_console.monitors.versions import VersionWatcher, inconclusive_in
 from tests.console.modules.traffic import Runs
 from tests.support.stores import deliver, new_store
 
@@ -21,17 +23,21 @@ class Watching:
         reader = Reader(store, [self._project])
         self._watcher = VersionWatcher(Watch(project=self._project), reader, metadata)
 
-    def after(self, *stints, context=False):
+    def after(self, *stints, context=False, **same):
         """Each stint is a prompt, whether it works, and its runs. Gives the next look's notices."""
         runs, agent = Runs(), f"{self._project}.bot"
         for prompt, ok, count in stints:
             for n in range(count):
                 more = {"variant": f"{len(runs.spans):032x}"} if context else {}
-                runs.add(f"{agent}.route", prompt, ok, agent=agent, ticket=f"t{n}", **more)
+                more |= {"ticket": f"t{n}", **same}
+                runs.add(f"{agent}.route", prompt, ok, agent=agent, **more)
         deliver(self._store, runs.decoded())
         changes = list(self._watcher.look(self._states))
         self._states |= {one.subject: one.state for one in changes}
         return [(one.notice.type, one.notice.details.get("runs")) for one in changes if one.notice]
+
+    def reasons(self):
+        return [one.reason for one in inconclusive_in(self._states)]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +74,34 @@ def test_after_a_rollback_the_next_version_is_compared_with_the_one_that_ran(wat
 def test_declared_versions_are_compared_although_each_call_has_its_own_context(watching):
     stints = ("Check.", True, 20), ("Guess.", False, 15)
     assert watching.after(*stints, context=True) == [("version.worse", 15)]
+
+
+@pytest.mark.parametrize(
+    ("same", "reason"), [({"ticket": "hi"}, "inputs"), ({"session": "only"}, "sessions")]
+)
+def test_it_says_when_it_cannot_tell_and_stops_saying_so_once_it_can(watching, same, reason):
+    watching.after(("Check.", True, 20))
+    assert (watching.after(("Guess.", False, 20), **same), watching.reasons()) == ([], [reason])
+    assert watching.after(("Guess.", False, 40)) == [("version.worse", 60)]
+    assert watching.reasons() == []
+
+
+def test_it_says_when_the_baseline_is_too_small_to_tell(watching):
+    assert watching.after(("Check.", True, 1), ("Guess.", False, 19)) == watching.reasons() == []
+    assert (watching.after(("Guess.", False, 1)), watching.reasons()) == ([], ["runs"])
+
+
+def test_it_says_when_a_version_looks_worse_but_gets_no_verdict(watching):
+    watching.after(("Check.", True, 20), ok_stated=False)
+    assert watching.after(("Guess.", False, 20), ok_stated=True) == []
+    assert watching.reasons() == ["no_verdict"]
+
+
+def test_a_notice_links_to_its_environment_under_the_public_url():
+    watch = Watch(project="acme", environment="-eu-")
+    notice = rules._notice(watch, Rule(kind="halt"), {"value": 1}, is_broken=True)
+    body = body_of(notice, Monitor("1", watch, "", 0, [], ""), "https://example.com/obagent/")
+    assert body["url"] == "https://example.com/obagent/?project=acme&since=15m&environment=-eu-"
 
 
 def test_a_value_that_hovers_at_its_limit_does_not_speak_at_every_look():

@@ -18,7 +18,7 @@ _MAX_TRIED: Final = 5
 
 class Asked(Traffic):
     key: str = Field(description="The module's whole key.")
-    a: str = Field("", description="A version or its prefix; else the one before B.")
+    a: str = Field("", description="A version or its prefix; else the one that B replaced.")
     b: str = Field("", description="A version or its prefix; else the newest.")
     by: Literal["version", "release"] = Field("version", description="What A and B are.")
     metric: str = Field(SUCCESS, description="Or latency, tokens, cost, or a score.")

@@ -86,7 +86,7 @@ class History:
         raise NoPair(404, text)
 
     def pair(self, a: str, b: str) -> tuple[Version, Version]:
-        """B defaults to the newest version, and A to the one before B."""
+        """B defaults to the newest version, and A to the one that B replaced."""
         if not self.versions:
             if self._line == "release":
                 raise NoPair(404, _("None of its runs names a release. Set service.version."))
@@ -98,12 +98,26 @@ class History:
             line = line if named in line else self.variants or line
         after = after or next((version for version in line if version != before), None)
         if after and not before:
-            before = next((one for one in line if one.first_seen < after.first_seen), None)
+            before = next(iter(self.predecessors(after, line)), None)
         if before is None or after is None:
             raise NoPair(404, _("There is no earlier version to compare with."))
         if before == after:
             raise NoPair(400, _("A and B are the same version."))
         return before, after
+
+    def predecessors(self, version: Version, among: Sequence[Version]) -> list[Version]:
+        """The earlier ones, starting with the one that ran last before this version began.
+
+        After a rollback, that is not the newest of them.
+        """
+        earlier = [one for one in among if one.first_seen < version.first_seen]
+        last_seen = {one.id: one.last_seen for one in earlier}
+        overlapping = [one for one in earlier if one.last_seen >= version.first_seen]
+        if overlapping and len(earlier) > 1:
+            last_seen |= modules.read_last_seen_before(
+                self._reader, self.module_key, version, overlapping, self.traffic.environment
+            )
+        return sorted(earlier, key=lambda one: last_seen[one.id], reverse=True)
 
     def definitions(self, versions: Sequence[Version]) -> list[Definition | None]:
         """None where the structure was not declared, is withheld or has not arrived."""
