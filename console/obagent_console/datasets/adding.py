@@ -1,15 +1,19 @@
 """Makes examples of recorded instances and of files, and finds the dataset that they go in."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from fastapi import HTTPException
 
+from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.datasets import queries
+from obagent_console.datasets.selection import Selection, select_instances
 from obagent_console.datasets.storage import Changed, Dataset, Datasets
 from obagent_console.modules.queries import read_project
+from obagent_console.run.loading import RunLoader
 from obagent_console.run.queries import find_run
 from obagent_console.web.language import _
 from obagent_evals.datasets.examples import MAX_EXAMPLES, Example, example_of
@@ -68,18 +72,22 @@ def offered(line: Example) -> Any:
 def add_instances(
     datasets: Datasets,
     reader: Reader,
+    runs: RunLoader,
+    metadata: Metadata,
     name: str,
     project: str,
-    lines: Iterable[Example],
+    wanted: Selection,
     *,
     expect_output: bool = False,
 ) -> Changed:
     """One that is there already stays as it is, since someone may have corrected it."""
+    whole = wanted.model_copy(update={"calls": True, "tools": True})
     examples, skipped = [], 0
-    for line in lines:
+    for line in chain.from_iterable(select_instances(reader, runs, metadata, whole)[0]):
+        if _why_unfit(line):
+            skipped += 1
+            continue
         try:
-            if _why_unfit(line):
-                raise ValueError
             examples.append(
                 example_of(line | {"expected": offered(line) if expect_output else None})
             )
@@ -89,9 +97,14 @@ def add_instances(
             raise HTTPException(
                 400, _("A dataset holds {n} examples at most.", n=f"{MAX_EXAMPLES:,}")
             )
+    if skipped and not examples:
+        text = _("The slots of every chosen instance are masked, cut, missing or too large.")
+        raise HTTPException(400, text)
     if not examples:
-        why = _("The slots of every chosen instance are masked, cut, missing or too large.")
-        raise HTTPException(400, why if skipped else _("No instance fits the choice."))
+        text = _(
+            "No instance of {key} matches: {filters}.", key=wanted.key, filters=wanted.describe()
+        )
+        raise HTTPException(400, text)
     dataset = target(datasets, reader, name, project, "", examples)
     changed = datasets.put(dataset, examples[::-1], only_new=True)
     changed.skipped = skipped

@@ -1,7 +1,7 @@
 """A module's instances as JSON Lines, and named datasets."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Annotated, Any, Literal, Self
@@ -12,22 +12,14 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from obagent_collector.metadata import Metadata
-from obagent_collector.store.reader import Reader
 from obagent_console.datasets import adding
-from obagent_console.datasets.queries import Selection, read_examples
+from obagent_console.datasets.selection import Selection, select_instances
 from obagent_console.datasets.storage import Changed, Dataset, TheDatasets
-from obagent_console.failures.analysis import Asked, analyse
-from obagent_console.modules.api import let_settle
-from obagent_console.modules.queries import read_project
-from obagent_console.modules.verdicts.choosing import newest
-from obagent_console.modules.verdicts.history import History
-from obagent_console.run.loading import RunLoader, TheRuns
-from obagent_console.scores.definitions import definitions_in
+from obagent_console.run.loading import TheRuns
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.responses import JSON_LINES, ExactJSON, streamed
 from obagent_evals.datasets import files
-from obagent_evals.datasets.examples import Example, brief
+from obagent_evals.datasets.examples import brief
 from obagent_semconv import json_text
 
 router = APIRouter(prefix="/api", tags=["Datasets"])
@@ -46,32 +38,10 @@ def dataset(
     The `newest` version is that of one environment, by default the busiest. The header
     `Obagent-Note` then says, percent-encoded, which others were left out.
     """
-    batches, note = chosen(reader, runs, metadata, wanted)
+    batches, note = select_instances(reader, runs, metadata, wanted)
     lines = (b"".join(files.json_lines(batch)) for batch in batches)
     headers = _attachment(wanted.key, "jsonl")
     return streamed(lines, headers | ({"Obagent-Note": quote(note)} if note else {}))
-
-
-def chosen(
-    reader: Reader, runs: RunLoader, metadata: Metadata, wanted: Selection
-) -> tuple[Iterator[list[Example]], str]:
-    """With a note on what was left out. An unknown module or version raises at once."""
-    if wanted.wait:
-        let_settle(reader)
-    history = History.of_known(reader, runs, wanted.key)
-    version, note = None, ""
-    if wanted.version == "newest":
-        version, wanted.environment, note = newest(reader, runs, wanted.key, wanted)
-    elif wanted.version != "all":
-        version = history.named(wanted.version).id
-    definitions = definitions_in(metadata, read_project(reader, wanted.key))
-    ids = None
-    if wanted.cause:
-        asked = Asked(
-            **wanted.model_dump(include=set(Asked.model_fields)) | {"version": version or ""}
-        )
-        ids = [one.inst_id for one in analyse(reader, runs, metadata, asked).of(wanted.cause)]
-    return read_examples(reader, wanted, version, definitions, ids), note
 
 
 @dataclass
@@ -175,11 +145,16 @@ def add(
     """Each is copied with its model call and its tools' results. The dataset is made if need be."""
     name, project, expect_output = wanted.name, wanted.project, wanted.expect_output
     if wanted.choice:
-        whole = wanted.choice.model_copy(update={"calls": True, "tools": True})
-        lines = chain.from_iterable(chosen(reader, runs, metadata, whole)[0])
         return ExactJSON(
             adding.add_instances(
-                datasets, reader, name, project, lines, expect_output=expect_output
+                datasets,
+                reader,
+                runs,
+                metadata,
+                name,
+                project,
+                wanted.choice,
+                expect_output=expect_output,
             )
         )
     line = adding.read_instance(reader, wanted.run_id, wanted.inst_id)

@@ -8,9 +8,8 @@ from fastapi.responses import RedirectResponse
 
 from obagent_collector.store.reader import Reader
 from obagent_console.datasets import adding, forms, history, wording
-from obagent_console.datasets.api import chosen
 from obagent_console.datasets.forms import TheForm
-from obagent_console.datasets.queries import Selection, read_examples
+from obagent_console.datasets.selection import Selection, read_examples
 from obagent_console.datasets.storage import Changed, Dataset, Datasets, TheDatasets
 from obagent_console.reads.filters import Moment
 from obagent_console.run.loading import TheRuns
@@ -152,12 +151,11 @@ def save_addition(
                 environment=environment,
                 since=since,
                 until=until,
-                calls=True,
-                tools=True,
             )
             wanted.last = int(last) if last.isdecimal() and len(last) < 9 and int(last) else None
-            lines = chain.from_iterable(chosen(reader, runs, metadata, wanted)[0])
-            return _to_dataset(adding.add_instances(datasets, reader, name, "", lines))
+            return _to_dataset(
+                adding.add_instances(datasets, reader, runs, metadata, name, "", wanted)
+            )
         example = adding.checked(line | {"expected": forms.value_of(expected, _("Expected"))})
         changed = datasets.put(adding.target(datasets, reader, name, "", "", [line]), [example])
     except HTTPException as refusal:

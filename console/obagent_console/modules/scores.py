@@ -31,10 +31,11 @@ from obagent_evals.comparison.judge_check import JudgeRatings
 from obagent_evals.comparison.metrics import Metric
 from obagent_evals.judges.judgements import AUTHOR_PREFIX, RATING_SUFFIX
 
-_OWN: Final = f"{OF_MODULE} AND inst_id != ''"
-_OF_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
+# Annotations on the module's instances, and on runs that it may have taken part in.
+ON_INSTANCES: Final = f"{OF_MODULE} AND inst_id != ''"
+ON_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
 # The annotations of each kind, by whether it is the runs', and what joins them to instances.
-_KINDS: Final = {False: (_OWN, "trace_id, inst_id"), True: (_OF_RUNS, "run_id")}
+_KINDS: Final = {False: (ON_INSTANCES, "trace_id, inst_id"), True: (ON_RUNS, "run_id")}
 # Beside a judge: only its chosen version, and only people's ratings to correct it with.
 _IS_CHOSEN: Final = (
     f"(NOT ({BY_JUDGE}) OR has({{judges:Array(String)}}, concat(author, name))) "
@@ -71,8 +72,8 @@ class ModuleScores:
         self._parameters = {"key": self.module_key, **scale_parameters(self.definitions)}
         # Most modules have none, and each join below reads all of a module's instances.
         [found] = self._query(
-            f"SELECT countIf({_OWN}) AS own, countIf({_OF_RUNS}) AS of_runs, "
-            f"countIf({BY_JUDGE} AND ({_OWN} OR {_OF_RUNS})) AS by_judges "
+            f"SELECT countIf({ON_INSTANCES}) AS own, countIf({ON_RUNS}) AS of_runs, "
+            f"countIf({BY_JUDGE} AND ({ON_INSTANCES} OR {ON_RUNS})) AS by_judges "
             "FROM oa_annotation WHERE name != ''"
         )
         self._has_judges = bool(found["by_judges"])
@@ -172,7 +173,7 @@ class ModuleScores:
             met_other = (
                 f"SELECT run_id FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE} "
                 f"AND {of_side(other, 'other') if other else 'false'} "
-                f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {_OF_RUNS})"
+                f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {ON_RUNS})"
             )
             rows = (
                 f"{select_outcomes(_ONE_SCORE, 'run_input_hash')}, {extras} FROM {source} "

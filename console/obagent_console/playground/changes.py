@@ -13,8 +13,7 @@ from pydantic import BaseModel, Field
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.datasets.api import chosen
-from obagent_console.datasets.queries import Selection
+from obagent_console.datasets.selection import Selection, select_instances
 from obagent_console.datasets.storage import Datasets
 from obagent_console.run.loading import RunCache, RunLoader
 from obagent_console.web.language import _
@@ -77,7 +76,7 @@ def read_inputs(reader: Reader, metadata: Metadata, change: Change) -> Inputs:
         wanted = Selection.model_validate(
             asked | {"failures": change.inputs == "failures"} | change.pinned
         )
-        batches, note = chosen(reader, RunLoader(reader, RunCache()), metadata, wanted)
+        batches, note = select_instances(reader, RunLoader(reader, RunCache()), metadata, wanted)
         lines = list(chain.from_iterable(batches))
         pinned = change.pinned or _pinned(lines, wanted.environment)
     examples = []

@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.datasets.api import chosen
 from obagent_console.datasets.forms import Form, TheForm, as_typed
-from obagent_console.datasets.queries import Selection
+from obagent_console.datasets.selection import Selection, select_instances
 from obagent_console.datasets.storage import Datasets
 from obagent_console.judges.storage import read_judges
 from obagent_console.playground import changes, jobs
@@ -124,7 +123,7 @@ def _job(reader: Reader, metadata: Metadata, trial_id: str) -> jobs.Job:
 def _as_recorded(reader: Reader, runs: RunLoader, metadata: Metadata, key: str) -> dict[str, Any]:
     """The prompt, model and parameters of the newest version's latest model call."""
     wanted = Selection(key=key, version="newest", last=_LOOKED_AT, calls=True)
-    lines = next(chosen(reader, runs, metadata, wanted)[0], [])
+    lines = next(select_instances(reader, runs, metadata, wanted)[0], [])
     calling = (one for one in lines if one["call"] and is_message_list(one["call"]["messages"]))
     if (line := next(calling, None)) is None or line["kind"] != "llm":
         text = _(

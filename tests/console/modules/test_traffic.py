@@ -300,3 +300,32 @@ def test_calls_that_got_no_answer_are_no_change_of_model(server):
         runs.spans += trace.spans
     runs.send(server)
     assert "model" not in [one["kind"] for one in compared(server, key="mute.bot.ask")["warnings"]]
+
+
+@pytest.mark.parametrize(
+    ("query", "releases"),
+    [
+        ("score=thumbs&below=1", {"1.10"}),
+        ("score=run:thumbs&below=1", {"1.10"}),
+        ("failures=true", {"1.10"}),
+        ("score=thumbs&below=0", set()),
+    ],
+)
+def test_a_runs_score_selects_the_instances_that_took_part_in_it(server, query, releases):
+    lines = server.request("GET", f"/api/dataset?key={AGENT}.greet&calls=true&{query}").data
+    sources = [json.loads(line)["structure"]["source"] for line in lines.splitlines()]
+    assert (set(sources), len(sources)) == (releases, 12 * len(releases))
+
+
+def test_a_modules_own_score_comes_before_the_runs_and_no_match_says_what_was_asked(server):
+    runs, key = Runs(), "own.bot.route"
+    runs.add(key, "One.", True, agent="own.bot", score=("thumbs", 1), thumbs=0)
+    runs.send(server)
+
+    def add(**choice):
+        body = {"name": "low", "choice": {"key": key, **choice}}
+        return server.request("POST", "/api/datasets/add", json=body).json()
+
+    assert add(score="thumbs", below=1)["detail"].endswith("matches: score=thumbs, below=1.0.")
+    assert "failures=True" in add(failures=True)["detail"]
+    assert add(score="run:thumbs", below=1)["added"] == 1

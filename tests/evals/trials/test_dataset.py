@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import obagent_otel
 from obagent_cli.main import main
-from obagent_console.datasets import queries as dataset
+from obagent_console.datasets import selection as dataset
 from obagent_otel import observe
 from tests.support.browser import browser, opened_page, serious_findings  # noqa: F401
 from tests.support.spans import Trace
