@@ -6,6 +6,7 @@ from types import TracebackType
 log = logging.getLogger("obagent_otel")
 
 _MAX_REMEMBERED = 1000
+_TOO_MANY = f"obagent: {_MAX_REMEMBERED:,} different warnings have been logged. No more will be."
 # With no lock, which a fork could copy while it is held.
 _warned: dict[str, object] = {}
 
@@ -57,4 +58,8 @@ def forget_warnings() -> None:
 
 def _is_first(key: str) -> bool:
     mine = object()
-    return len(_warned) < _MAX_REMEMBERED and _warned.setdefault(key, mine) is mine
+    if len(_warned) < _MAX_REMEMBERED:
+        return _warned.setdefault(key, mine) is mine
+    if _warned.setdefault(_TOO_MANY, mine) is mine:
+        log.warning(_TOO_MANY)
+    return False

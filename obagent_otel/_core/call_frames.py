@@ -49,6 +49,7 @@ _FINISH_REASONS = {
     "function_call": "tool_call",
 }
 _MAX_AWAITED_TOOL_CALLS = 1000
+_SYSTEM_ROLES = ("system", "developer")
 # LangChain's names for the providers that the GenAI conventions spell differently.
 _PROVIDERS = {
     "azure": "azure.ai.openai",
@@ -148,7 +149,7 @@ class ModelFrame(CallFrame):
         agent = module.caller if module.is_plain_node else None
         owners = [module, agent] if agent is not None and agent.kind == "agent" else [module]
         if lacking := [owner for owner in owners if not owner.variant]:
-            texts = map(_text_of_prompt, prompts)
+            texts = map(text_of_message, prompts)
             # Alerts come and go with the run, and make no new variant of the module.
             prompt, has_alerts, _ = "\n\n".join(texts).partition(ALERTS_HEADING)
             prompt = prompt.removesuffix("\n\n") if has_alerts else prompt
@@ -272,14 +273,9 @@ class RetrievalFrame(CallFrame):
 
 
 def _is_system(message: Any) -> bool:
-    return bool((message["role"] if isinstance(message, dict) else message.type) == "system")
-
-
-def _text_of_prompt(message: Any) -> str:
     if isinstance(message, dict):
-        return text_of_message(message)
-    # `text` copies even a content that is text already, which then has to be hashed.
-    return message.content if type(message.content) is str else str(message.text)
+        return message["role"] in _SYSTEM_ROLES
+    return (message.role if message.type == "chat" else message.type) in _SYSTEM_ROLES
 
 
 def _array(entries: list[bytes]) -> bytes:

@@ -120,7 +120,7 @@ def _match_keys(request: Request, result: Result | None) -> set[Hashable]:
         return set()
     keys: set[Hashable] = {result.usage[:2]} if result.usage.input else set()
     for message in result.messages[:1]:
-        text = text_of_message(message) if isinstance(message, dict) else str(message.text)
+        text = text_of_message(message)
         names = [call["name"] for call in tool_calls_of(message)]
         if text or names:
             keys.add(hash((text.strip(), *names)))

@@ -56,7 +56,7 @@ _MEDIA_PLACES = (
 )
 _PART_FIELDS = {"uri": "uri", "file": "file_id"}
 # A message's `tool_calls` repeat these blocks, and are what makes their parts.
-_TOOL_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
+TOOL_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 _DATA_URL = re.compile(r"data:([^;,]*);base64,")
 
 
@@ -128,7 +128,7 @@ def _split_block(block: Any, parts: list[dict[str, Any]]) -> dict[str, Any]:
         parts.append({"type": "text", "content": block})
         return {"part": index}
     kind, block = str(block.get("type")), block.copy()
-    if kind in _TOOL_CALL_BLOCKS:
+    if kind in TOOL_CALL_BLOCKS:
         return {"block": block}
     part_type, field = _TEXT_BLOCKS.get(kind, ("", ""))
     if part_type and isinstance(block.get(field), str):
@@ -218,7 +218,11 @@ def from_genai(message: Mapping[str, Any]) -> "BaseMessage":
     return classes[kind](**fields) if kind in classes else lc.ChatMessage(**fields, role=role)
 
 
-def text_of_message(message: Mapping[str, Any]) -> str:
+def text_of_message(message: Any) -> str:
+    """The text of a message of either shape."""
+    if not isinstance(message, dict):
+        # `text` copies a content that is text already, and the copy then has to be hashed again.
+        return message.content if type(message.content) is str else str(message.text)
     texts = (
         part.get("content") if part.get("type") == "text" else part.get("response")
         for part in message["parts"]

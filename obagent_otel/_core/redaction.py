@@ -124,9 +124,7 @@ def _shorten(value: Any, max_chars: int, max_items: int, slack: int = 32) -> Any
     return value
 
 
-def redact_span(
-    span: SpanData, config: SdkConfig, is_content: Callable[[str], bool] = _CONTENT.__contains__
-) -> SpanData:
+def redact_span(span: SpanData, config: SdkConfig, is_content: Callable[[str], bool]) -> SpanData:
     """Another instrumentation's span, after the content switch and the mask.
 
     The mask sees each attribute as its producer wrote it, so JSON is still text.

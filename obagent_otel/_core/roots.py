@@ -13,7 +13,7 @@ from obagent_otel._core.handoff import Handoff
 from obagent_otel._core.labels import Labels
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.span_writers import SpanHandle, writer_for
-from obagent_otel._core.usage import token_count
+from obagent_otel._core.usage import stated_count
 from obagent_otel._core.values import Copier
 from obagent_otel._guard import warn_once
 from obagent_semconv import attributes as oa
@@ -134,10 +134,8 @@ def add_tokens(root: ModuleFrame, input_tokens: object, output_tokens: object) -
     counts = {oa.USAGE_INPUT_TOKENS: input_tokens, oa.USAGE_OUTPUT_TOKENS: output_tokens}
     with runtime.lock:
         for name, count in counts.items():
-            if (tokens := token_count(count)) is not None:
+            if (tokens := stated_count(count, "account")) is not None:
                 values[name] = values.get(name, 0) + tokens
-            elif count is not None:
-                warn_once("obagent: account() ignored a count. Pass whole numbers, 0 or more.")
 
 
 def open_orphan_run() -> RootFrame | None:

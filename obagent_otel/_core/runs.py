@@ -6,6 +6,7 @@ from collections.abc import Container
 from typing import Any, Protocol
 
 from obagent_otel._core.call_matching import CallMatcher
+from obagent_otel._core.calls import Request, ToolCall
 from obagent_otel._core.fanout import FanoutGroup
 from obagent_otel._core.histories import Histories
 from obagent_otel._core.hubs import Hub
@@ -83,6 +84,11 @@ class BaseRun:
 
     def qualify(self, local: str) -> str:
         return qualify(self.key, local)
+
+    def fanout_for_finished(self, request: Request) -> FanoutGroup | None:
+        """A call reported after its end joins no open call, except those requested with it."""
+        was_requested = isinstance(request, ToolCall) and request.call_id in self.tool_fanouts
+        return None if was_requested else FanoutGroup()
 
     def join_session(self, session_id: object) -> None:
         """The first session that a run is given stands."""

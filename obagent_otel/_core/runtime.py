@@ -23,7 +23,7 @@ from obagent_otel._export.lifecycle import Workers, call_before_sigterm
 from obagent_otel._export.resources import resource
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._settings import resolving
-from obagent_otel._settings.table import SdkConfig
+from obagent_otel._settings.table import LOCAL_SERVER, SdkConfig
 from obagent_otel._spans import Sink
 
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ class Runtime:
         if not config.endpoint:
             warn_once(
                 "obagent: no endpoint is set, so nothing is recorded. Set OBAGENT_ENDPOINT, for "
-                "example to http://127.0.0.1:8931, or OBAGENT_DISABLED=1 to silence this."
+                f"example to {LOCAL_SERVER}, or OBAGENT_DISABLED=1 to silence this."
             )
             return None
         # Imported late: protobuf is slow to load, and a program with no endpoint needs none of it.

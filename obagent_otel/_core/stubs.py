@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, get_type_hints
 
 from obagent_otel._core.calls import Request, ToolCall, ToolOutput
 from obagent_otel._core.messages import json_value, restore_messages
+from obagent_otel._core.values import subclasses_of
 
 # How a call ended, in JSON values: a `result` and perhaps `ok`, or an `error` with its `type` and
 # `message`.
@@ -100,7 +101,7 @@ def _error(name: str, message: str) -> Exception:
     if name == "KeyError" and len(message) > 1 and message[0] == message[-1] == "'":
         return KeyError(message[1:-1])
     # Only the name was recorded, and several libraries may have one such as NotFoundError.
-    same_name = {one: None for one in _subclasses(Exception) if one.__qualname__ == name}
+    same_name = {one: None for one in subclasses_of(Exception) if one.__qualname__ == name}
     loaded = tuple(one for one in reversed(same_name) if one.__module__ != __name__)
     members = {"__str__": lambda self: message, "__qualname__": name, "__module__": __name__}
     choices: list[tuple[type, ...]] = [loaded, loaded[-1:], (Exception,)]
@@ -112,9 +113,3 @@ def _error(name: str, message: str) -> Exception:
             error.args = (message,) * bool(message)
             return error
     return Exception(message)
-
-
-def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
-    for one in kind.__subclasses__():
-        yield one
-        yield from _subclasses(one)

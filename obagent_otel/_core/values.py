@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from collections import UserDict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from functools import lru_cache
 from itertools import islice
@@ -59,6 +59,12 @@ def cut_label(what: str) -> str:
 def loaded_class(module: str, name: str) -> type | tuple[()]:
     """For `isinstance`: a library that was never imported has no instances."""
     return getattr(sys.modules.get(module), name, ())
+
+
+def subclasses_of(base: type[Any]) -> Iterator[type[Any]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from subclasses_of(kind)
 
 
 # Remembered, since asking an abstract class about another is slow.

@@ -45,8 +45,7 @@ def record(
     frame.set_request(request)
     if title:
         frame.name = frame.attrs.values[oa.TITLE] = text_of(title)
-    is_awaited = isinstance(request, ToolCall) and request.call_id in parent.run.tool_fanouts
-    frame.start(None if is_awaited else sequential())
+    frame.start(parent.run.fanout_for_finished(request))
     with guard:
         if result is not None:
             frame.set_result(result)

@@ -16,6 +16,7 @@ from obagent_otel._observers.events import (
     Severity,
     TaskCompleted,
     ToolCallEvent,
+    Usage,
 )
 from obagent_otel._observers.observers import BaseObserver
 from obagent_otel._observers.watches import EventWatch, whole_number
@@ -82,6 +83,13 @@ class TokenMonitor(_Resettable):
             context.send(self._alert(Severity.FATAL, self._total_tokens))
 
     def process(self, events: list[Any], ctx: Context) -> ObserverAlert | None:
+        for event in events:
+            if isinstance(event, ModelResponse) and event.usage == Usage():
+                warn_once(
+                    f"obagent: {self.name} cannot count a reply of {event.model or 'a model'} that "
+                    "reports no usage, so its thresholds may be passed unnoticed. For a stream, "
+                    "ask for usage, as with stream_usage=True."
+                )
         with runtime.lock:
             state = self._state(ctx)
             for event in events:

@@ -166,7 +166,7 @@ def parts_of(messages: Iterable[BaseMessage]) -> list[TextInput]:
 def response_event(call: ModelCall, reply: ModelReply) -> ModelResponse:
     message = reply.messages[0] if reply.messages else {"role": "assistant", "parts": []}
     return ModelResponse(
-        text_of_message(message) if isinstance(message, dict) else str(message.text),
+        text_of_message(message),
         ToolCalls(
             call_event(one["name"], one["args"], one["id"]) for one in tool_calls_of(message)
         ),

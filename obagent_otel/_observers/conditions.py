@@ -99,7 +99,9 @@ class FieldOf:
         return _Test(test)
 
     def __eq__(self, wanted: object) -> Condition:  # type: ignore[override]
-        return self._test(lambda value, to: isinstance(value, type(to)) and value == to, wanted)
+        # A member of the program's own enum of tool names stands for its text.
+        kind = str if isinstance(wanted, str) else type(wanted)
+        return self._test(lambda value, to: isinstance(value, kind) and value == to, wanted)
 
     def __ne__(self, wanted: object) -> Condition:  # type: ignore[override]
         return self._test(operator.ne, wanted)

@@ -1,13 +1,12 @@
 """Events as JSON, for another process. Reading one never imports or runs anything."""
 
 import dataclasses
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from obagent_otel._core.endings import describe
 from obagent_otel._core.redaction import fit_json, redact
-from obagent_otel._core.values import Copier, dumps
+from obagent_otel._core.values import Copier, dumps, subclasses_of
 from obagent_otel._observers import events
 from obagent_otel._observers.events import BaseEvent
 from obagent_otel._settings.table import SdkConfig
@@ -84,7 +83,8 @@ def decode(encoded: bytes) -> BaseEvent:
 
 
 def _event(document: dict[str, Any]) -> BaseEvent:
-    kind = next((each for each in _kinds(BaseEvent) if each.__name__ == document["type"]), None)
+    kinds = (BaseEvent, *subclasses_of(BaseEvent))
+    kind = next((each for each in kinds if each.__name__ == document["type"]), None)
     if kind is None:
         raise ValueError(f"this process has no event class {document['type']}")
     known = _our_fields(kind)
@@ -96,12 +96,6 @@ def _event(document: dict[str, Any]) -> BaseEvent:
             if name in wanted
         }
     )
-
-
-def _kinds(base: type[BaseEvent]) -> Iterator[type[BaseEvent]]:
-    yield base
-    for kind in base.__subclasses__():
-        yield from _kinds(kind)
 
 
 def _value(name: str, value: Any) -> Any:

@@ -36,8 +36,9 @@ class InputBlock:
     def __post_init__(self) -> None:
         self.images = _listed(self.images)
         self.origin = _listed(self.origin) or origins_of(self.value) or origins_of(self.text)
-        for element in _elements(self.value):
-            self.images += [url for url in _image_urls(element) if url not in self.images]
+        if found := [url for element in _elements(self.value) for url in _image_urls(element)]:
+            given = set(filter(is_image_url, self.images))
+            self.images += [url for url in dict.fromkeys(found) if url not in given]
 
     @classmethod
     def from_content(

@@ -8,6 +8,8 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from obagent_otel._compat.python_frames import calling_frame
 from obagent_otel._core.frames import KEY_ATTRIBUTE, ModuleFrame
+from obagent_otel._core.sources import source_of
+from obagent_otel._guard import guard
 from obagent_otel.observe import _declaring
 from obagent_otel.observe._blocks import InputBlock, checked, render
 from obagent_otel.observe._handles import handle_of
@@ -107,22 +109,28 @@ def _decorate(
     parameters = Parameters(function, local_names)
     fixed_blocks = checked(options.get("blocks") or ())
     with_source = options.get("source", kind in ("code", "workflow"))
+    source: Any = options.get("source_fn") or (function if with_source else None)
+    if callable(source):
+        with guard:
+            # Read now: by the first call, the file may hold code that this process never loaded.
+            source = source_of(source)
     declaration = _declaring.from_spec(options.get("extra")) | _declaring.given(
         system_prompt=options.get("system_prompt"),
         tools=options.get("tools"),
         model=options.get("model"),
         parameters=options.get("runtime"),
-        source=options.get("source_fn") or (function if with_source else None),
+        source=source,
         nodes=list(options.get("nodes") or ()),
         edges=list(options.get("edges") or ()),
     )
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[ModuleFrame, Arguments]:
-        blocks = fixed_blocks + parameters.blocks(args, kwargs)
+        def blocks() -> list[InputBlock]:
+            return fixed_blocks + parameters.blocks(args, kwargs)
 
         def prepare(frame: ModuleFrame) -> None:
             # Most functions never ask for it, and a graph's state can be large.
-            frame.prompt = partial(render, blocks)
+            frame.prompt = lambda: render(blocks())
             _declaring.label(
                 frame, options.get("title"), options.get("summary"), options.get("view")
             )

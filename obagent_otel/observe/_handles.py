@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from obagent_otel._core import context
 from obagent_otel._core.frames import Frame, ModuleFrame
-from obagent_otel._core.usage import token_count
+from obagent_otel._core.usage import stated_count
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import guard, warn_once
 from obagent_otel._integrations import manual
@@ -42,6 +42,15 @@ class Observable:
             return made
 
         return decorate if callback is None else decorate(callback)
+
+    def _has_ended(self, method: str) -> bool:
+        frame = self._observed
+        if frame.ending is not None and frame.run.recording:
+            warn_once(
+                f"obagent: {method} was called on {frame.module_key} after it had ended, and was "
+                "not recorded. Call it inside the `with` block."
+            )
+        return frame.ending is not None
 
 
 class ModuleHandle(Observable):
@@ -211,7 +220,9 @@ class ModuleHandle(Observable):
         payload: Any = None,
     ) -> None:
         """Records a model call made without LangChain. `payload` is what the model was sent."""
-        usage = Usage(token_count(input_tokens), token_count(output_tokens))
+        usage = Usage(
+            *(stated_count(count, "record_llm") for count in (input_tokens, output_tokens))
+        )
         reply = manual.Reply(content, reasoning, tool_calls)
         if self._is_recorded_or_observed():
             manual.model_call(self._parent(), payload, reply, usage, label, ok)
@@ -248,15 +259,6 @@ class ModuleHandle(Observable):
         """This module, or the tool of its own that the code is running in."""
         running = context.current_frame()
         return running if running is not None and running.module is self._frame else self._frame
-
-    def _has_ended(self, method: str) -> bool:
-        frame = self._frame
-        if frame.ending is not None and frame.run.recording:
-            warn_once(
-                f"obagent: {method} was called on {frame.module_key} after it had ended, and was "
-                "not recorded. Call it inside the `with` block."
-            )
-        return frame.ending is not None
 
 
 def handle_of(frame: ModuleFrame) -> ModuleHandle:

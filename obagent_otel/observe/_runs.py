@@ -48,7 +48,8 @@ class RunHandle(Observable):
 
     def account(self, din: int, dout: int) -> None:
         """Adds input and output tokens that were spent outside any recorded model call."""
-        add_tokens(self._root, din, dout)
+        if not self._has_ended("account"):
+            add_tokens(self._root, din, dout)
 
     def keep_open(self, response: Response) -> Response:
         """Lets the run outlast its `with` block, until this streaming response or generator ends.
@@ -80,7 +81,7 @@ class RunHandle(Observable):
         """
         root = self._root
         assert isinstance(root, RootFrame)
-        if root.ending is not None:
+        if self._has_ended("finish"):
             return
         if status is not None and status not in endings.STATUSES:
             warn_once(

@@ -10,7 +10,7 @@ from obagent_otel._core.endings import ending_of
 from obagent_otel._core.frames import ModuleFrame, Run
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
-from obagent_otel._guard import warn_once
+from obagent_otel._guard import guard, warn_once
 from obagent_otel.observe import _declaring, _observing
 from obagent_otel.observe._handles import ModuleHandle, handle_of
 from obagent_otel.observe._wrapping import as_module, close
@@ -31,22 +31,29 @@ class Scope(Generic[Handle]):
     ) -> None:
         self.begin = begin
         self._handle = handle
-        self._entered: list[context.Activation] = []
+        self._entered: dict[context.Activation, None] = {}
 
     def __call__(self, function: Function) -> Function:
         """As a decorator it is the same as a `with` block around the function's body."""
         wrapper = as_module(function, lambda args, kwargs: (self.begin(), (args, kwargs)), None)
         return cast(Function, wrapper)
 
-    def _enter(self, opened_in: FrameType) -> Handle:
+    def _enter(self, opened_in: FrameType) -> ModuleFrame:
         frame = self.begin()
         activation = context.Activation(frame)
         activation.enter(opened_in)
-        self._entered.append(activation)
-        return self._handle(frame)
+        self._entered[activation] = None
+        return frame
+
+    def _innermost(self) -> context.Activation:
+        """The entry of this thread or task. Several may be inside one scope at once."""
+        found = context.current_activation()
+        while found is not None and found not in self._entered:
+            found = found.outer
+        return found or list(self._entered)[-1]
 
     def __enter__(self) -> Handle:
-        return self._enter(calling_frame())
+        return self._handle(self._enter(calling_frame()))
 
     def __exit__(
         self,
@@ -54,23 +61,23 @@ class Scope(Generic[Handle]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        activation = self._entered.pop()
+        activation = self._innermost()
+        del self._entered[activation]
         activation.exit()
         assert isinstance(activation.frame, ModuleFrame)
         if error is not None or not activation.frame.is_streaming:
             close(activation.frame, error)
 
     async def __aenter__(self) -> Handle:
-        handle = self._enter(calling_frame())
-        activation = self._entered[-1]
-        if (hub := activation.frame.run.hub) is not None:
+        frame = self._enter(calling_frame())
+        if (hub := frame.run.hub) is not None:
             try:
                 await hub.wait_for_callbacks()
-                hub.refuse_if_halted(activation.frame)
+                hub.refuse_if_halted(frame)
             except BaseException as error:
                 self.__exit__(type(error), error, None)
                 raise
-        return handle
+        return self._handle(frame)
 
     async def __aexit__(
         self,
@@ -78,7 +85,7 @@ class Scope(Generic[Handle]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        frame = self._entered[-1].frame.module
+        frame = self._innermost().frame.module
         try:
             is_ending = not isinstance(error, GeneratorExit) if error else not frame.is_streaming
             if frame.run.hub is not None and is_ending:
@@ -134,7 +141,7 @@ def begin_module(
     module_key: str,
     prepare: Callable[[ModuleFrame], None],
     declaration: dict[str, Any],
-    blocks: "list[InputBlock] | None" = None,
+    blocks: "Callable[[], list[InputBlock]] | None" = None,
     *,
     declared: bool = True,
 ) -> ModuleFrame:
@@ -154,7 +161,11 @@ def begin_module(
     if is_stray and frame.run.config.observers:
         _observing.attach(frame, ())
     prepare(frame)
-    _declaring.declare(frame, declaration, blocks)
+    listed = None
+    if blocks is not None and frame.run.recording:
+        with guard:
+            listed = blocks()
+    _declaring.declare(frame, declaration, listed)
     frame.start(found.take_branch(frame))
     if frame.run.hub is not None:
         frame.run.hub.refuse_if_halted(frame)

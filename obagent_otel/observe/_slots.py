@@ -39,8 +39,10 @@ class Slot:
             value=None if self.image else value,
         )
         if self.image:
-            urls = bare(value)
-            block.images = [u for u in (urls if isinstance(urls, list | tuple) else [urls]) if u]
+            given = bare(value)
+            images = given if isinstance(given, list | tuple) else [given]
+            # An array of pixels has no truth value.
+            block.images = [one for one in images if not isinstance(one, str | None) or one]
             block.origin = origins_of(value)
         return block
 

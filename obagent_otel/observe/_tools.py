@@ -3,8 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, closing, nullcontext
+from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar, overload
 
 from obagent_otel._core import stubs
@@ -12,7 +11,14 @@ from obagent_otel._core.calls import ToolCall, ToolOutput
 from obagent_otel._core.context import Parent
 from obagent_otel._core.hubs import CallMode, run_unsuspended
 from obagent_otel._integrations import tools
-from obagent_otel.observe._wrapping import Arguments, joined_yields
+from obagent_otel._integrations.calls import Call
+from obagent_otel.observe._generators import (
+    Stream,
+    async_generator_function,
+    generator_function,
+    joined_yields,
+)
+from obagent_otel.observe._wrapping import Arguments, Steps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +28,6 @@ _INJECTED = re.compile(
     r"|StreamWriter|Injected\w+|(workflows|llama_index|mcp|fastmcp|ag2)[\w.]*\.Context)\b"
 )
 _RECEIVERS = ("self", "cls")
-_END: Any = object()
 
 
 @overload
@@ -118,6 +123,21 @@ def _as_returned(function: Callable[..., Any], result: Any) -> Any:
     return awaited() if inspect.iscoroutinefunction(function) else result
 
 
+class _ToolStream(Stream):
+    keeps_items = True
+
+    def __init__(self, call: Call) -> None:
+        super().__init__()
+        self._call = call
+
+    async def start(self, mode: CallMode) -> None:
+        await self._call.astart(mode)
+        self.steps = Steps(self._call.frame or self._call.parent.frame)
+
+    async def finish(self, mode: CallMode, error: BaseException | None, result: Any = None) -> None:
+        await self._call.aend(ToolOutput(joined_yields(self.items)), error, mode)
+
+
 def _wrapper_of(declared: _Tool) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if (found := declared.find_call((args, kwargs))) is None:
@@ -145,49 +165,13 @@ def _wrapper_of(declared: _Tool) -> Callable[..., Any]:
         body = functools.partial(declared.call, (args, kwargs))
         return await tools.make(*found, body, CallMode.AWAIT)
 
-    def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        if (found := declared.find_call((args, kwargs))) is None:
-            yield from declared.call((args, kwargs))
-            return
-        made, items = tools.new_call(*found), []
-        made.start()
-        try:
-            with closing(declared.call((args, kwargs))) as inner:
-                while True:
-                    with made.activate():
-                        item = next(inner, _END)
-                    if item is _END:
-                        break
-                    items.append(item)
-                    yield item
-        except BaseException as error:
-            made.end(ToolOutput(joined_yields(items)), error)
-            raise
-        made.end(ToolOutput(joined_yields(items)))
-
-    async def generate_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+    def open_stream(*args: Any, **kwargs: Any) -> tuple[Stream, Callable[[], Any]]:
         found = declared.find_call((args, kwargs))
-        made, items = found and tools.new_call(*found), []
-        if made:
-            await made.astart()
-        try:
-            async with aclosing(declared.call((args, kwargs))) as inner:
-                while True:
-                    with made.activate() if made else nullcontext():
-                        item = await anext(inner, _END)
-                    if item is _END:
-                        break
-                    items.append(item)
-                    yield item
-        except BaseException as error:
-            if made:
-                await made.aend(ToolOutput(joined_yields(items)), error)
-            raise
-        if made:
-            await made.aend(ToolOutput(joined_yields(items)))
+        stream = Stream() if found is None else _ToolStream(tools.new_call(*found))
+        return stream, functools.partial(declared.call, (args, kwargs))
 
     if inspect.isasyncgenfunction(declared.function):
-        return generate_async
+        return async_generator_function(open_stream)
     if inspect.isgeneratorfunction(declared.function):
-        return generate
+        return generator_function(open_stream)
     return await_call if inspect.iscoroutinefunction(declared.function) else call

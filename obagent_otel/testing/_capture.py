@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from obagent_otel._core.runs import page_url
 from obagent_otel._core.runtime import runtime
+from obagent_otel._settings.table import LOCAL_SERVER
 from obagent_otel._spans import OpenSpan, Sink, SpanData
 from obagent_otel.testing._tree import Module, assemble
 
@@ -47,7 +48,7 @@ class Capture:
             "Not delivered yet. Is `obagent serve` running? `obagent doctor` says what is wrong."
             if is_forwarded
             else "Not sent anywhere. To see it in the console, start `obagent serve` and set "
-            "OBAGENT_ENDPOINT=http://127.0.0.1:8931."
+            f"OBAGENT_ENDPOINT={LOCAL_SERVER}."
         )
         return "\n\n".join([*(run.outline() for run in self.runs), advice])
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from obagent_evals.trials.public import Function
-from obagent_otel.observe._wrapping import joined_yields
+from obagent_otel.observe._generators import joined_yields
 
 T = TypeVar("T")
 # Calls a function of any sort to its end.

@@ -4,8 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 
+from obagent_otel._core.messages import TOOL_CALL_BLOCKS
 from obagent_otel._integrations.langchain.records import tool_message_in
 from obagent_otel._observers.calls import parts_of
 from obagent_otel._observers.events import (
@@ -18,13 +26,9 @@ from obagent_otel._observers.events import (
 )
 from obagent_otel._observers.policies import with_alerts
 
-_TOOL_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
-
 
 def messages_of(event: ModelRequest, original: Sequence[BaseMessage]) -> list[BaseMessage]:
     """What the request has become. Changed parts go into the user's messages, in order."""
-    from langchain_core.messages import convert_to_messages
-
     messages = convert_to_messages(event.messages or original)
     if event.parts == parts_of(original):
         return messages
@@ -79,7 +83,7 @@ def reply_of(event: ModelResponse, original: BaseMessage | None) -> BaseMessage:
         content = [
             block
             for block in content
-            if not (isinstance(block, dict) and block.get("type") in _TOOL_CALL_BLOCKS)
+            if not (isinstance(block, dict) and block.get("type") in TOOL_CALL_BLOCKS)
         ]
     extras = original.additional_kwargs.copy()
     for name in ("tool_calls", "function_call", "parsed"):

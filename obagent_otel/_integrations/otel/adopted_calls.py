@@ -107,10 +107,7 @@ class AdoptedCall:
 
     def record_late(self, info: SpanInfo, start_ns: int, end_ns: int) -> None:
         """For a span that said what it was only when it ended."""
-        request = self._call.request
-        is_awaited = getattr(request, "call_id", None) in self._around.run.tool_fanouts
-        # Work that is over did not start beside what is still open.
-        self.record_start(start_ns, None if is_awaited else FanoutGroup())
+        self.record_start(start_ns, self._around.run.fanout_for_finished(self._call.request))
         self.end(info, end_ns)
 
     def end(self, info: SpanInfo, end_ns: int) -> None:

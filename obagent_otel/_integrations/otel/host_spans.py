@@ -11,7 +11,7 @@ from opentelemetry.trace import format_span_id, format_trace_id
 from obagent_otel._core.redaction import redact_span
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.span_writers import SCOPE
-from obagent_otel._integrations.otel.host_content import is_foreign_content
+from obagent_otel._integrations.otel.host_content import content_test_for
 from obagent_otel._spans import SpanData, SpanEvent
 from obagent_semconv import attributes as oa
 from obagent_semconv import otel
@@ -50,7 +50,7 @@ def span_data(span: ReadableSpan) -> SpanData:
     # What we recorded through the host's provider has been through both already.
     if data.scope.name == SCOPE.name:
         return data
-    return redact_span(data, runtime.config, is_foreign_content)
+    return redact_span(data, runtime.config, content_test_for(data.scope.name))
 
 
 def _attributes(span: ReadableSpan) -> dict[str, Any]:

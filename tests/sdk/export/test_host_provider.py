@@ -1,16 +1,21 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
-from opentelemetry.trace import StatusCode
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, StatusCode
 
 from obagent_otel import configure, flush, observe
+from obagent_otel._integrations.otel.host_spans import span_data
 from obagent_otel.exporter import ObagentSpanExporter, ObagentSpanProcessor
 from tests.sdk.export.helpers import on_disk, wal_files
+from tests.semconv.dialects import recordings
 from tests.support.otlp_endpoint import attributes
 from tests.support.waiting import wait_for
 
@@ -119,3 +124,26 @@ def test_a_program_left_untouched_is_traced_by_the_standard_variables(http, tmp_
         wait_for(lambda: http.markers or process.poll() is not None, timeout_s=120)
         _, log = process.communicate(b"\n")
     assert (log, len(http.markers), http.names) == (b"", 1, ["step"])
+
+
+def test_no_python_instrumentations_real_spans_keep_content_when_it_is_off():
+    """The words are those of the recordings' question, prompt, tool results and answer."""
+    private = re.compile("ACME|北京|21°C|u5317|concise assistant|dry in winter")
+    configure(capture_content=False)
+    leaks = set()
+    for name in (*recordings.NAMES, *recordings.FRAMEWORKS):
+        for span in () if "vercel" in name or "claude-code" in name else recordings.spans_of(name):
+            scope = InstrumentationScope(span.origin.scope_name)
+            events = [Event(event.name, event.attributes) for event in span.events]
+            hosted = ReadableSpan(
+                span.name,
+                SpanContext(1, 1, False),
+                attributes=span.attributes,
+                events=events,
+                instrumentation_scope=scope,
+                resource=Resource.get_empty(),
+            )
+            sent = span_data(hosted)
+            for held in (sent.attributes, *(event.attributes for event in sent.events)):
+                leaks |= {(name, key) for key, value in held.items() if private.search(str(value))}
+    assert leaks == set()

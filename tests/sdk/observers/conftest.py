@@ -3,17 +3,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from obagent_otel import config, testing
+from obagent_otel import testing
 from obagent_otel._integrations.langchain import tracked_runs
 from obagent_otel._observers import clock
 from obagent_semconv import validate
-
-
-@pytest.fixture(autouse=True)
-def _fresh_settings():
-    config._reset()
-    yield
-    config._reset()
 
 
 @pytest.fixture

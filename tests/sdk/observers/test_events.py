@@ -1,3 +1,4 @@
+import enum
 from typing import Annotated
 
 import pytest
@@ -193,3 +194,10 @@ def test_the_context_is_injected_however_its_type_is_spelt():
     with observe.run("a", observers=[observer(Score, hear)], stream=(stream := MemoryStream())):
         stream.send(Score(1))
     assert got == [(Context, Score, Context)]
+
+
+def test_a_field_test_takes_a_member_of_a_text_enum():
+    tools = enum.StrEnum("tools", ["delete", "read"])
+    event = ToolCallEvent("delete")
+    assert (ToolCallEvent.name == tools.delete)(event)
+    assert not (ToolCallEvent.name == tools.read)(event)

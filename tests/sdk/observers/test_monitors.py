@@ -130,3 +130,10 @@ def test_loops_are_per_run_unless_told_otherwise(recorded, across_runs, expected
 def test_a_detector_that_could_never_fire_says_so(caplog):
     LoopDetector(window_size=2)
     assert "will never see 3 repeats" in caplog.text
+
+
+@pytest.mark.parametrize("report_usage", [True, False])
+def test_a_token_monitor_says_when_a_reply_has_no_usage_to_count(caplog, report_usage):
+    with observe.run(agent="a", observers=[TokenMonitor(halt_threshold=1000)]):
+        ScriptedChatModel("Hi.", report_usage=report_usage).invoke("Hello")
+    assert ("token-monitor cannot count a reply of scripted" in caplog.text) is not report_usage

@@ -2,17 +2,10 @@ from collections import defaultdict
 
 import pytest
 
-from obagent_otel import config, testing
+from obagent_otel import testing
 from obagent_otel._core import context
 from obagent_otel._integrations.langchain import tracked_runs
 from obagent_semconv import read_attributes
-
-
-@pytest.fixture(autouse=True)
-def _fresh_settings():
-    config._reset()
-    yield
-    config._reset()
 
 
 @pytest.fixture

@@ -288,3 +288,19 @@ def test_a_retrievers_embedding_is_counted_or_said_not_to_be(seen, host, is_inst
     assert [(node.span.parent_id, node.input_tokens) for node in inside] == (
         [(retrieval.span.span_id, 3)] if is_instrumented else []
     )
+
+
+@pytest.mark.parametrize("role", ["system", "developer"])
+def test_another_prompt_is_another_variant_under_either_role(seen, host, role):
+    with observe.run(agent="a"):
+        for prompt in ("Be brief.", "Be thorough.", "Be brief."):
+            messages = [{"role": role, "parts": [{"type": "text", "content": prompt}]}]
+            attributes = {
+                "gen_ai.operation.name": "chat",
+                "gen_ai.request.model": "m",
+                "gen_ai.input.messages": json.dumps(messages),
+            }
+            with observe.module("m"), host.span("chat", attributes):
+                pass
+    first, second, third = (m.span.attributes["obagent.variant"] for m in seen.run.modules("m"))
+    assert first == third != second

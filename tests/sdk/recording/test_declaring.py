@@ -2,6 +2,7 @@ import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -332,3 +333,49 @@ def test_a_module_with_nothing_more_to_declare_fails_under_its_usual_version(see
     for key in ("bare", "whole"):
         first, second = seen.run.modules(key)
         assert first.fingerprint == second.fingerprint != ""
+
+
+def test_tasks_that_share_one_run_object_each_end_their_own_run(seen):
+    shared = observe.run(agent="a")
+
+    async def request(name, may_end):
+        async with shared as run:
+            await may_end.wait()
+            run.finish(final_output=name)
+            if name == "first":
+                raise ValueError
+
+    async def serve():
+        gates = {"first": asyncio.Event(), "second": asyncio.Event()}
+        tasks = [asyncio.create_task(request(*entry)) for entry in gates.items()]
+        await asyncio.sleep(0)
+        for task, gate in zip(tasks, gates.values(), strict=True):
+            gate.set()
+            await asyncio.gather(task, return_exceptions=True)
+
+    asyncio.run(serve())
+    assert {run.output: run.status for run in seen.runs} == {"first": "failed", "second": "success"}
+
+
+def test_what_cannot_be_recorded_is_logged(seen, caplog):
+    with observe.run(agent="a") as run:
+        observe.current().record_llm(content="Hi", input_tokens="12", output_tokens=Fraction(3))
+    run.account(1, 2)
+    run.finish(final_output="late")
+    (call,) = seen.run.nodes("llm")
+    assert (call.input_tokens, call.output_tokens) == (None, 3)
+    assert [message.split()[1] for message in caplog.messages] == [
+        "record_llm()",
+        "account",
+        "finish",
+    ]
+
+
+def test_the_log_says_when_it_stops_giving_warnings(seen, caplog, monkeypatch):
+    monkeypatch.setattr("obagent_otel._guard._MAX_REMEMBERED", 2)
+    with observe.run(agent="a"):
+        for kind in "abcde":
+            with observe.module("m", kind=kind):
+                pass
+    assert len(caplog.messages) == 3
+    assert caplog.messages[-1].endswith("No more will be.")

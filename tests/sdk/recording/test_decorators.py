@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
+import runpy
 from typing import Annotated
 
 import pytest
@@ -272,3 +273,41 @@ def test_call_says_what_it_lacks(monkeypatch):
     configure(default_gateway="openrouter")
     with pytest.raises(ValueError, match="OPENROUTER_API_KEY"):
         runtime.build_chat_model("vendor/model")
+
+
+def test_a_version_has_the_source_that_was_loaded_and_not_a_later_edit(seen, tmp_path):
+    text = "from obagent_otel import observe\n\n@observe.code\ndef price():\n    return {}\n"
+    (file := tmp_path / "pricing.py").write_text(text.format(1))
+    price = runpy.run_path(str(file))["price"]
+    file.write_text(text.format(2000))
+    with observe.run(agent="a"):
+        price()
+    assert seen.run.module("price").structure["source"] == "def price():\n    return 1\n"
+
+
+def test_an_array_in_an_image_slot_does_not_break_the_call(seen):
+    class Pixels:
+        def __bool__(self):
+            raise ValueError("The truth value of an array is ambiguous.")
+
+    @observe.code
+    def describe(photo: Annotated[object, Slot("Photo", image=True)]):
+        return "a cat"
+
+    with observe.run(agent="a"):
+        assert describe(Pixels()) == "a cat"
+    assert list(seen.run.module("describe").slots) == ["photo"]
+
+
+def test_arguments_are_not_read_when_nothing_is_recorded():
+    class Rows(list):
+        def __iter__(self):
+            raise AssertionError("read")
+
+    @observe.code
+    def count(rows):
+        return len(rows)
+
+    configure(enabled=False)
+    with observe.run(agent="a"):
+        assert count(Rows([1, 2])) == 2

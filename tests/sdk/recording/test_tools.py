@@ -1,6 +1,7 @@
 """`@observe.tool`."""
 
 import asyncio
+import contextlib
 import inspect
 import typing
 
@@ -161,3 +162,33 @@ def test_an_interrupter_changes_the_real_call(seen, kind, change, expected_runs,
 def test_the_wrong_order_of_decorators_is_refused():
     with pytest.raises(TypeError, match="directly above the `def`"):
         observe.tool(langchain_tool("x", description="x")(lambda: 1))
+
+
+@pytest.mark.parametrize("in_run", [True, False])
+def test_a_generator_tool_gets_what_is_sent_and_thrown_and_returns_its_value(seen, in_run):
+    @observe.tool
+    def ask():
+        name = yield "Who? "
+        try:
+            yield f"Hello, {name}. "
+        except KeyError:
+            yield "Recovered."
+        return 7
+
+    @observe.tool
+    async def ask_async():
+        yield f"Hello, {(yield 'Who? ')}."
+
+    async def converse():
+        stream = ask_async()
+        return [await anext(stream), await stream.asend("Ada"), await anext(stream, None)]
+
+    with observe.run(agent="a") if in_run else contextlib.nullcontext():
+        stream = ask()
+        said = [next(stream), stream.send("Ada"), stream.throw(KeyError())]
+        with pytest.raises(StopIteration) as stop:
+            next(stream)
+        assert asyncio.run(converse()) == ["Who? ", "Hello, Ada.", None]
+    assert (said, stop.value.value) == (["Who? ", "Hello, Ada. ", "Recovered."], 7)
+    outputs = [node.output for run in seen.runs for node in run.nodes("tool")]
+    assert outputs == ["Who? Hello, Ada. Recovered.", "Who? Hello, Ada."] * in_run
