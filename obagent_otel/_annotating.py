@@ -1,4 +1,4 @@
-"""`annotate`: on a handle through the exporter, or on ids through the console."""
+"""`annotate`: a handle's annotation is exported as a span, and an id's is posted to the console."""
 
 import time
 from typing import Any, Literal
@@ -37,9 +37,9 @@ def annotate(
 ) -> str:
     """Puts a score, a label or a comment on a run, an instance or a flow node; returns its id.
 
-    On a handle, open or ended, it leaves with the spans: it never waits or raises, and gives ""
-    for what it could not record. On a run id it calls the console with the console key, returns
-    once it is stored, and otherwise raises `AnnotationError`.
+    With a handle, open or ended, it is exported with the spans. It never waits or raises, and
+    returns "" if nothing was recorded. With a run id it calls the console with the console key,
+    returns once the annotation is stored, and otherwise raises `AnnotationError`.
 
     The same name, source and author on the same target replace the earlier annotation.
     """
@@ -67,22 +67,22 @@ def annotate(
 def _statement(
     config: SdkConfig, name: object, score: Any, text: object, source: object, author: object
 ) -> Statement:
-    """Raises ValueError. The text is content, so it passes the content switch and the mask."""
+    """Raises ValueError. The text is content, so `capture_content` and the mask apply."""
     try:
         number = None if score is None else float(score)
     except Exception:
         raise ValueError(
             f"the score is a {type(score).__name__}, not a number. A label goes in text="
         ) from None
-    said = _tidy(text)
-    if said:
-        said = _tidy(redact(config, oa.ANNOTATION_TEXT, said).value)
-        if not said and number is None:
-            raise ValueError("it is only a text, which the content switch or the mask withholds")
-    if len(said) > MAX_TEXT_CHARS:
+    comment = _tidy(text)
+    if comment:
+        comment = _tidy(redact(config, oa.ANNOTATION_TEXT, comment).value)
+        if not comment and number is None:
+            raise ValueError("it has only a text, which capture_content or the mask withholds")
+    if len(comment) > MAX_TEXT_CHARS:
         kept = MAX_TEXT_CHARS - 100
-        said = said[:kept] + cut_label(f"{len(said) - kept:,} more characters")
-    statement = Statement(_tidy(name), number, said, _tidy(source), _tidy(author))
+        comment = comment[:kept] + cut_label(f"{len(comment) - kept:,} more characters")
+    statement = Statement(_tidy(name), number, comment, _tidy(source), _tidy(author))
     if fault := statement.fault():
         raise ValueError(fault)
     return statement
@@ -105,7 +105,7 @@ def _record(target: ModuleFrame, statement: Statement) -> str:
     annotation_id = statement.id_on(
         run.run_id, "" if oa.RUN_ROOT in target.attrs.values else target.span_id
     )
-    # It is never started: it has no place in the flow, and observers hear nothing of it.
+    # The frame is never started, so it is not in the flow and observers get no event for it.
     frame = Frame(run, target, SPAN_NAME)
     frame.caller = None
     frame.end_ns = frame.start_ns
@@ -144,7 +144,10 @@ def _post(annotation: dict[str, Any], config: SdkConfig) -> str:
 
 
 def _send_own_spans() -> None:
-    """The target may still be in this process. Any loss is left for the program's own flush."""
+    """Flushes, since the target may still be queued here.
+
+    The program's next flush still reports any loss.
+    """
     reported = counters.losses_at_last_flush
     flush(_FLUSH_S)
     counters.losses_at_last_flush = reported

@@ -10,7 +10,7 @@ from obagent_otel.exporter import ObagentSpanExporter
 
 
 class AutoConfiguredExporter(ObagentSpanExporter):
-    """Adds our processor to the provider that OTel has just set up, and leaves the work to it.
+    """Adds our processor to the provider that OTel has just set up, and lets it do the exporting.
 
     OTel puts each exporter behind its batch processor, which holds spans for 5 s, drops them when
     full and never sees a span start. Its entry points offer no way to name a processor instead.

@@ -7,7 +7,7 @@ log = logging.getLogger("obagent_otel")
 
 _MAX_REMEMBERED = 1000
 _TOO_MANY = f"obagent: {_MAX_REMEMBERED:,} different warnings have been logged. No more will be."
-# With no lock, which a fork could copy while it is held.
+# Unlocked, because a fork could copy a lock while it is held.
 _warned: dict[str, object] = {}
 
 
@@ -47,7 +47,7 @@ guard = Guard()
 
 
 def warn_once(message: str) -> None:
-    """Logs a warning the first time that this process meets its text."""
+    """Logs each distinct message once in a process."""
     if _is_first(message):
         log.warning("%s", message)
 

@@ -1,4 +1,4 @@
-"""Counts as messages write them."""
+"""A number with its noun, for messages."""
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""The seam between recording and delivery: a span as plain data, and where it is handed over."""
+"""The interface between recording and export: a span as plain data, and the sink that takes it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class SpanData:
 
 
 class OpenSpan(Protocol):
-    """A span that has not ended. Delivery reads it from its own thread to make markers."""
+    """A span that has not ended. The export thread reads it to make markers."""
 
     @property
     def span_id(self) -> str: ...
@@ -50,9 +50,9 @@ class OpenSpan(Protocol):
         """Grows whenever a snapshot would differ. While it is negative, no marker is made."""
 
     def snapshot(self) -> SpanData:
-        """The span so far. It delivers no payload for good, and its `end_ns` means nothing.
+        """The span so far. It marks no payload as sent, and its `end_ns` is meaningless.
 
-        It raises ReferenceError if the span has just ended or vanished.
+        Raises ReferenceError if the span has just ended or been garbage collected.
         """
 
 
@@ -62,7 +62,7 @@ class Sink(Protocol):
     def opened(self, span: OpenSpan) -> None: ...
 
     def ended(self, span: SpanData) -> None:
-        """Takes the finished span, whether or not it was announced with `opened`."""
+        """Takes a finished span, whether or not `opened` was called for it."""
 
     def flush(self, timeout_s: float) -> bool:
         """Whether every span that ended before this call was delivered within the time."""

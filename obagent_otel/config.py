@@ -16,8 +16,8 @@ CONFIG_PATH = _resolving.config_path()
 def configure(**settings: Unpack[Settings]) -> SdkConfig:
     """Adds to the settings of earlier calls, and reads the environment and the file again.
 
-    `None` takes an earlier value back. An unknown name raises TypeError and a bad value ValueError,
-    and then nothing changes. A run that is already open keeps its endpoint.
+    `None` unsets an earlier value. An unknown name raises TypeError and a bad value ValueError, and
+    then nothing changes. A run that is already open keeps its endpoint.
     """
     if settings.get("observers") is not None:
         settings["observers"] = _checked(settings["observers"])
@@ -36,7 +36,7 @@ def _checked(observers: Any) -> tuple[Any, ...]:
 
 
 def sdk_config() -> SdkConfig:
-    """The settings in force. They are read on first use, and again at each `configure`."""
+    """The current settings. They are read on first use, and again at each `configure`."""
     return _runtime.config
 
 

@@ -1,4 +1,4 @@
-"""Our delivery, for an OpenTelemetry TracerProvider of your own.
+"""The SDK's exporter, for an OpenTelemetry TracerProvider of your own.
 
 Both classes follow `obagent_otel.configure` and the environment, and share the SDK's queue and WAL.
 """
@@ -47,7 +47,7 @@ class ObagentSpanProcessor(SpanProcessor):
         return _runtime.flush_sink(timeout_millis / 1000)
 
     def shutdown(self) -> None:
-        """Waits only for an endpoint that is alive, and leaves the rest on disk."""
+        """Flushes if the endpoint responds, and leaves the rest on disk."""
         with guard:
             _runtime.flush_at_shutdown()
 
@@ -76,7 +76,7 @@ class ObagentSpanExporter(SpanExporter):
 
 
 def stats() -> DeliveryStats:
-    """What has become of this process's spans so far."""
+    """Counts of this process's spans so far, by outcome."""
     return _runtime.workers.stats()
 
 

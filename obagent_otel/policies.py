@@ -1,4 +1,4 @@
-"""What is added to a model's prompt on the observers' behalf."""
+"""Policies that add the observers' alerts to a model's prompt."""
 
 from obagent_otel._observers.policies import AlertPolicy
 

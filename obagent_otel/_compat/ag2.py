@@ -1,10 +1,10 @@
-"""AG2 has classes with the same names as ours, and each side must be kept from the other's."""
+"""AG2 has classes with the same names as ours. This keeps the two sets from being confused."""
 
 from typing import Any
 
 
 def refuse_from_ag2(given: object, our_module: str) -> None:
-    """Raises TypeError for a class or object of AG2's, which would be passed over in silence."""
+    """Raises TypeError for a class or object of AG2's, which would be silently ignored."""
     kind = given if isinstance(given, type) else type(given)
     if any(each.__module__.startswith("ag2.") for each in kind.__mro__):
         raise TypeError(

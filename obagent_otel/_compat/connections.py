@@ -1,4 +1,4 @@
-"""Hears of the connections that Python code opens, through the interpreter's audit events."""
+"""Reports the connections that Python code opens, through the interpreter's audit events."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ _listener: ContextVar[Callable[[str], None] | None] = ContextVar("obagent_otel.n
 
 @contextmanager
 def watch_connections(listener: Callable[[str], None]) -> Iterator[None]:
-    """Only in this context, so that a tracer's own thread goes on. The listener may raise."""
+    """Only in this context, so an exporter's thread is not affected. The listener may raise."""
     _install()
     token = _listener.set(listener)
     try:

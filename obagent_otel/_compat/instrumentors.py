@@ -6,7 +6,10 @@ from typing import Any
 
 
 def active_instrumentors() -> Iterator[str]:
-    """The module of each. Calling a class for its one instance would reset its options."""
+    """Yields each one's module.
+
+    Instantiating a class to get its singleton would reset its options.
+    """
     base = getattr(
         sys.modules.get("opentelemetry.instrumentation.instrumentor"), "BaseInstrumentor", None
     )

@@ -15,7 +15,7 @@ def add_handler_to_every_call(handler_for_now: Callable[[], Any]) -> None:
 
 
 def parameters_of(model: Any) -> dict[str, Any]:
-    """Those that the model's class counts as part of its identity."""
+    """The parameters that the model's class counts as part of its identity."""
     return dict(getattr(model, "_identifying_params", {}))
 
 

@@ -42,7 +42,7 @@ def replacing(base: type, replacements: Mapping[str, Replacement | None]) -> Ite
 
 
 def details_of_call(model: Any, stop: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    """As a callback handler is given them."""
+    """The call's parameters and metadata, as a callback handler would get them."""
     return {
         "invocation_params": model._get_invocation_params(stop=stop, **options),
         "metadata": model._get_ls_params(stop=stop, **options),

@@ -24,7 +24,7 @@ class Execution:
 
     @classmethod
     def above(cls) -> "Execution | None":
-        """The one whose start is being reported, if it is a graph that is starting."""
+        """The execution whose start is being reported, or None if the chain is not a graph."""
         python_frame: FrameType | None = sys._getframe(1)
         for _ in range(_MAX_FRAMES_ABOVE):
             if python_frame is None:

@@ -15,7 +15,10 @@ def has_used_a_pool() -> bool:
 
 
 def call_at_worker_exit(owner: object, callback: Callable[[], None]) -> None:
-    """If this is such a process, or turns out to be one while `owner` lives. It may come twice."""
+    """Applies if this process is a pool worker, or becomes one while `owner` lives.
+
+    The callback may be called twice.
+    """
 
     def with_multiprocessing(_: object = None) -> None:
         if sys.modules["multiprocessing.process"].parent_process():

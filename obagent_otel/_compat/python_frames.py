@@ -13,12 +13,12 @@ from types import CodeType, FrameType
 from typing import Any
 
 _GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-# These drive a generator in order to lend its scope to the code that they run at its `yield`.
+# These run a generator as a context manager or fixture, so its scope must cover its `yield`.
 _CONTEXT_MANAGER_DRIVERS = ("contextlib", "_pytest.", "pytest_asyncio.", "anyio.pytest_plugin")
 
 
 def calling_frame() -> FrameType:
-    """That of the code which called the function that asks."""
+    """The frame of the caller's caller."""
     return sys._getframe(2)
 
 

@@ -1,1 +1,1 @@
-"""Frames, values and call records. Nothing here imports LangChain until a message is met."""
+"""Frames, values and call records. LangChain is imported only when one of its objects is seen."""

@@ -63,10 +63,13 @@ _PROVIDERS = {
 
 
 class CallFrame(Frame):
-    """Each kind takes the records of its own kind. A later request replaces an earlier one."""
+    """Each subclass takes its own type of request and result.
+
+    A later request replaces the first.
+    """
 
     streamed = False
-    # For a call that is told of some time after its end.
+    # Set for a call that is reported some time after it ended.
     stated_end_ns = 0
 
     def set_request(self, request: Any) -> None:
@@ -84,7 +87,7 @@ class CallFrame(Frame):
 
 
 def frame_for(parent: Frame, request: Request) -> CallFrame:
-    """Not yet started, and with only what names the call."""
+    """A frame that has not started, and holds only the call's name."""
     if isinstance(request, ModelCall):
         return ModelFrame(parent, request)
     if isinstance(request, ToolCall):
@@ -125,7 +128,7 @@ class ModelFrame(CallFrame):
         if parameters_json:
             attrs.put_json(oa.REQUEST_PARAMETERS, parameters_json)
         histories = run.histories
-        # Apart, since the prompt may differ at every call while the rest is the graph's state.
+        # Kept separate: the prompt may differ at every call, while the rest is the graph's state.
         prompt, rest = histories.of(prompts), histories.of(list(messages[len(prompts) :]))
         tools = [histories.payloads.of_tools(tools_json)] if tools_json else []
         if run.self_contained:
@@ -145,12 +148,12 @@ class ModelFrame(CallFrame):
 
     def _set_variant(self, prompts: list[Any], tools_json: bytes) -> None:
         module = self.module
-        # An agent makes its model calls in a node of its own, and they are still the agent's.
+        # An agent makes its model calls in a child node, and they set the agent's variant too.
         agent = module.caller if module.is_plain_node else None
         owners = [module, agent] if agent is not None and agent.kind == "agent" else [module]
         if lacking := [owner for owner in owners if not owner.variant]:
             texts = map(text_of_message, prompts)
-            # Alerts come and go with the run, and make no new variant of the module.
+            # Alerts differ from run to run, and must not make a new variant.
             prompt, has_alerts, _ = "\n\n".join(texts).partition(ALERTS_HEADING)
             prompt = prompt.removesuffix("\n\n") if has_alerts else prompt
             seen = _variant(prompt, tools_json, self.model)
@@ -283,7 +286,7 @@ def _array(entries: list[bytes]) -> bytes:
 
 
 def _parameters_of(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], bytes]:
-    """Those that have attributes of their own, and all of them as JSON. Most calls repeat them."""
+    """The parameters that have standard attributes, and all of them as JSON. Usually cached."""
     small = small_copy({**parameters, "tools": None, "functions": None})
     return _read_parameters(parameters) if small is None else _known_parameters(small[1])
 

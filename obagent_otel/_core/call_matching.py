@@ -1,4 +1,4 @@
-"""What a run remembers of its calls, to know one that it hears of twice or only in part."""
+"""Matches the calls of a run, to detect one reported twice and to complete one reported in part."""
 
 import time
 from collections import deque
@@ -15,7 +15,7 @@ _PSEUDO_TOOLS = ("final_result", "final_answer", "transfer_to_")
 
 
 class Requested(NamedTuple):
-    """A tool call in a model's reply. One `is_guess` if another in that reply fits as well."""
+    """A tool call in a model's reply. `is_guess` is set if another in that reply matches too."""
 
     call: ToolCall
     is_guess: bool
@@ -23,19 +23,20 @@ class Requested(NamedTuple):
 
 class _SeenCall(NamedTuple):
     keys: set[Hashable]
-    # The adapter or instrumentation that told of it. None tells of a call twice.
+    # The adapter or instrumentation that reported it. No source reports a call twice.
     source: str
     at_ns: int
 
 
 class CallMatcher:
-    """Only a run in which other instrumentation has started a span has one. Safe on any thread."""
+    """Created once other instrumentation starts a span in the run. Thread-safe."""
 
     def __init__(self) -> None:
-        # The tool calls that nothing has told of yet, for each reply.
+        # For each reply, the tool calls that it requested and that nothing has reported yet.
         self._requested: deque[list[ToolCall]] = deque(maxlen=_MAX_REMEMBERED)
         self._seen: deque[_SeenCall] = deque(maxlen=_MAX_REMEMBERED)
-        # For each model call whose span is open, what ends it if its reply asks for a given tool.
+        # For each model call whose span is open, a function that ends it if its reply requests the
+        # named tool.
         self.open_replies: dict[Callable[[str], None], None] = {}
 
     def expect(self, reply: ModelReply) -> None:
@@ -45,7 +46,7 @@ class CallMatcher:
                 self._requested.append([ToolCall(c["name"], c["args"], c["id"]) for c in calls])
 
     def take_requested(self, call: ToolCall) -> Requested | None:
-        """The model's own words for a tool call that is starting."""
+        """The model's request for a tool call that is starting, with its id and arguments."""
         # A framework may run the tools that a reply asks for before it ends the reply's span.
         for end_if_tool_requested in list(self.open_replies):
             end_if_tool_requested(call.name)
@@ -69,7 +70,7 @@ class CallMatcher:
         return None
 
     def take_answered(self, messages: Messages) -> list[tuple[ToolCall, object]]:
-        """The tool calls that a request shows to have been made unheard, with their results."""
+        """The unreported tool calls whose results are in these messages, with those results."""
         if not self._requested:
             return []
         # Some instrumentors leave out the id of a result. Results come in the order of the calls.
@@ -89,7 +90,7 @@ class CallMatcher:
         return [(each, results[each.call_id]) for each in found]
 
     def never_reported(self) -> list[ToolCall]:
-        """Without those by which a model only hands off, or gives its answer."""
+        """Requested tool calls that nothing reported, except handoffs and final answers."""
         with runtime.lock:
             asked = [each for waiting in self._requested for each in waiting]
         return [each for each in asked if not each.name.startswith(_PSEUDO_TOOLS)]
@@ -102,7 +103,7 @@ class CallMatcher:
     def take_duplicate(
         self, request: Request, result: Result | None, source: str, since_ns: int
     ) -> bool:
-        """Whether another has told of this call since then. Each call stands for one twin."""
+        """Whether another source has reported this call since then. Each report matches once."""
         keys = _match_keys(request, result)
         with runtime.lock:
             for made in self._seen:
@@ -113,7 +114,7 @@ class CallMatcher:
 
 
 def _match_keys(request: Request, result: Result | None) -> set[Hashable]:
-    """Two accounts of one call share at least one: a tool's name, a reply's words or its tokens."""
+    """Two reports of a call share at least one: the tool's name, the reply's text, its tokens."""
     if isinstance(request, ToolCall):
         return {request.name}
     if not isinstance(result, ModelReply):

@@ -1,4 +1,4 @@
-"""Call records: what an adapter tells of a call, in no framework's terms.
+"""Call records: how an adapter describes a call, independently of any framework.
 
 Recording (`call_frames.py`) and the observers both read these, and neither changes them.
 """
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from obagent_semconv.usage import Usage
 
 # Either all in the GenAI conventions' shape, `{"role", "parts"}`, or all LangChain's objects. Those
-# stay as they are, since a history that has been seen before then costs next to nothing.
+# are not converted, so that a history which was seen before can be recognised cheaply.
 Messages: TypeAlias = Sequence[Any]
 
 
@@ -47,7 +47,7 @@ class ToolOutput(NamedTuple):
     value: Any
     is_error: bool = False
     error: BaseException | None = None
-    # What the model is told, where that is only a part of the value.
+    # What is sent to the model, where that is only a part of the value.
     for_model: Any = None
 
 
@@ -69,7 +69,7 @@ Result: TypeAlias = ModelReply | ToolOutput | Documents
 
 
 def id_of(request: Request, result: Result) -> str | None:
-    """That of the tool call or of the reply, by which a call that is told twice is known."""
+    """The id of the tool call or of the reply, which identifies a call that is reported twice."""
     if isinstance(result, ModelReply) and result.messages:
         return getattr(result.messages[0], "id", None)
     return request.call_id if isinstance(request, ToolCall) else None

@@ -1,8 +1,8 @@
 """Finds the frame that the running code is inside.
 
-Three things can know. Our context variable knows the declared module. LangChain's knows the node or
-tool, whose frames start in callbacks and so cannot set ours. And a module opened in a generator is
-in force only while that generator runs, whatever context its consumer has.
+There are three sources. Our context variable holds the declared module. LangChain's holds the node
+or tool, whose frames start in callbacks and so cannot set ours. And a module opened in a generator
+is current only while that generator runs, whatever context its consumer has.
 """
 
 from collections.abc import Callable
@@ -23,22 +23,22 @@ _in_generators: dict[FrameType, "Activation"] = {}
 
 
 class FrameworkRun(Protocol):
-    """Work that a framework keeps in force by itself, as LangChain does a node or a tool."""
+    """Work that a framework tracks in its own context, as LangChain does a node or a tool."""
 
     frame: Frame
     # When it began, on the runtime's clock.
     tick: int
 
     def started_frame(self) -> Frame:
-        """Its frame, which something is about to be recorded in."""
+        """Its frame, started now if that was deferred, since something is to be recorded in it."""
 
 
-# Each adapter that has such runs adds the function that gives the one in force.
+# Each adapter that has such runs adds a function that returns the current one.
 framework_runs: list[Callable[[], FrameworkRun | None]] = []
 
 
 class Activation:
-    """A frame being in force, from `enter` to `exit`, or in a `with` block."""
+    """Makes a frame the current one, from `enter` to `exit`, or in a `with` block."""
 
     __slots__ = (
         "_host_token",
@@ -79,7 +79,7 @@ class Activation:
         self.exit()
 
     def pinned(self) -> "Activation":
-        """The same place, no longer tied to whether a generator is running."""
+        """The same frame, current whether or not its generator is running."""
         if self.generator is None:
             return self
         pinned = Activation(self.frame)
@@ -98,14 +98,14 @@ class Activation:
                 raise ValueError
             active.reset(self._token)
         except ValueError:
-            # Left in another context, or out of order. The context that entered must pass it by.
+            # Exited in another context, or out of order. The context that entered must skip it.
             self.stale = True
         else:
             detach_host_span(self._host_token)
 
 
 def attach_host_span(frame: Frame) -> Any:
-    """Through a host's provider our spans are current. Otherwise they never are."""
+    """Our spans become OpenTelemetry's current span only with a `tracer_provider`."""
     span = frame.span_handle.host_span if frame.span_handle else None
     return None if span is None else otel_context.attach(trace.set_span_in_context(span))
 
@@ -146,7 +146,7 @@ class Parent:
         own_run: Frame | None = None,
     ) -> None:
         self.frame = frame
-        # The framework's run in force, though a module may have been opened inside it since.
+        # The framework's current run, though a module may have been opened inside it since.
         self.within = within
         # A run that was opened for this work alone, and must end with it.
         self.own_run = own_run
@@ -168,7 +168,7 @@ def locate(within: FrameworkRun | None = None) -> Parent | None:
         if (found := find_current()) is not None and (within is None or found.tick > within.tick):
             within = found
     if within is not None and _began_inside(within, activation):
-        # The first frame below plumbing is still the first thing in a branch of `run_parallel`.
+        # A chain with no frame of its own must pass on the branch of `run_parallel`.
         is_same = activation is not None and activation.frame is within.frame
         return Parent(within.started_frame(), activation if is_same else None, within)
     return None if activation is None else Parent(activation.frame, activation, within)
@@ -180,10 +180,10 @@ def current_frame() -> Frame | None:
 
 
 def _began_inside(run: FrameworkRun, activation: Activation | None) -> bool:
-    """Whether the run began within the frame in force, and not the other way round."""
+    """Whether the run began inside the current frame, and not the other way round."""
     if activation is None or run.tick > activation.tick:
         return True
-    # A generator's frame is put in force anew at each step, later than the runs that it began.
+    # A generator's frame is activated again at each step, later than the runs that it began.
     above = run.frame.parent
     while above is not None and above is not activation.frame:
         above = above.parent

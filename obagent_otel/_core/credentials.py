@@ -1,6 +1,6 @@
-"""Takes credentials out of parameters, tool definitions and metadata, wherever they sit.
+"""Removes credentials from parameters, tool definitions and metadata, at any depth.
 
-They go before a fingerprint is taken, so rotating one makes no new version.
+This is done before the fingerprint is computed, so rotating one makes no new version.
 """
 
 import re
@@ -37,7 +37,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def without_credentials(value: Any) -> Any:
-    """Takes and gives JSON values. An entry that holds one goes, and a text keeps its rest."""
+    """For JSON values. An entry that holds a credential is dropped, and a text loses that part."""
     if isinstance(value, str):
         return _clean_text(value)
     if isinstance(value, list):
@@ -62,7 +62,7 @@ def _holds_a_secret(name: str, item: Any) -> bool:
         return False
     if isinstance(item, int | float):
         return not name.lower().endswith("token")
-    # Those of a table's columns.
+    # `headers` may also be a table's column titles.
     are_titles = isinstance(item, list) and all(type(one) is str and ":" not in one for one in item)
     return not (are_titles and name == "headers")
 
@@ -79,7 +79,7 @@ def _names_a_secret(items: list[Any], at: int) -> bool:
 
 
 def _is_schema(name: str, item: Any) -> bool:
-    """A schema's property may be called `password`, and is none."""
+    """A schema's property may be named `password` without holding one."""
     if not isinstance(item, dict):
         return False
     named = item if name in ("properties", "$defs", "definitions") else item.get("properties")
@@ -87,7 +87,7 @@ def _is_schema(name: str, item: Any) -> bool:
 
 
 def _clean_schema(schema: Any, name: str = "") -> Any:
-    """A default can be one, as that of `def search(query, api_key=KEY)`."""
+    """A default value can be a credential, as in `def search(query, api_key=KEY)`."""
     if isinstance(schema, list):
         return [_clean_schema(item) for item in schema]
     if not isinstance(schema, dict):
@@ -107,7 +107,7 @@ def _clean_schema(schema: Any, name: str = "") -> Any:
 
 
 def _clean_text(text: str) -> str:
-    """Prose is left alone: only a text that is a key, an address or one setting is looked into."""
+    """Prose is left alone. Only a text that is a key, a URL or one assignment is checked."""
     if text.count(" ") > 2 or "\n" in text:
         return text
     if _SECRET_TEXT.fullmatch(text):

@@ -12,7 +12,7 @@ from obagent_otel._core.sources import source_of
 from obagent_otel._core.values import Copier, loaded_class
 
 _MAX_CACHED_TOOLS = 512
-# How a call travels, or what is recorded elsewhere.
+# Transport options, and what is recorded elsewhere.
 _NOT_PARAMETERS = frozenset(
     {
         *("_type", "model", "model_name", "model_id", "tools", "functions", "stream", "streaming"),
@@ -25,7 +25,7 @@ _tools: dict[int, tuple[Any, tuple[Any, ...], dict[str, Any]]] = {}
 
 
 def tool_definition(tool: Any) -> dict[str, Any]:
-    """`name`, `description` and `parameters`. Building a schema is slow, so it is remembered."""
+    """`name`, `description` and `parameters`. Building a schema is slow, so it is cached."""
     if isinstance(tool, str):
         return {"name": tool}
     if isinstance(tool, Mapping):
@@ -46,7 +46,7 @@ def _convert_tool(tool: Any) -> dict[str, Any]:
     try:
         return tool_definition(convert_to_openai_tool(tool))
     except Exception:
-        # Not something that LangChain could bind, so there is no schema to tell.
+        # LangChain could not bind it, so it has no schema.
         name = getattr(tool, "name", None) or getattr(tool, "__name__", type(tool).__name__)
         description = getattr(tool, "description", None) or inspect.getdoc(tool)
         return {"name": str(name), "description": str(description or "")}

@@ -1,13 +1,13 @@
-"""Frames that started together, and so stand side by side in their caller's flow."""
+"""Frames that started together, and so are parallel in their caller's flow."""
 
 from obagent_otel._core.runtime import runtime
 
 
 class FanoutGroup:
-    """One place in a flow, and the frames that share it.
+    """One position in a flow, and the frames that share it.
 
-    A `known` group is a fan-out that its producer told us of. Any other grows only while all its
-    members are still open, which is how `gather` and `batch` show themselves.
+    A `known` group is a fan-out that the program or framework declared. Any other takes new members
+    only while all its members are still open, which is how `gather` and `batch` are detected.
     """
 
     __slots__ = ("all_open", "caller", "id", "known", "seq", "size")

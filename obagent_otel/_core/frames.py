@@ -1,7 +1,7 @@
 """A frame is one module instance, call or note, from its start to its end.
 
-`Frame.start` and `Frame.end` are the only way in and out, whether the frame was declared, captured
-or recorded by hand, and whether or not anything is being sent.
+Every frame goes through `Frame.start` and `Frame.end`, whether it was declared, captured or
+recorded manually, and whether or not anything is exported.
 """
 
 import time
@@ -49,9 +49,9 @@ class Frame:
     branch_key = ""
     remote_parent_id = ""
     ok: bool | None = None
-    # Whether `ok` is the author's word, and does not just follow from returning or raising.
+    # Whether the program passed `ok`, as against its following from a return or an exception.
     ok_stated = False
-    # Whether ending in success means that it worked. A `with` block and a note have to say so.
+    # Whether ending in success sets `ok`. A `with` block and a note must set it themselves.
     ok_on_success = True
     ending: Ending | None = None
     end_ns = 0
@@ -106,7 +106,7 @@ class Frame:
             fanout = latest if latest and joins else FanoutGroup()
         if fanout.caller is None:
             fanout.caller = caller
-            # Forked children cannot agree on numbers, so theirs are left to the order of starting.
+            # Forked processes cannot share a counter, so their frames are ordered by start time.
             if caller.generation == runtime.generation:
                 fanout.seq = caller.next_seq
                 caller.next_seq += 1
@@ -162,7 +162,7 @@ class Frame:
             self.own_run.end(ending)
 
     def state_ok(self, ok: object) -> None:
-        """Takes an `ok=` argument. None says nothing."""
+        """Takes an `ok=` argument. None changes nothing."""
         if ok is not None:
             self.ok, self.ok_stated = bool(ok), True
 
@@ -197,7 +197,7 @@ class Frame:
             self.span_handle.frame = None
 
     def identity(self) -> dict[str, Any]:
-        """The attributes that say what the span is and where it stands. None is content."""
+        """The attributes that identify the span and its position. They hold no content."""
         attributes = self.run.attributes.copy()
         if self.caller is not None:
             attributes[oa.CALLER] = self.caller.span_id
@@ -214,7 +214,7 @@ class Frame:
         return attributes
 
     def to_span(self, *, finished: bool) -> SpanData:
-        """Safe on delivery's thread while the frame is open."""
+        """Safe to call from the export thread while the frame is open."""
         assert self.run.writer is not None
         attributes = self.attrs.read(deliver=finished)
         attributes.update(self.identity())
@@ -255,7 +255,7 @@ class ModuleFrame(Frame):
     handle: Any = None
     prompt: Callable[[], str] | None = None
     version: structures.Version | None = None
-    # A declared module that has taken this one's span, for as long as it is all that happened here.
+    # The declared module that shares this node's span, as long as it is the node's only work.
     body: "ModuleFrame | None" = None
     # Whether this module may become the body of the graph node around it.
     may_be_body = False
@@ -267,9 +267,9 @@ class ModuleFrame(Frame):
     mirrors_graph = False
     # The observers of this module and all beneath it.
     scoped_stream: Any = None
-    # Whether a stream that it returned will end it, and not the end of its block or function.
+    # Whether it ends with a stream that it returned, instead of with its block or function.
     is_streaming = False
-    # Whether observers hear nothing of its start and end.
+    # Whether observers get no events for its start and end.
     is_quiet = False
 
     def __init__(
@@ -279,11 +279,11 @@ class ModuleFrame(Frame):
         self.kind = kind
         self.declared = declared
         self.open_children: dict[Frame, None] = {}
-        # As the author gave it, for `call` and `react`.
+        # As the program gave it, for `call` and `react`.
         self.declaration: dict[str, Any] = {}
         self.structure: dict[str, Any] = {}
         self.display: dict[str, Any] = {}
-        # What the graphs below wait for, by their thread.
+        # The pending interrupts of the graphs below, by thread id.
         self.pauses: dict[str, Any] = {}
         self.rename(key)
 
@@ -328,11 +328,11 @@ class ModuleFrame(Frame):
         return bool(self.graph_node) and not self.declared
 
     def merge_child(self, child: Frame, fanout: FanoutGroup | None) -> bool:
-        """Makes room for a child, and says whether the child has taken this module's place."""
+        """Called before a child starts. True if the child takes over this module's span."""
         return False
 
     def on_nested_run(self, root: "ModuleFrame") -> None:
-        """Hears of a run that is opened inside this module. It is no part of the flow."""
+        """Called when a run is opened inside this module. That run is not part of the flow."""
 
     @property
     def _merged_node(self) -> "ModuleFrame | None":
@@ -342,7 +342,7 @@ class ModuleFrame(Frame):
         for child in list(self.open_children):
             if (reap := child.reap) is not None:
                 reap()
-        # A consumer often leaves a stream as soon as it has seen the question.
+        # A consumer often stops reading a stream as soon as it has seen the interrupt.
         has_returned = ending.status == endings.SUCCESS and ending.error is None
         if self.pauses and (has_returned or isinstance(ending.error, GeneratorExit)):
             ending = Ending(endings.PAUSED, output=next(reversed(self.pauses.values())))

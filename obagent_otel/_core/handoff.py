@@ -1,4 +1,4 @@
-"""A place in a run as one header, with which another process goes on from there.
+"""Encodes a position in a run as one header, so that another process can continue from it.
 
 It is not `traceparent`, which a host's instrumentation would overwrite, nor `baggage`, which that
 would pass on to every third party that the program calls.
@@ -20,7 +20,7 @@ HEADER = "obagent-handoff"
 
 _MAX_CHARS = 8192
 _CARRIED = (oa.RUN_ID, oa.PROJECT, oa.AGENT, oa.TRIAL_ID, otel.SESSION_ID, otel.USER_ID)
-# Version, trace, the span around the place, its module, `seq`, whether sampled, and attributes.
+# Version, trace id, parent span id, module span id, `seq`, whether sampled, and attributes.
 _FORM = re.compile(
     r"1\.([0-9a-f]{32})\.([0-9a-f]{16})\.([0-9a-f]{16})\.(\d{0,9})\.([01])\.([\w-]+)"
 )
@@ -37,7 +37,7 @@ class Handoff(NamedTuple):
 
 
 def header_for(frame: Frame) -> str:
-    """It keeps the next place in the flow, so that the order depends on no other clock."""
+    """Reserves the next `seq` of the flow, so that the order does not depend on another clock."""
     run, host_span = frame.run, frame.span_handle.host_span if frame.span_handle else None
     is_sampled = host_span is None or host_span.get_span_context().trace_flags.sampled
     carried = {name: run.attributes[name] for name in _CARRIED if name in run.attributes}
@@ -46,14 +46,14 @@ def header_for(frame: Frame) -> str:
     encoded = base64.urlsafe_b64encode(dumps(carried)).decode().rstrip("=")
     module, seq = frame.module, ""
     with runtime.lock:
-        # A forked child cannot agree on numbers with its parent.
+        # A forked child cannot share the counter with its parent.
         if module.generation == runtime.generation:
             seq, module.next_seq = str(module.next_seq), module.next_seq + 1
     return f"1.{run.trace_id}.{frame.span_id}.{module.span_id}.{seq}.{is_sampled:d}.{encoded}"
 
 
 def read(carrier: Any) -> Handoff | None:
-    """None if there is none, as when a service is called from outside any run."""
+    """None if there is no header, as when a service is called from outside any run."""
     try:
         header = _header_in(carrier)
         return _parse(header) if header else None

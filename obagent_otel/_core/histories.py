@@ -1,4 +1,4 @@
-"""Remembers lists of messages, so that a turn of a loop pays for what it added and little more."""
+"""Caches lists of messages, so that each turn of a loop pays mainly for the messages it added."""
 
 from functools import partial
 from operator import attrgetter, is_
@@ -11,7 +11,7 @@ from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import otel
 
 _MAX_REMEMBERED = 256
-# How many of a known list's last messages a glance compares.
+# How many of a cached list's last messages `check_tail_only` compares.
 _TAIL_LENGTH = 8
 _fields_of = attrgetter("__dict__")
 
@@ -28,7 +28,7 @@ class History:
         self.numbered: Numbered = prefix.numbered if prefix else NOTHING
 
     def is_prefix_of(self, messages: list[Any], *, check_tail_only: bool) -> bool:
-        """Whether the messages, as they are now, start with these. No loop here is Python's."""
+        """Whether the messages, as they are now, start with these. All loops here run in C."""
         start, stop = 0, len(self.messages)
         if check_tail_only and stop > _TAIL_LENGTH and all(map(is_, messages, self.messages)):
             start = stop - _TAIL_LENGTH
@@ -36,18 +36,18 @@ class History:
 
 
 class Histories:
-    """A run's messages in one process. Safe on any thread."""
+    """A run's messages in one process. Thread-safe."""
 
     def __init__(self, config: SdkConfig) -> None:
         self._by_prefix: dict[tuple[Any, ...], History] = {}
-        # The openings of those that are too long for a glance to see whole.
+        # The keys of the lists that are longer than the tail.
         self._long: set[tuple[Any, ...]] = set()
         drop_stale = partial(_drop_stale, self._by_prefix, self._long)
         self.payloads = Payloads(config, on_change=drop_stale)
         self.numbering = Numbering()
 
     def forget(self) -> None:
-        """Lets go of the program's messages. One that comes again is sent again."""
+        """Drops the references to the program's messages. One that comes again is sent again."""
         self._by_prefix.clear()
         self._long.clear()
         self.payloads.forget()
@@ -55,7 +55,7 @@ class Histories:
     def of(
         self, messages: list[Any], name: str = otel.INPUT_MESSAGES, *, check_tail_only: bool = False
     ) -> History:
-        """The messages as they are now, changes in place included. The list becomes ours.
+        """The messages as they are now, including changes made in place. It keeps the list.
 
         `check_tail_only` compares only the last few. The rest count as unchanged if they are the
         same objects, unless a full comparison has found a change.
@@ -85,7 +85,7 @@ class Histories:
         return history
 
     def _of_genai(self, messages: list[Any], name: str) -> History:
-        """These are made anew for each call, so only their payloads can be known already."""
+        """Such dicts are built for each call, so only their payloads can be cached."""
         history = History([], None)
         for message in messages:
             copier = Copier()
@@ -95,7 +95,7 @@ class Histories:
 
 
 def _drop_stale(histories: dict[Any, History], long: set[Any], stale: Payload) -> None:
-    """Drops those in which a glance could miss that this payload's message has changed."""
+    """Drops the lists in which a check of the tail could miss that this message has changed."""
     for prefix_key in list(long):
         if (history := histories.get(prefix_key)) is not None and stale in history.payloads:
             histories.pop(prefix_key, None)

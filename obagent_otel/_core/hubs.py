@@ -1,4 +1,4 @@
-"""What a run asks of its observers. They are loaded only by a program that has some."""
+"""The interface from a run to its observers, whose code is loaded only if there are any."""
 
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AbstractContextManager
@@ -10,8 +10,8 @@ from obagent_otel._core.endings import Ending
 
 Value = TypeVar("Value")
 
-# Given an observed module that is ending, and whether a model call was heard in it,
-# each says why calls may have gone unheard, or nothing. Adapters add them.
+# Added by adapters. Each takes an observed module that is ending, and whether a model call was seen
+# in it. It returns why calls may have been missed, or "".
 blind_spots: list[Callable[[Any, bool], str]] = []
 
 
@@ -21,7 +21,7 @@ class CallMode(Enum):
     AWAIT = auto()
     # The thread waits, while the callback runs on a loop elsewhere.
     BLOCK = auto()
-    # Sync code on the loop's thread, with nothing to decide: the callback goes on as a task.
+    # For sync code on the loop's thread that needs no verdict: the callback continues as a task.
     START = auto()
 
 
@@ -47,7 +47,7 @@ class ObservedCall(Protocol):
 
 
 class HeldEvents(Protocol):
-    """Inside `with`, the starts and ends of modules wait for `announce`, which can await."""
+    """Inside `with`, module events are queued until `announce`, which can await callbacks."""
 
     def __enter__(self) -> Self: ...
 
@@ -74,10 +74,10 @@ class Hub(Protocol):
         """The first half of `ending`, for `async with`, which can wait for async callbacks."""
 
     def ending(self, frame: Any, ending: Ending) -> Ending:
-        """Announces a frame that is about to end, and gives the ending that it really has."""
+        """Announces a frame that is about to end. Returns its ending, which a halt may change."""
 
     def leave(self, frame: Any, error: BaseException | None) -> None:
-        """The boundary: raises if the run was halted, whatever became of the signal on its way."""
+        """At the end of a run: raises if it was halted, even if the signal was swallowed."""
 
     def observe_call(self, frame: Any, request: Request) -> ObservedCall | None:
         """For a call made inside the frame. None for one that an observer's callback makes."""
@@ -85,20 +85,20 @@ class Hub(Protocol):
     def report_calls(
         self, frame: Any, finished: Iterable[tuple[Request, Result]], *, once: bool
     ) -> None:
-        """Announces calls that are over, and then raises any halt. `once` skips those heard."""
+        """Announces finished calls, then raises any halt. `once` skips those already announced."""
 
     def report_late(
         self, frame: Any, request: Request, result: Result | None, ending: Ending, start_ns: int = 0
     ) -> None:
-        """Announces a call that is over, request and all, and raises no halt."""
+        """Announces a finished call, request included, and raises no halt."""
 
     def report_miss(self, frame: Any, request: Request) -> None:
-        """For a call that was announced as something other than it turned out to be."""
+        """Warns that a call was announced with the wrong name or arguments."""
 
     def check(self, inside: Any) -> None:
         """Raises if no call may start."""
 
     def suppress_halts(self) -> AbstractContextManager[None]:
-        """A halt goes no further than this `with`. The run stays halted."""
+        """Catches a halt raised inside the `with`. The run stays halted."""
 
     def hold_events(self) -> HeldEvents: ...

@@ -1,4 +1,4 @@
-"""A run's metadata and tags. The server holds them to its limits, and says what it cut."""
+"""A run's metadata and tags. The server applies its own limits, and marks what it cuts."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,7 +16,7 @@ _IDS = {"session_id": otel.SESSION_ID, "user_id": otel.USER_ID}
 
 
 class Labels:
-    """Writes them on a run's root. The first value that a name is given stands."""
+    """Writes metadata and tags on a run's root. The first value given for a name wins."""
 
     def __init__(self, attrs: SpanAttributes) -> None:
         self._attrs = attrs

@@ -68,7 +68,7 @@ def to_genai(fields: dict[str, Any]) -> dict[str, Any]:
     content = fields.get("content")
     if kind not in _ROLES:
         extras["type"] = kind
-    # LangChain gives the other messages an id whenever it pleases, and no provider is sent it.
+    # LangChain assigns ids to other messages at arbitrary times, and no provider is sent them.
     if kind in ("ai", "remove") and fields.get("id"):
         extras["id"] = fields["id"]
     if "headers" in (details := extras.get("response_metadata", {})):
@@ -122,7 +122,7 @@ def tool_call_part(call: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _split_block(block: Any, parts: list[dict[str, Any]]) -> dict[str, Any]:
-    """Adds the block's part, and returns what it takes to put the block together again."""
+    """Adds the block's part to `parts`, and returns what is needed to rebuild the block."""
     index = len(parts)
     if not isinstance(block, dict):
         parts.append({"type": "text", "content": block})

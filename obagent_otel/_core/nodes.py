@@ -1,4 +1,4 @@
-"""A graph's node, which gives its span to a declared module that is all of its work."""
+"""A graph's node, which shares one span with a declared module that is its whole body."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ class NodeFrame(ModuleFrame):
             assert self.span_handle is not None
             assert self.run.writer is not None
             self.body = child
-            # The place that the child would have, and gets if it turns out not to be alone.
+            # The child's position in this node's flow, used if more work follows it.
             self.next_seq = 1
             self.latest_fanout = child.fanout = FanoutGroup()
             child.fanout.caller, child.fanout.seq, child.fanout.size = self, 0, 1
@@ -40,14 +40,14 @@ class NodeFrame(ModuleFrame):
         return True
 
     def check_body(self, *updates: Any) -> None:
-        """A function is all of this node only if the node hands on its result as it is."""
+        """A function is the node's whole body only if the node returns its result unchanged."""
         with runtime.lock:
             body = self.body
             if body and body.is_function and not any(_holds(one, body.output) for one in updates):
                 self._release_body()
 
     def _release_body(self) -> None:
-        """The body was not the whole of this node, which therefore needs a span of its own."""
+        """The module was not the node's only work, so the node needs a span of its own."""
         body, self.body = self.body, None
         assert body is not None
         assert self.caller is not None
@@ -74,7 +74,7 @@ class NodeFrame(ModuleFrame):
                     self._release_body()
         Frame.dispatch(sent)
         if sent is not self:
-            # Whatever starts here later, in a task left running, must not send the span again.
+            # A child that starts later, in a task left running, must not send the span again.
             self.body = None
 
     def _fill(self, body: ModuleFrame) -> None:

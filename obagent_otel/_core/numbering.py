@@ -1,4 +1,4 @@
-"""Numbers a run's messages and tool definitions, so that each crosses the wire once."""
+"""Numbers a run's messages and tool definitions, so that each is sent only once."""
 
 import hashlib
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from obagent_semconv.payloads import format_ranges
 
 
 class Numbered(NamedTuple):
-    """A list of payloads as a span refers to it. That of a longer list is made from it."""
+    """A list of payloads as a span refers to it. It can be extended for a longer list."""
 
     length: int
     ranges: str
@@ -25,7 +25,7 @@ NOTHING = Numbered(0, "", "", [], hashlib.blake2b(digest_size=8), {})
 
 
 class Numbering:
-    """One sequence of numbers. Safe on any thread."""
+    """One sequence of numbers. Thread-safe."""
 
     def __init__(self) -> None:
         self.scope = runtime.new_id(16)
@@ -33,7 +33,7 @@ class Numbering:
         self._undelivered: dict[int, Payload] = {}
 
     def number(self, payloads: list[Payload], prefix: Numbered = NOTHING) -> Numbered:
-        """`prefix` is what the first of these payloads came to before, and is not done again."""
+        """`prefix` is the earlier result for the first of these payloads, which are skipped."""
         length, ranges, _, unsent, hasher, repeats = prefix
         numbers, hasher, repeats = [], hasher.copy(), repeats.copy()
         undelivered = self._undelivered
@@ -66,7 +66,7 @@ class Numbering:
 
 
 def join_ranges(before: str, after: str) -> str:
-    """What `format_ranges` makes of two lists in a row, given what it made of each."""
+    """`format_ranges` of two lists joined, given its result for each."""
     if not (before and after):
         return before or after
     earlier, comma, left = before.rpartition(",")

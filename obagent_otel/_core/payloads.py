@@ -1,4 +1,4 @@
-"""Turns messages and tool definitions into what may be sent, once for each."""
+"""Redacts and encodes messages and tool definitions, once for each."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,17 +7,18 @@ from typing import Any
 import orjson
 
 from obagent_otel._core.messages import text_of_message, to_genai
-from obagent_otel._core.redaction import Redacted, fit_json, redact
+from obagent_otel._core.redaction import Redacted, redact
+from obagent_otel._core.truncation import fit_json
 from obagent_otel._core.values import Copier, cut_label, dumps, small_copy
 from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import json_text, otel
 from obagent_semconv.messages import is_message_list
 
-# A run that never ends must not remember for ever. What it forgets is simply sent again.
+# Bounds the memory of a run that never ends. A message that is evicted is sent again.
 _MAX_REMEMBERED = 20_000
 _MAX_LAST_CHARS = 4000
 _LEAVES = frozenset({str, int, float, bool, type(None), bytes})
-# In place of the snapshot of a message in which a change could go unnoticed.
+# Replaces the snapshot of a message that holds objects whose changes cannot be detected.
 NOT_PLAIN: Any = object()
 
 
@@ -31,12 +32,12 @@ class Payload:
         self.cut |= cut
         self.masked, self.withheld = redacted.masked, redacted.withheld
         self.digest = b""
-        # One for each time that it appears within a single list, which keeps ranges unbroken.
+        # One for each occurrence within a single list, which keeps ranges contiguous.
         self.numbers: list[int] = []
 
     @property
     def text(self) -> str:
-        """What a message says, as a slot or an output shows its last one."""
+        """The message's text, which a slot or an output shows for its last message."""
         message = json_text.loads(self.json.decode())
         text = text_of_message(message) if _is_one_message([message]) else ""
         if len(text) > _MAX_LAST_CHARS:
@@ -45,7 +46,7 @@ class Payload:
 
 
 class Payloads:
-    """Safe on any thread. `on_change` is told the old payload of a message that has changed."""
+    """Thread-safe. `on_change` is called with the old payload of a message that has changed."""
 
     def __init__(self, config: SdkConfig, on_change: Callable[[Payload], None]) -> None:
         self._config = config
@@ -62,7 +63,7 @@ class Payloads:
                 return known
             if fields.get("id"):
                 self._on_change(known[1])
-        # LangChain gives these an id whenever it pleases, and it is not part of their payload.
+        # LangChain assigns these an id at arbitrary times, and it is not part of their payload.
         by_content = fields["type"] in ("system", "human", "tool")
         content_key = _key_without_id(fields) if by_content else key
         same_content = self._seen.get(content_key) if by_content else None
@@ -113,7 +114,7 @@ class Payloads:
 
 def _content_digest(message: dict[str, Any]) -> bytes:
     parts = [{**part, "id": None} for part in message["parts"]]
-    # Python's own hash function, since it takes OpenSSL longer to begin one than this to finish.
+    # BLAKE2 is built into Python, and finishes before OpenSSL has set up a hash.
     content = dumps([message["role"], message.get("name"), parts])
     return hashlib.blake2b(content, digest_size=12).digest()
 
@@ -127,7 +128,7 @@ def _is_one_message(value: Any) -> bool:
 
 
 def key_of(fields: dict[str, Any]) -> Any:
-    """Where to look for a message. Different messages may share a key."""
+    """The cache key of a message. Different messages may share one."""
     return fields.get("id") or _key_without_id(fields)
 
 
@@ -145,7 +146,7 @@ def is_unchanged(snapshot: object, now: object) -> bool:
 
 
 def _plain_copy(value: Any, depth: int) -> Any:
-    """A copy that shares its texts, or `NOT_PLAIN` if a change inside could go unnoticed."""
+    """A copy that shares its strings, or `NOT_PLAIN` if a change inside could not be detected."""
     kind = type(value)
     if depth > 16 or (kind is not dict and kind is not list):
         return NOT_PLAIN

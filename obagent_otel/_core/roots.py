@@ -1,4 +1,4 @@
-"""Opens and closes runs, and decides what becomes of work that is in none."""
+"""Opens and closes runs, including those for work that is outside any run."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,14 +22,14 @@ ORPHANS_AGENT = "orphans"
 
 
 class RootFrame(ModuleFrame):
-    """The module that a run is. `outer` is the frame of another run that this one is nested in."""
+    """A run's root module. `outer` is the frame of another run that this one is nested in."""
 
     # An undeclared graph that has finished and is all that the run has done so far.
     sole_graph: ModuleFrame | None = None
-    # How the program says that the run went, which stands unless an exception ends it.
+    # The status given to `finish`. An exception overrides it.
     stated_status = endings.SUCCESS
     run_handle: Any = None
-    # Whether the program opened it, and so has a place at which a halt can be raised.
+    # Whether the program opened it, so that `Halted` can be raised when its block ends.
     has_boundary = False
     _labels: Labels | None = None
 
@@ -100,12 +100,13 @@ class RootFrame(ModuleFrame):
             self.has_output = True
         self.sole_graph = None
         super().conclude(ending)
-        # A run and its root refer to each other, so they wait for the garbage collector.
+        # A run and its root form a cycle, so they would hold the messages until the next
+        # collection.
         self.run.histories.forget()
 
 
 class ContinuedRoot(RootFrame):
-    """This process's part of another's run: a root to the code here, and a module on the wire."""
+    """This process's part of another process's run. It is a root here, and is sent as a module."""
 
     def __init__(self, agent: str, project: str, outer: Frame | None, handoff: Handoff) -> None:
         # A task that is run at once, in the caller's process, stays under its observers.

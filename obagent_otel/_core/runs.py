@@ -22,7 +22,7 @@ class Unfinished(Protocol):
     """Captured work whose end has not been reported yet."""
 
     def reap(self) -> None:
-        """Ends it if no report can come any more."""
+        """Ends it if its end can no longer be reported."""
 
     def unwind(self, halted_frames: Container[Any]) -> None:
         """Ends it as halted, if its frame is one of those that a halt was raised inside."""
@@ -40,13 +40,13 @@ def qualify(run_key: str, local: str) -> str:
 
 
 class BaseRun:
-    """`frames.Run` without its root. With no writer, frames open and end and nothing is sent."""
+    """`frames.Run` without its root. With no writer, frames open and end but nothing is sent."""
 
-    # There only if something observes the run, or a run around it.
+    # Set only if something observes the run, or a run around it.
     hub: Hub | None = None
-    # False if the program has asked that LangChain's calls be left out of the record.
+    # False with `auto_collect=False`.
     collects = True
-    # There only once other instrumentation has started a span in the run.
+    # Set once other instrumentation has started a span in the run.
     matcher: CallMatcher | None = None
 
     def __init__(
@@ -57,7 +57,7 @@ class BaseRun:
         self.recording = writer is not None
         # Whether LangChain's callbacks are listened to.
         self.captures = self.recording
-        # False for the stand-in that holds a module opened outside any run.
+        # False for the placeholder run of a module that was opened outside any run.
         self.is_real = bool(agent)
         self.project = storable(project or config.project or "default")
         self.agent = storable(agent)
@@ -91,16 +91,16 @@ class BaseRun:
         return None if was_requested else FanoutGroup()
 
     def join_session(self, session_id: object) -> None:
-        """The first session that a run is given stands."""
+        """The first session that a run is given wins."""
         if session_id not in (None, "") and otel.SESSION_ID not in self.attributes:
             self.attributes[otel.SESSION_ID] = str(session_id)
 
 
-def _number_afresh() -> None:
-    """A forked child numbers for itself, since its parent goes on using the same numbers."""
+def _restart_numbering() -> None:
+    """A forked child starts a new numbering, since its parent goes on with the old one."""
     for run in list(_recorded):
         run.histories = Histories(run.config)
 
 
 _recorded: weakref.WeakSet[BaseRun] = weakref.WeakSet()
-runtime.on_fork(_number_afresh)
+runtime.on_fork(_restart_numbering)

@@ -1,8 +1,8 @@
-"""All that the SDK keeps for the whole process: its settings, its sink, and what a fork resets."""
+"""The SDK's process-wide state: its settings, its sink, and what a fork resets."""
 
 import atexit
 
-# Before our fork hooks are registered, so that its own take their lock after ours have waited.
+# Imported first, so that its fork hook takes its lock only after ours has waited.
 import concurrent.futures.thread  # noqa: F401
 import itertools
 import os
@@ -46,9 +46,9 @@ class Runtime:
         self.generation = 0
         # Orders events across threads: `next(clock)` is atomic.
         self.clock = itertools.count(1)
-        # Those that are recorded. Work that finds no run while there are some has lost its way.
+        # The recorded runs that are open. Work outside them all has probably lost its context.
         self.open_runs: weakref.WeakSet[Any] = weakref.WeakSet()
-        # Whether any has been given so far, to a run or to `configure`.
+        # Whether any observer has been given so far, to a run or to `configure`.
         self.has_observers = False
         self.workers = Workers(self.exit)
         # Not the shared generator: the program may have seeded it, and expects its own sequence.
@@ -91,7 +91,10 @@ class Runtime:
             return resource(self.config)
 
     def sink(self) -> Sink | None:
-        """Where spans go now. None when disabled, or with no endpoint, of which it warns once."""
+        """The current sink.
+
+        None when disabled, or when there is no endpoint, which logs a warning.
+        """
         if (diverted := _diverted.get()) is not None:
             return diverted
         return self._override if self._override is not None else self._pipeline()
@@ -121,7 +124,7 @@ class Runtime:
         deadline = time.monotonic() + timeout_s
         force_flush = getattr(provider, "force_flush", None)
         passed_on = bool(force_flush and force_flush(int(min(timeout_s, _LONGEST_FLUSH_S) * 1000)))
-        # The stock processors flush no exporter, and ours may be behind one.
+        # OTel's own processors do not flush their exporter, which may be ours.
         return self.workers.flush(_bounded(deadline - time.monotonic())) and passed_on
 
     def flush_sink(self, timeout_s: float) -> bool:
@@ -131,7 +134,7 @@ class Runtime:
         return self.workers.flush(_bounded(timeout_s)) and not self.config.enabled
 
     def flush_at_shutdown(self) -> None:
-        """A flush for the way out: it waits only for an endpoint that is alive."""
+        """A flush that waits only for an endpoint that responds."""
         self.workers.flush_at_shutdown(self.config.timeout)
 
     def exit(self) -> None:
@@ -144,7 +147,7 @@ class Runtime:
             self.workers.finish()
 
     def on_fork(self, reset: Callable[[], None]) -> None:
-        """Has it called in each forked child, for state that is kept further up."""
+        """Registers a function to call in each forked child, for state that higher layers keep."""
         self._fork_resets.append(reset)
 
     def _before_fork(self) -> None:

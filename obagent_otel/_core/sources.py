@@ -1,4 +1,4 @@
-"""A function's source, free of where it lives: no path, line number, indentation or decorator."""
+"""A function's source, without its path, line number, indentation or decorators."""
 
 import ast
 import functools

@@ -1,4 +1,4 @@
-"""The attributes of one span, with the account of what in them was cut, masked or withheld."""
+"""The attributes of one span, and which of them were cut, masked or withheld."""
 
 from functools import partial
 from itertools import chain
@@ -7,8 +7,9 @@ from typing import Any
 from obagent_otel._core.histories import History
 from obagent_otel._core.numbering import Numbered
 from obagent_otel._core.payloads import Payload
-from obagent_otel._core.redaction import fit_json, fit_text, redact
+from obagent_otel._core.redaction import redact
 from obagent_otel._core.runs import BaseRun
+from obagent_otel._core.truncation import fit_json, fit_text
 from obagent_otel._core.values import Copier, small_copy, text_of
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text
@@ -16,7 +17,7 @@ from obagent_semconv.payloads import DIGEST_KEY, LAST_KEY, MESSAGES_KEY
 
 
 class SpanAttributes:
-    """Content enters through `put` and its kin, as it is at that moment, and by no other way."""
+    """Content must be added through the `put` methods, which copy and redact it at once."""
 
     __slots__ = ("cut", "masked", "numbers", "run", "values", "withheld")
 
@@ -108,12 +109,12 @@ class SpanAttributes:
         return text
 
     def put_whole(self, name: str, payloads: list[Payload], encoded: bytes) -> None:
-        """Writes payloads out in an attribute of their own."""
+        """Writes payloads in full in one attribute, instead of by number."""
         self.values[name] = encoded.decode()
         self._note_payloads(name, payloads)
 
     def number(self, name: str, history: History) -> Numbered:
-        """Makes the span owe these messages, unless another has delivered them by its end."""
+        """Numbers the messages. This span sends those that no other has sent by its end."""
         numbered = history.numbered
         if numbered.length != len(history.payloads):
             numbered = self.run.histories.numbering.number(history.payloads, numbered)
@@ -128,7 +129,7 @@ class SpanAttributes:
         self.masked.discard(name)
 
     def take(self, other: "SpanAttributes", name: str) -> None:
-        """Copies one attribute from another span, with all that is known about it."""
+        """Copies one attribute from another span, with its payloads and its flags."""
         self.withheld |= other.withheld
         if name in other.values:
             self.values[name] = other.values[name]
@@ -138,7 +139,10 @@ class SpanAttributes:
         self.masked |= other.masked & {name}
 
     def read(self, *, deliver: bool) -> dict[str, Any]:
-        """The attributes to send. Only a finished span may `deliver` its payloads for good."""
+        """The attributes to send.
+
+        `deliver`, for a finished span, marks their payloads as sent.
+        """
         attributes = self.values.copy()
         cut, masked, withheld = self.cut.copy(), self.masked.copy(), self.withheld
         if self.numbers:

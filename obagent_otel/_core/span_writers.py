@@ -1,4 +1,4 @@
-"""Where frames go: to our own delivery, or through the host's tracer provider."""
+"""Writes frames as spans, to our own exporter or through the host's tracer provider."""
 
 from typing import Any, Protocol
 
@@ -14,7 +14,7 @@ SCOPE = InstrumentationScope("obagent_otel")
 
 
 class SpanSource(Protocol):
-    """A frame, as far as its span goes."""
+    """What a writer needs of a frame."""
 
     name: str
     span_kind: trace.SpanKind
@@ -27,10 +27,10 @@ class SpanSource(Protocol):
 
 
 class SpanHandle:
-    """A span id that has been given out, and the frame that it stands for at present.
+    """A span id, and the frame that currently owns it. To the exporter this is the `OpenSpan`.
 
-    The two are apart because a declared module takes over the span of the graph node whose whole
-    body it is. To delivery this is the `OpenSpan`.
+    They are separate because a declared module takes over the span of a graph node when it is that
+    node's whole body.
     """
 
     __slots__ = ("frame", "host_span", "span_id")
@@ -62,7 +62,7 @@ class SpanWriter(Protocol):
         """Gives the frame its span id."""
 
     def update_open(self, span_handle: SpanHandle) -> None:
-        """Says that the span is open, or has changed."""
+        """Publishes that the span is open, or has changed."""
 
     def send(self, span_handle: SpanHandle, span: SpanData) -> None: ...
 
@@ -125,7 +125,7 @@ def writer_for(config: SdkConfig) -> SpanWriter | None:
 
 
 def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
-    """The stock exporters drop an attribute, or a whole batch, for one lone surrogate."""
+    """OTel's own exporters drop an attribute, or a whole batch, for one lone surrogate."""
     return {
         name: storable(value) if isinstance(value, str) else value
         for name, value in attributes.items()

@@ -21,16 +21,16 @@ from obagent_semconv import fingerprint, json_text
 
 _DISPLAY_KEYS = ("note", "source_hint")
 _GRAPH_KEYS = ("nodes", "edges")
-# Their names and texts are those of prompts, slots and nodes, and never credentials.
+# These hold prompts, slots and nodes, so they are not searched for credentials.
 _AUTHORED_KEYS = ("system_prompt", "slots", "heading_style", "source", "graph", "routers")
 _MAX_REMEMBERED = 10_000
 
-# By fingerprint: whether instances return with it, or go on to declare more.
+# By fingerprint: whether instances finish with this structure, or go on to declare more.
 _is_complete: dict[str, bool] = {}
 
 
 class Declared(Protocol):
-    """A module's frame, as far as its version goes."""
+    """What versioning needs of a module's frame."""
 
     module_key: str
     namespace: str
@@ -120,10 +120,10 @@ def version_of(frame: Declared) -> Version:
 
 
 def is_complete(version: Version, structure: Mapping[str, Any]) -> bool:
-    """Whether an instance that was cut short had declared all that it was going to.
+    """Whether an instance that ended early had finished declaring its structure.
 
-    If it had not, its version would be one that nothing ever ran under. Earlier instances tell, and
-    without any, a structure that is still empty is taken to be unfinished.
+    If it had not, it would create a version that never really ran. Earlier instances decide this.
+    Without any, an empty structure counts as unfinished.
     """
     return _is_complete.get(version.fingerprint, bool(structure))
 
@@ -157,7 +157,7 @@ def _without_ids(messages: list[Any]) -> Any:
 
 
 def _tidy_graph(graph: dict[str, Any], display: dict[str, Any]) -> dict[str, Any]:
-    """Accepts bare names and pairs, and moves titles out of the fingerprint's reach."""
+    """Accepts bare names and pairs, and moves titles to the display, out of the fingerprint."""
     nodes, edges = graph.get("nodes") or [], graph.get("edges") or []
     if not (isinstance(nodes, list) and isinstance(edges, list)):
         return graph
@@ -174,7 +174,7 @@ def _tidy_graph(graph: dict[str, Any], display: dict[str, Any]) -> dict[str, Any
 
 @lru_cache(maxsize=256)
 def _qualified_json(value_json: bytes, run_key: str, namespace: str) -> tuple[bytes, bool]:
-    """With whether a `Copier` would still change it. Most structures come again at every call."""
+    """Also returns whether a `Copier` would change it. Cached, as most structures repeat."""
     value = _qualified(json_text.loads(value_json.decode()), run_key, namespace)
     return dumps(value), Copier().copy(value) != value
 

@@ -1,4 +1,4 @@
-"""Lets something answer calls in place of the models and tools, as a replay or a trial does."""
+"""Lets a stub answer calls in place of the models and tools, for a replay or a trial."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -25,13 +25,13 @@ class Stub(Protocol):
         """What the call gives, or None if it is to be made for real."""
 
     def on_call(self, request: Callable[[], Request], *, is_stubbable: bool) -> None:
-        """A call is starting, of which more may be known later.
+        """Called as a call starts. `request` is a function, since more of it may be known later.
 
-        If it is not answerable, `answer` will never be asked of it.
+        `answer` is never called for a call that is not stubbable.
         """
 
 
-# For the whole process: on a thread that has lost its context, a tool must still not run.
+# Process-wide, so that a tool does not run even on a thread that has lost its context.
 active: Stub | None = None
 _finished: ContextVar[list[Recorded] | None] = ContextVar("obagent_otel.finished", default=None)
 
@@ -40,7 +40,10 @@ _finished: ContextVar[list[Recorded] | None] = ContextVar("obagent_otel.finished
 def use_stub(stub: Stub) -> Iterator[None]:
     global active
     if active is not None:
-        raise RuntimeError("A replay, or a trial that hears tools, is under way in this process.")
+        raise RuntimeError(
+            "A replay, or a trial that stubs tools, is already running in this process. "
+            "Run one at a time."
+        )
     active = stub
     try:
         yield
@@ -55,7 +58,7 @@ def notify(request: Callable[[], Request], *, is_stubbable: bool = False) -> Non
 
 @contextmanager
 def finished_tools() -> Iterator[list[Recorded]]:
-    """While a stand-in is active, gathers this context's tool calls, each as a recording has it."""
+    """While a stub is active, collects this context's tool calls in their recorded form."""
     calls: list[Recorded] = []
     token = _finished.set(calls)
     try:
@@ -65,7 +68,7 @@ def finished_tools() -> Iterator[list[Recorded]]:
 
 
 def result_collector() -> Callable[[Request, object, BaseException | None], None]:
-    """To be told of a call's result or error. A call may end in another context than this."""
+    """A function to call with a call's result or error, from any context."""
     calls = _finished.get()
 
     def collect(request: Request, result: object, error: BaseException | None) -> None:
@@ -97,7 +100,7 @@ def result_of(recorded: Recorded, function: Callable[..., Any] | None = None) ->
 
 
 def _error(name: str, message: str) -> Exception:
-    """Of the recorded class if it is loaded, so that the program's `except` clauses still fit."""
+    """An error of the recorded class, if that is loaded, so that `except` clauses still match."""
     if name == "KeyError" and len(message) > 1 and message[0] == message[-1] == "'":
         return KeyError(message[1:-1])
     # Only the name was recorded, and several libraries may have one such as NotFoundError.

@@ -37,7 +37,7 @@ MessagesHook = Callable[[list[Any]], Any]
 
 
 class Wrapper:
-    """A value of ours that is recorded as the user's value inside it."""
+    """A wrapper that is recorded as the user's value inside it."""
 
     __slots__ = ()
     value: Any
@@ -67,7 +67,7 @@ def subclasses_of(base: type[Any]) -> Iterator[type[Any]]:
         yield from subclasses_of(kind)
 
 
-# Remembered, since asking an abstract class about another is slow.
+# Cached, since `issubclass` with an abstract class is slow.
 _is_message_class: Callable[[type], bool] = lru_cache(maxsize=256)(
     lambda kind: issubclass(kind, loaded_class("langchain_core.messages.base", "BaseMessage"))
 )
@@ -124,7 +124,7 @@ def _are_messages(items: Any) -> bool:
 class Copier:
     """Makes one copy. What it cannot read is labelled in place, and sets `cut`.
 
-    `on_messages` gives the stand-in for a list of LangChain messages. A `stable` copy has no
+    `on_messages` returns the replacement for a list of LangChain messages. A `stable` copy has no
     object addresses, so it is equal in every process.
     """
 
@@ -172,7 +172,7 @@ class Copier:
         return cut_label(what)
 
     def _copy_dict(self, mapping: dict[Any, Any]) -> dict[str, Any]:
-        """The usual mapping, whose keys can stay as they are, at a third of the cost."""
+        """The fast path, for a dict whose keys can stay as they are."""
         copied = mapping.copy()
         has_text_keys = _TEXT.issuperset(map(type, copied)) and "\0" not in "".join(copied)
         if not has_text_keys or len(copied) > self._items_left:
@@ -210,7 +210,7 @@ class Copier:
         if value.size > _MAX_ARRAY_ITEMS:
             return self._label(f"{value.dtype} array of shape {value.shape}")
         if value.dtype.kind == "f" and value.dtype.itemsize != 8:
-            # By way of its digits, or a float32's 0.1 would become 0.10000000149.
+            # Converted through text, or a float32's 0.1 would become 0.10000000149.
             value = value.astype(str).astype(float)
         return self.copy((value.astype(str) if value.dtype.kind in "mM" else value).tolist())
 

@@ -1,4 +1,4 @@
-"""The WAL as `doctor` and `replay` see it: what lies in it, and sending that by hand."""
+"""Inspects and sends the WAL's backlog, for `obagent doctor` and `obagent replay`."""
 
 import contextlib
 import time
@@ -14,7 +14,7 @@ from obagent_otel._export.sender import Backoff
 from obagent_otel._export.wal import SET_ASIDE, WAITING, Wal, leases
 
 _MAX_REASONS = 5
-# Enough for the retry policy to tell a bad span from a bad moment.
+# Enough for the retry policy to tell a bad span from a passing failure.
 _MAX_FAILURES = 6
 
 
@@ -36,7 +36,7 @@ class Backlog:
     endpoint: str = ""
     waiting: SegmentGroup = field(default_factory=SegmentGroup)
     set_aside: SegmentGroup = field(default_factory=SegmentGroup)
-    # A sentence for each segment that this program cannot read.
+    # A message for each segment that this program cannot read.
     unreadable: list[str] = field(default_factory=list)
 
 

@@ -17,7 +17,7 @@ from obagent_semconv import attributes as oa
 # Below the Collector's default limits: 4 MiB a request over gRPC, and 20 MiB over HTTP.
 _MAX_BATCH_BYTES = 2 << 20
 _MAX_SPAN_BYTES = 16 << 20
-# Ids, keys and titles are shorter than this, so no cut costs a span its place in the run.
+# Ids, keys and titles are shorter than this, so cutting never breaks a span's identity.
 _MIN_VALUE_BYTES = 256
 
 
@@ -35,7 +35,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def of(cls, config: SdkConfig) -> "Limits":
-        # What could never fit into the WAL would hold up everything behind it.
+        # A batch too large for the WAL would block all the others.
         share = config.wal_max_bytes // 4
         return cls(config.batch_size, min(_MAX_BATCH_BYTES, share), min(_MAX_SPAN_BYTES, share))
 

@@ -1,4 +1,4 @@
-"""Counts what became of this process's spans, and logs trouble without flooding the log."""
+"""Counts this process's spans by outcome, and logs problems at a limited rate."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ class DeliveryStats:
     cut: int = 0
     # Refused in a partial success, which does not say which spans, so they are gone.
     rejected: int = 0
-    # Refused for good, and kept on disk with the reason.
+    # Permanently refused, and kept on disk with the reason.
     set_aside: int = 0
     # Gone: there was no room to keep them, or their WAL record was damaged.
     dropped: int = 0
@@ -57,7 +57,7 @@ class Counters:
             self.report()
 
     def report(self, *, everything: bool = False) -> None:
-        """Logs the totals whose quiet time is over."""
+        """Logs the totals that were not logged in the last minute."""
         with self._lock:
             due = [outcome for outcome in self._unlogged if everything or self._may_log(outcome)]
             lines = [(outcome, *self._unlogged.pop(outcome)) for outcome in due]

@@ -122,7 +122,7 @@ def _describe(backlog: Backlog, target: Target | None) -> Iterator[Finding]:
         replay += f" --from {shlex.quote(backlog.endpoint)}"
     if backlog.waiting.spans:
         message = f"Waiting for {endpoint}: {_amount(backlog.waiting)}."
-        fix = f"`{replay}` sends them to the endpoint in force; add --discard to delete them."
+        fix = f"`{replay}` sends them to the current endpoint; add --discard to delete them."
         yield Finding("backlog", "problem", message, fix)
     if backlog.set_aside.spans:
         reasons = "; ".join(backlog.set_aside.reasons)

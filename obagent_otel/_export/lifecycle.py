@@ -1,4 +1,4 @@
-"""The process's workers, and what a flush, a fork, a signal or an exit does to them."""
+"""The process's export workers, and their handling of a flush, a fork, a signal and exit."""
 
 import os
 import signal
@@ -25,7 +25,7 @@ class Workers:
         self._on_exit = on_exit
         self._pid = os.getpid()
         self._own: list[weakref.ref[Worker]] = []
-        # Kept from collection: closing their connections could disturb the parent.
+        # Never garbage collected, since closing their connections could disturb the parent.
         self._inherited: list[Worker] = []
 
     def alive(self) -> "list[Worker]":
@@ -48,7 +48,7 @@ class Workers:
             worker.open_spans.pop(span_id, None)
 
     def flush(self, timeout_s: float) -> bool:
-        """Whether all that ended so far was delivered, and none given up since the last flush."""
+        """Whether every ended span was delivered, and none was lost since the last flush."""
         known_losses = counters.losses_at_last_flush
         delivered = self._flush(timeout_s)
         counters.losses_at_last_flush = losses = counters.losses
@@ -64,7 +64,7 @@ class Workers:
         counters.report(everything=True)
 
     def after_run(self, worker: "Worker") -> None:
-        """Where no later chance to flush may come, a run's end does not wait for the window."""
+        """Flushes at the end of a run if the process may get no later chance."""
         if self.is_exiting and threading.current_thread() is threading.main_thread():
             self.flush_at_shutdown(worker.config.timeout)
         elif self.is_exiting or not worker.running or is_pool_worker():
@@ -86,7 +86,7 @@ class Workers:
 
 
 def call_before_sigterm(callback: Callable[[], None]) -> bool:
-    """The signal then does what it did before. False where it cannot be handled."""
+    """Chains to the earlier handler. Returns False if no handler can be installed here."""
     if threading.current_thread() is not threading.main_thread():
         warn_once(
             "obagent: flush_on_sigterm has no effect yet, since only the main thread can handle "

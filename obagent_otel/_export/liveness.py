@@ -13,7 +13,7 @@ from obagent_otel._export.target import Target
 from obagent_otel._export.transports import open_transport
 from obagent_otel._guard import guard
 
-# Within what an exit waits for a sign of life.
+# Shorter than the time that an exit waits for a response.
 _TIMEOUT_S = 1.1
 
 
@@ -25,7 +25,7 @@ def probe(target: Target, on_alive: Callable[[], None]) -> None:
         quick = replace(target, timeout_s=_TIMEOUT_S)
         with guard, contextlib.closing(open_transport(quick)) as transport:
             response = transport.send(PROBE)
-            # A proxy whose server is gone says "busy" too, but names no time to come back.
+            # A proxy whose server is down says "busy" too, but sends no Retry-After.
             if response.kind is ResponseKind.ACCEPTED or response.retry_after_s:
                 on_alive()
 

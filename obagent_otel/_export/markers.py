@@ -1,4 +1,4 @@
-"""Stand-ins for spans that are still open, so that a run can be watched as it happens."""
+"""Markers: placeholder spans for those still open, so that a run can be watched live."""
 
 import os
 import time
@@ -25,7 +25,7 @@ class _LastMarker:
 
 
 class Markers:
-    """Remembers what was last shown of each open span. Used by one thread."""
+    """Tracks the last marker of each open span. Used by one thread."""
 
     def __init__(self) -> None:
         self._last: dict[str, _LastMarker] = {}
@@ -37,7 +37,7 @@ class Markers:
         earlier, self._last = self._last, {}
         runs = set()
         for span in open_spans:
-            # A span that is held weakly may vanish at any moment.
+            # A weakly held span may be garbage collected at any moment.
             with guard, suppress(ReferenceError):
                 # Read before the snapshot, so that a change in between is shown next time.
                 revision = span.revision

@@ -1,4 +1,4 @@
-"""The ordered queue of batches: what earlier processes left, then our own on disk, then memory."""
+"""The ordered queue of batches: earlier processes' segments, then our own, then memory."""
 
 import contextlib
 from collections import deque
@@ -17,18 +17,18 @@ _MAX_MEMORY_BYTES = 32 << 20
 class _OnDisk:
     segment: Segment
     offset: int = 0
-    # Of our own spans. It stays 0 for a segment that another process left.
+    # Counts our own spans. It stays 0 for a segment that another process left.
     unsent: int = 0
 
 
 class Outbox:
-    """Used by one thread. One lease is out at a time, and stays out until it is settled."""
+    """Used by one thread. Only one lease is out at a time, until it is acknowledged."""
 
     def __init__(self, wal: Wal, limits: Limits) -> None:
         self.wal = wal
         self.limits = limits
         self.lease: Lease | None = None
-        # Of our own spans, how many came in and how many have since gone out, in that order.
+        # Running counts of our own spans, which leave in the order that they came.
         self.enqueued = 0
         self.acknowledged = 0
         self.disk_problem = ""
@@ -106,7 +106,7 @@ class Outbox:
             self.acknowledged += lease.batch.spans
 
     def close(self) -> None:
-        """Leaves what is on disk to whoever comes next."""
+        """Releases the segments on disk for another process to send."""
         for each in (*self._on_disk, self._inherited):
             if each:
                 each.segment.close()

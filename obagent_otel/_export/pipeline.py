@@ -39,7 +39,7 @@ class Pipeline:
         worker = self._own_worker()
         worker.open_spans.pop(span.span_id, None)
         if self._open_elsewhere and _is_alive(self._open_elsewhere.pop(span.span_id, None)):
-            # A child is unwinding through a block that its parent opened, and will end itself.
+            # A forked child is leaving a block that its parent opened. The parent sends the span.
             return
         queued = len(worker.ended)
         if queued >= _MAX_QUEUED_SPANS and not self._wait_for_room(worker):

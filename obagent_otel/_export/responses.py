@@ -1,4 +1,4 @@
-"""What came of one request, in terms that HTTP and gRPC share."""
+"""The outcome of one request, in terms that HTTP and gRPC share."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -19,7 +19,7 @@ class ResponseKind(Enum):
     UNTRUSTED = auto()
     UNAUTHENTICATED = auto()
     FORBIDDEN = auto()
-    # Something answered, but it does not take OTLP traces there.
+    # A server responded, but it does not accept OTLP traces at that address.
     MISDIRECTED = auto()
 
 

@@ -1,4 +1,4 @@
-"""Decides what a refusal means: try later, or find the spans that will never be taken."""
+"""Handles a refusal: retries later, or isolates the spans that will never be accepted."""
 
 from dataclasses import dataclass, field
 
@@ -11,8 +11,8 @@ from obagent_otel._export.transports import open_transport
 # A request with one empty group of spans. An endpoint that refuses it would refuse anything.
 PROBE = b"\n\x00"
 
-# How often a batch must fail like this before we look for the cause in the batch itself.
-# A firewall may answer 403 to a prompt that looks like an attack.
+# After this many failures of a kind, the batch is halved to find the spans at fault. A firewall may
+# answer 403 to a prompt that looks like an attack.
 _FAILURES_BEFORE_SPLIT = {
     ResponseKind.TOO_LARGE: 1,
     ResponseKind.INVALID: 1,
@@ -23,7 +23,7 @@ _FAILURES_BEFORE_SPLIT = {
 
 @dataclass
 class PendingBatch:
-    """One batch on its way. It remembers its progress from one attempt to the next."""
+    """A batch being sent, with its progress from one attempt to the next."""
 
     # What is still to send, the next part last.
     parts: list[Batch]
@@ -32,7 +32,7 @@ class PendingBatch:
 
 @dataclass
 class Attempt:
-    """What one attempt achieved. With a `failure`, the rest of the shipment must be tried again."""
+    """The result of one attempt. After a `failure`, the rest of the batch must be retried."""
 
     refused: list[tuple[Batch, str]] = field(default_factory=list)
     failure: Response | None = None
@@ -82,7 +82,7 @@ class RetryPolicy:
         return pending.refusals >= _FAILURES_BEFORE_SPLIT[response.kind]
 
     def _retry_single(self, span: Batch, refusal: Response, attempt: Attempt) -> Response | None:
-        """Gives a span up only if it fails again right after the endpoint took an empty request."""
+        """Sets a span aside only if it fails again right after an empty request succeeded."""
         if self._transport.send(PROBE).kind is not ResponseKind.ACCEPTED:
             return refusal
         response = self._transport.send(span.body)

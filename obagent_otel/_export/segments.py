@@ -58,7 +58,7 @@ class Record(NamedTuple):
 
 
 class Damage(NamedTuple):
-    """Bytes that are no record. At the end of a file they are a write that was cut short."""
+    """Bytes that are not a valid record. At the end of a file they are a torn write."""
 
     offset: int
     end: int
@@ -90,7 +90,7 @@ class Segment:
 
     @classmethod
     def view(cls, path: Path) -> "Segment":
-        """Opens a segment to look at, though another process may be changing it."""
+        """Opens a segment read-only. Another process may be changing it."""
         return cls(path, io.FileIO(path))._with_header()
 
     @classmethod
@@ -100,7 +100,7 @@ class Segment:
             segment = cls(path, io.FileIO(path, "r+"))
         except FileNotFoundError:
             return None
-        # Its maker locks a file before writing, so an empty one may be about to be locked.
+        # The creator locks a file before writing, so an empty one may be about to be locked.
         with contextlib.suppress(BlockingIOError, PermissionError):
             if segment.size:
                 _lock(segment._file)
@@ -131,7 +131,10 @@ class Segment:
         return Record(offset, offset + len(data), batch.spans, len(note), checksum)
 
     def unsent(self, offset: int = 0) -> Iterator[Record | Damage]:
-        """What lies from `offset` on, without what was sent. Reading goes on past any damage."""
+        """The unsent records from `offset` on.
+
+        Damage is yielded, and reading continues after it.
+        """
         offset, size = max(offset, self.start), self.size
         while offset < size:
             found = self._record_at(offset)
@@ -213,5 +216,5 @@ class Segment:
 
 
 def _head_checksum(offset: int, sizes: bytes) -> int:
-    # With its own place in the sum, a record quoted inside a span's content is not taken for one.
+    # Including the offset keeps a record quoted in a span's content from passing as a real one.
     return zlib.crc32(offset.to_bytes(8, "little") + sizes)

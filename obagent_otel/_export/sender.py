@@ -1,4 +1,4 @@
-"""The thread that waits on the network, and when it may try again."""
+"""The thread that sends requests, and the backoff between attempts."""
 
 import random
 import threading
@@ -30,12 +30,12 @@ class Backoff:
         self.retry_at = max(now + pause_s * jitter, self._asked_to_wait_until)
 
     def skip_delay(self) -> None:
-        """Skips our own pause, but not one that the endpoint asked for."""
+        """Skips our own backoff, but not the endpoint's Retry-After."""
         self.retry_at = self._asked_to_wait_until
 
 
 class Sender:
-    """Takes one shipment at a time, and calls `on_attempt` from its own thread."""
+    """Sends one batch at a time, and calls `on_attempt` from its own thread."""
 
     def __init__(self, on_attempt: Callable[[Attempt], None]) -> None:
         self._on_attempt = on_attempt

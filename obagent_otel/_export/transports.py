@@ -1,4 +1,4 @@
-"""The way to an endpoint, over HTTP or gRPC."""
+"""Opens the HTTP or gRPC transport for an endpoint."""
 
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from obagent_otel._export.target import Target
 
 class Transport(Protocol):
     def send(self, body: bytes) -> Response:
-        """Makes one attempt. A failure of the network or the endpoint is an answer too."""
+        """Makes one attempt. A failure of the network or the endpoint is returned, not raised."""
 
     def close(self) -> None: ...
 

@@ -15,9 +15,9 @@ from obagent_otel._export.segments import Damage, Record, Segment
 
 WAITING, SET_ASIDE = ".wal", ".aside"
 
-# Neither crowds out the other: nothing frees what was set aside, and a full backlog must drain.
+# Separate shares, since set-aside files are never freed and must not block the backlog.
 _SHARE_OF_CAP = {WAITING: 0.875, SET_ASIDE: 0.125}
-# Space comes back a segment at a time, and each one that a process holds is an open file.
+# Space is freed a segment at a time, and each one that a process holds is an open file.
 _SEGMENTS_PER_CAP = 32
 # Measuring takes a system call for each file, and each of those waits for a busy program's GIL.
 _SIZE_CHECKS_PER_CAP = 256
@@ -35,7 +35,7 @@ class Lease:
     records: list[Record]
 
     def mark_sent(self) -> None:
-        # If this fails the batch is sent twice, which the store takes as once.
+        # If this fails the batch is sent twice, and the store keeps one copy.
         with contextlib.suppress(OSError):
             for record in self.records:
                 assert self.segment is not None
@@ -59,7 +59,7 @@ class Wal:
             return []
 
     def remove_empty_files(self) -> None:
-        """Those of a process that died, or ran out of disk, before it wrote a byte."""
+        """Removes the files of a process that died, or ran out of disk, before writing a byte."""
         for path in self.paths(WAITING):
             with contextlib.suppress(OSError):
                 status = path.stat()
@@ -133,7 +133,7 @@ def make_private_folder(folder: Path) -> None:
 
 
 def leases(segment: Segment, offset: int, limits: Limits) -> Iterator[Lease]:
-    """The unsent records from `offset` on, joined into batches. Damage is counted and passed."""
+    """The unsent records from `offset` on, joined into batches. Damage is counted and skipped."""
     batches: list[Batch] = []
     records: list[Record] = []
     spans = size = 0

@@ -1,7 +1,7 @@
-"""The thread that moves spans along: it encodes, makes markers, spills and answers flushes.
+"""The export thread: it encodes spans, makes markers, spills to disk and serves flushes.
 
-It alone touches its state. Other threads append to `ended`, edit `open_spans` and post to a
-mailbox, none of which takes a lock, so they may do it from a finalizer or a signal handler.
+Only this thread touches its state. Other threads append to `ended`, edit `open_spans` and post to a
+mailbox. None of those takes a lock, so they are safe in a finalizer or a signal handler.
 """
 
 import math
@@ -30,12 +30,12 @@ from obagent_otel._settings.table import SdkConfig
 from obagent_otel._spans import OpenSpan, SpanData
 
 _LONGEST_WINDOW_S = 0.5
-# From a span's end to its write, which leaves a margin on the second that we promise.
+# From a span's end to its write to disk. It leaves a margin on the promised 1 s.
 _SPILL_AFTER_S = 0.7
 _DISK_RETRY_S = 0.5
 _BACKLOG_SCAN_S = 5
 _PROBE_AFTER_S = 0.15
-# How long an exit waits for a sign of life. We promise 2 s in all, also on a busy machine.
+# How long an exit waits for a response. The promise is 2 s in all, also on a busy machine.
 _EXIT_WAIT_S = 1.25
 # A flush ends at its deadline and then writes to disk, which its caller allows for.
 _SPILL_GRACE_S = 0.3
@@ -50,12 +50,12 @@ class Flush:
 
     asked_at: float
     deadline: float
-    # The process is on its way out, so it waits only for an endpoint that is alive.
+    # At shutdown it waits only for an endpoint that responds.
     at_shutdown: bool
     # No flush will follow, so the log must say what is left.
     last: bool
     up_to: int = 0
-    # A request has left since, with every setting that was made before the flush was asked for.
+    # A request has been sent since the flush began, and so with the latest settings.
     was_tried: bool = False
     # It has answered a probe, though the request with the spans may still be waiting.
     is_endpoint_alive: bool = False
@@ -67,7 +67,7 @@ class Worker:
     def __init__(self, config: SdkConfig, target: Target) -> None:
         self.ended: deque[SpanData] = deque()
         self.open_spans: dict[str, OpenSpan] = {}
-        # Whether a window is running, so that a new span need not wake the thread.
+        # Whether a batch window is open, so that a new span need not wake the thread.
         self.awake = False
         self.running = self.is_stopped = False
         self.collections = 0
@@ -92,7 +92,7 @@ class Worker:
 
     @property
     def waiting(self) -> int:
-        """Read in the order that spans move, so that none is missed while it changes hands."""
+        """Sums the stages in the order that spans pass through them, so that none is missed."""
         return (
             len(self.ended) + self._being_encoded + self.outbox.enqueued - self.outbox.acknowledged
         )
@@ -114,7 +114,7 @@ class Worker:
         self._mailbox.put(partial(self._collect, markers=False))
 
     def begin_flush(self, timeout_s: float, *, at_shutdown: bool, last: bool) -> Flush:
-        """With no time at all, it only puts what is waiting on disk."""
+        """With a timeout of 0, it only writes the waiting spans to disk."""
         now = time.monotonic()
         flush = Flush(now, now + timeout_s, at_shutdown, last)
         self._mailbox.put(partial(self._on_flush, flush))
@@ -276,7 +276,7 @@ class Worker:
             )
         for flush in list(self._flushes):
             if not flush.was_tried:
-                # The endpoint or the key may have been put right since that request left.
+                # The endpoint or the key may have been corrected since that request was sent.
                 self._backoff.skip_delay()
             elif response.kind in _KEY_REFUSALS or (
                 flush.at_shutdown and response.kind is not ResponseKind.BUSY

@@ -2,7 +2,7 @@
 
 if parent := find_parent():
     call = Call(parent, ToolCall("search", {"query": "tea"}))
-    call.start()                # observers hear it, and a halt is raised here
+    call.start()                # observers see it, and a halt is raised here
     with call.in_force():
         ...
     call.end(ToolOutput(hits))  # or call.end(error=error)
@@ -27,16 +27,16 @@ _latest: ContextVar["weakref.ref[Call] | None"] = ContextVar("obagent_otel.call"
 
 
 def current_call() -> "Call | None":
-    """The call that the running code carries out, which something else may be about to tell of."""
+    """The call that the running code is carrying out, which another source may report too."""
     call = latest() if (latest := _latest.get()) else None
     return call if call is not None and call.is_running else None
 
 
 def find_parent(within: FrameworkRun | None = None, *, is_outermost: bool = True) -> Parent | None:
-    """The frame around the running code. Work in no run may get a run of its own.
+    """The frame around the running code. Work outside any run may get a run of its own.
 
-    That is so with `record_orphans`, and for the observers given to `configure`. Whoever takes such
-    a parent must end its `own_run`, as `Call` does.
+    That happens with `record_orphans`, and for the observers given to `configure`. The caller must
+    then end the parent's `own_run`, as `Call` does.
     """
     if (parent := context.locate(within)) is not None:
         return parent
@@ -62,21 +62,21 @@ class AdoptedTool(Protocol):
 
 
 class Call:
-    """One model call, tool call or retrieval, on its way to the observers and into the record.
+    """Takes one model call, tool call or retrieval to the observers and to the recording.
 
-    `start` and `end`, or `astart` and `aend`, do it all. An adapter that learns things in another
-    order uses the steps that they are made of. Only a halt is ever raised, and only by the steps
-    that announce. With `is_recorded=False` observers still hear the call, and there is no `frame`.
+    `start` and `end`, or `astart` and `aend`, do everything. An adapter that gets its information
+    in another order uses their steps. Only a halt is ever raised, and only by the `announce` steps.
+    With `is_recorded=False` observers still see the call, and there is no `frame`.
 
-    An adapter that asks `stubs.active` for the result says `is_stubbable`. During a replay,
-    making any other call raises `Refused`. One that asks `run.matcher` itself says `is_matched`.
+    An adapter that asks `stubs.active` for the result passes `is_stubbable`. During a replay, any
+    other call raises `Refused`. One that uses `run.matcher` itself passes `is_matched`.
     """
 
-    # Until it ends, or its reply begins to stream and the program has control again.
+    # True until it ends, or its reply begins to stream and the program has control again.
     is_running = True
     # Whether the function of a tool call has started.
     has_function_started = False
-    # Whether other instrumentation has told of it already.
+    # Whether other instrumentation has already reported it.
     _is_duplicate = False
 
     def __init__(
@@ -102,7 +102,7 @@ class Call:
             self._match(request)
 
     def _match(self, request: ToolCall) -> None:
-        """Another framework may run this tool as one of its own, and tell of it too."""
+        """Another framework may run this tool as one of its own, and report it too."""
         matcher, within = self.parent.frame.run.matcher, self.parent.within
         assert matcher is not None
         if isinstance(within, AdoptedTool) and within.claim_function(request.name):
@@ -136,7 +136,7 @@ class Call:
             await self.announce_end(result, ending, mode)
 
     def abandon(self, ending: Ending = endings.ABANDONED) -> None:
-        """For a call whose end will never be told. Observers hear nothing more of it."""
+        """For a call whose end will never be reported. Observers get no further event."""
         self.record_end(None, ending)
         self._end_own_run(ending)
 
@@ -201,7 +201,7 @@ class Call:
             if self._observed is not None:
                 await self._observed.ended(result, ending, mode)
         finally:
-            # A run that was opened for the call lasts until its result has been heard.
+            # A run that was opened for the call lasts until its result has been announced.
             self._end_own_run(ending)
 
     def _end_own_run(self, ending: Ending) -> None:

@@ -1,4 +1,4 @@
-"""Hooks into the frameworks, once a run needs to hear of their calls."""
+"""Installs the hooks into frameworks, once a run needs their calls."""
 
 from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import guard

@@ -33,14 +33,14 @@ class Reply(NamedTuple):
 
 
 def sequential() -> FanoutGroup:
-    """A place of its own: work that is already over did not start beside what is still open."""
+    """A group of its own, since finished work is not parallel to what is still open."""
     return FanoutGroup()
 
 
 def record(
     parent: Frame, request: Request, result: Result | None, ok: bool | None = None, title: str = ""
 ) -> None:
-    """Records a call that is over. Observers are not told."""
+    """Records a finished call. Observers are not notified."""
     frame = frame_for(parent, request)
     frame.set_request(request)
     if title:
@@ -160,10 +160,10 @@ def _calls_in(messages: list[Any], declared_model: str) -> Iterator[tuple[Reques
 
 
 def _was_adopted(parent: Frame, request: Request, result: Result) -> bool:
-    """A program that reports its calls may come to have an instrumentor that reports them too."""
+    """Whether an instrumentor has already reported this call."""
     if (matcher := parent.run.matcher) is None:
         return False
-    if matcher.take_duplicate(request, result, "by hand", parent.module.start_ns):
+    if matcher.take_duplicate(request, result, "manual", parent.module.start_ns):
         return True
     if isinstance(request, ToolCall):
         matcher.take_requested(request)

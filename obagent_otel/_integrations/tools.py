@@ -11,7 +11,7 @@ from obagent_otel._core.runtime import runtime
 from obagent_otel._guard import guard
 from obagent_otel._integrations.calls import Call, current_call, find_parent
 
-# Other instrumentation's span for one of these waits for the function, which knows more.
+# For these tools the function's own record is used, since another library's span has less.
 declared_names: set[str] = set()
 
 # Runs the function. It is given the arguments that an interrupter has put in their place, or None.
@@ -19,11 +19,11 @@ Body = Callable[[dict[str, Any] | None], Awaitable[Any]]
 
 
 def find_call(name: str, arguments: Callable[[], Any]) -> tuple[Parent, ToolCall] | None:
-    """None if nothing would hear of the call, or its framework has told of it already."""
+    """None if nothing records or observes the call, or its framework has already reported it."""
     with guard:
         outer = current_call()
         if outer and isinstance(outer.request, ToolCall) and outer.request.name == name:
-            # Only the first is its body. One that calls itself makes another call.
+            # Only the first call is the reported one. A recursive call is another.
             is_body, outer.has_function_started = not outer.has_function_started, True
             if is_body:
                 return None

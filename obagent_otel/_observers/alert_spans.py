@@ -22,9 +22,9 @@ def end_alert(frame: Frame | None, *, halt: bool) -> None:
 
 
 def begin_alert(inside: Frame, alert: Any) -> Frame | None:
-    """Takes our alert or AG2's. Its `seq` is that of the step which it comes before.
+    """Takes our alert or AG2's. It gets the `seq` of the next step.
 
-    It takes no place of its own, so that the flow is numbered the same with or without observers.
+    It does not use up that number, so the flow is numbered the same with or without observers.
     """
     if not inside.run.recording:
         return None

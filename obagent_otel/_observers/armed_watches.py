@@ -1,4 +1,4 @@
-"""An armed watch: its progress, safe for threads, and the timer that drives it in one place."""
+"""An armed watch: its thread-safe state, and the timer that drives it."""
 
 import threading
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class WatchState:
 
 
 class ArmedWatch:
-    """Feeds a window, and calls `fire` with the batches that time alone brings about."""
+    """Feeds events to a watch's state, and calls `fire` with the batches that a timer causes."""
 
     def __init__(self, watch_state: WatchState, fire: Callable[[Batch], None]) -> None:
         self._state = watch_state

@@ -27,7 +27,7 @@ class _Resettable(BaseObserver):
     _resets = 0
 
     def reset(self) -> None:
-        """Starts afresh, in the runs that are open too."""
+        """Clears its counts, in open runs too."""
         self._resets += 1
 
     def _state(self, ctx: Context) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Turns call records into events, and has them announced."""
+"""Turns call records into events, and announces them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -121,10 +121,10 @@ def report(scope: ObserverScope, calls: Iterable[tuple[Request, Result]], *, onc
     """For calls that a program reports after making them. A halt stops it at the report."""
     events: list[BaseEvent] = []
     announced_ids = scope.run.announced_ids
-    heard = set(announced_ids.copy()) - {None} if once else set()
+    announced = set(announced_ids.copy()) - {None} if once else set()
     with guard:
         for request, result in calls:
-            if (call_id := id_of(request, result)) in heard:
+            if (call_id := id_of(request, result)) in announced:
                 continue
             announced_ids.append(call_id)
             if isinstance(request, ModelCall) and isinstance(result, ModelReply):

@@ -21,11 +21,11 @@ class Clock:
         return time.monotonic()
 
     def wall(self) -> datetime:
-        """Local time with no offset, so that a schedule follows the clock on the wall."""
+        """Local time with no offset, so that a cron schedule follows the wall clock."""
         return datetime.now()  # noqa: DTZ005
 
     def set(self, action: Callable[[], None], due_at: float | None) -> None:
-        """Has the action called at that time, in place of any earlier one. None cancels it."""
+        """Schedules the action, replacing its earlier time. None cancels it."""
         with self._changed:
             if due_at is None:
                 self._due.pop(action, None)

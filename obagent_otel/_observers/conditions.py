@@ -99,7 +99,7 @@ class FieldOf:
         return _Test(test)
 
     def __eq__(self, wanted: object) -> Condition:  # type: ignore[override]
-        # A member of the program's own enum of tool names stands for its text.
+        # A member of a text enum, such as one of tool names, equals its text.
         kind = str if isinstance(wanted, str) else type(wanted)
         return self._test(lambda value, to: isinstance(value, kind) and value == to, wanted)
 

@@ -1,4 +1,4 @@
-"""What a callback knows of its run, and its way to speak in it."""
+"""The context that a callback gets: its run's values, and a way to send events."""
 
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, Protocol
@@ -47,7 +47,7 @@ class Context(RunValues):
     def send(self, event: BaseEvent) -> Pending:
         """Emits an event in this run. An async callback may await it, and a sync one just calls it.
 
-        It is delivered once the event in hand has reached every observer, and before the call that
-        this event announces can start.
+        It is delivered after the current event has reached every observer, and before the call that
+        the current event announces can start.
         """
         return self._scope.send(event)

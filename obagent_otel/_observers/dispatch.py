@@ -1,4 +1,4 @@
-"""Takes one event to its listeners, inline, and then the events that they sent.
+"""Delivers one event to its listeners, inline, and then the events that they sent.
 
 The code is async, and also serves callers that cannot await: for them it never suspends.
 """
@@ -31,13 +31,14 @@ from obagent_otel._observers.events import (
 from obagent_otel._observers.loops import LoopBridge, Pending
 from obagent_otel._observers.streams import Listener, Stream
 
-# An observer hears what it sent, but not what it sent on hearing that, or it might never stop.
+# An observer gets an event that it sent. It does not get one that it sent in response to its own
+# event, which could loop for ever.
 _MAX_SELF_TRIGGERS = 2
 _NO_ANSWER = object()
 
 
 class ListenerScope:
-    """Where an event happens. This one is a stream with no run, and a run has its own kind."""
+    """Where an event is delivered. This class is for a stream with no run: see `ObserverScope`."""
 
     run_id = ""
 
@@ -62,16 +63,16 @@ class ListenerScope:
             self.report(name, error, halts=getattr(observer, "fail_closed", False))
 
     def stamp(self, event: BaseEvent) -> None:
-        """Names the run and the module on the event."""
+        """Sets the run and the module on the event."""
 
     def sent(self, event: BaseEvent) -> None:
-        """Learns of an event at once, though its delivery may have to wait."""
+        """Called when an event is sent, though its delivery may be queued."""
 
     def passed(self, event: BaseEvent) -> None:
-        """Learns of an event that the interrupters have let through."""
+        """Called with an event that the interrupters have let through."""
 
     def delivered(self, event: BaseEvent) -> None:
-        """Learns that an event has been to every listener."""
+        """Called when an event has reached every listener."""
 
     def follow_up(self, event: BaseEvent) -> BaseEvent | None:
         """The event that must follow this one's delivery, if any."""
@@ -87,7 +88,7 @@ class ListenerScope:
             self.send(alert)
 
     def left_running(self, task: "asyncio.Task[Any]") -> None:
-        """Learns of a callback that sync code could not wait for."""
+        """Called with the task of a callback that sync code could not wait for."""
 
     def send(self, event: BaseEvent) -> Pending:
         if not isinstance(event, BaseEvent):
@@ -115,7 +116,10 @@ class ListenerScope:
         return await Dispatch(mode).run(_Queued(self, event, ()))
 
     def fire(self, listener: Listener, batch: list[BaseEvent]) -> None:
-        """Calls a listener for its timer. No event is in hand, so what it sends goes at once."""
+        """Calls a listener for its timer.
+
+        No event is being delivered, so what it sends is not queued.
+        """
         timed = Dispatch(CallMode.BLOCK, is_open=False)
         run_unsuspended(timed.call_listener(self, listener, batch, ()))
 
@@ -145,7 +149,7 @@ in_callback: ContextVar[_RunningCallback | None] = ContextVar(
 
 
 class Dispatch:
-    """One event, and all that follow from it. They wait their turn, so a cause is heard first."""
+    """Delivers one event and all that it causes. Those are queued, so a cause comes first."""
 
     def __init__(self, mode: CallMode, *, is_open: bool = True) -> None:
         self._mode = mode
@@ -260,7 +264,8 @@ class Dispatch:
                 return answer
             scope.left_running(task)
         except asyncio.CancelledError as cancellation:
-            # The halt itself cancels this task, by failing a parallel call, and must still be told.
+            # The halt cancels this task by failing a parallel call, and its events must still be
+            # sent.
             if self._mode is not CallMode.AWAIT or not scope.is_halted:
                 raise
             self._cancellation = cancellation
@@ -273,7 +278,7 @@ class Dispatch:
         return _NO_ANSWER
 
     async def _in_thread(self, scope: ListenerScope, call: Callable[[], Any]) -> Any:
-        """In a halted run it outlasts a cancellation, or the next event could overtake this one."""
+        """In a halted run it waits through a cancellation, so that events stay in order."""
         answer = asyncio.get_running_loop().run_in_executor(None, copy_context().run, call)
         # LangGraph may cancel a node more than once.
         while not answer.done():

@@ -141,7 +141,7 @@ class ToolCallEvent(BaseEvent):
     name: str
     arguments: str = "{}"
     id: str = field(default_factory=lambda: f"call_{runtime.new_id(12)}")
-    # Set where its framework did not give them, so that `arguments` is empty for that reason.
+    # Set if `arguments` is empty because the framework did not report them.
     _lacks_arguments = False
 
     def __post_init__(self) -> None:
@@ -274,7 +274,7 @@ class ObserverAlert(BaseEvent):
 
 
 class HaltEvent(BaseEvent):
-    """The run is halted. It comes once, after the alert that did it."""
+    """The run is halted. Sent once, after the alert that halted it."""
 
     reason: str
     source: str = ""

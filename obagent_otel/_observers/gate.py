@@ -37,16 +37,16 @@ class Decision(NamedTuple):
 
 
 class InterceptedCall:
-    """A call that code of ours has announced, and whose result it is able to change."""
+    """A call that our own wrapper has announced, and whose result it can therefore change."""
 
     def __init__(self, event: ModelRequest | ToolCallEvent) -> None:
         self.event = event
         self.decision: Decision | None = None
-        # Whether the call that was really made differed, and so was announced afresh.
+        # Whether the real call differed from this one, and so was announced again.
         self.was_superseded = False
 
     def covers(self, event: BaseEvent) -> bool:
-        """False for another call, and for this one if something has changed it on the way."""
+        """Whether the event is for this call, and nothing has changed the call since."""
         mine = self.event
         if isinstance(mine, ModelRequest):
             return isinstance(event, ModelRequest) and _texts_of(mine) == _texts_of(event)
@@ -107,7 +107,7 @@ async def check(scope: ObserverScope, mode: CallMode) -> None:
 async def require_unchanged(
     scope: ObserverScope, event: BaseEvent, decision: Decision, mode: CallMode
 ) -> None:
-    """For a call that we only hear of: passing it on unchanged would defeat the interrupter."""
+    """For a call that we cannot change. Letting it proceed would defeat the interrupter."""
     if not decision.is_changed:
         return
     if isinstance(event, ModelResponse):
@@ -130,11 +130,11 @@ async def refuse(scope: ObserverScope, what_it_did: str, mode: CallMode) -> NoRe
     scope.halt_run(alert)
     await scope.emit(alert, mode)
     scope.run.check(scope.frame)
-    raise AssertionError("The run is latched.")
+    raise AssertionError("A halted run always raises.")
 
 
 def _effect(event: BaseEvent | None) -> Any:
-    """All of an event that a real call or result would follow."""
+    """The parts of an event that would change the real call or result."""
     if isinstance(event, ModelRequest):
         return [getattr(part, "content", part) for part in event.parts], list(event.messages)
     if isinstance(event, ModelResponse):

@@ -21,7 +21,7 @@ class Halted(Exception):
 
 
 class HaltSignal(BaseException):
-    """Carries a halt to the run's boundary, past everything that handles an `Exception`."""
+    """Carries a halt to the end of the run's block, past any `except Exception`."""
 
 
 def reason_of(alert: ObserverAlert) -> str:

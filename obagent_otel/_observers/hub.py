@@ -1,4 +1,4 @@
-"""Attaches observers to a run, and tells them of its modules and calls."""
+"""Attaches observers to a run, and sends them the events of its modules and calls."""
 
 import asyncio
 import time
@@ -32,7 +32,7 @@ from obagent_otel._observers.observers import checked
 from obagent_otel._observers.policies import shows_alerts
 from obagent_otel._observers.scopes import ObserverScope, ScopedStream
 
-# How long the end of an async run waits for a parallel call to finish telling of the halt.
+# How long the end of an async run waits for a parallel call to deliver the `HaltEvent`.
 _HALT_DELIVERY_LIMIT_S = 5.0
 
 
@@ -62,7 +62,7 @@ NO_OPTIONS = Options()
 
 
 class HeldEvents:
-    """Takes over the events of the modules that start and end inside it."""
+    """Queues the events of the modules that start and end inside it."""
 
     def __init__(self) -> None:
         self.events: list[tuple[ObserverScope, BaseEvent]] = []
@@ -83,7 +83,7 @@ _held: ContextVar[HeldEvents | None] = ContextVar("obagent_otel.held", default=N
 
 
 class Hub(ObservedRun):
-    """What `_core/hubs.py` describes."""
+    """Implements the protocol of `_core/hubs.py`."""
 
     def __init__(self, top: ModuleFrame, options: Options, objective: str) -> None:
         super().__init__(top, options.stream or MemoryStream())
@@ -104,7 +104,7 @@ class Hub(ObservedRun):
         self.root_scope = ObserverScope(self, top)
 
     def add_options(self, options: Options) -> None:
-        """Takes what the run does not have yet."""
+        """Adds the options that the run does not have yet."""
         self.shows_alerts |= options.shows_alerts
         for key, value in list(options.dependencies.items()):
             self.dependencies.setdefault(key, value)
@@ -165,7 +165,6 @@ class Hub(ObservedRun):
             self._announce(frame, ModuleStarted(frame.name, frame.kind, frame.declared))
 
     def ending(self, frame: Frame, ending: Ending) -> Ending:
-        """Announces a frame that is about to end, and gives the ending that it really has."""
         if isinstance(frame, ModuleFrame) and (event := self._completion(frame, ending)):
             self._announce(frame, event)
         ending = self._with_halt(frame, ending)
@@ -178,7 +177,6 @@ class Hub(ObservedRun):
         return ending
 
     async def complete(self, frame: ModuleFrame, ending: Ending) -> None:
-        """The first half of `ending`, for `async with`, which can wait for async callbacks."""
         await self.wait_for_callbacks()
         if frame is self.top and self.fatal is not None and not self.halt_delivered.done():
             await asyncio.wait(

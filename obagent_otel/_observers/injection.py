@@ -188,7 +188,7 @@ def _marked_source(
     for marker in (*markers, parameter.default):
         if isinstance(marker, _Lookup | Depends):
             return marker
-        # AG2's `Context` is a marker too, and its place alone gets it ours.
+        # AG2's `Context` is a marker too, but is allowed: its position gets it our context.
         if type(marker).__name__ in (Inject.__name__, Variable.__name__):
             refuse_from_ag2(marker, "observers")
     is_named_so = annotation is parameter.empty and parameter.name in ("ctx", "context")
@@ -204,7 +204,7 @@ def _is_context(annotation: Any) -> bool:
 
 
 class _Unknown:
-    """Stands for a type that is local to a function, or imported only for type checkers."""
+    """A placeholder for a type that is local to a function, or imported only for type checkers."""
 
     def __getattr__(self, name: str) -> "_Unknown":
         if name.startswith("__"):

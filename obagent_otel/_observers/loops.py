@@ -25,7 +25,7 @@ _background_lock = threading.Lock()
 
 
 class Pending:
-    """Work that has begun by itself. Awaiting it waits for its end, and is optional."""
+    """Work that has already started. Awaiting it is optional, and waits for its end."""
 
     def __init__(self, task: "asyncio.Future[Any] | None" = None) -> None:
         self.task = task
@@ -41,7 +41,7 @@ class LoopBridge:
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread_id = self._pid = 0
-        # True from an offer that it did not take, until it turns again.
+        # True after the loop failed to pick up a callback, until it runs one.
         self._is_blocked = False
 
     def capture_loop(self) -> None:
@@ -94,7 +94,7 @@ class LoopBridge:
     def _offer(
         self, loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Result]
     ) -> "futures.Future[Result] | None":
-        """None if the loop did not take it, as when its thread is waiting for this one."""
+        """None if the loop did not pick it up, as when its thread is waiting for this one."""
         taken: futures.Future[futures.Future[Result]] = futures.Future()
 
         def take() -> None:

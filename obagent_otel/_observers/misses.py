@@ -1,4 +1,4 @@
-"""Says so, in the log and on the run, when an observer could not hear a call in time."""
+"""Warns, in the log and on the run, when an observer could not see a call before it ran."""
 
 from contextlib import suppress
 
@@ -20,7 +20,7 @@ from obagent_otel._observers.streams import Listener
 def report_late(
     scope: ObserverScope, event: ModelRequest | ToolCallEvent, start_ns: int = 0
 ) -> None:
-    _report_to_guards(scope, event, "hear")
+    _report_to_guards(scope, event, "see")
     halted = scope.run.halting()
     if halted and halted.halted_ns < start_ns:
         call, fix = _named(event)
@@ -28,7 +28,7 @@ def report_late(
 
 
 def _named(event: ModelRequest | ToolCallEvent) -> tuple[str, str]:
-    """The call, and how to have such a call heard in time."""
+    """A description of the call, and the advice for such a call."""
     if isinstance(event, ToolCallEvent):
         return f"the call of {event.name}", "Put @observe.tool on the function."
     return (
@@ -53,18 +53,18 @@ def _report_to_guards(scope: ObserverScope, event: ModelRequest | ToolCallEvent,
 
 
 def report_never_seen(scope: ObserverScope, event: ToolCallEvent) -> None:
-    """For a call that a model asked for. The program may just as well have left it undone."""
+    """For a requested call that nothing reported. The program may simply not have made it."""
     for listener in scope.listeners():
         if _is_guard(listener) and _takes(listener, event):
             _warn(
                 scope,
                 f"A model asked for {event.name}. If it ran, the observer {listener.name} could "
-                f"not hear it. {_named(event)[1]}",
+                f"not see it. {_named(event)[1]}",
             )
 
 
 def report_blind_spots(scope: ObserverScope, *, saw_model_call: bool, saw_tool_call: bool) -> None:
-    """At the end of an observed module: what may have passed without our knowing."""
+    """At the end of an observed module, warns of calls that may have gone unseen."""
     listeners = scope.listeners()
     if saw_tool_call:
         listeners = [each for each in listeners if _may_take_model_calls(each)]
@@ -74,7 +74,7 @@ def report_blind_spots(scope: ObserverScope, *, saw_model_call: bool, saw_tool_c
 
 
 def _is_guard(listener: Listener) -> bool:
-    """A watch, and a function that takes every event, are taken to be only looking on."""
+    """A watch, or a function that takes every event, is assumed to be only monitoring."""
     is_selective = listener.feed is None and not _takes(listener, BaseEvent())
     return listener.fail_closed or listener.interrupt or is_selective
 
@@ -90,7 +90,7 @@ def _takes(listener: Listener, event: BaseEvent) -> bool:
 
 
 def _warn(scope: ObserverScope, message: str) -> None:
-    """Once in a run. It is only recorded, being no advice for the model."""
+    """Once in a run. The alert is recorded, and is not shown to the model."""
     if message not in scope.run.misses:
         scope.run.misses.add(message)
         warn_once(f"obagent: {message}")

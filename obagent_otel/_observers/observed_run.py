@@ -1,4 +1,4 @@
-"""What the observers of one run share: its stream, its alerts, and the latch that a halt sets."""
+"""What the observers of one run share: its stream, its alerts, and whether it is halted."""
 
 import asyncio
 import weakref
@@ -62,7 +62,7 @@ def _key(alert: ObserverAlert) -> tuple[str, ...]:
 
 
 class ObservedRun:
-    """`top` is the run's root. Only a run that the program opened has a boundary to halt at."""
+    """`top` is the run's root. `Halted` is raised at its end only if the program opened it."""
 
     def __init__(self, top: ModuleFrame, stream: MemoryStream) -> None:
         self.top = top
@@ -77,7 +77,7 @@ class ObservedRun:
         self.fatal: ObserverAlert | None = None
         self.halted_ns = 0
         self.halt_delivered: futures.Future[None] = futures.Future()
-        # Whether the halt has become a reply, so that the program may go on without its calls.
+        # Whether the halt was turned into a reply, so that the program may go on without calls.
         self.has_replied = False
         self.left_running: set[asyncio.Task[Any]] = set()
         # The frames that a halt has been raised inside.
@@ -86,7 +86,7 @@ class ObservedRun:
         self.announced_ids: deque[str | None] = deque(maxlen=MAX_EVENTS)
         # They grow whenever a call is announced, here or in a nested run.
         self.model_calls = self.tool_calls = 0
-        # What has been said of the calls that were missed.
+        # The warnings about missed calls that have been given.
         self.misses: set[str] = set()
         self._has_boundary = isinstance(top, RootFrame) and top.has_boundary
         self._generation = runtime.generation
@@ -140,7 +140,7 @@ class ObservedRun:
                 self.left_running.difference_update(tasks)
 
     def leave(self, frame: ModuleFrame, error: BaseException | None) -> None:
-        """The boundary: raises if the run was halted, whatever became of the signal on its way."""
+        """At the end of a run: raises if it was halted, even if the signal was swallowed."""
         if frame is not self.top or not self._has_boundary or not _may_replace(error):
             return
         run = self.halting()

@@ -1,4 +1,4 @@
-"""The kinds of observer. Each is a description, which a run registers afresh for itself."""
+"""The kinds of observer. Each run registers its own listeners for them."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -173,7 +173,7 @@ class CompositeObserver:
 
 
 def checked(given: Observer | Iterable[Observer] | None) -> tuple[Observer, ...]:
-    """Refuses what is no observer: a guard that was ignored would be worse than an error."""
+    """Raises for anything but observers, since an ignored guard would be worse than an error."""
     if given is None:
         return ()
     members: Iterable[Any] = given if isinstance(given, Iterable) else [given]
@@ -187,7 +187,7 @@ def checked(given: Observer | Iterable[Observer] | None) -> tuple[Observer, ...]
         refuse_from_ag2(member, "observers")
         if isinstance(member, BaseObserver) and not hasattr(member, "_process"):
             raise TypeError(
-                f"This {type(member).__name__} has no watch, and would hear nothing. "
+                f"This {type(member).__name__} has no watch, and would get no events. "
                 "Call super().__init__(name, watch) in its __init__."
             )
         found += member.observers if type(member) is CompositeObserver else [member]

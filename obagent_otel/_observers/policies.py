@@ -10,7 +10,7 @@ from obagent_otel._observers.observed_run import observed_run_of
 
 
 class AlertPolicy:
-    """Puts a run's alerts behind the system prompt of its next model call, each once in a run.
+    """Appends a run's new alerts to the system prompt of its next model call.
 
     Give it to `observe.run(assembly=[...])` for `call`, `react` and `ObserverMiddleware`. It keeps
     nothing itself, so one serves any number of runs.
@@ -19,7 +19,7 @@ class AlertPolicy:
     name = "alert"
 
     def apply(self, system_prompt: str = "") -> str:
-        """For a hand-built prompt: the same, with the current run's new alerts behind it."""
+        """For a hand-built prompt: returns it with the current run's new alerts appended."""
         frame = context.current_frame()
         run = observed_run_of(frame)
         return with_alerts(system_prompt, run.pending_alerts.take() if run is not None else [])

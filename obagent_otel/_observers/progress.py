@@ -1,4 +1,4 @@
-"""How far each kind of watch has come. These only count: time is passed in, and batches out."""
+"""The state machines of the watches. They take the time as an argument, and return batches."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -116,7 +116,7 @@ class Each(Either):
 
 
 class InOrder(Either):
-    """Its only child is the step that it waits for, begun when the one before fired."""
+    """Its only child is the current step, which began when the previous one fired."""
 
     def __init__(self, now: float, steps: Sequence[Callable[[float], Progress]]) -> None:
         super().__init__([steps[0](now)])

@@ -15,7 +15,7 @@ from obagent_otel._observers.streams import MAX_EVENTS
 
 TIMEOUT_S = 2.0
 MAX_WAITING_BYTES = 32 << 20
-# How long entries are kept for a server that is away, once no run is open.
+# How long entries wait for a server that is down, once no run is open.
 GIVE_UP_S = 30.0
 _KEPT_S = 7 * 24 * 3600
 _BLOCK_MS = 250
@@ -203,7 +203,7 @@ def _entries_in(reply: Any) -> list[Any]:
 
 
 class Cursor:
-    """How far a reader has come. A write that timed out may have landed twice, and counts once."""
+    """A reader's position. A write that timed out may be stored twice, and is read once."""
 
     def __init__(self, own_origin: bytes) -> None:
         self._own_origin = own_origin

@@ -24,8 +24,8 @@ _READ_BY = "_read_by"
 class RedisStream(MemoryStream):
     """Streams with one address, prefix and `id` are one stream, in whichever process they are.
 
-    Redis is written and read in the background, so it never holds up a run. While it is away,
-    events wait in memory and nothing can be received.
+    Redis is written and read in the background, so it never blocks a run. While it is down, events
+    wait in memory and nothing can be received.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""A place in a run: who listens there, and what an alert there does."""
+"""The scope of an event in a run: which listeners get it, and what an alert there does."""
 
 import asyncio
 import time
@@ -73,7 +73,7 @@ class ObserverScope(ListenerScope):
         event.inst_id = module.span_id
 
     def sent(self, event: BaseEvent) -> None:
-        # At once, so that no parallel call starts while slower observers hear the event before it.
+        # Halts at once, so that no parallel call starts while slow observers handle earlier events.
         if isinstance(event, ObserverAlert) and is_fatal(event) and not self._may_change(event):
             self.halt_run(event)
 
@@ -98,7 +98,7 @@ class ObserverScope(ListenerScope):
             if self.run.fatal is not None:
                 return False
             self.run.fatal, self.run.halted_ns = alert, time.time_ns()
-        # One that comes after the end stops only the tasks that were left running.
+        # A halt after the run's end stops only the tasks that were left running.
         record_alert(self.frame, alert, halt=self.run.top.ending is None)
         return True
 
@@ -116,7 +116,7 @@ class ObserverScope(ListenerScope):
 
     def failed(self, name: str, error: BaseException, *, halts: bool) -> ObserverAlert | None:
         if isinstance(error, Halted) and not error.run_id:
-            # Raising it is the shortest way to say so.
+            # A callback may raise `Halted` to halt the run.
             alert = ObserverAlert(error.source or name, Severity.FATAL, error.reason)
             return alert if self.run.fatal is None else None
         outcome = "It is fail_closed, so the run is halted" if halts else "The run goes on"
@@ -129,7 +129,7 @@ class ObserverScope(ListenerScope):
         )
         if halts and self.run.fatal is None:
             return alert
-        # Only recorded: it is no advice for the model, and on the stream it could fail again.
+        # Recorded, not sent: it is not advice for the model, and sending it could fail again.
         record_alert(self.frame, alert)
         return None
 

@@ -42,7 +42,7 @@ class Listener:
     sync_to_thread: bool = True
     fail_closed: bool = False
     state: dict[str, Any] = field(default_factory=dict)
-    # A watch's, which turns an event into the batches to call back with.
+    # Set for a watch. It turns an event into the batches to call back with.
     feed: Callable[[BaseEvent], list[Any]] | None = None
     # The stream that the callback sees as its context's.
     stream: "Stream | None" = None

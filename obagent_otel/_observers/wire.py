@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from obagent_otel._core.endings import describe
-from obagent_otel._core.redaction import fit_json, redact
+from obagent_otel._core.redaction import redact
+from obagent_otel._core.truncation import fit_json
 from obagent_otel._core.values import Copier, dumps, subclasses_of
 from obagent_otel._observers import events
 from obagent_otel._observers.events import BaseEvent
@@ -13,7 +14,7 @@ from obagent_otel._settings.table import SdkConfig
 from obagent_semconv import attributes as oa
 from obagent_semconv import json_text, otel
 
-# The mask knows content by the attribute that it would be on a span.
+# The mask gets each field under the name of the corresponding span attribute.
 _CONTENT = {
     "arguments": otel.TOOL_CALL_ARGUMENTS,
     "content": otel.OUTPUT_MESSAGES,
@@ -33,7 +34,7 @@ _LEFT_OUT = ("messages",)
 
 
 def encode(event: BaseEvent, config: SdkConfig) -> bytes:
-    """Its content passes the content switch, the mask and the size limit, as a span's does."""
+    """Applies `capture_content`, the mask and the size limit, as for a span."""
     return dumps(_document(event, config))
 
 
@@ -54,7 +55,7 @@ def _document(event: BaseEvent, config: SdkConfig) -> dict[str, Any]:
 
 
 def _our_fields(kind: type[BaseEvent]) -> set[str]:
-    """Those that the class has from an event of ours, and not from the user."""
+    """The fields that the class inherits from one of our events."""
     ours = next(each for each in kind.__mro__ if each.__module__ == events.__name__)
     return {field.name for field in dataclasses.fields(ours)}
 
@@ -83,7 +84,7 @@ def decode(encoded: bytes) -> BaseEvent:
 
 
 def _event(document: dict[str, Any]) -> BaseEvent:
-    kinds = (BaseEvent, *subclasses_of(BaseEvent))
+    kinds: list[type[BaseEvent]] = [BaseEvent, *subclasses_of(BaseEvent)]
     kind = next((each for each in kinds if each.__name__ == document["type"]), None)
     if kind is None:
         raise ValueError(f"this process has no event class {document['type']}")

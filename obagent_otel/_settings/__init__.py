@@ -1,1 +1,1 @@
-"""What stands behind `obagent_otel.config`: the table of settings, and how values are found."""
+"""The implementation of `obagent_otel.config`: the table of settings, and how each is resolved."""

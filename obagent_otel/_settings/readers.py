@@ -1,6 +1,7 @@
 """Turns a value from code, a variable or JSON into a setting's type.
 
-Each reader raises ValueError with what the value must be. None quotes it: it may be a key.
+Each reader raises ValueError saying what the value must be. The error never quotes the value, which
+may be a secret.
 """
 
 import math

@@ -16,10 +16,10 @@ IN_CODE = "configure()"
 OTEL_PREFIX = "OTEL_EXPORTER_OTLP_"
 _OTLP_GRPC_PORT = 4317
 
-# The server's own variables share our prefix, so only a very near name counts as a slip.
+# The server's variables share our prefix, so only a very similar name counts as a typo.
 _VARIABLE_LIKENESS = 0.82
 
-# These are never sent to an endpoint that only the OTEL_* variables name: it may be a stranger's.
+# These are never sent to an endpoint set only by OTEL_* variables, which may be a vendor's.
 _CREDENTIALS = ("api_key", "headers")
 
 # Falling back on another value would send prompts where the user did not mean them to go.
@@ -54,7 +54,7 @@ def speaks_grpc(config: SdkConfig) -> bool:
 
 
 def resolve(in_code: Mapping[str, Any]) -> tuple[SdkConfig, list[str]]:
-    """The settings, and a sentence for each value that had to be ignored."""
+    """The settings, and a warning for each value that had to be ignored."""
     problems = list(_misspelt_variables())
     in_file = _read_file(problems)
     standard = (
@@ -165,7 +165,7 @@ def _read_file(problems: list[str]) -> dict[str, Any]:
 
 
 def read_argument(name: str, value: Any) -> Any:
-    """An argument of `configure` as its setting's type, or None for one that takes a value back."""
+    """An argument of `configure` as its setting's type, or None if it unsets the value."""
     if name not in RULES:
         raise TypeError(f"configure() has no setting {name!r}.{near_match(name, RULES)}")
     if value is None or (isinstance(value, str) and not readers.text(value)):

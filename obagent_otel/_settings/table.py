@@ -44,7 +44,7 @@ def _setting(default: Any, reader: read.Reader, **rule: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class SdkConfig:
-    """The settings in force. `sources` says where each one that is not a default came from."""
+    """The current settings. `sources` says where each one that is not a default came from."""
 
     enabled: bool = _setting(True, read.boolean)
     project: str = _setting("default", read.text)

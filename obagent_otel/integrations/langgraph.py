@@ -153,7 +153,7 @@ def _template_of(prompt: Any) -> str:
 
 
 def _without_keys(spec: dict[str, Any]) -> dict[str, Any]:
-    """Its keys are relative to the subgraph, and would be read as this module's."""
+    """Drops module keys, which are relative to the subgraph and would be read as this module's."""
     for node in spec["nodes"]:
         del node["module_key"], node["title"]
     return spec

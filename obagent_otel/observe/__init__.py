@@ -7,6 +7,7 @@ from obagent_otel.observe._calling import acall, areact, call, react
 from obagent_otel.observe._concurrency import run_parallel, spawn
 from obagent_otel.observe._decorators import agent, code, llm, workflow
 from obagent_otel.observe._handles import ModuleHandle, current, rendered
+from obagent_otel.observe._images import collect_images
 from obagent_otel.observe._lineage import (
     REF_EXTERNAL,
     REF_INVOCATION,
@@ -16,7 +17,7 @@ from obagent_otel.observe._lineage import (
     OutRef,
     Ref,
 )
-from obagent_otel.observe._plain import collect_images, jsonable
+from obagent_otel.observe._plain import jsonable
 from obagent_otel.observe._runs import RunHandle, current_run, handoff, run
 from obagent_otel.observe._scopes import module
 from obagent_otel.observe._slots import Slot

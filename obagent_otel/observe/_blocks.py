@@ -1,4 +1,4 @@
-"""The named slots of a module's input, and the one way in which they become a prompt."""
+"""The named slots of a module's input, and how they are rendered as a prompt."""
 
 import re
 from collections import Counter
@@ -9,8 +9,9 @@ from typing import Any
 from obagent_otel._core.runtime import runtime
 from obagent_otel._core.values import text_of
 from obagent_otel._guard import warn_once
+from obagent_otel.observe._images import is_image_url
 from obagent_otel.observe._lineage import Ref, bare, origins_of
-from obagent_otel.observe._plain import is_image_url, prompt_text
+from obagent_otel.observe._plain import prompt_text
 
 
 @dataclass
@@ -150,7 +151,7 @@ def _elements(value: Any) -> Sequence[Any]:
 
 
 def _image_urls(element: Any) -> list[str]:
-    """The element's URLs, if it is nothing but images. Anything more is rendered whole."""
+    """The element's URLs, if it holds only images. Otherwise it is rendered whole."""
     urls = _elements(bare(element))
     return list(urls) if all(map(is_image_url, urls)) else []
 

@@ -177,7 +177,7 @@ def _agent_for(
     if _is_observed() or on_halt != "raise":
         from obagent_otel._integrations.langchain.middleware import ObserverMiddleware
 
-        # Around the retries, so that observers hear of a call once.
+        # Outside the retries, so that observers see each call once.
         middleware.insert(0, ObserverMiddleware(on_halt=on_halt))
     return create_agent(
         request.chat,

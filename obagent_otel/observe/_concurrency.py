@@ -24,7 +24,7 @@ def spawn(
     """`executor.submit` for a pool of threads, with the current run and module carried over."""
     carried = copy_context()
     if (activation := context.current_activation()) is not None:
-        # A generator's module stays in force for this work even while the generator rests.
+        # A generator's module stays current for this work even while the generator is suspended.
         carried.run(context.active.set, activation.pinned())
     return executor.submit(carried.run, partial(fn, *args, **kwargs))
 
@@ -34,7 +34,7 @@ def run_parallel(
 ) -> list[Result | Exception]:
     """Calls the functions in threads, as one fan-out. Results keep their order.
 
-    A function that raised has its exception in its place.
+    For a function that raised, the result is its exception.
     """
     parent = context.current_frame()
     if parent is None:

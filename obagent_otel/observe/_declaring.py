@@ -1,4 +1,4 @@
-"""Applies what an author declares to a module's frame."""
+"""Applies a declaration to a module's frame."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from obagent_otel._core.frames import KINDS, Frame, ModuleFrame
 from obagent_otel._core.values import Copier, dumps, fields_of, text_of
 from obagent_otel._guard import guard, warn_once
 from obagent_otel.observe._blocks import InputBlock, slot_schema, slot_value
-from obagent_otel.observe._plain import collect_images
+from obagent_otel.observe._images import collect_images
 from obagent_otel.observe._views import view_json
 from obagent_semconv import attributes as oa
 from obagent_semconv.text import storable
@@ -42,7 +42,7 @@ def checked_kind(kind: str) -> str:
 
 
 def label(frame: ModuleFrame, title: Any = "", summary: Any = "", view: Any = None) -> None:
-    """Sets what is only shown."""
+    """Sets the display fields, which are not part of the version."""
     if title:
         frame.title = storable(text_of(title))
     if summary:
@@ -71,7 +71,7 @@ def from_spec(spec: Any) -> dict[str, Any]:
 
 
 def given(**declaration: Any) -> dict[str, Any]:
-    """Only what was really given, so that an omitted argument never moves the fingerprint."""
+    """Drops empty arguments, so that an omitted one never changes the fingerprint."""
     tools = declaration.get("tools")
     if tools is not None:
         is_several = isinstance(tools, Iterable) and not isinstance(tools, str | Mapping)

@@ -1,4 +1,4 @@
-"""`@observe.agent` and its kin: parameters are the slots, and the return value is the output."""
+"""The module decorators: parameters are the slots, and the return value is the output."""
 
 import dataclasses
 import typing
@@ -74,7 +74,7 @@ class Decorator:
             )
         if fn is not None and not callable(fn) and not isinstance(fn, classmethod):
             raise TypeError(
-                f"@observe.{self._kind} takes its arguments by name. "
+                f"@observe.{self._kind} takes only keyword arguments. "
                 f"Write @observe.{self._kind}(key={fn!r})."
             )
         # Where the function is defined, for annotations that are written as text.
@@ -85,7 +85,7 @@ class Decorator:
 
 
 def _types_in(names: Mapping[str, Any]) -> dict[str, Any]:
-    """Only these are kept, so that a decorated closure does not keep its maker's data alive."""
+    """Only types are kept, so that a decorated closure does not keep other locals alive."""
     return {
         name: value
         for name, value in names.items()

@@ -87,7 +87,7 @@ def _branches(parent: Frame, plan: Plan, count: int) -> Iterator[list[ModuleFram
     try:
         yield frames
     finally:
-        # Those that never had their turn.
+        # Ends the branches that never started running.
         for frame in frames:
             frame.end(endings.ABANDONED)
 

@@ -54,7 +54,7 @@ class Observable:
 
 
 class ModuleHandle(Observable):
-    """One instance of a module. Safe to use from any thread."""
+    """One instance of a module. Thread-safe."""
 
     def __init__(self, frame: ModuleFrame) -> None:
         self._frame = self._observed = frame
@@ -69,7 +69,7 @@ class ModuleHandle(Observable):
 
     @property
     def path(self) -> str:
-        """The way here from the run's root, as in `run.review.judge#0`. It is not an identity."""
+        """The path from the run's root, as in `run.review.judge#0`. It is not an identity."""
         steps = []
         frame = self._frame
         while frame.caller is not None:
@@ -122,7 +122,7 @@ class ModuleHandle(Observable):
         return prompt
 
     def set_output(self, data: Any, *, ok: bool | None = None, images: Any = None) -> None:
-        """Records the product as it is now.
+        """Records the output as it is now.
 
         `ok` says whether the module ran, not whether its verdict was favourable. `images` is a list
         of URLs, or "auto" to find them in `data`.
@@ -157,7 +157,7 @@ class ModuleHandle(Observable):
     ) -> list[Result | Exception]:
         """Calls `fn(handle, item)` for each item in threads, as instances of one module.
 
-        Results keep their order. A branch that raised has its exception in its place.
+        Results keep their order. For a branch that raised, the result is its exception.
         """
         plan = _fanout.Plan(node_key, kind, module_key, keys, titles, spec, view, max_workers)
         return _fanout.in_threads(
@@ -221,7 +221,7 @@ class ModuleHandle(Observable):
     ) -> None:
         """Records a model call made without LangChain. `payload` is what the model was sent."""
         usage = Usage(
-            *(stated_count(count, "record_llm") for count in (input_tokens, output_tokens))
+            stated_count(input_tokens, "record_llm"), stated_count(output_tokens, "record_llm")
         )
         reply = manual.Reply(content, reasoning, tool_calls)
         if self._is_recorded_or_observed():
@@ -275,7 +275,7 @@ def current() -> ModuleHandle | None:
 
 
 def declared_module() -> ModuleFrame | None:
-    """The innermost module that an author declared."""
+    """The innermost declared module."""
     running = context.current_frame()
     frame = running.module if running else None
     while frame is not None and not frame.declared:

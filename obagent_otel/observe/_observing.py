@@ -1,4 +1,4 @@
-"""The way from runs and modules to their observers, which a program with none never loads."""
+"""Connects runs and modules to their observers, whose code is loaded only if there are any."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ def options(
     dependencies: Any = None,
     variables: Any = None,
 ) -> "Options":
-    """Raises TypeError for what would otherwise be passed over in silence."""
+    """Raises TypeError for an argument that would otherwise be silently ignored."""
     with runtime.loading:
         from obagent_otel._observers.hub import Options
 
@@ -43,9 +43,10 @@ def attach(frame: ModuleFrame, observers: "Iterable[Observer]") -> None:
 
 
 def join_open_run(around: Frame, run_arguments: Mapping[str, Any]) -> "Iterable[Observer] | None":
-    """For work that would have opened a run, and is a module: its observers must still guard it.
+    """For work that becomes a module of an open run, instead of opening its own.
 
-    The open run takes over what they need, and they are returned for the module.
+    Its dependencies, variables and policies are added to the run. Its observers are returned, to be
+    attached to the module.
     """
     given = {name: run_arguments.get(name) for name in ("assembly", "dependencies", "variables")}
     if any(given.values()):

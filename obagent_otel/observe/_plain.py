@@ -1,9 +1,8 @@
-"""Plain forms of a value: as JSON values, and as the images that it mentions."""
+"""Converts a value for a prompt: to JSON values, or to text."""
 
 import dataclasses
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from obagent_otel._core.values import (
@@ -14,10 +13,6 @@ from obagent_otel._core.values import (
     loaded_class,
     text_of,
 )
-
-_IMAGE_ENDING = r"\.(?:png|jpe?g|webp|gif|svg|bmp|avif)"
-_IMAGE_URL = re.compile(rf"https?://\S+{_IMAGE_ENDING}(?:\?\S*)?", re.IGNORECASE)
-_URL_IN_TEXT = re.compile(r"https?://[^\s\"'<>()\[\]，。；）]+")
 
 
 def jsonable(x: Any) -> Any:
@@ -61,28 +56,3 @@ def prompt_text(value: Any) -> str:
     if isinstance(value, str):
         return str.__str__(value)
     return json.dumps(jsonable(value), ensure_ascii=False)
-
-
-def is_image_url(value: Any) -> bool:
-    return isinstance(value, str) and _IMAGE_URL.fullmatch(value) is not None
-
-
-def collect_images(*sources: Any) -> list[str]:
-    """The http(s) URLs of image files anywhere in the values, in order and without repeats."""
-    # Messages are shown with their own images.
-    copied = Copier(lambda messages: None).copy(list(sources))
-    urls = (
-        url.rstrip(".,;:!")
-        for text in _texts(copied)
-        if "://" in text
-        for url in ([text] if is_image_url(text) else _URL_IN_TEXT.findall(text))
-    )
-    return list(dict.fromkeys(filter(is_image_url, urls)))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)

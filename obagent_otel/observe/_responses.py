@@ -10,9 +10,9 @@ Replace = Callable[[Any], Any]
 
 
 def with_stream_replaced(result: Any, replace: Replace) -> Any:
-    """The result, with what `replace` makes of its stream in its place. None if it has none."""
+    """The result with its stream passed through `replace`, or None if it has no stream."""
     if inspect.isgenerator(result) or inspect.isasyncgen(result):
-        # One that was primed may be sent a value first, which a new generator around it refuses.
+        # A started generator may next be sent a value, which a new wrapper would refuse.
         is_from_flask = getattr(result, "__qualname__", "").startswith("stream_with_context.")
         return replace(result) if is_from_flask or not has_started(result) else None
     if type(result) is tuple:

@@ -28,7 +28,7 @@ Response = TypeVar("Response")
 
 
 class RunHandle(Observable):
-    """An open run. Safe to use from any thread."""
+    """An open run. Thread-safe."""
 
     def __init__(self, root: ModuleFrame) -> None:
         self._root = self._observed = root
@@ -133,8 +133,8 @@ def run(
     """Opens a run, whose root is a workflow module. Leaving it never waits for the network.
 
     With `auto_collect=False`, LangChain's calls are not recorded. If an observer halts the run,
-    leaving it raises `Halted`. Given the headers that hold another process's `handoff()`, it goes
-    on with that run, as one of its modules.
+    leaving it raises `Halted`. Given the headers of another process's `handoff()`, it continues
+    that run as one of its modules.
     """
     options = None
     if observers or assembly or dependencies or variables or stream is not None:
@@ -174,7 +174,8 @@ def run(
         _declaring.declare(root, _declaring.from_spec(spec))
         if state.captures:
             hooks.install()
-            # The first run of a process has just imported LangChain, which is none of its work.
+            # The first run of a process has just imported LangChain, which must not count as its
+            # time.
             root.start_ns = time.time_ns()
         root.start()
         if is_observed:
@@ -220,7 +221,7 @@ def current_run() -> RunHandle | None:
 
 
 def handoff() -> dict[str, str]:
-    """Headers with which another service or a task goes on in this run: see `run(handoff=)`.
+    """Headers that let another service or a task continue this run: see `run(handoff=)`.
 
     They are empty where no run is being recorded.
     """

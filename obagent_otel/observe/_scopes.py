@@ -24,7 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Scope(Generic[Handle]):
-    """A context manager, plain or async, that keeps a frame in force. Entering starts it."""
+    """A context manager, sync or async, that starts a frame and makes it current."""
 
     def __init__(
         self, begin: Callable[[], ModuleFrame], handle: Callable[[ModuleFrame], Handle]
@@ -113,8 +113,8 @@ def module(
 ) -> Scope[ModuleHandle]:
     """Opens a module, which becomes a call in the flow of the module around it.
 
-    An exception marks it failed and passes on. Outside a run it works and records nothing.
-    `observers` hear this module and all beneath it.
+    An exception marks it failed and propagates. Outside a run it works and records nothing.
+    `observers` get the events of this module and all beneath it.
     """
     if observers is not None:
         observers = _observing.checked(observers)
@@ -145,7 +145,7 @@ def begin_module(
     *,
     declared: bool = True,
 ) -> ModuleFrame:
-    """Starts a module inside whatever is running, without putting it in force."""
+    """Starts a module inside the current frame, without making it current."""
     found = context.locate()
     is_stray = found is None
     if found is None:

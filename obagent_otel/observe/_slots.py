@@ -14,7 +14,7 @@ from obagent_otel._guard import warn_once
 from obagent_otel.observe._blocks import InputBlock
 from obagent_otel.observe._lineage import bare, origins_of
 
-# What LangGraph hands to a node or a tool is machinery, and may hold credentials.
+# Arguments that LangGraph injects are not input, and may hold credentials.
 _INJECTED = re.compile(r"\b(RunnableConfig|Runtime|ToolRuntime|BaseStore|StreamWriter)\b")
 
 
@@ -59,7 +59,7 @@ class Parameters:
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError:
-            # The call itself is about to raise, in Python's own words. The version stays.
+            # The call is about to raise its own TypeError. Empty slots keep the version the same.
             return [slot.to_block(name, None) for name, slot in self.slots.items()]
         bound.apply_defaults()
         return [

@@ -22,7 +22,7 @@ from obagent_otel.observe._wrapping import Arguments, Steps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# What a framework hands to a tool beside the model's arguments. It may hold credentials.
+# Arguments that a framework injects beside the model's. They may hold credentials.
 _INJECTED = re.compile(
     r"\b(RunContext|RunContextWrapper|ToolContext|RunnableConfig|Runtime|ToolRuntime|BaseStore"
     r"|StreamWriter|Injected\w+|(workflows|llama_index|mcp|fastmcp|ag2)[\w.]*\.Context)\b"
@@ -39,7 +39,7 @@ def tool(*, name: str = "") -> Callable[[Function], Function]: ...
 
 
 def tool(fn: Any = None, /, *, name: str = "") -> Any:
-    """Makes each call of a function a recorded tool call, which observers hear before it starts.
+    """Makes each call of a function a recorded tool call, which observers see before it starts.
 
     Put it directly above the `def`, below a framework's own decorator. Give `name` if the framework
     calls the tool something other than the function's name.
@@ -49,7 +49,9 @@ def tool(fn: Any = None, /, *, name: str = "") -> Any:
     if isinstance(fn, staticmethod | classmethod):
         return type(fn)(tool(fn.__func__, name=name))
     if isinstance(fn, str):
-        raise TypeError(f"@observe.tool takes its name by name. Write @observe.tool(name={fn!r}).")
+        raise TypeError(
+            f"@observe.tool takes the name as a keyword argument. Write @observe.tool(name={fn!r})."
+        )
     if not inspect.isroutine(fn) and not isinstance(fn, functools.partial):
         raise TypeError(
             f"@observe.tool decorates a function, and this is a {type(fn).__name__}. "
@@ -84,7 +86,7 @@ class _Tool:
         try:
             bound = self._signature.bind_partial(*args, **kwargs).arguments
         except TypeError:
-            # The call itself is about to raise, in Python's own words.
+            # The call is about to raise its own TypeError.
             bound = dict(zip(self._signature.parameters, args, strict=False)) | kwargs
         rest = bound.pop(self._rest, {})
         return {name: value for name, value in (bound | rest).items() if name not in self._injected}
@@ -154,7 +156,7 @@ def _wrapper_of(declared: _Tool) -> Callable[..., Any]:
         try:
             return run_unsuspended(tools.make(*found, body, CallMode.BLOCK))
         except RuntimeError:
-            # Python makes this of a StopIteration that passes through our coroutines.
+            # Python turns a StopIteration that passes through a coroutine into a RuntimeError.
             if not stopped:
                 raise
         raise stopped[0]

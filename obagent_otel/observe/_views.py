@@ -1,4 +1,4 @@
-"""How an output is read. A view is no part of a module's version."""
+"""How the console shows an output. A view is not part of a module's version."""
 
 import dataclasses
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Runs a function, coroutine or generator as a module, for exactly as long as it lives."""
+"""Runs a function, coroutine or generator as a module that lasts until it finishes."""
 
 import functools
 import inspect
@@ -28,7 +28,7 @@ Returned = Callable[[ModuleFrame, Any], Any]
 
 
 class Steps:
-    """`with steps:` puts the frame in force for one stretch of work, and takes it away after."""
+    """`with steps:` makes the frame current for one step of a generator or one call."""
 
     def __init__(self, frame: Frame) -> None:
         self._own = context.Activation(frame)
@@ -46,7 +46,7 @@ class Steps:
         try:
             context.active.reset(self._token)
         except ValueError:
-            # The garbage collector closed a coroutine, in a context that was never ours.
+            # The garbage collector closed a coroutine, in another context.
             return
         context.detach_host_span(self._host_token)
 
@@ -81,7 +81,7 @@ class _ModuleStream(Stream):
 
 
 def follow_stream(frame: ModuleFrame, result: Any, returned: Returned | None) -> Any:
-    """The result, whose stream now runs inside the module and ends it. None if it has no stream."""
+    """Wraps the result's stream to run inside the module and end it. None if it has no stream."""
     if frame.run.hub is not None and frame.run.hub.halting():
         return None
 

@@ -11,7 +11,7 @@ from obagent_otel.testing._tree import Module, assemble
 
 
 class Capture:
-    """What was recorded. `spans` is the wire, and the rest reads it back as modules."""
+    """What was recorded. `spans` has the raw spans, and the rest reads them as modules."""
 
     def __init__(self, sink: "_MemorySink") -> None:
         self._sink = sink

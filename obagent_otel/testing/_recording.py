@@ -22,7 +22,7 @@ from obagent_semconv import json_text, otel
 from obagent_semconv.messages import is_exact_message
 
 _RESULTS = {otel.OUTPUT_MESSAGES, otel.TOOL_CALL_RESULT, otel.RETRIEVAL_DOCUMENTS}
-# How the reply travels, which a replay does not keep to.
+# Streaming options, which may differ in a replay.
 _NOT_COMPARED = ("stream_options", "stream_usage", "structured_output_format")
 
 

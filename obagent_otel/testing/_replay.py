@@ -83,7 +83,7 @@ def replay(
         except BaseException as error:
             if player.fault is None or isinstance(error, KeyboardInterrupt):
                 raise
-            # What the program made of being stopped is no news. Where it was stopped is.
+            # Replaces whatever the program raised on being stopped, and keeps its traceback.
             raise ReplayError(player.fault).with_traceback(error.__traceback__) from None
     if fault := player.fault or player.left_over(now):
         raise ReplayError(fault)
@@ -115,7 +115,7 @@ class _Player:
                 return None
             if not (same := self._waiting.get(self._text(asked))):
                 self._refuse(self._difference(kind, name, asked, module))
-            # Branches may ask the same, and have been told different things.
+            # Branches may make the same request, and have recorded different answers.
             call = max(same, key=lambda one: _likeness(one.module, module))
             if call.flaw:
                 self._refuse(
@@ -145,10 +145,10 @@ class _Player:
     def left_over(self, now: Capture) -> str | None:
         if unknown := [name for name in self.live if name not in self._met_live]:
             return f"live= names {unknown[0]!r}, which is no module or tool of this run."
-        # What happened inside a tool went with the tool's answer.
+        # Calls inside a tool are skipped when the tool itself is answered.
         left = [one for one in self._unused() if not (one.flaw or one.within & self._answered)]
         if left:
-            # A conversation that the program records afterwards is never asked for.
+            # Calls that the program reports with `record_messages` never reach the stub.
             made = calls_in(now.runs, {span.span_id: span for span in now.spans})
             counts = Counter(self._text(one.request) for one in self._recording.calls)
             counts.subtract(self._text(one.request) for one in made)

@@ -26,7 +26,7 @@ _PARAMETERS = (
 
 
 def model_of(config: Any) -> tuple[str, str]:
-    """The names of the model and of its provider. A configuration need not tell either."""
+    """The names of the model and of its provider. A configuration may have neither."""
     names = []
     for attribute in ("model", "provider"):
         value = None
@@ -38,7 +38,7 @@ def model_of(config: Any) -> tuple[str, str]:
 
 def parameters_of(config: Any) -> dict[str, Any]:
     given = {name: getattr(config, name, None) for name in _PARAMETERS}
-    # What is not set holds a provider's own sentinel.
+    # An unset parameter holds the provider's own sentinel.
     return {k: v for k, v in given.items() if isinstance(v, str | int | float | list | dict)}
 
 

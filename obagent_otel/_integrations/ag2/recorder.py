@@ -23,8 +23,8 @@ from obagent_otel._integrations.ag2 import reading
 from obagent_otel._integrations.calls import Call
 from obagent_otel._observers.alert_spans import begin_alert, end_alert, record_alert
 
-# Given an agent's name, its message and its structure, it opens the module, and a run if none is
-# open. It gives the frames of both.
+# Takes an agent's name, message and structure. Opens the module, and a run if none is open, and
+# yields the frames of both.
 OpenModule = Callable[
     [str, Any, dict[str, Any]], AbstractAsyncContextManager[tuple[ModuleFrame, RootFrame | None]]
 ]
@@ -65,8 +65,8 @@ class Recorder(BaseMiddleware):
                 self._open_module(name, asked, structure)
             )
             self._module = module
-            heard = events.ObserverAlert | events.HaltEvent | events.UsageEvent
-            stack.enter_context(ag2_context.stream.where(heard).sub_scope(self._on_event))
+            kinds = events.ObserverAlert | events.HaltEvent | events.UsageEvent
+            stack.enter_context(ag2_context.stream.where(kinds).sub_scope(self._on_event))
             stack.callback(_current_recorder.reset, _current_recorder.set(self))
             stack.callback(self._close, outer)
             response = await call_next(event, ag2_context)
@@ -147,7 +147,7 @@ class Recorder(BaseMiddleware):
         await call.announce_start(CallMode.AWAIT)
         call.update(unread)
         start_ns = time.time_ns()
-        # After a FATAL alert there may be no call at all, and a span cannot be taken back.
+        # After a FATAL alert AG2 may skip the call, and a span cannot be withdrawn.
         may_halt = self._is_halted or any(map(reading.is_fatal, history))
         if not may_halt:
             call.record_start()

@@ -1,4 +1,4 @@
-"""Makes modules of graphs and their nodes. Every other chain is plumbing, and makes no row."""
+"""Records graphs and their nodes as modules. Other chains are not recorded."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -84,7 +84,7 @@ def _graph_started(
 
 
 def _is_same_as_module(graph: Any, module: ModuleFrame, outer: TrackedRun | None) -> bool:
-    """Whether the module around a graph is that graph already, so that one box does for both."""
+    """Whether the module around a graph already represents it, so that they share one module."""
     if module.open_graphs:
         return False
     if module.is_plain_node:

@@ -27,13 +27,13 @@ from obagent_otel._integrations.langchain import graphs, records, tracked_runs
 from obagent_otel._integrations.langchain.tracked_runs import TrackedRun
 
 Details = dict[str, Any]
-# What is left to do once a callback's body returns: telling observers, which may have to wait.
+# The rest of a callback's work: notifying observers, which may have to wait.
 Rest = Coroutine[Any, Any, None] | None
 Body = Callable[..., Rest]
 
 
 class _Callback:
-    """A coroutine function to LangChain's async manager if anything observes, and else a plain one.
+    """A callback that is async for LangChain's async manager if there are observers, else sync.
 
     One handler serves both managers. The async one awaits a coroutine on the program's own loop;
     the sync one would run it later and drop what it raises.
@@ -97,7 +97,7 @@ async def _observed_chain_started(
 
 
 def _is_refusable(tracked: TrackedRun, details: Details) -> bool:
-    """A graph's node, but not an agent's: its middleware may yet turn the halt into a reply."""
+    """Whether a halt stops this node. Not an agent's, whose middleware may reply to the halt."""
     is_node = (
         tracked.owns_frame and isinstance(tracked.frame, ModuleFrame) and tracked.frame.graph_node
     )
@@ -257,7 +257,7 @@ def _handler_for_now() -> Handler | None:
     if (activation := context.current_activation()) is not None:
         run = activation.frame.run
         return _handler if run.captures or run.hub is not None else None
-    # Outside a run there are the configured observers, and a warning for a lost thread.
+    # Outside a run it serves the configured observers, and warns of a thread that lost its run.
     return _handler if runtime.open_runs or runtime.config.observers else None
 
 

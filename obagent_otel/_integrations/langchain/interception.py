@@ -1,4 +1,4 @@
-"""Makes a call as the interrupters left it. `call`, `react` and the middleware share this."""
+"""Makes a call with the interrupters' changes. `call`, `react` and the middleware share this."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -48,7 +48,7 @@ async def call_model(
     *,
     shows_alerts: bool,
 ) -> tuple[Any, ModelResponse | None]:
-    """What `send` gave, None if it was not called, and the reply that must stand in for that."""
+    """Returns the result of `send`, or None if it was not called, and any replacement reply."""
     name = getattr(model, "model_name", None) or getattr(model, "model", None)
     request = calls.request_event(messages, name if isinstance(name, str) else "")
     decision = await gate.announce_call(scope, request, mode)
@@ -120,7 +120,7 @@ async def call_tool(
 async def _answer_for_tool(
     scope: ObserverScope, mode: CallMode, asked: ToolCallEvent, decision: gate.Decision
 ) -> Any:
-    """The model must get a result for every call: the interrupter's own, or word of the block."""
+    """The model needs a result for every call: the interrupter's, or a notice of the block."""
     for event in decision.sent:
         if isinstance(event, ToolResultEvent) and event.parent_id == asked.id:
             return translation.output_of(event, asked)

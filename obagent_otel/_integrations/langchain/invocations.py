@@ -1,4 +1,4 @@
-"""One run of a graph: where its nodes stand in the flow, and whether it has paused."""
+"""One invocation of a graph: its nodes' positions in the flow, and whether it has paused."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -29,7 +29,7 @@ class Invocation:
         module.open_graphs += 1
 
     def close(self, ending: Ending) -> Ending:
-        """A graph whose stream is left once it has asked its question is paused all the same."""
+        """A graph whose stream is abandoned after an interrupt still counts as paused."""
         self.module.open_graphs -= 1
         if ending.status != endings.INTERRUPTED or self.interrupts is None:
             return ending
@@ -37,7 +37,7 @@ class Invocation:
         return endings.RETURNED
 
     def tags_of(self, name: str) -> list[str]:
-        """Those on a node and on its runnable, which its callback does not have."""
+        """The tags on a node and on its runnable, which its callback is not given."""
         if (tags := self._tags.get(name)) is None:
             node = self.execution.graph.nodes.get(name)
             # Not `getattr`, which a pydantic runnable is slow to refuse.
@@ -64,7 +64,7 @@ class Invocation:
             return self._fanout
 
     def record_pause(self, outputs: Any) -> Any:
-        """A graph that waits for a person returns normally, and so does the code around it."""
+        """Marks the enclosing modules as paused, since an interrupted graph returns normally."""
         interrupts = self.interrupts
         if interrupts is None and self.execution.is_at_breakpoint():
             interrupts = []

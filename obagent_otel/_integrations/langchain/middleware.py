@@ -144,7 +144,7 @@ def _with_reply(
     made = response.result if response is not None else []
     message = translation.reply_of(reply, made[0] if made else None)
     asked = {call.id for call in reply.tool_calls}
-    # These answer the call by which the model gave its structured response, and quote it.
+    # These are the tool messages for the call that gave the structured response, and quote it.
     answers = [each for each in made[1:] if getattr(each, "tool_call_id", None) in asked]
     had_answer = response is not None and response.structured_response is not None
     if request.response_format is None or (reply.tool_calls and not had_answer):

@@ -1,4 +1,4 @@
-"""Has a stand-in answer LangChain's model, tool and retriever calls."""
+"""Has a stub answer LangChain's model, tool and retriever calls."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,7 +25,7 @@ _COMMAND_FIELDS = frozenset({"graph", "update", "resume", "goto"})
 
 
 class _StubbedCall(NamedTuple):
-    """The answer to the tool call under way. It is taken before the arguments are parsed."""
+    """The stub's answer to the current tool call. It is taken before the arguments are parsed."""
 
     tool: BaseTool
     call_id: str | None

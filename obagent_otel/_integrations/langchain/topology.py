@@ -42,7 +42,7 @@ def _edges(graph: Any) -> list[dict[str, Any]]:
 
     for source, branches in builder.branches.items():
         for one in branches.values():
-            # A router that does not say where it leads may lead anywhere.
+            # A router with no declared targets may lead to any node.
             anywhere = [(None, name) for name in (*builder.nodes, END_KEY) if name != source]
             branch(source, anywhere if one.ends is None else one.ends.items())
     for source, node in builder.nodes.items():
@@ -57,7 +57,7 @@ def _edges(graph: Any) -> list[dict[str, Any]]:
 
 
 def _mark_loops(edges: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A back edge leads to a node on the way to its own source, in a walk from the start."""
+    """Marks back edges: those that lead to an ancestor in a depth-first search from the start."""
     leaving: dict[str, list[dict[str, Any]]] = {}
     for edge in edges:
         leaving.setdefault(edge["from"], []).append(edge)

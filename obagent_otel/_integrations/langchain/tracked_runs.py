@@ -19,27 +19,27 @@ from obagent_otel._core.runtime import runtime
 from obagent_otel._integrations.calls import Call
 from obagent_otel._integrations.langchain.invocations import Invocation
 
-# By the id's number, which Python hashes many times faster than it does the id.
+# Keyed by the UUID's integer, which hashes many times faster than the UUID.
 _by_id: dict[int, "TrackedRun"] = {}
 
 
 class TrackedRun:
-    """One LangChain run. Plumbing has no frame of its own, and passes on the one around it."""
+    """One LangChain run. A chain with no frame of its own uses the frame around it."""
 
     # The task of LangGraph's that the run is part of.
     task_namespace = ""
     # Set on a graph's own run.
     invocation: Invocation | None = None
-    # Set on that of a model, a tool or a retriever.
+    # Set on the run of a model, a tool or a retriever.
     call: Call | None = None
-    # Makes the frame of a node that gets one only if it turns out to do something.
+    # Starts the frame of a node that is recorded only if it turns out to do something.
     deferred_start: Callable[[], None] | None = None
     # A node's `TracePolicy`.
     trace_policy: Any = None
     # The usage in the latest chunk of a reply that gave the input's tokens.
     chunk_usage: Any = None
     owns_frame = False
-    # Whether LangChain stays silent when this kind of run is cancelled.
+    # Whether LangChain reports no end when this kind of run is cancelled.
     may_miss_end = False
 
     def __init__(self, run_id: UUID, parent: Parent) -> None:
@@ -64,7 +64,7 @@ class TrackedRun:
         return self.frame
 
     def start(self, frame: Frame, fanout: FanoutGroup | None = None) -> None:
-        """Starts the frame that this run is."""
+        """Starts this run's own frame."""
         self.frame, self.owns_frame = frame, True
         frame.start(fanout or self.parent.take_branch(frame))
 
@@ -126,7 +126,7 @@ def find(run_id: UUID | None) -> TrackedRun | None:
 
 
 def current() -> TrackedRun | None:
-    """A call that is given callbacks of its own is no child of this run, yet is made inside it."""
+    """The current run. A call with its own callbacks is made inside it without being its child."""
     config = var_child_runnable_config.get()
     return find(getattr(config.get("callbacks"), "parent_run_id", None)) if config else None
 

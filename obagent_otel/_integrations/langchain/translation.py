@@ -28,7 +28,7 @@ from obagent_otel._observers.policies import with_alerts
 
 
 def messages_of(event: ModelRequest, original: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """What the request has become. Changed parts go into the user's messages, in order."""
+    """The messages of a changed request. Changed parts go into the user's messages, in order."""
     messages = convert_to_messages(event.messages or original)
     if event.parts == parts_of(original):
         return messages
@@ -70,7 +70,7 @@ def with_alerts_shown(
 
 
 def reply_of(event: ModelResponse, original: BaseMessage | None) -> BaseMessage:
-    """The reply that the event has become."""
+    """The message for a changed reply."""
     calls = [
         {"name": call.name, "args": call.serialized_arguments, "id": call.id, "type": "tool_call"}
         for call in event.tool_calls
@@ -93,7 +93,7 @@ def reply_of(event: ModelResponse, original: BaseMessage | None) -> BaseMessage:
 
 
 def output_of(event: ToolResultEvent, call: ToolCallEvent, original: Any = None) -> Any:
-    """What the tool's output has become. Raises ValueError if it has no message to change."""
+    """The tool's output with the changed result. Raises ValueError if it holds no message."""
     content = event.result.content
     is_blocks = isinstance(content, list) and all(
         isinstance(block, dict) and "type" in block for block in content

@@ -1,4 +1,4 @@
-"""One call that other instrumentation tells of, on its way into the run."""
+"""Records one call that other instrumentation reports, and announces it to the observers."""
 
 from contextlib import nullcontext
 from contextvars import copy_context
@@ -39,8 +39,8 @@ class AdoptedCall:
         request = records.request_of(info)
         if isinstance(request, ToolCall):
             self._requested = self._matcher.take_requested(request)
-        # In a context of its own, so that it is never the call under way: the spans inside it are
-        # known by their parents, and a span beside it is another call.
+        # In a copied context, so that it is never the current call. Spans inside it are recognised
+        # by their parents, and a span beside it is another call.
         self._call: Call = copy_context().run(
             Call, parent, self._completed(request), is_recorded=is_recorded, is_matched=True
         )
@@ -69,14 +69,14 @@ class AdoptedCall:
             lacks_messages = isinstance(request, ModelCall) and request.messages is None
             is_innermost = libraries.is_client(self._source)
             if lacks_messages and not is_innermost and libraries.is_any_client_instrumented():
-                # The client's own span is to come, with the messages, before the request is sent.
+                # The client's own span will follow, with the messages, before the request is sent.
                 hub.check(self._around)
             else:
                 self._announce()
         self.record_start(start_ns)
 
     def see_inner(self, info: SpanInfo) -> None:
-        """Takes the start of a span inside its own, for the same call. Raises as `start` does."""
+        """Handles the start of a nested span of the same call. Raises as `start` does."""
         request = records.request_of(info)
         if isinstance(request, ModelCall) and request.messages and request.model:
             self._call.update(request)
@@ -106,12 +106,12 @@ class AdoptedCall:
                 hub.report_late(self._around, call, ToolOutput(result), endings.RETURNED)
 
     def record_late(self, info: SpanInfo, start_ns: int, end_ns: int) -> None:
-        """For a span that said what it was only when it ended."""
+        """For a span that could be recognised as a call only when it ended."""
         self.record_start(start_ns, self._around.run.fanout_for_finished(self._call.request))
         self.end(info, end_ns)
 
     def end(self, info: SpanInfo, end_ns: int) -> None:
-        """Raises no halt: the run is latched, and the instrumentation has yet to clean up."""
+        """Raises no halt, since the instrumentation has yet to clean up. The run stays halted."""
         call, announced = self._call, self._call.request
         request, result = self._completed(records.request_of(info)), records.result_of(info)
         if call.frame is not None:
@@ -145,7 +145,7 @@ class AdoptedCall:
         )
 
     def end_fanout(self) -> None:
-        """What starts from now on follows it in the flow, though its span is still open."""
+        """Makes later calls follow this one in the flow, though its span is still open."""
         if (frame := self._call.frame) is not None and frame.fanout is not None:
             frame.fanout.all_open = False
 

@@ -95,14 +95,14 @@ class Adopter(SpanProcessor):
 
 
 class WatchedSpan:
-    """A span that started inside a run. Several, each inside the last, may be one model call."""
+    """A span that started inside a run. Several nested ones may be a single model call."""
 
-    # Held by the outermost of them, until the call ends.
+    # Held by the outermost of those spans, until the call ends.
     call: AdoptedCall | None = None
-    # The next of them, outwards and inwards.
+    # The neighbouring spans of the same call.
     outer: "WatchedSpan | None" = None
     inner: "WatchedSpan | None" = None
-    # Whether something else stands for it: another adapter, or the spans inside or around it.
+    # Whether the call is recorded from elsewhere: another adapter, or a span inside or around.
     is_duplicate = False
     has_model_inside = False
     is_marked = False
@@ -120,14 +120,14 @@ class WatchedSpan:
         self._span = weakref.ref(span, lambda _: _drop(span_id))
         self._made_inside = (running_call := current_call()) and running_call.request
         if running_call and isinstance(running_call.request, Retrieval) and running_call.frame:
-            # LangChain keeps no retriever in force, and its embedding is made inside it.
+            # LangChain does not make a retriever current, and this embedding belongs inside it.
             self.parent = Parent(running_call.frame)
         self.tool: WatchedSpan | None = above.tool if above else None
         run = parent.frame.run
         matcher_of(parent)
         self._is_recorded = run.recording and run.captures
-        # Through the host's provider it is a part of the run's trace already, unless it is to be
-        # screened. A copy would count twice wherever else that provider sends its spans.
+        # With a `tracer_provider` the span is already in the run's trace, and a copy would count
+        # twice at that provider's other exporters. It is copied only if it must be redacted.
         provider, config = run.config.tracer_provider, run.config
         self._is_in_trace = (
             getattr(provider, "resource", None) is span.resource
@@ -162,14 +162,14 @@ class WatchedSpan:
         return isinstance(request, ToolCall) and request.name in tools.declared_names
 
     def _mark(self, span: ReadableSpan, info: SpanInfo) -> None:
-        """If this copy reaches our server too, it is not counted and its content is not kept."""
+        """Marks the host's span, so that our server neither counts it nor keeps its content."""
         is_twice = self.is_duplicate or self._waits_for_function(info)
         if self._is_recorded and (is_twice or not self._is_in_trace):
             self.is_marked = True
             set_last_attribute(span, oa.ADOPTED, True)
 
     def mark_again(self, span: ReadableSpan) -> None:
-        """A span that is full drops its oldest attributes, and some say what they are only now."""
+        """Marks it at its end: a full span drops attributes, and some are recognisable only now."""
         if self.is_marked:
             set_last_attribute(span, oa.ADOPTED, True)
         elif not self.info.operation and (info := records.read(span)).is_of_framework:
@@ -226,7 +226,7 @@ class WatchedSpan:
                 self.call.record_start(self._start_ns)
 
     def refuse(self, span: Span) -> None:
-        """Its instrumentation never gets the span, so nothing else would end it."""
+        """Ends a halted call's span, which its instrumentation never receives."""
         _open.pop(self._id, None)
         if (holder := self._holder()) is not None:
             holder.drop()
@@ -265,7 +265,7 @@ class WatchedSpan:
         if (first := self.inner) is None or first.info.ending.status == endings.FAILED:
             self.inner, inner.outer, inner.is_duplicate = inner, self, True
             return holder.call
-        # This span stands around several calls, and what it says may be their sum.
+        # This span encloses several calls, and its usage may be their sum.
         holder._hand_over(first)
         return None
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-# Each also stands for the attributes beneath it, such as `llm.input_messages.0.message.content`.
+# Each name also covers those beneath it, such as `llm.input_messages.0.message.content`.
 _NAMES = {
     "older GenAI conventions, LangSmith": (
         "gen_ai.prompt gen_ai.completion gen_ai.content gen_ai.choice gen_ai.event.content "

@@ -1,4 +1,4 @@
-"""Spans of a host's own provider, as delivery takes them."""
+"""Converts the spans of a host's own provider for export."""
 
 import weakref
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _DRAWN_IF_PRESENT = (oa.MODULE_KEY, otel.OPERATION, "openinference.span.kind")
 
 
 def span_data(span: ReadableSpan) -> SpanData:
-    """With the content switch and the mask applied."""
+    """With `capture_content` and the mask applied."""
     context, parent = span.context, span.parent
     assert context is not None
     data = SpanData(
@@ -47,7 +47,7 @@ def span_data(span: ReadableSpan) -> SpanData:
         parent_is_remote=bool(parent and parent.is_remote),
         dropped=(span.dropped_attributes, span.dropped_events, span.dropped_links),
     )
-    # What we recorded through the host's provider has been through both already.
+    # Our own spans were redacted when they were recorded.
     if data.scope.name == SCOPE.name:
         return data
     return redact_span(data, runtime.config, content_test_for(data.scope.name))
@@ -71,7 +71,7 @@ class OpenHostSpan:
 
     @property
     def revision(self) -> int:
-        """OTel tells no one of a change, so this compares with what it saw last."""
+        """OTel does not report changes to a span, so this compares it with the last snapshot."""
         if (span := self._span()) is None:
             return -1
         attributes = _attributes(span)

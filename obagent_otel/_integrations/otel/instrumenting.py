@@ -52,7 +52,10 @@ def instrument(*, tracer_provider: trace.TracerProvider | None = None) -> list[s
 
 
 def _enable_instrumentors(provider: trace.TracerProvider) -> Iterator[str]:
-    """One for each library. OpenTelemetry's list has those of databases and the like too."""
+    """Enables one for each library.
+
+    OpenTelemetry's list also has database and web instrumentors.
+    """
     from importlib import metadata
 
     generic = metadata.entry_points(group="opentelemetry_instrumentor")

@@ -15,7 +15,7 @@ class Library(NamedTuple):
     install: str
     # Whether it sends the request itself, so that no other span is to come inside its own.
     is_client: bool = False
-    # LangChain's package for it, which loads it too, and whose calls we hear anyway.
+    # LangChain's package for it, which loads it too, and whose calls are captured anyway.
     wrapper: str = ""
 
     @property
@@ -73,7 +73,7 @@ def instrumented() -> set[str]:
 
 
 def uninstrumented() -> list[Library]:
-    """Those that the program has loaded."""
+    """The libraries that the program has loaded and that nothing instruments."""
     loaded = {key: library for key, library in KNOWN.items() if library.module in sys.modules}
     active = instrumented() if loaded else set()
     return [library for key, library in loaded.items() if key not in active]

@@ -1,4 +1,4 @@
-"""The tracer providers that we listen to, and what their samplers keep from us."""
+"""The tracer providers that have our processor, and whether their samplers may drop calls."""
 
 import weakref
 from typing import Any
@@ -52,15 +52,15 @@ def _blind_spot(frame: Frame, saw_model_call: bool) -> str:
     if saw_model_call:
         return ""
     if not frame.run.config.adopt_spans and libraries.may_start_call_spans():
-        return "They heard no model call, and adopt_spans is off."
-    # LangChain loads its clients too, so only a module that must have called a model tells.
+        return "They saw no model call, and adopt_spans is off."
+    # LangChain loads these clients too, so they count only in a module that must call a model.
     is_llm = frame.module.kind == "llm"
     loaded = [each for each in libraries.uninstrumented() if is_llm or not each.is_wrapped]
     if not loaded:
         return ""
     packages = " ".join(each.install for each in loaded if each.install)
     return (
-        f"They heard no model call, and nothing instruments {', '.join(e.name for e in loaded)}. "
+        f"They saw no model call, and nothing instruments {', '.join(e.name for e in loaded)}. "
         f"{f'Run `pip install {packages}`, and call' if packages else 'Call'} "
         "obagent_otel.instrument()."
     )
@@ -81,7 +81,7 @@ def sampling_problem() -> str:
         if described not in _KEEPS_ALL and libraries.may_start_call_spans():
             return (
                 f"The tracer provider's sampler ({described}) may drop spans. A model or tool call "
-                "whose span it drops is not recorded, heard or halted. Sample in the Collector "
+                "whose span it drops is not recorded, observed or halted. Sample in the Collector "
                 "instead, and put @observe.tool on the tools that must be guarded."
             )
     return ""

@@ -47,7 +47,7 @@ _BY_NAME = {
 
 
 class SpanInfo(NamedTuple):
-    """What one span says. `operation` is empty for a span that is no call, or not yet."""
+    """What a span describes. `operation` is empty if it is not, or not yet, known to be a call."""
 
     operation: str
     reading: readings.Reading
@@ -76,7 +76,7 @@ def read(span: ReadableSpan) -> SpanInfo:
         # Until it ends, CrewAI's has only the span's name.
         reading.name = re.sub(r"\.a?run$", "", reading.name)
     if isinstance(reading, readings.ModelCall) and scope.endswith("litellm"):
-        # Its names begin with the provider, who would not know them so in a trial.
+        # Its model names begin with the provider, whose API would reject that prefix in a trial.
         reading.request_model = reading.request_model.removeprefix(f"{reading.provider}/")
     ending = _ending_of(hosted, reading)
     return SpanInfo(operation, reading, ending, is_of_framework, not scope.endswith("llama_index"))
@@ -116,7 +116,7 @@ def _ending_of(span: HostedSpan, reading: readings.Reading) -> Ending:
 
 
 def _error_of(span: HostedSpan, reading: readings.Reading) -> Exception:
-    """A stand-in, since a span has only the words of the exception."""
+    """A substitute exception, since a span has only the type's name and the message."""
     event = raised(span)
     kind = (
         reading.error_type
@@ -136,7 +136,10 @@ def _error_class(name: str) -> type[Exception]:
 
 
 def combined(infos: list[SpanInfo]) -> SpanInfo:
-    """Several of one model call, innermost first. That is nearest to what was really sent."""
+    """Merges the spans of one model call.
+
+    The innermost comes first, as nearest to what was sent.
+    """
     said = [each.reading for each in infos if isinstance(each.reading, readings.ModelCall)]
     whole = bodies.combined(readings.ModelCall(), *said)
     whole.problems = said[0].problems
@@ -145,7 +148,7 @@ def combined(infos: list[SpanInfo]) -> SpanInfo:
 
 
 def problems_of(info: SpanInfo) -> list[str]:
-    """What its producer could be made to send."""
+    """What is wrong with the span, and how to make its instrumentation send what it lacks."""
     reading = info.reading
     lacks = [gaps.MEANINGS[gap] for gap in ("messages", "reply") if gap in reading.missing]
     advised = [f"it lacks {' and '.join(lacks)}; set {reading.advice}"]

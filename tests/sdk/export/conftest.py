@@ -45,7 +45,7 @@ def _endpoint(kind, monkeypatch):
 
 @pytest.fixture
 def http(monkeypatch):
-    """The endpoint in force. It is not started, so it refuses connections."""
+    """The current endpoint. It is not started, so it refuses connections."""
     yield from _endpoint(HttpEndpoint, monkeypatch)
 
 

@@ -209,7 +209,7 @@ def test_a_call_that_is_known_only_at_its_end_is_recorded_and_owned_up_to(seen, 
             host.use_tool({"path": path}, is_known_at_start=False)
     assert [node.input["path"] for node in seen.run.flow] == ["a", "b"]
     late, unstopped = alerts_of(seen.run)
-    assert "guard could not hear the call of remove before it ran" in late
+    assert "guard could not see the call of remove before it ran" in late
     assert unstopped.startswith("The run was halted, and the call of remove could not be stopped.")
 
 
@@ -217,7 +217,7 @@ def test_a_guard_says_so_of_a_call_that_is_reported_by_hand(seen):
     guard = observer(ToolCallEvent.name == "remove", lambda _: None, name="guard")
     with observe.run(agent="a", observers=[guard]), observe.module("m") as module:
         module.record_tool("remove", args={}, result="gone")
-    assert "could not hear the call of remove before it ran" in alerts_of(seen.run)[0]
+    assert "could not see the call of remove before it ran" in alerts_of(seen.run)[0]
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,7 @@ def test_a_tool_known_only_from_the_messages_feeds_the_observers_and_is_owned_up
             messages.append({"role": "tool", "tool_call_id": f"call_{turn}", "content": "gone"})
     assert "loop-detector" in [alert.source for alert in seen.run.all_alerts()]
     late, last = alerts_of(seen.run)
-    assert late.startswith("The observer guard could not hear the call of delete before it ran.")
+    assert late.startswith("The observer guard could not see the call of delete before it ran.")
     assert last.startswith("A model asked for delete. If it ran, the observer guard could not")
 
 
@@ -257,7 +257,7 @@ def test_a_guard_on_a_tool_that_ran_unheard_stops_anthropics_next_request(seen, 
         for messages in (ASKED[1:], ASKED[1:] + turn):
             anthropic.Anthropic().messages.create(model="m", max_tokens=5, messages=messages)
     assert len(provider.requests) == 1
-    assert "could not hear the call of delete" in alerts_of(seen.run)[0]
+    assert "could not see the call of delete" in alerts_of(seen.run)[0]
 
 
 def test_a_call_outside_any_run_is_warned_of(seen, provider, caplog):
