@@ -23,6 +23,13 @@ def rows(store, source):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
+def insert_rows(store, tables):
+    for table, stored in tables.items():
+        text = "\n".join(map(json.dumps, stored)).encode()
+        with store.client() as client:
+            client.raw_insert(table, insert_block=text or b" ", fmt="JSONEachRow")
+
+
 def odd_run():
     trace = Trace(start_ns=0, resource={"obagent.project": "odd", "service.name": "a/b"})
     root = trace.root("odd.one", objective='"\\ \0 \u2028 😀', start=0, cut=["obagent.slots"])

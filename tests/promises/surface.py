@@ -52,7 +52,8 @@ def value_facts(name, value):
 
 
 def python_facts():
-    for module in (*public_modules(obagent_otel), importlib.import_module("obagent_semconv")):
+    others = map(importlib.import_module, ("obagent_semconv", "obagent_evals.judges"))
+    for module in (*public_modules(obagent_otel), *others):
         for name in getattr(module, "__all__", ()):
             yield from value_facts(f"python {module.__name__}.{name}", getattr(module, name))
 

@@ -10,7 +10,7 @@ import pytest
 from obagent_collector.store import StoreError, StoreUnavailable, schema, upgrade
 from obagent_collector.store.clickhouse.database import Database
 from tests.promises.record import RELEASES
-from tests.promises.record_tables import rows
+from tests.promises.record_tables import insert_rows, rows
 from tests.support.clickhouse import Cluster
 from tests.support.scenarios import declared_run
 from tests.support.spans import Trace
@@ -35,10 +35,7 @@ def put_format_1(store, statements=None):
     if statements is not None:
         return run([schema._LEDGER, *known[1][:statements]])
     run([schema._LEDGER, *ordered[:tables]])
-    for table, stored in RECORDED["tables"].items():
-        text = "\n".join(map(json.dumps, stored)).encode()
-        with store.client() as client:
-            client.raw_insert(table, insert_block=text or b" ", fmt="JSONEachRow")
+    insert_rows(store, RECORDED["tables"])
     return run(ordered[tables:])
 
 
