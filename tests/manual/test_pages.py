@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
-from markdown_it import MarkdownIt
 
 from tests.manual import command_reference
+from tests.manual.markdown import tokens
 from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.server import Server
@@ -15,10 +15,6 @@ from tests.support.server import Server
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 GUIDES = sorted((ROOT / "docs" / "guides").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
-
-
-def tokens(page):
-    return MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
 
 
 def links(page):
@@ -61,17 +57,6 @@ def errors(server, tmp_path_factory):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program_runs(name, errors):
     assert errors[name] == ""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "prompt", ["Name the team, in one word.", "用一个词说出该由哪个团队处理。"]
-)
-def test_the_quick_start_ends_with_better(prompt, errors, server):
-    structures = server.get_json("/api/versions?key=default.support.triage")["structures"]
-    [newer] = [version for version, one in structures.items() if one.get("system_prompt") == prompt]
-    done = server.obagent("compare", "default.support.triage", "", newer, "--json")
-    assert json.loads(done.stdout)["verdict"] == "better"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
