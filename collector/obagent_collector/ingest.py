@@ -36,7 +36,7 @@ from obagent_collector.refusals import (
     Unstorable,
 )
 from obagent_collector.spans import Span
-from obagent_collector.store import Store, StoreUnavailable
+from obagent_collector.store import Store, StoreError
 from obagent_semconv.otlp_json import Decoded, NotOtlp
 
 # Rows take several times the memory of their spans while they are built.
@@ -226,7 +226,8 @@ class Ingest:
         try:
             with metrics.WRITE_SECONDS.time():
                 await asyncio.wrap_future(self._writer.submit(self._store_batch, batch))
-        except StoreUnavailable as error:
+        except StoreError as error:
+            # No span can make our own SQL fail, so a refused query is the store's trouble too.
             metrics.STORE_FAILURES.labels("write").inc()
             warn_rate_limited("write", f"Cannot store spans, so senders are told to retry. {error}")
             refusal = StoreDown("The store is down or its disk is full. Try again soon.")

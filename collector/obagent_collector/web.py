@@ -17,7 +17,7 @@ from obagent_collector.receivers import http
 from obagent_collector.refusals import Overloaded, Refusal, StoreDown
 from obagent_collector.services import Services
 from obagent_collector.settings import Settings
-from obagent_collector.store import StoreUnavailable
+from obagent_collector.store import StoreError
 
 _HEALTH_TIMEOUT_S: Final = 5
 
@@ -34,7 +34,7 @@ def shared_routes(services: Services) -> list[Route]:
             probe = asyncio.ensure_future(asyncio.to_thread(services.store.ping))
         try:
             await asyncio.wait_for(asyncio.shield(probe), _HEALTH_TIMEOUT_S)
-        except (StoreUnavailable, TimeoutError):
+        except (StoreError, TimeoutError):
             return refusal_response(StoreDown("The store does not answer."))
         return JSONResponse({"status": "ok"})
 

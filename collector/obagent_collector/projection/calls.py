@@ -118,6 +118,9 @@ def merge_usage(kept: Step, twin: Step) -> None:
 
 def _bill(call: ModelCall, values: dict[str, Any], prices: Prices) -> Bill:
     usage = Usage(from_local_cache=True) if values.get(oa.RESPONSE_CACHED) else call.usage
+    if call.is_embedding and usage.input is not None and usage.output is None:
+        # An embedding has no output tokens to report.
+        usage = usage._replace(output=0)
     requested_tier = service_tier_in(values.get(oa.REQUEST_PARAMETERS, call.parameters))
     names = (call.provider, (call.response_model,), (call.request_model,))
     return Bill(*names, requested_tier, usage, prices)

@@ -23,7 +23,8 @@ _INSTANCE_COLUMNS: Final = (
 )
 # What is read of a step here, besides its place and usage. The store gives no more.
 FIELDS: Final = frozenset(
-    {*LABELS, *FROM_ROOT, *_INSTANCE_COLUMNS, "user_said", "payload_scope", "input_ranges"}
+    {*LABELS, *FROM_ROOT, *_INSTANCE_COLUMNS}
+    | {"is_embedding", "user_said", "payload_scope", "input_ranges"}
 )
 _SUMMED: Final = (*USAGE_COLUMNS, "cost")
 _MAX_SUM: Final = 2**63 - 1

@@ -8,25 +8,44 @@ from typing import Any, Final
 from obagent_collector.projection.steps import project_of
 from obagent_collector.spans import Span
 from obagent_collector.store.clickhouse.database import Database
-from obagent_collector.store.tables.spans import stream_traces
+from obagent_collector.store.tables.spans import IN_TRACES, stream_traces
 
 _TRACES_A_PAGE: Final = 500
+# The slow way, for when the table `traces` lacks the latest writes.
+_TRACES_FROM_SPANS: Final = "(SELECT trace_id, started_at AS first_start FROM spans)"
+_IN_TRACES_ON_ANY_DAY: Final = "trace_id IN {trace_ids:Array(String)}"
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Chooses whole traces. `since` and `until` bound a trace's start, `until` exclusively.
+class Export:
+    """Iterating gives batches of the spans of whole traces. See `Store.export` for the filters."""
 
-    With `within`, other projects' runs are not found, and their spans are left out.
-    """
+    database: Database
+    is_indexed: bool
+    run_id: str | None
+    since: datetime | None
+    until: datetime | None
+    project: str | None
+    within: Collection[str] | None
 
-    run_id: str | None = None
-    project: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    within: Collection[str] | None = None
+    def count_spans(self) -> int:
+        traces, parameters = self._traces_query()
+        sql = f"SELECT count() AS n FROM spans FINAL WHERE trace_id GLOBAL IN ({traces})"
+        return int(self.database.query(sql, parameters)[0]["n"])
 
-    def traces(self) -> tuple[str, dict[str, Any]]:
+    def __iter__(self) -> Iterator[list[Span]]:
+        traces, parameters = self._traces_query()
+        sql = f"{traces} ORDER BY trace_id LIMIT {_TRACES_A_PAGE}"
+        in_traces = IN_TRACES if self.is_indexed else _IN_TRACES_ON_ANY_DAY
+        while found := self.database.query(sql, parameters, {"optimize_aggregation_in_order": 1}):
+            trace_ids = [row["trace_id"] for row in found]
+            batches = stream_traces(self.database, trace_ids, in_traces)
+            if self.within is not None:
+                batches = _of_projects(self.database, batches, trace_ids, self.within)
+            yield from batches
+            parameters["cursor"] = trace_ids[-1]
+
+    def _traces_query(self) -> tuple[str, dict[str, Any]]:
         """A query for the ids of the chosen traces past `{cursor}`, and its parameters."""
         where, having = ["trace_id > {cursor:String}"], ["true"]
         parameters: dict[str, Any] = {"cursor": ""}
@@ -43,32 +62,15 @@ class Selection:
             if moment is not None:
                 having.append(f"toUnixTimestamp64Micro(min(first_start)) {test} {{{name}:Int64}}")
                 parameters[name] = round(moment.timestamp() * 10**6)
+        source = "traces" if self.is_indexed else _TRACES_FROM_SPANS
         sql = (
-            f"SELECT trace_id FROM traces WHERE {' AND '.join(where)} "
+            f"SELECT trace_id FROM {source} WHERE {' AND '.join(where)} "
             f"GROUP BY trace_id HAVING {' AND '.join(having)}"
         )
         return sql, parameters
 
 
-def count_spans(database: Database, selection: Selection) -> int:
-    traces, parameters = selection.traces()
-    sql = f"SELECT count() AS n FROM spans FINAL WHERE trace_id GLOBAL IN ({traces})"
-    return int(database.query(sql, parameters)[0]["n"])
-
-
-def export_spans(database: Database, selection: Selection) -> Iterator[list[Span]]:
-    traces, parameters = selection.traces()
-    sql = f"{traces} ORDER BY trace_id LIMIT {_TRACES_A_PAGE}"
-    while found := database.query(sql, parameters, {"optimize_aggregation_in_order": 1}):
-        trace_ids = [row["trace_id"] for row in found]
-        batches = stream_traces(database, trace_ids)
-        if selection.within is not None:
-            batches = _only(database, batches, trace_ids, selection.within)
-        yield from batches
-        parameters["cursor"] = trace_ids[-1]
-
-
-def _only(
+def _of_projects(
     database: Database, batches: Iterator[list[Span]], trace_ids: list[str], own: Collection[str]
 ) -> Iterator[list[Span]]:
     """A span that names no project is theirs if every run of its trace is."""

@@ -12,16 +12,18 @@ from obagent_collector import metrics
 from obagent_collector.log import warn_rate_limited
 from obagent_collector.prices import Prices
 from obagent_collector.spans import Span
-from obagent_collector.store import exporting, rebuilding, schema
+from obagent_collector.store import rebuilding, schema
 from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.clickhouse.engines import DataDirectory, database_in, server_connector
 from obagent_collector.store.clickhouse.mutations import Mutations
 from obagent_collector.store.deletion import project_retention, retention
 from obagent_collector.store.deletion.runs import Removal
 from obagent_collector.store.deletion.tombstones import Tombstones
-from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
+from obagent_collector.store.errors import StoreError
+from obagent_collector.store.exporting import Export
 from obagent_collector.store.progress import Progress, ProgressCallback
 from obagent_collector.store.settling.scheduler import Scheduler
+from obagent_collector.store.tables import unsettled_traces
 from obagent_collector.store.tables.derived import now_ms
 from obagent_collector.store.tables.spans import stream_traces
 
@@ -102,13 +104,8 @@ class Store:
         Any query from then on sees them, unless their trace is large: see `catch_up`. Each call
         costs an insert or more, so gather small requests first.
         """
-        if not spans:
-            return
-        try:
+        if spans:
             self._scheduler.write(spans, now_ms() if received_ms is None else received_ms)
-        except QueryError as error:
-            # No span can make our own SQL fail, so the sender should keep them and try again.
-            raise StoreUnavailable(f"ClickHouse refused a write: {error}") from error
 
     def catch_up(self) -> None:
         """Derives the rows of what was written, as `query` does first. It may find no work.
@@ -158,10 +155,6 @@ class Store:
         """Lends a client, whose settings must be left as they are."""
         return self._database.client()
 
-    def new_client(self) -> Client:
-        """A client of the caller's own, to change and to close before the store is closed."""
-        return self._database.new_client()
-
     def ping(self) -> None:
         """Raises unless the store answers a query."""
         self._database.query("SELECT count() FROM migrations")
@@ -178,24 +171,14 @@ class Store:
         until: datetime | None = None,
         project: str | None = None,
         within: Collection[str] | None = None,
-    ) -> Iterator[list[Span]]:
-        """The spans of the traces that hold the run or project and began in that time."""
-        self.catch_up()
-        selection = exporting.Selection(run_id, project, since, until, within)
-        return exporting.export_spans(self._database, selection)
+    ) -> Export:
+        """The traces that hold the run or project, and began from `since` and before `until`.
 
-    def count_spans(
-        self,
-        run_id: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        project: str | None = None,
-        within: Collection[str] | None = None,
-    ) -> int:
-        """How many spans `export` would give."""
-        self.catch_up()
-        selection = exporting.Selection(run_id, project, since, until, within)
-        return exporting.count_spans(self._database, selection)
+        With `within`, runs of other projects are not found, and their spans are left out. It works
+        on a full disk too.
+        """
+        is_indexed = self._scheduler.index_all()
+        return Export(self._database, is_indexed, run_id, since, until, project, within)
 
     def delete_run(
         self,
@@ -208,7 +191,8 @@ class Store:
         Its whole trace goes too, unless that holds another run. With `projects`, here and below,
         nothing of any other project is deleted.
         """
-        return self._removal.delete_run(run_id, on_progress, projects)
+        with self._recounting():
+            return self._removal.delete_run(run_id, on_progress, projects)
 
     def delete_user(
         self,
@@ -217,7 +201,8 @@ class Store:
         projects: Collection[str] | None = None,
     ) -> int:
         """Deletes a user's runs, and spans outside any run that name them. Returns the runs."""
-        return self._removal.delete_user(user_id, on_progress, projects)
+        with self._recounting():
+            return self._removal.delete_user(user_id, on_progress, projects)
 
     def delete_before(
         self,
@@ -227,11 +212,12 @@ class Store:
     ) -> int:
         """Deletes each trace that had ended, or last been heard of, by then. Returns how many."""
         self.catch_up()
-        if projects is not None:
+        with self._recounting():
+            if projects is None:
+                return retention.delete_before(self._database, self._mutations, cutoff, on_progress)
             return project_retention.delete_before(
                 self._mutations, self._removal, projects, cutoff, on_progress
             )
-        return retention.delete_before(self._database, self._mutations, cutoff, on_progress)
 
     def finish_deletions(self) -> None:
         """Completes any deletion of runs that was cut short, here or on another server."""
@@ -253,6 +239,12 @@ class Store:
         """Rebuilds every derived row as it is iterated. Another call resumes an unfinished one."""
         self.catch_up()
         return rebuilding.reproject(self._database, self._mutations, self._scheduler)
+
+    @contextmanager
+    def _recounting(self) -> Iterator[None]:
+        """For a deletion, which may take traces that were set aside."""
+        yield
+        unsettled_traces.count(self._database)
 
 
 @contextmanager

@@ -53,8 +53,8 @@ def export(
     some projects gets their spans alone.
     """
     store: Store = request.app.state.store
-    total = store.count_spans(run_id, since, until, project, caller.projects)
     batches = store.export(run_id, since, until, project, caller.projects)
+    total = batches.count_spans()
 
     def lines() -> Generator[bytes]:
         if (run_id, project, since, until) == (None,) * 4 and caller.may(Permission.SERVER):

@@ -51,6 +51,7 @@ def test_a_full_disk_refuses_new_spans_and_loses_none(tmp_path, small_disk):
             send_grpc(server, body)
         assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
         assert stored(server, early) == 2
+        assert early.encode() in server.request("GET", "/api/export").data
         assert "space" in server.log and "Traceback" not in server.log
 
         (disk / "filler").unlink()

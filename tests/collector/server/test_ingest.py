@@ -118,3 +118,17 @@ def test_a_store_that_hangs_gets_senders_told_to_retry_and_piles_nothing_up(stor
 
     asyncio.run(scenario())
     assert begun == [1]
+
+
+@pytest.mark.parametrize("table", ["deletions", "spans"])
+def test_senders_keep_their_spans_whichever_of_our_queries_clickhouse_refuses(table):
+    async def scenario(store):
+        ingest = Ingest(store, MIB)
+        with pytest.raises(StoreDown):
+            await ingest.submit(one_span().request())
+        await ingest.close()
+
+    with new_store() as broken:
+        with broken.client() as client:
+            client.command(f"DROP TABLE {table}")
+        asyncio.run(scenario(broken))

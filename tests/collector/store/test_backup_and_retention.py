@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,7 +10,8 @@ import pytest
 from obagent_collector.decoding import decode_request
 from obagent_collector.encoding import encode_request
 from obagent_collector.prices import Prices
-from obagent_collector.store import exporting, rebuilding
+from obagent_collector.store import StoreUnavailable, exporting, rebuilding
+from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.tables import spans as span_table
 from obagent_collector.store.tables.derived import DERIVED_TABLES
 from obagent_semconv import dialects
@@ -62,7 +64,7 @@ def test_export_then_import_gives_the_same_rows(empty_store, monkeypatch):
     deliver(empty_store, spans, spans)
     batches = list(empty_store.export())
     assert len(batches) > 2
-    assert sum(map(len, batches)) == empty_store.count_spans() == len(spans)
+    assert sum(map(len, batches)) == empty_store.export().count_spans() == len(spans)
     imported = [span for batch in batches for span in decode_request(encode_request(batch)).spans]
     assert rows_if_only(imported) == all_rows(empty_store)
 
@@ -192,3 +194,27 @@ def test_reproject_applies_new_prices_and_a_new_reading(empty_store, tmp_path, m
     # A collector that took no part in the rebuild can still finish a run.
     empty_store.write(decoded([root]))
     assert pick(rows_of(empty_store, "oa_run", open_run), "status") == ["success"]
+
+
+def test_a_backup_has_every_stored_span_while_nothing_more_can_be_written(empty_store, monkeypatch):
+    earlier, latest, real = declared_run(Trace()), declared_run(Trace()), Database.insert
+
+    def insert(self, table, *rest, **more):
+        if table == "traces":
+            raise StoreUnavailable("The disk is full.")
+        real(self, table, *rest, **more)
+
+    deliver(empty_store, earlier.decoded())
+    monkeypatch.setattr(Database, "insert", insert)
+    with suppress(StoreUnavailable):
+        empty_store.write(latest.decoded())
+    for _ in range(2):
+        assert sum(map(len, empty_store.export())) == len(earlier.spans + latest.spans)
+
+
+def test_a_user_whose_id_was_sent_as_a_number_is_deleted(store):
+    trace = Trace()
+    trace.span("GET /profile", attributes={"user.id": 4217})
+    store.write(trace.decoded())
+    store.delete_user("4217")
+    assert store.trace(trace.id) == []

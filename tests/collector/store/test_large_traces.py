@@ -167,7 +167,9 @@ def test_a_trace_that_is_set_aside_can_be_deleted_by_its_id(store, monkeypatch):
     monkeypatch.setattr(worker, "MAX_LOOSE_SPANS", 1)
     trace, _ = long_trace(1, is_ours=False)
     deliver(store, trace.decoded())
+    before = metrics.REGISTRY.get_sample_value("obagent_traces_set_aside")
     assert store.delete_run(trace.id) == 1
+    assert metrics.REGISTRY.get_sample_value("obagent_traces_set_aside") == before - 1
     assert (store.trace(trace.id), set_aside(store, trace)) == ([], [])
 
 

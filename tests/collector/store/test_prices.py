@@ -7,6 +7,7 @@ import pytest
 from genai_prices.data import providers
 
 from obagent_collector.prices import PriceFileError, Prices
+from obagent_collector.projection.steps import Projector
 from obagent_semconv.usage import Usage
 from tests.support.spans import Trace
 from tests.support.stores import pick, rows_of
@@ -222,3 +223,11 @@ def test_a_missing_or_wrongly_encoded_file_is_named(tmp_path):
         Prices.from_file(tmp_path / "absent.json")
     with pytest.raises(PriceFileError, match="UTF-8"):
         from_text(tmp_path, FILE, "gbk")
+
+
+def test_an_embedding_is_priced_from_the_users_file(tmp_path):
+    prices = from_text(tmp_path, '{"own": {"input_mtok": 2, "output_mtok": 0}}')
+    trace = Trace()
+    trace.llm(trace.root(), {"gen_ai.operation.name": "embeddings"}, model="own", input_tokens=5)
+    [step] = Projector(prices).project(trace.decoded()[1]).steps
+    assert step.row["cost"] == 5 * 2 * 10**6

@@ -344,3 +344,20 @@ def test_a_look_up_by_run_or_module_reads_a_sliver_of_the_table(empty_store):
     ):
         plan = empty_store.query(f"EXPLAIN ESTIMATE SELECT * FROM {view} WHERE {column} = '77'")
         assert 0 < sum(read["rows"] for read in plan) < 15_000, view
+
+
+def test_an_embedding_lacks_no_output_and_does_not_title_its_run_in_any_delivery(store):
+    for split in (0, 1):
+        trace = Trace()
+        root = trace.root()
+        embedding = {"gen_ai.operation.name": "embeddings"}
+        trace.llm(root, embedding, model="text-embedding-3-small", input_tokens=5)
+        asked = {"scope": "s", "input": "0", "items": json.dumps({0: message("user", "Why?")})}
+        numbered = {f"obagent.payload.{name}": value for name, value in asked.items()}
+        trace.llm(root, numbered, input_tokens=1, output_tokens=2)
+        deliver(store, trace.decoded()[:split], trace.decoded()[split:])
+        [run] = rows_of(store, "current_runs", trace)
+        assert json.loads(run["details"])["question"] == "Why?"
+        for view in ("oa_run", "oa_module_outcome"):
+            totals = pick(rows_of(store, view, trace), "output_tokens", "uncounted_calls")
+            assert totals == [(2, 0)]

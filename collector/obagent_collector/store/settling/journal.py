@@ -76,9 +76,10 @@ class Journal:
 
     def advance(self, first_unsettled: int, is_last: bool = False) -> None:
         """Notes that the writes before this one are settled, if it is time to."""
-        for write_id in [each for each in list(self._adopted) if each < first_unsettled]:
-            self._amend(self._adopted[write_id], closed=True)
-            self._adopted.pop(write_id, None)
+        for write_id, dead in list(self._adopted.items()):
+            if write_id < first_unsettled:
+                self._amend(dead, closed=True)
+                self._adopted.pop(write_id, None)
         with self._lock:
             if not self._is_open:
                 return

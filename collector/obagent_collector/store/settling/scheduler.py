@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from typing import Final
 
 from obagent_collector import metrics
+from obagent_collector.log import warn_rate_limited
 from obagent_collector.prices import Prices
 from obagent_collector.projection.rows import Rows
 from obagent_collector.projection.steps import Projector
 from obagent_collector.spans import Span
 from obagent_collector.store.clickhouse.database import Database
+from obagent_collector.store.errors import StoreError
 from obagent_collector.store.settling.journal import DEAD_AFTER_S, Journal
 from obagent_collector.store.settling.queue import NEVER, Backlog, Pending
 from obagent_collector.store.settling.trace_stats import Census, take_census
@@ -55,6 +57,7 @@ class Scheduler:
         self._rests: dict[str, float] = {}
         self._next_pass_s = float("inf")
         self._next_recovery_s = 0.0
+        self._has_recovered = False
         self._counted = self._journal.first_unfinished()
 
     def write(self, spans: Sequence[Span], received_ms: int) -> None:
@@ -83,6 +86,14 @@ class Scheduler:
         """Settles what was written so far, but for large traces that are loose or resting."""
         if self._small.is_any_due():
             self._pass(lambda entry: entry.is_due and entry.settled_as is None)
+
+    def index_all(self) -> bool:
+        """Tries to enter every trace written so far in `traces`. Returns whether all are there."""
+        try:
+            self._pass(lambda entry: bool(entry.extents))
+        except StoreError:
+            return False
+        return self._has_recovered
 
     def settle_now(self) -> int:
         """Every waiting trace, due or not. Gives how many there were."""
@@ -142,6 +153,7 @@ class Scheduler:
                     for trace_id, received_ms in last_received(self._database, written).items()
                 )
             self.catch_up()
+        self._has_recovered = True
         self._advance()
         unsettled_traces.count(self._database)
         interval_s = DEAD_AFTER_S / 2 if self._database.is_shared else float("inf")
@@ -285,6 +297,12 @@ class Scheduler:
                     entry.written, entry.has_all_changed = set(), True
                 backlog.retry([entry], _backoff_s(entry))
                 continue
+            if isinstance(work.error, StaleReadError):
+                warn_rate_limited(
+                    "stale reads",
+                    f"ClickHouse does not return the rows of trace {entry.trace_id}, so its run "
+                    "may be incomplete. Unless it was deleted, run `obagent reproject`.",
+                )
             if work.error or (_is_large(census) and (census.is_loose or work.has_open_run)):
                 rest_s = max(census.spans, _LARGE_SPANS) * _REST_S_A_SPAN
                 self._rests[entry.trace_id] = now + min(rest_s, _MAX_REST_S)

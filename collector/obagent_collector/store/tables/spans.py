@@ -147,10 +147,12 @@ def read_spans(database: Database, listed: Sequence[Listed]) -> dict[Listed, Spa
     return {each: found[each[:4]] for each in listed if each[:4] in found}
 
 
-def stream_traces(database: Database, trace_ids: Sequence[str]) -> Iterator[list[Span]]:
+def stream_traces(
+    database: Database, trace_ids: Sequence[str], in_traces: str = IN_TRACES
+) -> Iterator[list[Span]]:
     """Their spans in order of trace, in modest batches."""
     for some_ids in chunks(trace_ids):
-        listed = list_spans(database, IN_TRACES, {"trace_ids": some_ids})
+        listed = list_spans(database, in_traces, {"trace_ids": some_ids})
         for batch in batches([each] for each in listed):
             yield list(read_spans(database, batch).values())
 
