@@ -1,4 +1,4 @@
-"""Who may ask: keys, and the checks that keep a web page from using its visitor's access."""
+"""Checks a request's key, and guards against cross-site requests and DNS rebinding."""
 
 import base64
 import hmac

@@ -26,12 +26,12 @@ MAX_ORIGIN_BYTES: Final = 256 * 2**10
 TOO_MANY_VALUES: Final = f"it has over {MAX_SPAN_VALUES:,} attributes, events, links and items"
 ORIGIN_TOO_LARGE: Final = f"its resource and scope are larger than {MAX_ORIGIN_BYTES // 2**10} KiB"
 _SPAN_TOO_LARGE: Final = f"it is larger than {MAX_SPAN_JSON_BYTES // 2**20} MiB as JSON"
-# What a span and a value hold in memory however little they say.
-_LEAST_SPAN_BYTES: Final = 640
-_LEAST_VALUE_BYTES: Final = 32
+# What even an empty span and an empty value take in memory.
+_SPAN_OVERHEAD_BYTES: Final = 640
+_VALUE_OVERHEAD_BYTES: Final = 32
 
 
-class Decoded(NamedTuple):
+class DecodedSpans(NamedTuple):
     spans: list[Span]
     # One reason for each refused span. A reason never quotes a value, which may be private.
     rejections: list[str]
@@ -45,9 +45,9 @@ class _TooManyValuesError(Exception):
     pass
 
 
-def decode_request(request: ExportTraceServiceRequest) -> Decoded:
+def decode_request(request: ExportTraceServiceRequest) -> DecodedSpans:
     rejections: list[str] = []
-    return Decoded([span for span, _ in decode_spans(request, rejections)], rejections)
+    return DecodedSpans([span for span, _ in decode_spans(request, rejections)], rejections)
 
 
 def decode_spans(
@@ -69,7 +69,7 @@ def decode_spans(
                 continue
             for message in scope_spans.spans:
                 try:
-                    yield _weighed_span(message, origin)
+                    yield _span_with_size(message, origin)
                 except _RefusedError as reason:
                     rejections.append(str(reason))
                 except _TooManyValuesError:
@@ -105,7 +105,7 @@ def _origin(
     return Origin(resource, scope.name, scope.version, orjson.dumps(described).decode())
 
 
-def _weighed_span(message: trace_pb2.Span, origin: Origin) -> tuple[Span, int]:
+def _span_with_size(message: trace_pb2.Span, origin: Origin) -> tuple[Span, int]:
     values = _Values()
     span = _span(message, origin, values)
     size_bytes = len(span.attributes_json) + len(span.name) + len(span.status_message)
@@ -115,7 +115,7 @@ def _weighed_span(message: trace_pb2.Span, origin: Origin) -> tuple[Span, int]:
     if size_bytes > MAX_SPAN_JSON_BYTES:
         raise _RefusedError(_SPAN_TOO_LARGE)
     size_bytes += len(span.original) + len(origin.json)
-    return span, size_bytes + _LEAST_SPAN_BYTES + values.count * _LEAST_VALUE_BYTES
+    return span, size_bytes + _SPAN_OVERHEAD_BYTES + values.count * _VALUE_OVERHEAD_BYTES
 
 
 def _span(message: trace_pb2.Span, origin: Origin, values: "_Values") -> Span:
@@ -232,7 +232,7 @@ class _Values:
                 return None
             case other:
                 self.is_exact = False
-                return _stand_in(other, value)
+                return _as_json_text(other, value)
 
     def _nested(self, values: Iterable[AnyValue], depth: int) -> list[Any]:
         if depth == MAX_NESTING:
@@ -240,7 +240,7 @@ class _Values:
         return [self._value(value, depth + 1) for value in values]
 
 
-def _stand_in(field: str, value: AnyValue) -> str | None:
+def _as_json_text(field: str, value: AnyValue) -> str | None:
     if field == "bytes_value":
         return b64encode(value.bytes_value).decode()
     if field == "double_value":

@@ -1,4 +1,4 @@
-"""The way from a receiver to the store.
+"""The queue between the receivers and the store.
 
 A write costs about the same however few spans it holds, so all requests that arrive during one
 write share the next. Each is answered only once its spans are stored.
@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from obagent_collector import metrics
 from obagent_collector.accounts.labelling import Labeller
-from obagent_collector.accounts.ownership import TRESPASS, Claims, Ownership
+from obagent_collector.accounts.ownership import OTHER_PROJECTS_RUN, Claims, Ownership
 from obagent_collector.decoding import MAX_ORIGIN_BYTES, decode_spans, scopes_of
 from obagent_collector.log import logger, warn_rate_limited
 from obagent_collector.refusals import (
@@ -85,7 +85,7 @@ class _Budget:
 class Reservation:
     """One request's share of the queue, from its first byte until it is answered.
 
-    With `projects`, its spans are kept within those.
+    With `projects`, its spans must belong to those.
     """
 
     def __init__(self, budget: _Budget, projects: Sequence[str] | None) -> None:
@@ -103,7 +103,7 @@ class Reservation:
 
 
 @dataclass(eq=False)
-class _Waiting:
+class _QueuedRequest:
     spans: list[Span]
     size_bytes: int
     # The refusal, or None once the spans are stored.
@@ -115,13 +115,13 @@ class _Waiting:
 
 
 class Ingest:
-    """Lives on the server's event loop: call it only from there."""
+    """Call it only from the server's event loop."""
 
     def __init__(self, store: Store, capacity_bytes: int) -> None:
         self._store = store
         self._ownership = Ownership(store)
         self._budget = _Budget(capacity_bytes)
-        self._queue: deque[_Waiting] = deque()
+        self._queue: deque[_QueuedRequest] = deque()
         self._writing: asyncio.Task[None] | None = None
         # Two, so that one huge request does not hold up the small ones behind it.
         self._decoders = ThreadPoolExecutor(2, "obagent-decode")
@@ -158,12 +158,12 @@ class Ingest:
         rejections: list[str] = []
         batches = _batches(read, rejections, reservation.projects)
         stored, is_last = 0, False
-        # A large request takes many turns, and others are written in between.
+        # A large request takes several writes, and other requests are written in between.
         while not is_last:
             spans, size_bytes, is_last = await loop.run_in_executor(self._decoders, next, batches)
             if spans:
                 reservation.grow(max(min(size_bytes, _WRITE_BYTES) - reservation.size_bytes, 0))
-                waiting = _Waiting(
+                waiting = _QueuedRequest(
                     spans, size_bytes, loop.create_future(), is_import, reservation.projects
                 )
                 await self._wait_for_write(waiting)
@@ -186,7 +186,7 @@ class Ingest:
         self._decoders.shutdown()
         self._writer.shutdown()
 
-    async def _wait_for_write(self, waiting: _Waiting) -> None:
+    async def _wait_for_write(self, waiting: _QueuedRequest) -> None:
         self._queue.append(waiting)
         if self._writing is None or self._writing.done():
             self._writing = asyncio.create_task(self._drain())
@@ -221,7 +221,7 @@ class Ingest:
             await asyncio.sleep(_GATHER_POLL_S)
         return bool(self._queue)
 
-    async def _write(self, batch: list[_Waiting]) -> None:
+    async def _write(self, batch: list[_QueuedRequest]) -> None:
         refusal: Refusal | None = None
         try:
             with metrics.WRITE_SECONDS.time():
@@ -234,11 +234,11 @@ class Ingest:
         except Exception as error:
             metrics.STORE_FAILURES.labels("write").inc()
             if len(batch) > 1:
-                # Halving finds the request at fault, and the others are stored.
+                # Bisecting finds the request at fault, and the others are stored.
                 await self._write(batch[: len(batch) // 2])
                 await self._write(batch[len(batch) // 2 :])
                 return
-            warn_rate_limited("fault", "Storing a request failed. This is a fault of ours.", error)
+            warn_rate_limited("fault", "Storing a request failed. This is a bug.", error)
             refusal = Unstorable("The server failed on these spans. Its log has the cause.")
         else:
             logger.debug("Stored the spans of %d requests.", len(batch))
@@ -246,22 +246,22 @@ class Ingest:
             if not waiting.outcome.done():
                 waiting.outcome.set_result(refusal)
 
-    def _store_batch(self, batch: list[_Waiting]) -> None:
+    def _store_batch(self, batch: list[_QueuedRequest]) -> None:
         spans: list[Span] = []
         claimed = {waiting: Claims(waiting.spans) for waiting in batch}
         self._ownership.look_up(claimed[one] for one in batch if one.projects is not None)
         for waiting, claims in claimed.items():
             admitted, projects = waiting.spans, waiting.projects
-            if projects is not None and (contested := self._ownership.contested(claims, projects)):
+            if projects is not None and (conflicts := self._ownership.conflicts(claims, projects)):
                 self._store.write(spans)
                 spans = []
-                admitted = self._ownership.admitted(admitted, projects, contested)
+                admitted = self._ownership.admitted(admitted, projects, conflicts)
                 claims = Claims(admitted)
-            self._ownership.note(claims)
+            self._ownership.record(claims)
             if waiting.is_import:
-                self._store.forget_deletions({span.trace_id for span in admitted})
+                self._store.revoke_deletions({span.trace_id for span in admitted})
             late = set(map(id, self._store.late_spans(admitted)))
-            waiting.rejections = [TRESPASS] * (len(waiting.spans) - len(admitted))
+            waiting.rejections = [OTHER_PROJECTS_RUN] * (len(waiting.spans) - len(admitted))
             waiting.rejections += [_DELETED] * len(late)
             spans += (span for span in admitted if id(span) not in late)
         self._store.write(spans)
@@ -270,7 +270,7 @@ class Ingest:
 def _batches(
     read: Read, rejections: list[str], projects: Sequence[str] | None
 ) -> Iterator[tuple[list[Span], int, bool]]:
-    """Spans for one write, their size, and whether they are the last. A refusal comes first."""
+    """Checks the request, then yields the spans of each write, their size, and if it is the last."""
     parts = _checked_parts(read)
     labeller = None if projects is None else Labeller(projects)
     spans: list[Span] = []

@@ -1,4 +1,4 @@
-"""Work on the store that no request asks for: settling, retention and finishing deletions."""
+"""Background jobs: settling, retention and finishing deletions."""
 
 import threading
 import time
@@ -21,11 +21,14 @@ _SETTINGS_EVERY_S: Final = 5
 _DELETIONS_EVERY_S: Final = 60
 _RETRY_S: Final = 5
 
+# Does some work, and returns the seconds to wait before the next call.
+Step = Callable[[], float]
+
 
 class Job:
-    """Runs `step` on a thread of its own: at once, and after the seconds that it returns."""
+    """Repeats `step` on a thread of its own, starting at once. A failure is logged and retried."""
 
-    def __init__(self, name: str, step: Callable[[], float]) -> None:
+    def __init__(self, name: str, step: Step) -> None:
         self._name = name
         self._step = step
         self._stopping = threading.Event()
@@ -52,30 +55,38 @@ class Job:
             self._stopping.wait(pause_s)
 
 
-def settling(store: Store) -> Job:
+def settling(store: Store) -> Step:
     def step() -> float:
         store.settle_due()
         return _SETTLE_EVERY_S
 
-    return Job("settling", step)
+    return step
 
 
-def large_settling(store: Store) -> Job:
-    """Apart, so that a trace which takes a minute holds up no other."""
-    return Job("large-settling", lambda: 0 if store.settle_next_large() else _SETTLE_EVERY_S / 2)
+def large_settling(store: Store) -> Step:
+    """A job of its own, so that a trace which takes a minute holds up no other."""
+    return lambda: 0 if store.settle_next_large() else _SETTLE_EVERY_S / 2
 
 
-def retention(store: Store, days: int) -> Job:
+def deletions(store: Store) -> Step:
+    def step() -> float:
+        store.finish_deletions()
+        return _DELETIONS_EVERY_S
+
+    return step
+
+
+def retention(store: Store, days: int) -> Step:
     def step() -> float:
         if deleted := store.delete_before(_cutoff(days)):
             logger.info("Retention deleted %d traces older than %d days.", deleted, days)
         return _RETENTION_EVERY_S
 
-    return Job("retention", step)
+    return step
 
 
-def project_retention(store: Store, metadata: Metadata, leases: Leases) -> Callable[[], float]:
-    """A step that acts on a new setting at once, and otherwise every hour."""
+def project_retention(store: Store, metadata: Metadata, leases: Leases) -> Step:
+    """Acts on a new setting at once, and otherwise every hour."""
     due_s: dict[tuple[str, int], float] = {}
 
     def step() -> float:
@@ -95,14 +106,6 @@ def project_retention(store: Store, metadata: Metadata, leases: Leases) -> Calla
 
 
 def _cutoff(days: int) -> datetime:
-    """Whole days, since those are dropped as they are, where part of one is rewritten."""
+    """At midnight, since a whole day is dropped as a partition and part of one is rewritten."""
     midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     return midnight - timedelta(days=days)
-
-
-def deletions(store: Store) -> Job:
-    def step() -> float:
-        store.finish_deletions()
-        return _DELETIONS_EVERY_S
-
-    return Job("deletion", step)

@@ -18,7 +18,7 @@ LOG_RECORDS = Counter(
 )
 REQUESTS_ACCEPTED = Counter("obagent_requests_accepted", "Requests stored.", registry=REGISTRY)
 REQUESTS_REFUSED = Counter(
-    "obagent_requests_refused", "OTLP requests turned down whole.", ["reason"], registry=REGISTRY
+    "obagent_requests_refused", "OTLP requests refused whole.", ["reason"], registry=REGISTRY
 )
 QUEUE_BYTES = Gauge(
     "obagent_queue_bytes", "Bytes of requests being read, queued or written.", registry=REGISTRY

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 from urllib.parse import quote, urlsplit
@@ -36,10 +37,15 @@ def _public_url(value: str) -> str:
 
 
 def _clickhouse_url(value: str) -> str:
-    # The value may hold a password, so the message does not repeat it.
-    if urlsplit(value).scheme not in ("http", "https") or not urlsplit(value).hostname:
-        raise ValueError("Give ClickHouse's HTTP address, such as http://USER:PASSWORD@HOST:8123.")
-    return value
+    # The value may hold a password, so no message repeats any of it.
+    with suppress(ValueError):
+        parts = urlsplit(value)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return value
+    raise ValueError(
+        "Give ClickHouse's HTTP address, such as http://USER:PASSWORD@HOST:8123, with any special "
+        "character of the password %-encoded."
+    )
 
 
 def _issuer(value: str) -> str:
@@ -181,8 +187,9 @@ def settings_from(flags: dict[str, Any]) -> Settings:
     if "clickhouse" not in given:
         if "data_dir" not in flags:
             raise CannotStart(
-                "Running one half needs --clickhouse URL, since only one process can open the "
-                "embedded store. For everything in one process, run `obagent serve`."
+                "Running the collector or the console alone needs --clickhouse URL, since only one "
+                "process can open the embedded store. "
+                "For everything in one process, run `obagent serve`."
             )
         given["data_dir"] = given.get("data_dir", home / "data").expanduser()
     folder = given.get("data_dir", home)

@@ -71,7 +71,7 @@ def find(provider: str, model: str) -> Listed | None:
         return None
     # A snapshot of our own, since the shared one remembers every name that it fails to find.
     listing = DataSnapshot(providers, from_auto_update=False)
-    for provider_id, name in _readings(provider, _RESOURCE_PATH.sub("", model)):
+    for provider_id, name in _candidates(provider, _RESOURCE_PATH.sub("", model)):
         try:
             return Listed(*listing.find_provider_model(name, None, provider_id or None, None))
         except LookupError:
@@ -79,7 +79,7 @@ def find(provider: str, model: str) -> Listed | None:
     return None
 
 
-def _readings(provider: str, model: str) -> Iterator[tuple[str, str]]:
+def _candidates(provider: str, model: str) -> Iterator[tuple[str, str]]:
     """Who may have served the model, and under which name. The likeliest comes first."""
     is_open = bool(_SIZE.search(model))
     client = provider.partition(".")[0]
@@ -102,7 +102,7 @@ def _readings(provider: str, model: str) -> Iterator[tuple[str, str]]:
 
 
 def rates_of(listed: Listed, service_tier: str, at: datetime) -> Rates | None:
-    """None where the list has no price for that tier. The standard one has no name."""
+    """None where the list has no price for that tier. The standard tier is the empty string."""
     from genai_prices.types import TieredPrices
 
     provider, model = listed

@@ -97,15 +97,15 @@ class Prices:
             for pattern, by_tier in self._overrides:
                 literal = pattern.replace("[", "[[]")
                 if fnmatchcase(name, literal) or fnmatchcase(f"{provider}:{name}", literal):
-                    return _with_hour_of_cache(by_tier.get(tier), name)
+                    return _with_1h_cache_rate(by_tier.get(tier), name)
         at = datetime.fromtimestamp(quarter * 900, UTC)
         for name in names:
             if listed := price_list.find(provider[:512], name):
-                return _with_hour_of_cache(price_list.rates_of(listed, tier, at), name)
+                return _with_1h_cache_rate(price_list.rates_of(listed, tier, at), name)
         return None
 
 
-def _with_hour_of_cache(rates: Rates | None, model: str) -> Rates | None:
+def _with_1h_cache_rate(rates: Rates | None, model: str) -> Rates | None:
     """Anthropic charges twice the input's price for it, which resellers' lists leave out."""
     if rates is None or rates.cache_write_1h_mtok or not rates.input_mtok or "claude" not in model:
         return rates

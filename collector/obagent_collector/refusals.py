@@ -1,13 +1,16 @@
-"""Every way in which a request is turned down, and whether its sender should try again.
+"""Every way in which a request is refused, and whether its sender should try again.
 
 The statuses are those of https://opentelemetry.io/docs/specs/otlp/#failures. Senders keep a batch
-only for 503 and UNAVAILABLE, so whatever may pass by itself has to answer with those.
+only for 503 and UNAVAILABLE, so every transient failure has to answer with those.
 """
 
 from typing import ClassVar, Final
 
 from google.protobuf.duration_pb2 import Duration
 from google.rpc import code_pb2, error_details_pb2, status_pb2
+
+from obagent_collector import metrics
+from obagent_collector.log import warn_rate_limited
 
 MIB: Final = 1024 * 1024
 MAX_REQUEST_BYTES: Final = 64 * MIB
@@ -25,6 +28,11 @@ class Refusal(Exception):
     http_status: ClassVar[int]
     grpc_code: ClassVar[int]
     retry_after_s: ClassVar[int | None] = None
+
+    def report(self) -> None:
+        """Counts and logs it, since many senders do not report a refusal."""
+        metrics.REQUESTS_REFUSED.labels(self.reason).inc()
+        warn_rate_limited(self.reason, f"Refused a request: {self}")
 
     def http_headers(self) -> dict[str, str]:
         return {} if self.retry_after_s is None else {"Retry-After": str(self.retry_after_s)}

@@ -24,7 +24,7 @@ _STOP_GRACE_S: Final = 8
 # Longer than proxies keep an idle connection, so that they never send into one being closed.
 _KEEP_ALIVE_S: Final = 95
 _SHORT_KEY_LENGTH: Final = 16
-_OBJECTS_A_COLLECTION: Final = 50_000
+_GC_THRESHOLD: Final = 50_000
 _PAGES, _OTLP_HTTP, _OTLP_GRPC = "--port", "--otlp-http-port", "--otlp-grpc-port"
 
 AppFactory = Callable[[Services], ASGIApp]
@@ -85,7 +85,7 @@ async def _serve(
         _collect_garbage_less_often()
         _announce(settings, ports)
         await http.serve(list(listeners.values()))
-        # What was acknowledged is stored, so whoever will not wait for a long query need not.
+        # What was acknowledged is stored, so a second Ctrl-C may stop at once.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         logger.info("Stopping once the store has finished its work. Ctrl-C stops at once.")
 
@@ -93,7 +93,7 @@ async def _serve(
 def _collect_garbage_less_often() -> None:
     """A batch is tens of thousands of objects with no cycles, which each collection would walk."""
     gc.freeze()
-    gc.set_threshold(_OBJECTS_A_COLLECTION, 5, 5)
+    gc.set_threshold(_GC_THRESHOLD, 5, 5)
 
 
 def _warn_of_weak_access(settings: Settings) -> None:

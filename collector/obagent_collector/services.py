@@ -1,4 +1,4 @@
-"""Starts what the ports rely on, and stops it in reverse."""
+"""Starts the store, the metadata database, ingest and the jobs, and stops them in reverse."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
@@ -18,7 +18,7 @@ from obagent_collector.store import Progress, ProgressCallback, Store, StoreErro
 
 
 class Services(NamedTuple):
-    """`start_job` runs a named step as an `jobs.Job` until the server stops."""
+    """`start_job` runs a named step as a `jobs.Job` until the server stops."""
 
     settings: Settings
     store: Store
@@ -26,7 +26,7 @@ class Services(NamedTuple):
     ingest: Ingest
     keys: Keys
     leases: Leases
-    start_job: Callable[[str, Callable[[], float]], None]
+    start_job: Callable[[str, jobs.Step], None]
 
 
 @asynccontextmanager
@@ -40,22 +40,22 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
             store.migrate(_upgrade_reporter())
         except (StoreError, MetadataError, PriceFileError) as error:
             raise CannotStart(str(error)) from None
-        stack.callback(jobs.settling(store).stop)
-        stack.callback(jobs.large_settling(store).stop)
-        if settings.retention_days:
-            stack.callback(jobs.retention(store, settings.retention_days).stop)
-        stack.callback(jobs.deletions(store).stop)
         leases = Leases(metadata)
         stack.callback(leases.release_all)
-        # They stop after the store is interrupted, so that none waits for a long query.
+        # Jobs stop after the store is interrupted, so that none waits for a long query.
         running = stack.enter_context(ExitStack())
 
-        def start_job(name: str, step: Callable[[], float]) -> None:
+        def start_job(name: str, step: jobs.Step) -> None:
             running.callback(jobs.Job(name, step).stop)
 
         stack.callback(store.interrupt)
         ingest = Ingest(store, settings.queue_mib * MIB)
         stack.push_async_callback(ingest.close)
+        start_job("settling", jobs.settling(store))
+        start_job("large-settling", jobs.large_settling(store))
+        start_job("deletion", jobs.deletions(store))
+        if settings.retention_days:
+            start_job("retention", jobs.retention(store, settings.retention_days))
         if settings.receives:
             start_job("project-retention", jobs.project_retention(store, metadata, leases))
         yield Services(
@@ -64,16 +64,16 @@ async def running_services(settings: Settings) -> AsyncIterator[Services]:
 
 
 def _upgrade_reporter() -> ProgressCallback:
-    said = -1
+    reported = -1
 
     def report(progress: Progress) -> None:
-        nonlocal said
+        nonlocal reported
         percent = 100 * progress.done // max(progress.total, 1)
-        if said < 0:
+        if reported < 0:
             click.echo("Upgrading the store to format 2. If stopped, it goes on at the next start.")
-        if percent > said:
+        if percent > reported:
             click.echo(f"  {percent}%")
-            said = percent
+            reported = percent
 
     return report
 

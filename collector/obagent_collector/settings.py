@@ -1,4 +1,4 @@
-"""What a server is told at start. Imported for `--help`, so it stays light."""
+"""The server's settings. Imported for `--help`, so it stays light."""
 
 import ipaddress
 from dataclasses import dataclass, field

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import orjson
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from obagent_semconv.spans import STATUS_ERROR, Attributes, Event, Origin
+from obagent_semconv.spans import Attributes, Event, Origin
 
-__all__ = ["STATUS_ERROR", "Attributes", "Event", "Link", "Origin", "Span"]
+__all__ = ["Attributes", "Event", "Link", "Origin", "Span"]
 
 
 class Link(NamedTuple):

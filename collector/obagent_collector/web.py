@@ -1,4 +1,4 @@
-"""What every HTTP port has in common: health, metrics, OTLP, and life under a path prefix."""
+"""What every HTTP port has in common: health, metrics, OTLP, and serving under a path prefix."""
 
 import asyncio
 from typing import Final
@@ -23,7 +23,7 @@ _HEALTH_TIMEOUT_S: Final = 5
 
 
 def shared_routes(services: Services) -> list[Route]:
-    """Each of these decides for itself whom it lets in."""
+    """Each of these checks access by itself."""
     settings = services.settings
     probe: asyncio.Future[None] | None = None
 

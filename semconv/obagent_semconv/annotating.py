@@ -1,4 +1,4 @@
-"""What an annotation says, and which id it gets. Every writer agrees on both."""
+"""An annotation's fields, limits and id, shared by everything that writes one."""
 
 import hashlib
 import math

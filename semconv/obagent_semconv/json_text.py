@@ -53,20 +53,20 @@ def plain(value: Any) -> Any:
 
 def holds_more_values(document: bytes | bytearray, most: int) -> bool:
     """Without parsing it: each value follows a comma or an opening bracket outside any string."""
-    if _marks(document) <= most:
+    if _separators(document) <= most:
         return False
     document = document.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = quotes = 0
+    separators = quotes = 0
     for start in range(0, len(document), _CHUNK_BYTES):
         pieces = document[start : start + _CHUNK_BYTES].split(b'"')
-        marks += _marks(b"".join(pieces[quotes % 2 :: 2]))
+        separators += _separators(b"".join(pieces[quotes % 2 :: 2]))
         quotes += len(pieces) - 1
-        if marks > most:
+        if separators > most:
             return True
     return False
 
 
-def _marks(text: bytes | bytearray) -> int:
+def _separators(text: bytes | bytearray) -> int:
     return text.count(b",") + text.count(b"[") + text.count(b"{")
 
 

@@ -41,9 +41,9 @@ _Read = TypeVar("_Read", bound=_Identified)
 def joined(read: Sequence[_Read]) -> list[_Read]:
     """The same spans, each with the log records among them that are its own as its events."""
     records: dict[tuple[str, str], dict[str, _Read]] = defaultdict(dict)
-    carriers = [span for span in read if type(span.attributes.get(oa.LOG_POSITION)) is int]
+    record_spans = [span for span in read if type(span.attributes.get(oa.LOG_POSITION)) is int]
     # A record that came again in another batch may have another position, and counts once.
-    for span in sorted(carriers, key=_order):
+    for span in sorted(record_spans, key=_order):
         records[span.trace_id, span.parent_id].setdefault(span.span_id, span)
     result = list(read)
     for index, span in enumerate(read if records else ()):
@@ -62,7 +62,7 @@ def _order(carrier: _Identified) -> tuple[int, int, str]:
     return carrier.start_ns, carrier.attributes[oa.LOG_POSITION], carrier.span_id
 
 
-class _LeftOutError(Exception):
+class _RejectedError(Exception):
     pass
 
 
@@ -107,14 +107,14 @@ class LogsReader:
                 continue
             try:
                 spans.append(_span(record, name, scope_logs.scope.name, self._seen))
-            except _LeftOutError as reason:
+            except _RejectedError as reason:
                 rejections.append(str(reason))
         return spans
 
 
 def _span(record: LogRecord, name: str, scope_name: str, seen: Counter[Hashable]) -> Span:
     if not (any(record.trace_id) and any(record.span_id)):
-        raise _LeftOutError("a GenAI event was emitted outside any span, so it belongs to no call")
+        raise _RejectedError("a GenAI event was emitted outside any span, so it belongs to no call")
     time_ns = record.time_unix_nano or record.observed_time_unix_nano
     # A coarse clock gives all of a call's messages one time, and two of them may be equal.
     digest = hashlib.sha256(record.SerializeToString(deterministic=True)).digest()
@@ -147,13 +147,13 @@ def _annotation(record: LogRecord, author: str, time_ns: int) -> dict[str, Any]:
     try:
         score = float(said[otel.EVALUATION_SCORE]) if otel.EVALUATION_SCORE in said else None
     except ValueError:
-        raise _LeftOutError("an evaluation's score is not a number") from None
+        raise _RejectedError("an evaluation's score is not a number") from None
     texts = (said.get(otel.EVALUATION_LABEL), said.get(otel.EVALUATION_EXPLANATION))
     text = ": ".join(str(each) for each in texts if each)
     # The event does not say whether a person, a model or code judged.
     statement = Statement(str(said.get(otel.EVALUATION_NAME, "")), score, text, "code", author)
     if fault := statement.fault():
-        raise _LeftOutError(f"an evaluation makes no annotation: {fault}")
+        raise _RejectedError(f"an evaluation makes no annotation: {fault}")
     return statement.attributes() | {
         oa.ANNOTATION_ID: statement.id_on(record.trace_id.hex(), record.span_id.hex()),
         # In microseconds, as every writer counts them.

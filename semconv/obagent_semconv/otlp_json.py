@@ -25,7 +25,7 @@ MAX_MESSAGE_DEPTH: Final = 100
 
 _Request = TypeVar("_Request", bound=Message)
 
-_LEFT_OUT_ALONE: Final = {"Span": "span", "LogRecord": "logRecord"}
+_REJECTED_SINGLY: Final = {"Span": "span", "LogRecord": "logRecord"}
 _ID_FIELDS: Final = frozenset({"trace_id", "span_id", "parent_span_id"})
 _INTEGER_RANGES: Final = {
     FieldDescriptor.CPPTYPE_INT32: range(-(2**31), 2**31),
@@ -54,11 +54,6 @@ class Decoded(NamedTuple):
     rejections: list[str]
 
 
-def loads(body: bytes | bytearray) -> Decoded:
-    """Raises `NotOtlp`, unless the fault lies within a span: that costs the span alone."""
-    return from_document(parse(body))
-
-
 def parse(body: bytes | bytearray) -> Any:
     """One JSON document, with every digit of its numbers. Raises `NotOtlp`."""
     try:
@@ -70,7 +65,7 @@ def parse(body: bytes | bytearray) -> Any:
 
 
 def from_document(document: Any) -> Decoded:
-    """As `loads`, for a value that `DECODER` has parsed."""
+    """Takes what `parse` gives. A bad span is rejected, and any other fault raises `NotOtlp`."""
     return Decoded(*read_request(ExportTraceServiceRequest, document))
 
 
@@ -107,13 +102,13 @@ class _Field(NamedTuple):
 @cache
 def _fields_of(descriptor: Descriptor) -> dict[str, _Field]:
     return {
-        key: _Field(field.name, _is_repeated(field), field.message_type, _scalar_reader(field))
+        key: _Field(field.name, is_repeated(field), field.message_type, _scalar_reader(field))
         for field in descriptor.fields
         for key in (field.json_name, field.name, *_FORMER_NAMES.get(field.name, ()))
     }
 
 
-def _is_repeated(field: FieldDescriptor) -> bool:
+def is_repeated(field: FieldDescriptor) -> bool:
     # protobuf 5, which OpenTelemetry allows, lacks `is_repeated`, and 7 has dropped `label`.
     return isinstance(field.default_value, list)
 
@@ -154,9 +149,9 @@ def _read_list(field: _Field, values: Any, depth: int, rejections: list[str]) ->
         try:
             items.append(_read_message(field.message, value, depth, rejections))
         except _BadField as error:
-            if field.message.name not in _LEFT_OUT_ALONE:
+            if field.message.name not in _REJECTED_SINGLY:
                 raise
-            error.path = f"{_LEFT_OUT_ALONE[field.message.name]}{error.path}"
+            error.path = f"{_REJECTED_SINGLY[field.message.name]}{error.path}"
             rejections.append(str(error))
     return items
 
@@ -250,7 +245,7 @@ def _writer(field: FieldDescriptor) -> tuple[str, bool, Callable[[Any], Any]]:
         write = str
     else:
         write = _unchanged
-    return field.json_name, _is_repeated(field), write
+    return field.json_name, is_repeated(field), write
 
 
 def _write_bytes(value: bytes) -> str:

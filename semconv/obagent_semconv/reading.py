@@ -45,6 +45,11 @@ def read_attributes(attributes: Mapping[str, Any]) -> tuple[dict[str, Any], list
     return values, problems
 
 
+def slot_list(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The array form of `obagent.slots`, from its `{key: value}` form."""
+    return [{"key": key, "name": key, "value": value} for key, value in values.items()]
+
+
 @lru_cache(maxsize=256)
 def _unknown(name: str) -> Problem:
     known = [known.removeprefix("obagent.") for known in oa.FORMATS]
@@ -144,7 +149,7 @@ def _json_or_text(value: Any) -> Any:
 def _slots(value: Any) -> list[dict[str, Any]]:
     parsed = _json(value)
     if isinstance(parsed, dict):
-        return [{"key": key, "name": key, "value": item} for key, item in parsed.items()]
+        return slot_list(parsed)
     if not isinstance(parsed, list):
         raise ValueError("must be a JSON array of slots, or an object from key to value")
     slots = []

@@ -3,6 +3,8 @@
 from typing import Any, Final, NamedTuple, Protocol
 
 STATUS_ERROR: Final = 2
+# How the name of the instrumentation scope of our own SDK begins.
+SDK_SCOPE_PREFIX: Final = "obagent"
 
 # Values are those of JSON. Bytes are base64, and a non-finite number is its name.
 Attributes = dict[str, Any]

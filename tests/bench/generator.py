@@ -141,10 +141,10 @@ def _generate(folder, days):
             if not done:
                 for spans in first_day():
                     store.write(decoded(spans))
-                store.settle_once()
+                store.settle_all()
                 client.command("OPTIMIZE TABLE structures FINAL")
                 store.write(long_run().decoded())
-                store.settle_once()
+                store.settle_all()
                 progress.write_text(json.dumps(done := 1))
             while done < days:
                 print(f"Generating day {done + 1} of {days} ...", file=sys.stderr)

@@ -66,7 +66,7 @@ def assert_whole(store):
 
 @pytest.fixture
 def old_store(monkeypatch):
-    monkeypatch.setattr(upgrade, "_SPANS_A_SLICE", 60)
+    monkeypatch.setattr(upgrade, "_SPANS_PER_SLICE", 60)
     store = open_store()
     try:
         put_format_1(store)
@@ -134,7 +134,7 @@ def test_an_upgrade_that_is_stopped_again_and_again_ends_whole(old_store, monkey
 
 
 def test_without_room_it_is_refused_untouched(old_store, monkeypatch):
-    monkeypatch.setattr(upgrade, "_ROOM_FACTOR", 10**12)
+    monkeypatch.setattr(upgrade, "_FREE_SPACE_FACTOR", 10**12)
     before = schema._tables(old_store._database), rows(old_store, "migrations")
     with pytest.raises(StoreError, match=r"needs [\d,]+ MiB of free disk.*Nothing was changed"):
         old_store.migrate()

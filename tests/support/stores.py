@@ -84,7 +84,7 @@ def new_store(prices=None):
 
 
 def settle(store):
-    while store.settle_once():
+    while store.settle_all():
         pass
 
 

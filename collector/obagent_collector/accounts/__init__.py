@@ -1,1 +1,1 @@
-"""Who is asking and what they may do, as far as a receiver must know it too."""
+"""Keys, roles and project ownership: the part of access control that receivers need too."""

@@ -18,7 +18,7 @@ from obagent_collector.refusals import StoreDown, Unauthenticated
 from obagent_collector.settings import Settings
 
 KEY_PREFIX: Final = "oak_"
-# So long may another process go on taking a key that was revoked.
+# How long a key is cached, and so how long another process may accept it once it is revoked.
 TRUSTED_S: Final = 2
 _USE_NOTED_EVERY_NS: Final = 60 * 10**9
 
@@ -43,14 +43,14 @@ def note_use(metadata: Metadata, account: sa.Row[Any]) -> None:
 
 
 class Keys:
-    """Lives on the server's event loop."""
+    """Call it only from the server's event loop."""
 
     def __init__(self, metadata: Metadata, settings: Settings) -> None:
         self._metadata, self._settings = metadata, settings
         self._trusted: dict[str, tuple[Caller, float]] = {}
 
     async def named(self, offered: str) -> Caller | None:
-        """None if it does not look like a named key. Raises a `Refusal` if it only looks so."""
+        """None if it does not look like a named key. Raises a `Refusal` if it is unknown."""
         if not offered.strip().startswith(KEY_PREFIX):
             return None
         hashed, asked_s = digest(offered.strip()), time.monotonic()

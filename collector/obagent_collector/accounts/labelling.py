@@ -1,4 +1,4 @@
-"""Sees to it that every span of a project's key states one of the key's projects."""
+"""Makes every span that is sent with a project's key state one of that key's projects."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class Labeller:
         span.attributes_json = orjson.dumps(span.attributes)
         if span.original:
             message = trace_pb2.Span.FromString(span.original)
-            _state(message.attributes, project)
+            _set_project(message.attributes, project)
             span.original = message.SerializeToString(deterministic=True)
         return True
 
@@ -54,7 +54,7 @@ class Labeller:
             return None
         described = orjson.loads(origin.json)
         header = trace_pb2.ResourceSpans.FromString(b64decode(described["otlp"]))
-        _state(header.resource.attributes, self._projects[0])
+        _set_project(header.resource.attributes, self._projects[0])
         described["resource"] = resource = {**origin.resource, oa.PROJECT: self._projects[0]}
         described["otlp"] = b64encode(header.SerializeToString(deterministic=True)).decode()
         return Origin(
@@ -62,7 +62,7 @@ class Labeller:
         )
 
 
-def _state(attributes: RepeatedCompositeFieldContainer[KeyValue], project: str) -> None:
+def _set_project(attributes: RepeatedCompositeFieldContainer[KeyValue], project: str) -> None:
     stated = [pair for pair in attributes if pair.key == oa.PROJECT]
     for pair in stated or [attributes.add(key=oa.PROJECT)]:
         pair.value.string_value = project

@@ -13,10 +13,10 @@ from obagent_collector.store.tables.spans import IN_TRACES
 from obagent_semconv import attributes as oa
 from obagent_semconv import read_attributes
 
-TRESPASS: Final = "its run or trace belongs to a project other than this key's"
+OTHER_PROJECTS_RUN: Final = "its run or trace belongs to a project other than this key's"
 # Longer than the store takes to index what was written.
-_REMEMBERED_S: Final = 60
-_REMEMBERED_IDS: Final = 50_000
+_CACHE_S: Final = 60
+_MAX_CACHED_IDS: Final = 50_000
 _OWNERS: Final = """
     SELECT 'trace' AS kind, trace_id AS id, project FROM traces
     WHERE trace_id IN {trace:Array(String)}
@@ -36,9 +36,9 @@ class Claims:
         self.projects: dict[_Id, set[str]] = defaultdict(set)
         last = None
         for span in spans:
-            said = span.attributes.get
-            labels = span.trace_id, said(oa.RUN_ID), said(oa.PROJECT), span.origin.json
-            # Neighbours mostly agree, and this runs for every span that is stored.
+            get = span.attributes.get
+            labels = span.trace_id, get(oa.RUN_ID), get(oa.PROJECT), span.origin.json
+            # Consecutive spans mostly agree, and this runs for every span that is stored.
             if labels != last:
                 last, project = labels, project_of(span)
                 self.projects["trace", span.trace_id].add(project)
@@ -47,11 +47,11 @@ class Claims:
                 self.projects.setdefault(("run", _run_of(span, oa.PARENT_RUN_ID)), set())
 
 
-class _Others(NamedTuple):
+class _OtherProjects(NamedTuple):
     """What other projects have in one trace."""
 
     span_ids: set[str]
-    # Of spans that are in a run and not its root. One that has not come yet must not be faked.
+    # Of spans that are in a run and not its root. A parent that has not arrived must not be forged.
     parent_ids: set[str]
     annotation_ids: set[str]
     # False if they are only plain spans of no project, such as the host's own.
@@ -66,27 +66,27 @@ class Ownership:
         self._recent: dict[_Id, tuple[str, ...]] = {}
         self._earlier: dict[_Id, tuple[str, ...]] = {}
         self._looked_up: set[_Id] = set()
-        self._turns_s = time.monotonic() + _REMEMBERED_S
+        self._rotate_at_s = time.monotonic() + _CACHE_S
 
     def look_up(self, claims: Iterable[Claims]) -> None:
-        """Comes first in a write. One query serves all of its requests."""
+        """Call it first in each write. One query serves all of the write's requests."""
         held = max(len(self._recent), len(self._looked_up))
-        if time.monotonic() >= self._turns_s or held > _REMEMBERED_IDS:
+        if time.monotonic() >= self._rotate_at_s or held > _MAX_CACHED_IDS:
             self._earlier, self._recent, self._looked_up = self._recent, {}, set()
-            self._turns_s = time.monotonic() + _REMEMBERED_S
+            self._rotate_at_s = time.monotonic() + _CACHE_S
         for some in chunks(
             list({one for each in claims for one in each.projects} - self._looked_up)
         ):
             ids = {kind: [id_ for of, id_ in some if of == kind] for kind in ("trace", "run")}
-            for row in self._store.query_as_is(_OWNERS, ids):
+            for row in self._store.query_without_catch_up(_OWNERS, ids):
                 self._add((row["kind"], row["id"]), [row["project"]])
             self._looked_up.update(some)
 
-    def note(self, claims: Claims) -> None:
+    def record(self, claims: Claims) -> None:
         for one, projects in claims.projects.items():
             self._add(one, projects)
 
-    def contested(self, claims: Claims, projects: Collection[str]) -> set[_Id]:
+    def conflicts(self, claims: Claims, projects: Collection[str]) -> set[_Id]:
         own = set(projects)
         return {
             one
@@ -95,17 +95,17 @@ class Ownership:
         }
 
     def admitted(
-        self, spans: Sequence[Span], projects: Collection[str], contested: set[_Id]
+        self, spans: Sequence[Span], projects: Collection[str], conflicts: set[_Id]
     ) -> list[Span]:
         """It reads the store, so whatever came before must have been written."""
-        others = self._others([id_ for kind, id_ in contested if kind == "trace"], projects)
-        taken = {id_ for kind, id_ in contested if kind == "run"}
-        return [span for span in spans if not _trespasses(span, taken, others.get(span.trace_id))]
+        others = self._others([id_ for kind, id_ in conflicts if kind == "trace"], projects)
+        taken = {id_ for kind, id_ in conflicts if kind == "run"}
+        return [span for span in spans if not _intrudes(span, taken, others.get(span.trace_id))]
 
     def _add(self, one: _Id, projects: Iterable[str]) -> None:
         self._recent[one] = tuple({*self._recent.get(one, ()), *projects})
 
-    def _others(self, trace_ids: list[str], projects: Collection[str]) -> dict[str, _Others]:
+    def _others(self, trace_ids: list[str], projects: Collection[str]) -> dict[str, _OtherProjects]:
         theirs = "project NOT IN {projects:Array(String)}"
         sql = f"""
             SELECT trace_id, groupUniqArrayIf(id, kind != 'annotation') AS span_ids,
@@ -128,7 +128,7 @@ class Ownership:
             GROUP BY trace_id
         """
         return {
-            row["trace_id"]: _Others(
+            row["trace_id"]: _OtherProjects(
                 set(row["span_ids"]),
                 set(row["parent_ids"]),
                 set(row["annotation_ids"]),
@@ -139,13 +139,13 @@ class Ownership:
         }
 
 
-def _trespasses(span: Span, taken_runs: set[str], others: _Others | None) -> bool:
+def _intrudes(span: Span, taken_runs: set[str], others: _OtherProjects | None) -> bool:
     values = read_attributes(span.attributes)[0]
     run_id = values.get(oa.RUN_ID) or span.trace_id
     # A marker stands for its parent.
     ids = {span.span_id, span.parent_id} if values.get(oa.PENDING) else {span.span_id}
     if others and not others.has_runs:
-        # Their claim to the run that a trace's id stands for is only that of having come first.
+        # Plain spans of no project do not own the run whose id is the trace's.
         taken_runs = taken_runs - {span.trace_id}
     if run_id in taken_runs or values.get(oa.PARENT_RUN_ID) in taken_runs:
         return True

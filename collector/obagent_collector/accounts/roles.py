@@ -55,15 +55,15 @@ class Caller:
         if not self.may(permission):
             needed = " or ".join(_HOLDERS[permission])
             where = " on every project" * (permission is Permission.SERVER)
-            raise Forbidden(f"{what} needs the role {needed}{where}, and {self._standing()}.")
+            raise Forbidden(f"{what} needs the role {needed}{where}, and {self._describe()}.")
 
     def require_project(self, project: str) -> None:
         """The empty one stands for every project."""
         if not self.covers((project,) if project else None):
             where = f"the project {project[:100]!r}" if project else "every project"
-            raise Forbidden(f"This is for {where}, and {self._standing()}.")
+            raise Forbidden(f"This is for {where}, and {self._describe()}.")
 
-    def _standing(self) -> str:
+    def _describe(self) -> str:
         where = "every project" if self.projects is None else ", ".join(self.projects)
         return f"{self.name} is {self.role} on {where or 'no project'}"
 

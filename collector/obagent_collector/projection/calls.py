@@ -1,10 +1,10 @@
-"""The columns of a model call or a tool call, and the payloads that a span delivers."""
+"""The columns of a model call or a tool call, and the payloads that a span carries."""
 
 from itertools import chain, islice, repeat
 from typing import Any, Final
 
 from obagent_collector.prices import Prices
-from obagent_collector.projection.rows import Bill, Row, Step, json_of
+from obagent_collector.projection.rows import PricingInput, Row, Step, json_of
 from obagent_semconv import attributes as oa
 from obagent_semconv.dialects.readings import ModelCall, ToolCall
 from obagent_semconv.messages import is_message, text_of
@@ -26,20 +26,20 @@ _REFERENCES: Final = (oa.PAYLOAD_ITEMS, oa.PAYLOAD_INPUT, oa.PAYLOAD_REPLY, oa.P
 def fill(step: Step, values: dict[str, Any], prices: Prices) -> None:
     row, call = step.row, step.reading
     if row["status"] == "success":
-        # A call that came back has worked, where a module can come back with a failure.
+        # A call that returned has worked, whereas a module can return a bad result.
         row.setdefault("ok", True)
     if isinstance(call, ToolCall):
         row.update(type="tool", name=call.name, tool_call_id=call.call_id)
         row.update(input=json_of(call.arguments), output=json_of(call.result))
     elif isinstance(call, ModelCall):
         _fill_model_call(row, call, values)
-        step.bill = _bill(call, values, prices)
-        _fill_usage(row, step.bill)
+        step.pricing = _pricing_input(call, values, prices)
+        _fill_usage(row, step.pricing)
     if values.get(oa.TITLE):
         row["name"] = values[oa.TITLE]
 
 
-def deliver_payloads(row: Row, values: dict[str, Any]) -> None:
+def add_payloads(row: Row, values: dict[str, Any]) -> None:
     """Puts the span's numbered items before any replies that the row holds."""
     items = values.get(oa.PAYLOAD_ITEMS)
     if not items:
@@ -80,13 +80,13 @@ def _fill_model_call(row: Row, call: ModelCall, values: dict[str, Any]) -> None:
         row["payload_numbers"] = list(islice(numbers, len(payloads)))
         row["input_ranges"] = ",".join(map(_range_text, values.get(oa.PAYLOAD_INPUT, ())))
         row["tools_number"] = values.get(oa.PAYLOAD_TOOLS)
-        # The numbers are the producer's, so what it sent whole beside them stays whole.
+        # Only the producer can number payloads, so what it sent unnumbered is stored inline.
         if call.messages and oa.PAYLOAD_INPUT not in values:
             row["input"] = json_of(call.messages)
         if call.tools and oa.PAYLOAD_TOOLS not in values:
             parameters = {**parameters, "tools": call.tools}
     else:
-        # A call that carries its whole context is a numbering of its own, and reads like any other.
+        # A call that carries its whole context gets its own payload scope, so the views fit both.
         payloads = [*call.messages, *([call.tools] if call.tools else []), *call.replies]
         row["payload_scope"] = row["span_id"]
         row["payload_numbers"] = list(range(len(payloads)))
@@ -96,15 +96,15 @@ def _fill_model_call(row: Row, call: ModelCall, values: dict[str, Any]) -> None:
     row["parameters"] = json_of(parameters or None)
 
 
-def merge_usage(kept: Step, twin: Step) -> None:
+def merge_usage(kept: Step, duplicate: Step) -> None:
     """Prices a call again, from all that its two reports say."""
-    if kept.bill is None or twin.bill is None:
+    if kept.pricing is None or duplicate.pricing is None:
         return
-    ours, theirs = kept.bill, twin.bill
+    ours, theirs = kept.pricing, duplicate.pricing
     # A count that is too low leaves out the cache or the reasoning. None is ever too high.
     fuller, other = sorted((ours.usage, theirs.usage), key=lambda usage: -(usage.input or 0))
     usage = fuller.filled_from(other)
-    kept.bill = ours._replace(
+    kept.pricing = ours._replace(
         provider=ours.provider or theirs.provider,
         # Either may have an alias that has no price.
         response_models=ours.response_models + theirs.response_models,
@@ -112,29 +112,29 @@ def merge_usage(kept: Step, twin: Step) -> None:
         requested_tier=ours.requested_tier or theirs.requested_tier,
         usage=usage._replace(output=max(usage.output or 0, other.output or 0) or usage.output),
     )
-    kept.row["model"] = next(filter(None, kept.bill.models), "")
-    _fill_usage(kept.row, kept.bill)
+    kept.row["model"] = next(filter(None, kept.pricing.models), "")
+    _fill_usage(kept.row, kept.pricing)
 
 
-def _bill(call: ModelCall, values: dict[str, Any], prices: Prices) -> Bill:
+def _pricing_input(call: ModelCall, values: dict[str, Any], prices: Prices) -> PricingInput:
     usage = Usage(from_local_cache=True) if values.get(oa.RESPONSE_CACHED) else call.usage
     if call.is_embedding and usage.input is not None and usage.output is None:
         # An embedding has no output tokens to report.
         usage = usage._replace(output=0)
     requested_tier = service_tier_in(values.get(oa.REQUEST_PARAMETERS, call.parameters))
     names = (call.provider, (call.response_model,), (call.request_model,))
-    return Bill(*names, requested_tier, usage, prices)
+    return PricingInput(*names, requested_tier, usage, prices)
 
 
-def _fill_usage(row: Row, bill: Bill) -> None:
-    usage = bill.usage
+def _fill_usage(row: Row, pricing: PricingInput) -> None:
+    usage = pricing.usage
     if usage.from_local_cache:
         row.update(zip(USAGE_COLUMNS, Usage(0, 0), strict=False), cached=True, cost=0)
     elif row["finished"]:
         row.update(zip(USAGE_COLUMNS, usage, strict=False))
-        if bill.requested_tier and not usage.service_tier:
-            usage = usage._replace(service_tier=bill.requested_tier)
-        row["cost"] = bill.prices.cost(bill.provider, bill.models, usage, row["start_ns"])
+        if pricing.requested_tier and not usage.service_tier:
+            usage = usage._replace(service_tier=pricing.requested_tier)
+        row["cost"] = pricing.prices.cost(pricing.provider, pricing.models, usage, row["start_ns"])
 
 
 def _range_text(numbers: range) -> str:

@@ -24,37 +24,37 @@ def complete(tree: Tree) -> None:
     for flow in flows.values():
         _complete_tool_calls(flow)
     for step in reversed(tree.top_down):
-        borrows = isinstance(step.reading, Module) and step.reading.borrows_content
-        if borrows and not step.is_placed and flows.get(step):
-            _borrow_content(step, flows[step])
+        infers = isinstance(step.reading, Module) and step.reading.infers_content
+        if infers and not step.is_placed and flows.get(step):
+            _infer_content(step, flows[step])
 
 
 def _complete_tool_calls(flow: list[Step]) -> None:
-    """The reply before a call has its id and arguments, and the context after it its result."""
-    asker: Step | None = None
+    """A tool call's id and arguments are in the model's reply, its result in the next request."""
+    model_call: Step | None = None
     tools: list[Step] = []
     for step in [*flow, None]:
         if step is not None and step.type == "tool":
             tools.append(step)
         elif step is None or step.type == "llm":
-            if asker is not None:
-                _find_ids(tools, asker)
-            if asker is not None and isinstance(asker.reading, ModelCall):
-                _find_arguments(tools, asker.reading)
+            if model_call is not None:
+                _find_ids(tools, model_call)
+            if model_call is not None and isinstance(model_call.reading, ModelCall):
+                _find_arguments(tools, model_call.reading)
             if step is not None and isinstance(step.reading, ModelCall):
                 _find_results(tools, step.reading)
-            asker, tools = step, []
+            model_call, tools = step, []
 
 
-def _find_ids(tools: list[Step], asker: Step) -> None:
+def _find_ids(tools: list[Step], model_call: Step) -> None:
     """A call is the one that was asked for with its name and, if it has any, its arguments."""
-    if all(step.row["tool_call_id"] for step in tools) or not calls_asked_for(asker):
+    if all(step.row["tool_call_id"] for step in tools) or not calls_asked_for(model_call):
         return
-    assert isinstance(asker.reading, ModelCall)
+    assert isinstance(model_call.reading, ModelCall)
     taken = {step.row["tool_call_id"] for step in tools}
     by_name: dict[str, list[Part]] = defaultdict(list)
     by_arguments: dict[tuple[str, str], list[Part]] = defaultdict(list)
-    for part in reversed(parts_in(asker.reading.replies, "tool_call")):
+    for part in reversed(parts_in(model_call.reading.replies, "tool_call")):
         if isinstance(part.get("id"), str) and part["id"] not in taken:
             by_name[str(part.get("name"))].append(part)
             by_arguments[str(part.get("name")), json_of(part.get("arguments"))].append(part)
@@ -68,10 +68,10 @@ def _find_ids(tools: list[Step], asker: Step) -> None:
             step.row["tool_call_id"] = asked.pop()["id"]
 
 
-def _find_arguments(tools: list[Step], asker: ModelCall) -> None:
+def _find_arguments(tools: list[Step], model_call: ModelCall) -> None:
     lacking = [step for step in tools if "arguments" in step.row.get("missing", ())]
     if lacking:
-        _take(lacking, parts_in(asker.replies, "tool_call"), "arguments", "input", "arguments")
+        _take(lacking, parts_in(model_call.replies, "tool_call"), "arguments", "input", "arguments")
 
 
 def _find_results(tools: list[Step], after: ModelCall) -> None:
@@ -89,7 +89,7 @@ def _take(tools: list[Step], parts: list[Part], field: str, column: str, gap: st
             gaps.close(step.row, {gap})
 
 
-def _borrow_content(module: Step, flow: list[Step]) -> None:
+def _infer_content(module: Step, flow: list[Step]) -> None:
     """The input is what its first step was given, and the output what its last one gave."""
     row, first, last = module.row, flow[0], flow[-1]
     if "input" not in row and first.type == "module":
@@ -103,9 +103,9 @@ def _borrow_content(module: Step, flow: list[Step]) -> None:
         return
     if last.type == "llm" and isinstance(last.reading, ModelCall):
         row["output"] = json_of(last.reading.replies or None)
-    elif last.row.get("output") and not _ran_beside_others(last, flow):
+    elif last.row.get("output") and not _ran_in_parallel(last, flow):
         row["output"] = last.row["output"]
 
 
-def _ran_beside_others(last: Step, flow: list[Step]) -> bool:
+def _ran_in_parallel(last: Step, flow: list[Step]) -> bool:
     return any(step.row["end_ns"] > last.row["start_ns"] for step in flow[:-1])

@@ -18,10 +18,10 @@ def number_flow(flow: list[Step]) -> None:
         for call_id in calls_asked_for(step):
             asked_by[call_id] = step
         if "seq" not in step.row:
-            asker = asked_by.get(step.row.get("tool_call_id", ""))
+            model_call = asked_by.get(step.row.get("tool_call_id", ""))
             groups[step] = step.row.get("fanout_group") or step.reading.fanout
-            if asker and not groups[step]:
-                groups[step] = asker.id
+            if model_call and not groups[step]:
+                groups[step] = model_call.id
     sizes = Counter(groups.values())
     stated = [step.row for step in flow if step not in groups]
     next_seq = min(max((row["seq"] for row in stated), default=-1) + 1, 2**63 - 1 - len(flow))

@@ -25,7 +25,7 @@ def fill(row: Row, span: Span, reading: Reading) -> None:
 
 
 def close(row: Row, found: Set[str]) -> None:
-    """For what another span has supplied."""
+    """Takes from `missing` what another span has supplied."""
     row["missing"] = [gap for gap in row.get("missing", ()) if gap not in found]
     if not row["missing"]:
         for column in ("missing", "advice", "attributes"):

@@ -1,4 +1,4 @@
-"""Acts on what a dialect read in one span and could not decide without the others."""
+"""Applies the hints that a dialect left in a span's reading, which need the whole trace."""
 
 from typing import Any
 
@@ -16,8 +16,8 @@ def follow_hints(tree: Tree) -> None:
     _hide_nested_chains(tree, steps)
     _hide_repeated_sums(steps)
     _name_bare_arguments(steps)
-    _carry_endings_up(tree, steps)
-    _carry_failures_up(tree, steps)
+    _propagate_endings(tree, steps)
+    _propagate_failures(tree, steps)
     _rename_modules(tree, steps)
 
 
@@ -25,7 +25,7 @@ def _hide_nested_chains(tree: Tree, steps: list[Step]) -> None:
     in_module = tree.nearest_above(frozenset({"module"}))
     for step in steps:
         is_unnamed = isinstance(step.reading, Module) and step.reading.hide_if_nested
-        if is_unnamed and step in in_module and "module_key" not in step.row:
+        if is_unnamed and step in in_module and step.is_undeclared_module:
             step.hidden = True
 
 
@@ -55,7 +55,7 @@ def _name_bare_arguments(steps: list[Step]) -> None:
                 step.row["input"] = json_of({name: value if is_text else call.arguments})
 
 
-def _carry_endings_up(tree: Tree, steps: list[Step]) -> None:
+def _propagate_endings(tree: Tree, steps: list[Step]) -> None:
     """A graph catches its node's pause and ends as if all were done."""
     endings: dict[Step | None, str] = {}
     for step in reversed(steps):
@@ -69,7 +69,7 @@ def _carry_endings_up(tree: Tree, steps: list[Step]) -> None:
             endings[tree.above.get(step)] = ending
 
 
-def _carry_failures_up(tree: Tree, steps: list[Step]) -> None:
+def _propagate_failures(tree: Tree, steps: list[Step]) -> None:
     for step in steps:
         caller = tree.above.get(step)
         if not isinstance(step.reading, Plumbing) or not step.reading.fails_caller:
@@ -96,15 +96,11 @@ def _rename_modules(tree: Tree, steps: list[Step]) -> None:
             step.filled_with = inputs[step]
             _rename(step, template_of(reading.name, inputs[step]))
         # Some frameworks put a workflow of the same name around an agent, and the two become one.
-        is_wrapped = above and above.row["name"] == reading.name and _is_undeclared(above)
+        is_wrapped = above and above.row["name"] == reading.name and above.is_undeclared_module
         if above and is_wrapped and reading.kind == "agent":
             above.row["kind"] = "agent"
 
 
-def _is_undeclared(step: Step) -> bool:
-    return step.type == "module" and "module_key" not in step.row
-
-
 def _rename(step: Step, name: str) -> None:
-    if name and _is_undeclared(step):
+    if name and step.is_undeclared_module:
         step.row.update(name=name, stated_key=name)

@@ -18,8 +18,8 @@ _CONTENT_COLUMNS: Final = (
 )
 
 
-def narrowed(step: Step, max_chars: int, whole: Callable[[], Step], label: str) -> Step:
-    """`whole` gives the step as it is now. `label` must differ for any other content."""
+def without_large_values(step: Step, max_chars: int, whole: Callable[[], Step], label: str) -> Step:
+    """`whole` fetches the step with its content. `label` must be unique to that content."""
     row = dict(step.row)
     for column in _CONTENT_COLUMNS:
         if (size := content_chars(row.get(column))) > max_chars:

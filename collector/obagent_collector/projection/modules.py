@@ -10,6 +10,7 @@ from obagent_semconv import attributes as oa
 from obagent_semconv import fingerprint
 from obagent_semconv.dialects.readings import Module
 from obagent_semconv.payloads import DIGEST_KEY, MESSAGES_KEY
+from obagent_semconv.reading import slot_list
 
 # A run's objective is shown in lists. The whole of it stays in its slot.
 MAX_OBJECTIVE_CHARS: Final = 2000
@@ -47,7 +48,7 @@ def fill(step: Step, values: dict[str, Any]) -> None:
         if oa.OUTPUT not in values and reading.output is not None:
             row["output"] = json_of(reading.output)
         if slots is None:
-            slots = _listed(reading.slots)
+            slots = slot_list(reading.slots)
     for name, value in values.items():
         if name in _COLUMNS and value != "":
             row[_COLUMNS[name]] = value
@@ -69,11 +70,7 @@ def fill(step: Step, values: dict[str, Any]) -> None:
 
 def fill_input(row: Row, slots: dict[str, Any]) -> None:
     """For an input that was found after the module's own span was read."""
-    row.update(input=json_of(_listed(slots)), slots_hash=_slots_hash(_listed(slots), False))
-
-
-def _listed(slots: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"key": key, "name": key, "value": value} for key, value in slots.items()]
+    row.update(input=json_of(slot_list(slots)), slots_hash=_slots_hash(slot_list(slots), False))
 
 
 def objective_of(slots: list[dict[str, Any]]) -> str:

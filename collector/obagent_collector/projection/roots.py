@@ -4,10 +4,10 @@ from typing import Final
 
 from obagent_collector.projection.flow import first_model_call
 from obagent_collector.projection.modules import MAX_OBJECTIVE_CHARS, objective_of
-from obagent_collector.projection.rows import FLOW_TYPES, Row, Step, hash_of, whole
+from obagent_collector.projection.rows import FLOW_TYPES, Row, Step, fetched, hash_of
 from obagent_collector.projection.tree import Tree
-from obagent_semconv import json_text
 from obagent_semconv.dialects.readings import ModelCall, Module, Reading
+from obagent_semconv.dialects.values import objects
 from obagent_semconv.messages import text_of
 from obagent_semconv.names import without_ids
 
@@ -19,7 +19,7 @@ def root_id(run_id: str) -> str:
 
 
 def key_of(project: str, agent: str) -> str:
-    """A service may be named for its instance, which is another after each deployment."""
+    """A service's name may hold an instance id, which changes with each deployment."""
     return f"{project}.{without_ids(agent) or agent}"
 
 
@@ -73,18 +73,10 @@ def undeclared_root(members: list[Step], outermost: list[Step], tree: Tree) -> S
 def _objective(members: list[Step], outermost: list[Step]) -> str:
     """A slot of that name, or else what the user last said to the first model call."""
     first = outermost[0]
-    slots = whole(first.row.get("input", "")) if first.type == "module" else ""
-    if '"objective"' in slots and (stated := objective_of(_parsed_slots(slots))):
+    slots = fetched(first.row.get("input", "")) if first.type == "module" else ""
+    if '"objective"' in slots and (stated := objective_of(objects(slots))):
         return stated
     step = first_model_call(member for member in members if not member.hidden)
     if step is None or not isinstance(step.reading, ModelCall):
         return ""
     return text_of([m for m in step.reading.messages if m.get("role") == "user"][-1:])
-
-
-def _parsed_slots(slots: str) -> list[Row]:
-    try:
-        return json_text.loads(slots)  # type: ignore[no-any-return]
-    except ValueError:
-        # Making slots of a plain object adds a level, which can pass the limit on nesting.
-        return []

@@ -19,10 +19,12 @@ DAY_NS: Final = 86_400 * 10**9
 # The last second that every ClickHouse time type holds, in the year 2106.
 MAX_TIME_NS: Final = (2**32 - 1) * 10**9
 
+# Labels of a whole run: a root takes them from its steps, and the steps from their root.
+RUN_LABELS: Final = ("session_id", "user_id", "environment", "release", "trial_id")
 FLOW_TYPES: Final = frozenset({"module", "llm", "tool", "note"})
 
 
-class Bill(NamedTuple):
+class PricingInput(NamedTuple):
     """All that a model call's cost follows from."""
 
     provider: str
@@ -40,7 +42,7 @@ class Bill(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Omitted:
-    """Stands in a row for a large value. Move it as it is, and read it through `whole`."""
+    """A placeholder for a large value in a row. Move it as it is, and read it with `fetched`."""
 
     fetch: Callable[[], Any]
     chars: int
@@ -50,7 +52,7 @@ class Omitted:
         return self.label
 
 
-def whole(value: Any) -> Any:
+def fetched(value: Any) -> Any:
     return value.fetch() if type(value) is Omitted else value
 
 
@@ -66,7 +68,7 @@ class Step:
     scope_name: str = ""
     service: str = ""
     structure: Row | None = None
-    bill: Bill | None = None
+    pricing: PricingInput | None = None
     # Makes no row: plumbing, a duplicate, or context outside any run.
     hidden: bool = False
     # See `flow.calls_asked_for`. It is worked out early if the replies are not kept.
@@ -84,8 +86,14 @@ class Step:
 
     @property
     def is_placed(self) -> bool:
-        """Whether the span says where it belongs, so that its row needs no other span."""
+        """Whether the span states its run, caller and `seq`, so its row needs no other span."""
         return "is_placed" in self.row
+
+    @property
+    def is_undeclared_module(self) -> bool:
+        """A module that a dialect found, and that has no key yet and is no run's root."""
+        row = self.row
+        return row["type"] == "module" and "module_key" not in row and "is_root" not in row
 
     @property
     def order(self) -> tuple[int, str]:

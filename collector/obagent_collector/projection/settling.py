@@ -1,7 +1,7 @@
-"""Works out, from all the spans of a trace, what each of them left unsaid.
+"""Works out, from all the spans of a trace, what each of them does not state.
 
-The result is a function of the set of spans alone. It names every row that a smaller set could
-have made, taking back those that no longer hold, so writing it leaves nothing stale behind.
+The result is a function of the set of spans alone. It includes every row that a smaller set could
+have made, marked `deleted` if it no longer holds, so writing it leaves nothing stale behind.
 """
 
 from collections import defaultdict
@@ -13,13 +13,19 @@ from obagent_collector.projection.completing import complete
 from obagent_collector.projection.duplicates import hide_duplicates
 from obagent_collector.projection.flow import number_flow, variant_of
 from obagent_collector.projection.hints import follow_hints
-from obagent_collector.projection.rows import DAY_NS, FLOW_TYPES, Row, Rows, Step, hash_of
+from obagent_collector.projection.rows import (
+    DAY_NS,
+    FLOW_TYPES,
+    RUN_LABELS,
+    Row,
+    Rows,
+    Step,
+    hash_of,
+)
 from obagent_collector.projection.steps import Projected
 from obagent_collector.projection.tree import Tree
 
-# Labels of a whole run: a root takes them from its steps, and the steps from their root.
-_RUN_LABELS: Final = ("session_id", "user_id", "environment", "release", "trial_id")
-_HANDED_DOWN: Final = (*_RUN_LABELS, "task_id", "project", "agent")
+_INHERITED_LABELS: Final = (*RUN_LABELS, "task_id", "project", "agent")
 # Every column that is part of a row's key, scope or version in `steps` or a table made from it.
 _IDENTITY: Final = (
     *("trace_id", "span_id", "run_id", "start_ns", "type", "stated_key", "is_root", "is_placed"),
@@ -37,7 +43,7 @@ class SettledTrace:
         self._steps = [step for span in projected for step in span.steps]
         self._tree = Tree(_latest_of_each(self._steps))
         self._roots: dict[str, Step] = {}
-        # With only placed spans the rows stand as they were written, whether or not we run.
+        # If every span is placed, the rows that were written for them are already final.
         self._rewrites = any(span.steps and span.needs_settling for span in projected)
         if self._rewrites:
             follow_hints(self._tree)
@@ -76,7 +82,7 @@ class SettledTrace:
         for step in tree.top_down:
             row, above = step.row, tree.above.get(step)
             inherited = above.row if above else {}
-            for column in _HANDED_DOWN:
+            for column in _INHERITED_LABELS:
                 if column in inherited:
                     row.setdefault(column, inherited[column])
             if "run_id" in row:
@@ -133,10 +139,10 @@ class SettledTrace:
     def _share_labels(self, root: Step | None, members: list[Step]) -> None:
         shared: Row = {"project": "default", "agent": (root or members[0]).service}
         if root is not None:
-            for column in (*_RUN_LABELS, "metadata", "tags"):
+            for column in (*RUN_LABELS, "metadata", "tags"):
                 if label := next((s.row[column] for s in members if column in s.row), None):
                     root.row.setdefault(column, label)
-            labels = (*_RUN_LABELS, "project", "agent")
+            labels = (*RUN_LABELS, "project", "agent")
             shared |= {column: root.row[column] for column in labels if column in root.row}
         for step in members:
             step.row |= {column: shared[column] for column in shared.keys() - step.row.keys()}
@@ -161,7 +167,7 @@ class SettledTrace:
     def _add_steps(self, rows: Rows) -> None:
         for step in self._tree.by_id.values():
             if step.hidden:
-                rows.steps.append(_taken_back(step.row))
+                rows.steps.append(_deleted_row(step.row))
             else:
                 rows.add(step)
         if not self._rewrites:
@@ -176,12 +182,12 @@ class SettledTrace:
                 rows.add(root)
                 del stale[root.row["start_ns"] // DAY_NS]
             identity = roots.root_identity(trace_id, run_id)
-            rows.steps += [_taken_back(identity | {"start_ns": ns}) for ns in stale.values()]
+            rows.steps += [_deleted_row(identity | {"start_ns": ns}) for ns in stale.values()]
 
     def _superseded(self) -> list[Row]:
-        """Markers and repeats whose start is on another day than that of the span that stands."""
+        """Markers and repeats whose start is on another day than that of the winning span."""
         return [
-            _taken_back(step.row)
+            _deleted_row(step.row)
             for step in self._steps
             if step.row["start_ns"] // DAY_NS != self._tree.by_id[step.id].row["start_ns"] // DAY_NS
         ]
@@ -225,5 +231,5 @@ def _latest_of_each(steps: list[Step]) -> list[Step]:
     return list({step.id: step for step in sorted(steps, key=version)}.values())
 
 
-def _taken_back(row: Row) -> Row:
+def _deleted_row(row: Row) -> Row:
     return {column: row[column] for column in _IDENTITY if column in row} | {"deleted": True}

@@ -1,25 +1,23 @@
 """Reads one span by itself into its step, or into an annotation."""
 
-import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
+from obagent_collector.log import logger
 from obagent_collector.prices import Prices
 from obagent_collector.projection import calls, context, gaps, modules, run_labels
 from obagent_collector.projection.rows import MAX_TIME_NS, Row, Step, hash_of, json_of
-from obagent_collector.spans import STATUS_ERROR, Span
+from obagent_collector.spans import Span
 from obagent_semconv import Problem, dialects, log_records, otel, read_attributes
 from obagent_semconv import attributes as oa
 from obagent_semconv.dialects.endings import raised
 from obagent_semconv.dialects.readings import ModelCall, Module, Plumbing, Reading, ToolCall
 from obagent_semconv.dialects.values import text
-
-_log = logging.getLogger(__name__)
+from obagent_semconv.spans import SDK_SCOPE_PREFIX, STATUS_ERROR
 
 _YEAR_2000_NS: Final = 946_684_800 * 10**9
-_SDK_SCOPE: Final = "obagent"
 
 _COLUMNS: Final = {
     oa.RUN_ID: "run_id",
@@ -58,7 +56,7 @@ class Projected:
     steps: list[Step]
     annotation: Row | None = None
     is_marker: bool = False
-    # The id of the span that this one adds to, if it is not read by itself.
+    # For a log record, the id of the span that it belongs to.
     part_of: str = ""
 
     @property
@@ -72,7 +70,7 @@ class Projected:
         # Our SDK states a variant and hands task ids down. Other producers may leave that to us.
         step = self.steps[0]
         has_more = step.type == "llm" or "task_id" in step.row
-        return has_more and not step.scope_name.startswith(_SDK_SCOPE)
+        return has_more and not step.scope_name.startswith(SDK_SCOPE_PREFIX)
 
 
 def digest_of(span: Span) -> int:
@@ -96,13 +94,13 @@ class Projector:
         try:
             return self._project(span)
         except Exception:
-            _log.exception("Could not read span %s of trace %s", span.span_id, span.trace_id)
+            logger.exception("Could not read span %s of trace %s", span.span_id, span.trace_id)
             row = self._row(span, {}, Reading())
             row.update(type="context", problems=["the span could not be read; see the server log"])
             return Projected([Step(row, Reading())])
 
     def project_together(self, spans: Sequence[Span]) -> list[Projected]:
-        """One for each span, in order. With a span come all that are part of it."""
+        """One result for each span, in order. Pass a span together with its log records."""
         return [self.project(span) for span in log_records.joined(spans)]
 
     def _project(self, span: Span) -> Projected:
@@ -112,7 +110,7 @@ class Projector:
         if oa.LOG_POSITION in values and span.parent_id:
             return Projected([], part_of=span.parent_id)
         if values.get(oa.PENDING) and not span.parent_id:
-            # A marker of nothing, which must not pass for the span that it describes.
+            # A marker with no parent must not be taken for the span that it describes.
             values = {}
             reading = Reading()
             problems.append(Problem(oa.PENDING, "needs the open span as this span's parent"))
@@ -148,8 +146,8 @@ class Projector:
         # Our own attributes can carry the content in the dialect's place.
         if reading.missing and _STATED_CONTENT.isdisjoint(values) and steps[-1].type != "module":
             gaps.fill(steps[-1].row, span, reading)
-        calls.deliver_payloads(row, values)
-        if len(steps) == 1 and _says_where_it_belongs(row, values):
+        calls.add_payloads(row, values)
+        if len(steps) == 1 and _is_placed(row, values):
             row["is_placed"] = True
             row.setdefault("project", "default")
             row.setdefault("agent", service)
@@ -171,14 +169,9 @@ class Projector:
             "digest": digest_of(span),
             **self._labels,
         }
-        if reading.session_id:
-            row["session_id"] = reading.session_id
-        if reading.user_id:
-            row["user_id"] = reading.user_id
-        if reading.environment:
-            row["environment"] = reading.environment
-        if reading.release:
-            row["release"] = reading.release
+        for column in _LABELS:
+            if label := getattr(reading, column):
+                row[column] = label
         if not _LABEL_NAMES.isdisjoint(span.attributes):
             row |= _labels(span.attributes, _LABELS)
         for name, value in values.items():
@@ -205,7 +198,7 @@ class Projector:
 
 
 def _has_no_start(span: Span) -> bool:
-    """Zero is how OTLP leaves a value out. Only a clock that counts from its own start means it."""
+    """Zero is how OTLP leaves a value out, unless the clock counts from zero, as in tests."""
     return not span.start_ns and span.end_ns > _YEAR_2000_NS
 
 
@@ -213,7 +206,7 @@ def _labels(attributes: dict[str, Any], names: dict[str, tuple[str, ...]]) -> di
     return {column: found for column in names if (found := text(attributes, *names[column]))}
 
 
-def _says_where_it_belongs(row: Row, values: dict[str, Any]) -> bool:
+def _is_placed(row: Row, values: dict[str, Any]) -> bool:
     if "run_id" not in row or row["type"] == "context":
         return False
     if row["type"] == "module" and oa.MODULE_KEY not in values:
@@ -239,12 +232,12 @@ def _fill_outcome(row: Row, span: Span, values: dict[str, Any], reading: Reading
 
 
 def _is_ok_stated(span: Span, values: dict[str, Any], failed: bool) -> bool | None:
-    """The first SDK wrote `ok` for every module that ended, so its true may be anybody's word."""
+    """Whether the author gave `ok`. SDK 0.1.0 wrote it for every module, so its true is unclear."""
     if oa.OK not in values:
         return False if failed else None
     if oa.OK_STATED in values:
         return bool(values[oa.OK_STATED])
-    if not span.origin.scope_name.startswith(_SDK_SCOPE):
+    if not span.origin.scope_name.startswith(SDK_SCOPE_PREFIX):
         return True
     return None if values[oa.OK] else not failed
 

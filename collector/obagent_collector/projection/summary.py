@@ -1,17 +1,14 @@
 """What a run adds up to, and its instances. It needs none of a step's content."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from obagent_collector.projection.calls import USAGE_COLUMNS
-from obagent_collector.projection.rows import Row
-from obagent_collector.projection.totals import instance_totals
+from obagent_collector.projection.rows import FLOW_TYPES, RUN_LABELS, Row
+from obagent_collector.projection.totals import instance_totals, run_totals
 from obagent_semconv.payloads import parse_ranges
 
-# Taken from the first step that has one.
-LABELS: Final = ("session_id", "user_id", "environment", "release", "trial_id")
-FROM_ROOT: Final = (
+_FROM_ROOT: Final = (
     *("objective", "parent_run_id", "parent_inst_id", "round_anchor", "metadata", "tags", "ok"),
     "error",
 )
@@ -21,22 +18,20 @@ _INSTANCE_COLUMNS: Final = (
     *("ok", "ok_stated", "slots_hash", "task_id", "project", "agent", "environment", "release"),
     *("session_id", "trial_id"),
 )
-# What is read of a step here, besides its place and usage. The store gives no more.
+# What is read of a step here, besides its place and usage. The store reads only these.
 FIELDS: Final = frozenset(
-    {*LABELS, *FROM_ROOT, *_INSTANCE_COLUMNS}
+    {*RUN_LABELS, *_FROM_ROOT, *_INSTANCE_COLUMNS}
     | {"is_embedding", "user_said", "payload_scope", "input_ranges"}
 )
-_SUMMED: Final = (*USAGE_COLUMNS, "cost")
-_MAX_SUM: Final = 2**63 - 1
 
 
 def summarise_runs(steps: Iterable[Row]) -> list[Row]:
-    """Takes the rows of one trace that stand. Alerts alone make no run."""
+    """Takes the latest version of each row of one trace. Alerts alone make no run."""
     members: dict[str, list[Row]] = defaultdict(list)
     for step in steps:
         if not step.get("deleted"):
             members[step["run_id"]].append(step)
-    runs = [_run(sorted(run_steps, key=_place)) for run_steps in members.values()]
+    runs = [_run(sorted(run_steps, key=_sort_key)) for run_steps in members.values()]
     return [run for run in runs if run["alerts"] < len(members[run["run_id"]])]
 
 
@@ -60,7 +55,7 @@ def summarise_instances(steps: Sequence[Row], runs: list[Row], only: set[str] | 
     return instances
 
 
-def _place(step: Row) -> tuple[bool, bool, int, str]:
+def _sort_key(step: Row) -> tuple[bool, bool, int, str]:
     return not step.get("is_root"), step["type"] == "alert", step["start_ns"], step["span_id"]
 
 
@@ -69,13 +64,14 @@ def _run(steps: list[Row]) -> Row:
     run: Row = {column: first.get(column, "") for column in ("project", "agent")}
     run.update(trace_id=first["trace_id"], run_id=first["run_id"], start_ns=first["start_ns"])
     run.update(status="running", input_hash=_first("slots_hash", steps))
-    run.update((column, _first(column, steps)) for column in LABELS)
+    run.update((column, _first(column, steps)) for column in RUN_LABELS)
     if first.get("is_root"):
-        run.update((column, first[column]) for column in FROM_ROOT if column in first)
+        run.update((column, first[column]) for column in _FROM_ROOT if column in first)
         run.update(root_inst_id=first["span_id"], status=first["status"])
         if first["status"] != "running":
             run["end_ns"] = first["end_ns"]
-    return run | _totals(steps) | {"question": "" if run.get("objective") else _question(steps)}
+    run["question"] = "" if run.get("objective") else _question(steps)
+    return run | run_totals(steps) | _counts(steps)
 
 
 def _question(steps: list[Row]) -> str:
@@ -94,32 +90,13 @@ def _first(column: str, steps: list[Row]) -> str:
     return next((step[column] for step in steps if step.get(column)), "")
 
 
-def _totals(steps: list[Row]) -> Row:
-    """A sum is left out when no step gave its part."""
-    sums: dict[str, int] = defaultdict(int)
-    counts: dict[str, int] = defaultdict(int)
-    for step in steps:
-        kind = step["type"]
-        counts[kind] += 1
-        if step.get("ok") is False and kind not in ("context", "alert"):
-            counts["failed"] += 1
-        tokens = step.get("input_tokens"), step.get("output_tokens")
-        if kind != "llm" and tokens == (None, None):
-            continue
-        for column in _SUMMED:
-            if step.get(column) is not None:
-                sums[column] = min(sums[column] + step[column], _MAX_SUM)
-        counts["uncounted"] += kind == "llm" and None in tokens
-        counts["unpriced"] += step.get("cost") is None and (kind == "llm" or any(tokens))
+def _counts(steps: list[Row]) -> Row:
+    types = Counter(step["type"] for step in steps)
     return {
-        **sums,
-        "llm_calls": counts["llm"],
-        "uncounted_calls": counts["uncounted"],
-        "unpriced_calls": counts["unpriced"],
-        "tool_calls": counts["tool"],
-        "instances": counts["module"],
-        "failures": counts["failed"],
-        "alerts": counts["alert"],
+        "tool_calls": types["tool"],
+        "instances": types["module"],
+        "failures": sum(step.get("ok") is False and step["type"] in FLOW_TYPES for step in steps),
+        "alerts": types["alert"],
     }
 
 

@@ -1,4 +1,4 @@
-"""Reads an HTTP request's body within the limit, expanding it as it arrives."""
+"""Reads an HTTP request's body within the limit, decompressing it as it arrives."""
 
 import asyncio
 import zlib
@@ -23,7 +23,7 @@ _WINDOW_BITS: Final = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
 async def read_body(request: Request, reservation: Reservation) -> bytearray:
-    """The expanded body, all of it counted in `reservation`. Raises a `Refusal`."""
+    """The decompressed body, all of it counted in `reservation`. Raises a `Refusal`."""
     encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
     if encoding != "identity" and encoding not in _WINDOW_BITS:
         raise UnsupportedEncoding(
@@ -31,12 +31,12 @@ async def read_body(request: Request, reservation: Reservation) -> bytearray:
         )
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
         raise TooLarge
-    expander = _Expander(encoding) if encoding in _WINDOW_BITS else None
+    decompressor = _Decompressor(encoding) if encoding in _WINDOW_BITS else None
     body = bytearray()
     try:
         async with asyncio.timeout(READ_TIMEOUT_S):
             async for chunk in request.stream():
-                for piece in expander.feed(chunk) if expander else (chunk,):
+                for piece in decompressor.feed(chunk) if decompressor else (chunk,):
                     if len(body) + len(piece) > MAX_REQUEST_BYTES:
                         raise TooLarge
                     reservation.grow(len(piece))
@@ -45,12 +45,12 @@ async def read_body(request: Request, reservation: Reservation) -> bytearray:
         raise Overloaded(f"The body took over {READ_TIMEOUT_S} s to arrive. Try again.") from None
     except ClientDisconnect:
         raise Malformed("The sender hung up before the end of the body.") from None
-    if expander and expander.unfinished:
+    if decompressor and decompressor.unfinished:
         raise Malformed(f"The {encoding} body is cut short.")
     return body
 
 
-class _Expander:
+class _Decompressor:
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding
         self._stream = zlib.decompressobj(_WINDOW_BITS[encoding])

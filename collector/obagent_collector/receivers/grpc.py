@@ -10,7 +10,6 @@ from grpc_status import rpc_status
 from obagent_collector.accounts.keys import Keys
 from obagent_collector.ingest import Ingest
 from obagent_collector.receivers import logs, protobuf
-from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import (
     MAX_REQUEST_BYTES,
     MIB,
@@ -58,7 +57,7 @@ def create_server(ingest: Ingest, keys: Keys) -> grpc.aio.Server:
                 receipt = await ingest.accept(lambda: protobuf.loads(body), reservation)
             return receipt.response().SerializeToString()
         except Refusal as refusal:
-            report_refusal(refusal)
+            refusal.report()
             # The traceback would keep the body alive until the next collection of cycles.
             body = b""
             await _abort(context, refusal)

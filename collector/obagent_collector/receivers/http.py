@@ -17,7 +17,6 @@ from obagent_collector.ingest import Ingest, Parts
 from obagent_collector.receivers import logs, protobuf
 from obagent_collector.receivers.body import read_body
 from obagent_collector.receivers.json_limit import within_limit
-from obagent_collector.receivers.reporting import report_refusal
 from obagent_collector.refusals import NotCollector, NotTraces, Refusal, UnsupportedEncoding
 from obagent_collector.settings import Settings
 from obagent_semconv import trace_files
@@ -59,7 +58,7 @@ def routes(ingest: Ingest, keys: Keys, settings: Settings) -> list[Route]:
                 answer = await _store(request, signal, media_type, ingest, sender)
                 return _reply(answer, media_type, 200, {})
             except Refusal as refusal:
-                report_refusal(refusal)
+                refusal.report()
                 status = refusal.rpc_status()
                 return _reply(status, media_type, refusal.http_status, refusal.http_headers())
 

@@ -1,4 +1,4 @@
-"""OTLP's logs. GenAI events go the way of spans, and other records are only counted."""
+"""OTLP's logs. GenAI events are stored as spans, and other records are only counted."""
 
 from functools import partial
 from typing import Final
@@ -19,7 +19,7 @@ from obagent_semconv import otlp_json
 from obagent_semconv.log_records import LogsReader
 from obagent_semconv.otlp_json import Decoded
 
-_NOT_KEPT: Final = "only GenAI events are kept of the logs, and this record is none"
+_NOT_KEPT: Final = "only GenAI events are kept of the logs, and this record is not one"
 
 
 async def accept(

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 
 from obagent_collector import decoding
 from obagent_collector.refusals import MAX_REQUEST_SPANS, MIB, TooManySpans
+from obagent_semconv import otlp_json
 
 # Up to this size a body is cheap to parse, whatever it holds.
 PART_BYTES: Final = 2 * MIB
@@ -23,7 +24,7 @@ _FIXED_BYTES: Final = {1: 8, 5: 4}
 _RESOURCE_TAG: Final = 1 << 3 | _LENGTH_DELIMITED
 _CHILD_TAG: Final = 2 << 3 | _LENGTH_DELIMITED
 # A span with a resource and a scope of its own is seven fields, and a link is six.
-_FIELDS_A_SPAN, _FIELDS_A_VALUE = 7, 6
+_FIELDS_PER_SPAN, _FIELDS_PER_VALUE = 7, 6
 
 # Its tag, where it begins, where its content begins, and where it ends.
 _Field = tuple[int, int, int, int]
@@ -44,7 +45,7 @@ class _Splitter:
     def __init__(self, body: bytes | bytearray, record: Descriptor) -> None:
         self._body = body
         self._record = record
-        self._fields_left = _FIELDS_A_SPAN * MAX_REQUEST_SPANS
+        self._fields_left = _FIELDS_PER_SPAN * MAX_REQUEST_SPANS
         self._spans_left = MAX_REQUEST_SPANS
         self._rejections: list[str] = []
 
@@ -102,7 +103,7 @@ class _Splitter:
                     values += is_repeated
                     if inner_end > inner_start:
                         pending.append((descriptor, inner_start, inner_end))
-                if max(values, fields // _FIELDS_A_VALUE) > decoding.MAX_SPAN_VALUES:
+                if max(values, fields // _FIELDS_PER_VALUE) > decoding.MAX_SPAN_VALUES:
                     return True
         return False
 
@@ -110,10 +111,7 @@ class _Splitter:
 @cache
 def _inner_messages(message: Descriptor) -> dict[int, tuple[Descriptor, bool]]:
     return {
-        field.number << 3 | _LENGTH_DELIMITED: (
-            field.message_type,
-            isinstance(field.default_value, list),
-        )
+        field.number << 3 | _LENGTH_DELIMITED: (field.message_type, otlp_json.is_repeated(field))
         for field in message.fields
         if field.message_type
     }

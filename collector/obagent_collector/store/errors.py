@@ -2,7 +2,7 @@
 
 
 class StoreError(Exception):
-    """The store cannot be used, and trying again will not help."""
+    """The base of the store's errors. Raised as itself, trying again will not help."""
 
 
 class StoreUnavailable(StoreError):

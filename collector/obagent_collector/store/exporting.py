@@ -10,7 +10,7 @@ from obagent_collector.spans import Span
 from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.tables.spans import IN_TRACES, stream_traces
 
-_TRACES_A_PAGE: Final = 500
+_TRACES_PER_PAGE: Final = 500
 # The slow way, for when the table `traces` lacks the latest writes.
 _TRACES_FROM_SPANS: Final = "(SELECT trace_id, started_at AS first_start FROM spans)"
 _IN_TRACES_ON_ANY_DAY: Final = "trace_id IN {trace_ids:Array(String)}"
@@ -35,7 +35,7 @@ class Export:
 
     def __iter__(self) -> Iterator[list[Span]]:
         traces, parameters = self._traces_query()
-        sql = f"{traces} ORDER BY trace_id LIMIT {_TRACES_A_PAGE}"
+        sql = f"{traces} ORDER BY trace_id LIMIT {_TRACES_PER_PAGE}"
         in_traces = IN_TRACES if self.is_indexed else _IN_TRACES_ON_ANY_DAY
         while found := self.database.query(sql, parameters, {"optimize_aggregation_in_order": 1}):
             trace_ids = [row["trace_id"] for row in found]

@@ -1,4 +1,4 @@
-"""How far a long job on the store has come."""
+"""Progress reports for long jobs on the store."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ ProgressCallback = Callable[[Progress], object]
 Task = Callable[[], object]
 
 
-def carry_out(tasks: Sequence[Task], on_progress: ProgressCallback | None) -> None:
+def run_tasks(tasks: Sequence[Task], on_progress: ProgressCallback | None) -> None:
     for done, task in enumerate(tasks, 1):
         task()
         if on_progress:

@@ -1,4 +1,4 @@
-"""The store as one who may see only some projects reads it."""
+"""Read access to the store, limited to the projects that the caller may see."""
 
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
@@ -13,7 +13,7 @@ from obagent_collector.store.tables.spans import IN_TRACES, of_traces
 
 __all__ = ["IN_TRACES", "Reader", "of_traces"]
 
-# The store's own books. They hold ids and times, and no view shows a row of theirs.
+# Bookkeeping tables. They hold only ids and times, and no view shows their rows.
 _UNSCOPED_TABLES: Final = frozenset({"writers", "migrations", "rebuilds"})
 # ClickHouse would try a user's condition before the scope's, and its errors quote the row.
 _SCOPE_FIRST: Final = {"optimize_move_to_prewhere": 0, "query_plan_merge_filters": 0}
@@ -22,8 +22,8 @@ _SCOPE_FIRST: Final = {"optimize_move_to_prewhere": 0, "query_plan_merge_filters
 class Reader:
     """Runs queries for a scope: some `projects`, or with None all of them.
 
-    The scope is a filter that ClickHouse lays on each table, under every view, join and subquery,
-    so no query has to mention it. A table with no `project` column shows a scope none of its rows.
+    The scope is a filter that ClickHouse applies to each table, under every view, join and
+    subquery, so no query has to mention it. A scope sees no rows of a table without `project`.
     """
 
     def __init__(self, store: Store, projects: Collection[str] | None = None) -> None:
@@ -35,7 +35,7 @@ class Reader:
         return self._store.database
 
     def within(self, project: str) -> "Reader":
-        """One that sees no more than this one, and only that project."""
+        """A reader of only that project, and of nothing if this one may not see it."""
         return Reader(
             self._store, {project} if self.projects is None else self.projects & {project}
         )

@@ -10,11 +10,11 @@ from obagent_collector.store.settling.scheduler import Scheduler
 from obagent_collector.store.tables.derived import DERIVED_TABLES
 from obagent_collector.store.tables.traces import index_traces
 
-_TRACES_A_STEP: Final = 500
+_TRACES_PER_STEP: Final = 500
 
 
 def reproject(database: Database, mutations: Mutations, scheduler: Scheduler) -> Iterator[Progress]:
-    """Counts traces, whose total can grow while spans keep arriving."""
+    """Progress is in traces. The total can grow while spans keep arriving."""
     generation, cursor = _begin_or_resume(database)
     if not cursor:
         # A power cut can lose entries of `traces`, through which all else is found.
@@ -29,7 +29,7 @@ def reproject(database: Database, mutations: Mutations, scheduler: Scheduler) ->
     yield Progress(done, total)
     while found := database.query(
         "SELECT DISTINCT trace_id FROM traces WHERE trace_id > {cursor:String} "
-        f"ORDER BY trace_id LIMIT {_TRACES_A_STEP}",
+        f"ORDER BY trace_id LIMIT {_TRACES_PER_STEP}",
         {"cursor": cursor},
     ):
         trace_ids = [row["trace_id"] for row in found]
@@ -37,7 +37,7 @@ def reproject(database: Database, mutations: Mutations, scheduler: Scheduler) ->
         cursor, done = trace_ids[-1], done + len(trace_ids)
         database.insert("rebuilds", [{"generation": generation, "last_trace_id": cursor}])
         yield Progress(done, max(done, total))
-    # What is still of an older generation is something that today's projection does not make.
+    # What is still of an older generation is a row that the current projection no longer makes.
     for table in DERIVED_TABLES:
         mutations.delete(table, f"generation < {generation}")
     database.insert("rebuilds", [{"generation": generation, "done": True}])

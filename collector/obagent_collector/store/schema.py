@@ -11,11 +11,11 @@ from obagent_collector.store.clickhouse.cluster import on_cluster
 from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.errors import StoreError
 from obagent_collector.store.progress import ProgressCallback
-from obagent_collector.store.upgrade import OLD_MARK, PROGRESS_TABLE, Upgrade
+from obagent_collector.store.upgrade import FORMAT_1_TABLE, PROGRESS_TABLE, Upgrade
 
 # Those before it made format 1, and a new store leaves them out.
 _FORMAT_2: Final = 3
-_LEDGER: Final = """CREATE TABLE IF NOT EXISTS obagent.migrations
+_CREATE_MIGRATIONS_TABLE: Final = """CREATE TABLE IF NOT EXISTS obagent.migrations
 (number UInt32, applied_at DateTime('UTC') DEFAULT now()) ENGINE = MergeTree ORDER BY number"""
 
 
@@ -43,7 +43,7 @@ def migrate(database: Database, prices: Prices, on_progress: ProgressCallback) -
     applied: set[int] = set()
     if "migrations" in engines:
         applied = {row["number"] for row in database.query("SELECT number FROM migrations")}
-        _refuse_a_mismatch(database, engines["migrations"], max(applied, default=0), max(known))
+        _check_compatible(database, engines["migrations"], max(applied, default=0), max(known))
 
     def run(*statements: str) -> None:
         for statement in statements:
@@ -56,22 +56,22 @@ def migrate(database: Database, prices: Prices, on_progress: ProgressCallback) -
             applied.add(number)
 
     if _is_format_1(database, engines):
-        if OLD_MARK not in engines or not applied:
+        if FORMAT_1_TABLE not in engines or not applied:
             run(*known[1])
         upgrade = Upgrade(database, prices, run, lambda: set(_tables(database)), on_progress)
-        upgrade.carry_out(partial(record, _FORMAT_2), partial(run, *known[_FORMAT_2]))
+        upgrade.execute(partial(record, _FORMAT_2), partial(run, *known[_FORMAT_2]))
         applied.add(_FORMAT_2)
         engines = _tables(database)
     if PROGRESS_TABLE in engines:
         run(f"DROP TABLE IF EXISTS obagent.{PROGRESS_TABLE} SYNC")
     for number, statements in known.items():
         if number >= _FORMAT_2 and number not in applied:
-            run(_LEDGER, *statements)
+            run(_CREATE_MIGRATIONS_TABLE, *statements)
             record(number)
 
 
 def _tables(database: Database) -> dict[str, str]:
-    """Their engines by name. It creates the database if that has none."""
+    """Each table's engine, by name. Creates the database if there are no tables."""
     with database.client() as client:
         # Ours may not exist yet, and a statement that names a missing database as its own fails.
         client.database = "system"
@@ -87,13 +87,13 @@ def _tables(database: Database) -> dict[str, str]:
 
 
 def _is_format_1(database: Database, tables: Collection[str]) -> bool:
-    """Also one that a release had only begun to create, or that is being upgraded."""
-    if OLD_MARK in tables or "spans" not in tables:
-        return OLD_MARK in tables
+    """True also for one that was only partly created, or that is being upgraded."""
+    if FORMAT_1_TABLE in tables or "spans" not in tables:
+        return FORMAT_1_TABLE in tables
     return all(column["name"] != "write_id" for column in database.query("DESCRIBE spans"))
 
 
-def _refuse_a_mismatch(database: Database, engine: str, stored: int, known: int) -> None:
+def _check_compatible(database: Database, engine: str, stored: int, known: int) -> None:
     if stored > known:
         raise StoreError(
             f"The store is at schema {stored}, and this obagent-otel knows only up to {known}. "

@@ -1,5 +1,6 @@
 """The store as the rest of the server sees it."""
 
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
@@ -17,21 +18,20 @@ from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.clickhouse.engines import DataDirectory, database_in, server_connector
 from obagent_collector.store.clickhouse.mutations import Mutations
 from obagent_collector.store.deletion import project_retention, retention
-from obagent_collector.store.deletion.runs import Removal
+from obagent_collector.store.deletion.runs import RunDeletion
 from obagent_collector.store.deletion.tombstones import Tombstones
 from obagent_collector.store.errors import StoreError
 from obagent_collector.store.exporting import Export
 from obagent_collector.store.progress import Progress, ProgressCallback
 from obagent_collector.store.settling.scheduler import Scheduler
 from obagent_collector.store.tables import unsettled_traces
-from obagent_collector.store.tables.derived import now_ms
 from obagent_collector.store.tables.spans import stream_traces
 
 
 class Store:
-    """Safe to use from any thread. It starts none, and loses nothing if the process is killed.
+    """Safe to use from any thread. It starts no thread, and loses nothing if the process is killed.
 
-    Any method can raise `StoreUnavailable`, and is safe to call again after it.
+    Any method can raise a `StoreError`, and is safe to call again after it.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class Store:
         self._scheduler = Scheduler(database, self.prices)
         self._mutations = Mutations(database)
         self._tombstones = Tombstones(database)
-        self._removal = Removal(
+        self._run_deletion = RunDeletion(
             database, self.prices, self._mutations, self._tombstones, self._scheduler
         )
 
@@ -76,16 +76,16 @@ class Store:
     def migrate(self, on_progress: ProgressCallback = lambda _: None) -> None:
         """Brings the store up to date, and settles what a collector that died had left.
 
-        `on_progress` hears how far an upgrade from an older format has come. Raises `StoreError`,
-        having changed nothing, if a newer version wrote the store or an upgrade lacks room.
+        `on_progress` follows an upgrade from an older format. Raises `StoreError`, having changed
+        nothing, if a newer version wrote the store or an upgrade lacks disk space.
         """
         schema.migrate(self._database, self.prices, on_progress)
         # A full disk must not keep the store from opening. `settle_due` tries again.
-        with _put_off():
+        with _logging_failure():
             self._scheduler.recover()
 
     def close(self) -> None:
-        with _put_off():
+        with _logging_failure():
             self._scheduler.close()
         self._database.close()
         on_close, self._on_close = self._on_close, None
@@ -105,35 +105,36 @@ class Store:
         costs an insert or more, so gather small requests first.
         """
         if spans:
-            self._scheduler.write(spans, now_ms() if received_ms is None else received_ms)
+            now_ms = time.time_ns() // 10**6
+            self._scheduler.write(spans, now_ms if received_ms is None else received_ms)
 
     def catch_up(self) -> None:
-        """Derives the rows of what was written, as `query` does first. It may find no work.
+        """Settles what was written so far, so that a read sees it. `query` calls this first.
 
-        It leaves a large trace to `settle_next_large` if its spans must be read, and for a few
-        seconds leaves one alone that keeps growing. If the store fails it, rows stay as they were.
+        It skips a large trace that is in its cooldown, and leaves one whose spans must be read
+        again to `settle_next_large`. A failure is logged, and the rows stay as they were.
         """
-        with _put_off():
+        with _logging_failure():
             self._scheduler.catch_up()
 
-    def settle_once(self) -> int:
+    def settle_all(self) -> int:
         """Settles every trace that waits, large or not. Returns how many there were."""
-        return self._scheduler.settle_now()
+        return self._scheduler.settle_all()
 
     def settle_due(self) -> None:
-        """To be called every second or so, for what no read has asked for."""
+        """Call it about every second, to settle the traces that no read has caught up on."""
         self._scheduler.settle_due()
 
     def settle_next_large(self) -> bool:
-        """To be called likewise from another thread. Returns whether there was one."""
+        """Call it likewise from another thread. Returns whether a large trace was waiting."""
         return self._scheduler.settle_next_large()
 
-    def hasten(self) -> None:
-        """A large trace that is being left alone becomes due, so that `unsettled` counts it."""
-        self._scheduler.end_rests()
+    def end_cooldowns(self) -> None:
+        """Makes large traces that are cooling down due, so that `unsettled` counts them."""
+        self._scheduler.end_cooldowns()
 
     def unsettled(self) -> int:
-        """How many of the traces written here are about to be settled, once it has caught up."""
+        """Catches up, and returns how many of the traces written here are still due."""
         self.catch_up()
         return self._scheduler.count_due()
 
@@ -147,7 +148,9 @@ class Store:
         self.catch_up()
         return self._database.query(sql, parameters, settings)
 
-    def query_as_is(self, sql: str, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def query_without_catch_up(
+        self, sql: str, parameters: Mapping[str, Any]
+    ) -> list[dict[str, Any]]:
         """As `query`, but it does not catch up first, so the latest writes may be missing."""
         return self._database.query(sql, parameters)
 
@@ -192,7 +195,7 @@ class Store:
         nothing of any other project is deleted.
         """
         with self._recounting():
-            return self._removal.delete_run(run_id, on_progress, projects)
+            return self._run_deletion.delete_run(run_id, on_progress, projects)
 
     def delete_user(
         self,
@@ -202,7 +205,7 @@ class Store:
     ) -> int:
         """Deletes a user's runs, and spans outside any run that name them. Returns the runs."""
         with self._recounting():
-            return self._removal.delete_user(user_id, on_progress, projects)
+            return self._run_deletion.delete_user(user_id, on_progress, projects)
 
     def delete_before(
         self,
@@ -210,26 +213,26 @@ class Store:
         on_progress: ProgressCallback | None = None,
         projects: Collection[str] | None = None,
     ) -> int:
-        """Deletes each trace that had ended, or last been heard of, by then. Returns how many."""
+        """Deletes each trace that had ended or last received a span by then. Returns how many."""
         self.catch_up()
         with self._recounting():
             if projects is None:
                 return retention.delete_before(self._database, self._mutations, cutoff, on_progress)
             return project_retention.delete_before(
-                self._mutations, self._removal, projects, cutoff, on_progress
+                self._mutations, self._run_deletion, projects, cutoff, on_progress
             )
 
     def finish_deletions(self) -> None:
-        """Completes any deletion of runs that was cut short, here or on another server."""
-        self._removal.finish()
+        """Completes any deletion of runs that was interrupted, here or on another server."""
+        self._run_deletion.finish()
 
     def late_spans(self, spans: Sequence[Span]) -> list[Span]:
         """Those that belong to a deleted run. `write` stores them all the same."""
         return self._tombstones.late(spans)
 
-    def forget_deletions(self, trace_ids: Collection[str]) -> None:
-        """Spans of these traces are no longer late, and nothing deletes them again."""
-        self._tombstones.lift(trace_ids)
+    def revoke_deletions(self, trace_ids: Collection[str]) -> None:
+        """For an import: spans of these traces are accepted again, and not deleted again."""
+        self._tombstones.revoke(trace_ids)
 
     def interrupt(self) -> None:
         """For stopping: from now on, a deletion raises `StoreUnavailable` in place of waiting."""
@@ -248,8 +251,8 @@ class Store:
 
 
 @contextmanager
-def _put_off() -> Iterator[None]:
-    """For work that is not lost by failing."""
+def _logging_failure() -> Iterator[None]:
+    """For settling, which stays queued if it fails."""
     try:
         yield
     except StoreError as error:

@@ -16,22 +16,22 @@ from obagent_collector.store.chunking import MAX_IDS
 from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.errors import QueryError, StoreError
 from obagent_collector.store.progress import Progress, ProgressCallback
-from obagent_collector.store.settling.queue import Pending
-from obagent_collector.store.settling.trace_stats import take_census
-from obagent_collector.store.settling.worker import Passes, Work
+from obagent_collector.store.settling.queue import PendingTrace
+from obagent_collector.store.settling.trace_stats import read_trace_stats
+from obagent_collector.store.settling.worker import Worker, WorkItem
 from obagent_collector.store.tables.derived import current_generation
 from obagent_collector.store.tables.steps import FIRST_DAY, LAST_DAY
 from obagent_collector.store.tables.traces import index_traces
 
 # Format 2 has no such table, and it is the last to be dropped.
-OLD_MARK: Final = "arrivals"
+FORMAT_1_TABLE: Final = "arrivals"
 PROGRESS_TABLE: Final = "upgrade_progress"
 _REPLACED: Final = ("spans", "traces", "steps", "runs", "instances", "structures", "annotations")
 _OLD_VIEWS: Final = ("spans_to_traces", "steps_to_runs", "steps_to_instances", "runs_of")
-_SPANS_A_SLICE: Final = 50_000
-# The copy, and room to merge it.
-_ROOM_FACTOR: Final = 1.5
-_LEAST_ROOM_BYTES: Final = 16 * 2**20
+_SPANS_PER_SLICE: Final = 50_000
+# The copy, and space to merge it.
+_FREE_SPACE_FACTOR: Final = 1.5
+_MIN_FREE_BYTES: Final = 16 * 2**20
 _COPYING: Final = {
     "max_threads": 2,
     "min_insert_block_size_bytes": 64 * 2**20,
@@ -42,10 +42,10 @@ _COPYING: Final = {
     "parallel_distributed_insert_select": 0,
 }
 _TABLE_EXISTS: Final = 57
-_BEAT_S: Final = 3
+_HEARTBEAT_S: Final = 3
 _ABANDONED_S: Final = 20
 
-_LEDGER: Final = """CREATE TABLE IF NOT EXISTS obagent.upgrade_progress
+_CREATE_PROGRESS_TABLE: Final = """CREATE TABLE IF NOT EXISTS obagent.upgrade_progress
 (stage String, reached String) ENGINE = MergeTree ORDER BY stage"""
 _PARTITION: Final = (
     f"if(toDate(started_at) BETWEEN '{FIRST_DAY}' AND '{LAST_DAY}', toDate(started_at), toDate(0))"
@@ -55,7 +55,7 @@ _PROJECT: Final = """arrayFirst(name -> name != '', [
     JSONExtractString(toString(origin), 'resource', 'obagent.project'),
     'default'
 ])"""
-# These said nothing that format 2 keeps, or nothing but what `version` holds.
+# Columns that format 2 does without, or holds in `version`.
 _DROPPED: Final = frozenset({"is_placed", "run_has_root", "spans_read", "revision", "digest"})
 
 
@@ -94,24 +94,24 @@ class Upgrade:
         self._on_progress = on_progress
         self._done = self._total = 0
 
-    def carry_out(self, begin: Callable[[], None], create: Callable[[], None]) -> None:
-        """`begin` turns older releases away, and `create` makes the new tables and views."""
+    def execute(self, begin: Callable[[], None], create: Callable[[], None]) -> None:
+        """`begin` locks older releases out, and `create` makes the new tables and views."""
         if PROGRESS_TABLE not in self._tables():
-            self._refuse_without_room()
-        with self._alone():
-            if OLD_MARK not in self._tables():
+            self._check_free_space()
+        with self._locked():
+            if FORMAT_1_TABLE not in self._tables():
                 return
             begin()
-            self._run(_LEDGER)
-            if not self._reached("renamed"):
+            self._run(_CREATE_PROGRESS_TABLE)
+            if not self._position("renamed"):
                 self._rename()
             create()
-            if not self._reached("copied"):
+            if not self._position("copied"):
                 self._copy()
-            for table in (*(f"format_1_{table}" for table in _REPLACED), OLD_MARK):
+            for table in (*(f"format_1_{table}" for table in _REPLACED), FORMAT_1_TABLE):
                 self._run(f"DROP TABLE IF EXISTS obagent.{table} SYNC")
 
-    def _refuse_without_room(self) -> None:
+    def _check_free_space(self) -> None:
         """On a cluster, it is the node at the store's URL that is asked."""
         [disk] = self._database.query(
             "SELECT sum(bytes_on_disk) AS used, "
@@ -119,7 +119,7 @@ class Upgrade:
             "FROM system.parts WHERE active AND database = {database:String}",
             {"database": self._database.name},
         )
-        needed = int(disk["used"] * _ROOM_FACTOR) + _LEAST_ROOM_BYTES
+        needed = int(disk["used"] * _FREE_SPACE_FACTOR) + _MIN_FREE_BYTES
         if disk["free"] < needed:
             raise StoreError(
                 f"The store must be upgraded to format 2, which needs {needed / 2**20:,.0f} MiB of "
@@ -135,7 +135,7 @@ class Upgrade:
         for table in _REPLACED:
             if f"format_1_{table}" not in tables:
                 self._run(f"RENAME TABLE IF EXISTS obagent.{table} TO obagent.format_1_{table}")
-        self._reach("renamed")
+        self._record("renamed")
 
     def _copy(self) -> None:
         slices = {table: self._slices(f"format_1_{table}") for table in ("spans", "steps")}
@@ -143,15 +143,15 @@ class Upgrade:
         # Progress is counted in rows: those of both tables, and the spans again for the summaries.
         self._total = 2 * span_count + sum(each.rows for each in slices["steps"])
         for table, copy in (("spans", self._copy_spans), ("steps", self._copy_steps)):
-            reached = self._reached(table)
+            reached = self._position(table)
             for each in slices[table]:
                 if "".join(each.last) > reached:
                     copy(each.condition)
-                    self._reach(table, "".join(each.last))
+                    self._record(table, "".join(each.last))
                 self._count(each.rows)
         self._summarise()
         self._copy_rest()
-        self._reach("copied")
+        self._record("copied")
         self._count(self._total)
 
     def _slices(self, table: str) -> list[Slice]:
@@ -161,15 +161,15 @@ class Upgrade:
             f"FROM {table} GROUP BY day, id ORDER BY day, id"
         ):
             place = cell["day"], cell["id"]
-            if slices and slices[-1].rows < _SPANS_A_SLICE:
+            if slices and slices[-1].rows < _SPANS_PER_SLICE:
                 slices[-1] = Slice(slices[-1].first, place, slices[-1].rows + cell["rows"])
             else:
                 slices.append(Slice(place, place, cell["rows"]))
         return slices
 
     def _copy_spans(self, where: str) -> None:
-        """Traces that were waiting to be settled are left as those of a dead collector are."""
-        waiting = f"SELECT arrayJoin(trace_ids) FROM {OLD_MARK} FINAL WHERE NOT done"
+        """Traces that were not yet settled are marked as a dead collector's, to be recovered."""
+        waiting = f"SELECT arrayJoin(trace_ids) FROM {FORMAT_1_TABLE} FINAL WHERE NOT done"
         self._insert(
             "spans",
             {"project": _PROJECT, "day": _PARTITION, "write_id": f"trace_id GLOBAL IN ({waiting})"},
@@ -180,7 +180,7 @@ class Upgrade:
     def _copy_steps(self, where: str) -> None:
         new = self._columns("steps")
         pairs = [
-            f"if({_is_said(name, kind)}, concat('\"{name}\":', toJSONString({name})), '')"
+            f"if({_is_set(name, kind)}, concat('\"{name}\":', toJSONString({name})), '')"
             for name, kind in self._columns("format_1_steps").items()
             if name not in new and name not in _DROPPED and name != "ok_stated"
         ]
@@ -205,8 +205,8 @@ class Upgrade:
         )
 
     def _summarise(self) -> None:
-        database, reached = self._database, self._reached("summaries")
-        passes, generation = Passes(database, self._prices), current_generation(database)
+        database, reached = self._database, self._position("summaries")
+        worker, generation = Worker(database, self._prices), current_generation(database)
         [counted] = database.query(
             "SELECT count() AS spans FROM spans WHERE trace_id <= {id:String}", {"id": reached}
         )
@@ -217,13 +217,13 @@ class Upgrade:
             {"id": reached},
         ):
             trace_ids = [row["trace_id"] for row in found]
-            works = [
-                Work(Pending(census.trace_id), census, is_placing=False)
-                for census in take_census(database, trace_ids, writer=0).values()
+            items = [
+                WorkItem(PendingTrace(stats.trace_id), stats, is_placing=False)
+                for stats in read_trace_stats(database, trace_ids, writer=0).values()
             ]
-            passes.settle(works, generation)
-            self._reach("summaries", reached := trace_ids[-1])
-            self._count(sum(work.census.spans for work in works))
+            worker.settle(items, generation)
+            self._record("summaries", reached := trace_ids[-1])
+            self._count(sum(work.stats.spans for work in items))
 
     def _copy_rest(self) -> None:
         self._insert(
@@ -261,11 +261,11 @@ class Upgrade:
             if not (written and column["default_type"] == "MATERIALIZED")
         }
 
-    def _reached(self, stage: str) -> str:
+    def _position(self, stage: str) -> str:
         sql = "SELECT max(reached) AS reached FROM upgrade_progress WHERE stage = {stage:String}"
         return str(self._database.query(sql, {"stage": stage})[0]["reached"])
 
-    def _reach(self, stage: str, reached: str = "yes") -> None:
+    def _record(self, stage: str, reached: str = "yes") -> None:
         self._database.insert("upgrade_progress", [{"stage": stage, "reached": reached}])
 
     def _count(self, rows: int) -> None:
@@ -273,8 +273,8 @@ class Upgrade:
         self._on_progress(Progress(self._done, self._total))
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Collectors and consoles start together. The one that creates a table goes first."""
+    def _locked(self) -> Iterator[None]:
+        """Collectors and consoles start together. Whichever creates the lock table goes first."""
         if not self._database.is_shared:
             yield
             return
@@ -283,17 +283,17 @@ class Upgrade:
         stopping = threading.Event()
 
         def beat() -> None:
-            while not stopping.wait(_BEAT_S):
+            while not stopping.wait(_HEARTBEAT_S):
                 with suppress(StoreError):
                     self._database.command(f"INSERT INTO {lock} SELECT now()")
 
-        beating = threading.Thread(target=beat, name="obagent-upgrade", daemon=True)
-        beating.start()
+        heartbeat = threading.Thread(target=beat, name="obagent-upgrade", daemon=True)
+        heartbeat.start()
         try:
             yield
         finally:
             stopping.set()
-            beating.join()
+            heartbeat.join()
             self._database.command(f"DROP TABLE IF EXISTS {lock} SYNC")
 
     def _acquire(self, lock: str) -> None:
@@ -317,7 +317,7 @@ class Upgrade:
                     self._database.command(f"DROP TABLE IF EXISTS {lock} SYNC")
 
 
-def _is_said(name: str, kind: str) -> str:
+def _is_set(name: str, kind: str) -> str:
     if kind.startswith("Nullable"):
         return f"{name} IS NOT NULL"
     return f"notEmpty({name})" if "String" in kind or "Array" in kind else f"{name} != 0"

@@ -106,7 +106,7 @@ async def import_(
         read = partial(within_limit, reader.read, body)
         receipt = await ingest.accept(read, reservation, is_import=True)
     if settle:
-        request.app.state.store.hasten()
+        request.app.state.store.end_cooldowns()
     deadline = time.monotonic() + (_SETTLE_WAIT_S if settle else 0)
     while time.monotonic() < deadline:
         if not await run_in_threadpool(request.app.state.store.unsettled):
@@ -186,7 +186,7 @@ def _delete(
 
 
 def _watched(job: Callable[[ProgressCallback], dict[str, int]]) -> Iterator[Mapping[str, object]]:
-    """Starts the job at once. Its progress is repeated, so that no proxy takes it for dead."""
+    """Starts the job at once. Its progress is repeated, so that no proxy times out."""
     latest = deque([Progress(0, 1)], maxlen=1)
     pool = ThreadPoolExecutor(1, "obagent-delete")
     outcome = pool.submit(job, latest.append)
@@ -202,7 +202,7 @@ def _watched(job: Callable[[ProgressCallback], dict[str, int]]) -> Iterator[Mapp
 
 
 def _log_failure(outcome: Future[dict[str, int]]) -> None:
-    """The caller may have hung up. ClickHouse's own words could name the user."""
+    """The caller may have hung up. ClickHouse's own message could name the user."""
     if error := outcome.exception():
         logger.warning("A deletion stopped at a %s. Repeat it to be sure.", type(error).__name__)
 
@@ -219,7 +219,7 @@ def reproject(request: Request) -> StreamingResponse:
 
 
 def _as_lines(reports: Iterator[Mapping[str, object]]) -> StreamingResponse:
-    """The status has left by the time that the store fails, so the last line says it."""
+    """The HTTP status is already sent when the store fails, so the last line has the error."""
 
     def lines() -> Generator[bytes]:
         try:

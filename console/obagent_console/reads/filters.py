@@ -1,4 +1,4 @@
-"""What narrows a list: a period, a place to go on from, and conditions with bound values."""
+"""Filters for lists: a time period, a paging cursor, and WHERE clauses with bound values."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -20,7 +20,7 @@ _CURSOR: Final = r"^([0-8]?[0-9]{1,18}-[0-9a-f]{1,64})?$"
 
 
 def length_of(text: str) -> timedelta | None:
-    """That of `30m`, `24h` or `7d`."""
+    """The duration that `30m`, `24h` or `7d` stands for, or None for any other text."""
     found = _AGO.fullmatch(text)
     return timedelta(**{_UNITS[found[2]]: int(found[1])}) if found else None
 

@@ -21,7 +21,7 @@ MAX_SQL_BYTES: Final = 64 * 1024
 
 _SYNTAX_ERROR: Final = 62
 _SELECT: Final = re.compile(r"\(*(SELECT|WITH) ")
-# Enough for ClickHouse's own spelling of a query, which has no comments or other quotes.
+# Enough for a query as ClickHouse formats it, which has no comments or other quotes.
 _QUOTED: Final = re.compile(r"'(?:[^'\\]|\\.)*'|`((?:[^`\\]|\\.)*)`", re.DOTALL)
 _SYNTAX_KINDS: Final = frozenset(
     {
@@ -75,7 +75,7 @@ class Guard:
         self._functions = functions
 
     def approve(self, sql: str) -> str:
-        """The text to run, which is ClickHouse's spelling of `sql`: what was checked, to the byte.
+        """The text to run, which is `sql` as ClickHouse formats it: exactly what was checked.
 
         Raises `SqlRefused`, or `DatabaseError` when ClickHouse itself cannot read the query.
         """
@@ -97,7 +97,7 @@ class Guard:
             if (node.kind, node.name) != ("Identifier", "system.one"):
                 self._check_name(node, foreign)
         self._check_tables(syntax, {node.name for node in computation if node.kind == "With"})
-        self._check_what_names_mean(query, syntax)
+        self._check_resolved_tables(query, syntax)
         return query
 
     def _one_select(self, sql: str) -> str:
@@ -105,16 +105,16 @@ class Guard:
             raise SqlRefused(f"The query is longer than {MAX_SQL_BYTES // 1024} KiB.")
         if not sql.strip():
             raise SqlRefused("The query is empty.")
-        spelled = self._respell(sql)
-        if not _SELECT.match(spelled):
+        normalized = self._normalized(sql)
+        if not _SELECT.match(normalized):
             raise SqlRefused("Only a SELECT can run here. It may begin with WITH.")
-        for quoted in _QUOTED.finditer(spelled):
+        for quoted in _QUOTED.finditer(normalized):
             if quoted[1] and trees.TREE_PUNCTUATION.search(quoted[1]):
                 raise SqlRefused(f"The quoted name {quoted[0][:80]} is not allowed. Rename it.")
         # Even EXPLAIN obeys an INTO OUTFILE. Within brackets it is a syntax error.
-        query = f"({spelled})"
+        query = f"({normalized})"
         try:
-            self._respell(query)
+            self._normalized(query)
         except DatabaseError as error:
             if error.code != _SYNTAX_ERROR:
                 raise
@@ -148,7 +148,7 @@ class Guard:
             if node.kind == "TableIdentifier" and not known:
                 raise _no_view(node.name)
 
-    def _check_what_names_mean(self, query: str, syntax: list[trees.Node]) -> None:
+    def _check_resolved_tables(self, query: str, syntax: list[trees.Node]) -> None:
         """`runs` can be the user's own name in one place, and our table in another."""
         prefix = f"{self._client.database}."
         private = set(self._client.query("SHOW TABLES").result_columns[0]) - set(PUBLIC_VIEWS)
@@ -164,16 +164,18 @@ class Guard:
         """A bare name is a function in `arrayMap(file, paths)`, maybe by way of an alias."""
         if not self._functions.exists(node.name) or self._functions.is_allowed(node.name):
             return False
-        taker = node.first_argument_of()
-        return node.aliased or (taker is not None and self._functions.may_take_function(taker))
+        function = node.first_argument_of()
+        return node.aliased or (
+            function is not None and self._functions.may_take_function(function)
+        )
 
-    def _respell(self, sql: str) -> str:
+    def _normalized(self, sql: str) -> str:
         """Parses without running. Comments and a last semicolon go, a second statement fails."""
-        spelled = self._client.raw_query(
+        normalized = self._client.raw_query(
             "SELECT formatQuerySingleLine({sql:String})", {"sql": sql}, fmt="RawBLOB"
         )
         # Only a literal or a quoted name can hold such bytes, and there the escape means the same.
-        return spelled.decode(errors="backslashreplace")
+        return normalized.decode(errors="backslashreplace")
 
     def _explain(self, what: str, query: str) -> str:
         tree = self._client.raw_query(f"EXPLAIN {what} {query}", fmt="TSVRaw")

@@ -37,7 +37,7 @@ _RECIPE_LABELS: Final = {
 }
 
 
-class Fault(NamedTuple):
+class ErrorPosition(NamedTuple):
     """A line of the query, cut where the parser gave up."""
 
     line_number: int
@@ -72,7 +72,7 @@ def _sql_page(request: Request, reader: Reader, sql: str) -> Response:
         sql=sql,
         table=table,
         refusal=refusal,
-        fault=_fault(sql, refusal),
+        fault=_error_position(sql, refusal),
         elapsed_ms=(time.monotonic() - began) * 1000,
         recipes=[(_RECIPE_LABELS.get(one.name, one.title), one) for one in recipes()],
         views=read_views(reader),
@@ -80,7 +80,7 @@ def _sql_page(request: Request, reader: Reader, sql: str) -> Response:
     )
 
 
-def _fault(sql: str, refusal: str) -> Fault | None:
+def _error_position(sql: str, refusal: str) -> ErrorPosition | None:
     position = _POSITION.search(refusal)
     if position is None:
         return None
@@ -89,4 +89,4 @@ def _fault(sql: str, refusal: str) -> Fault | None:
     before, rest = head.rpartition("\n")[2], sql[len(head) :].partition("\n")[0]
     at = re.split(r"(?<=.)\b|\s", rest, maxsplit=1)[0][:_EXCERPT_CHARS]
     after = rest[len(at) :][:_EXCERPT_CHARS]
-    return Fault(head.count("\n") + 1, before[-_EXCERPT_CHARS:], at or " ", after)
+    return ErrorPosition(head.count("\n") + 1, before[-_EXCERPT_CHARS:], at or " ", after)

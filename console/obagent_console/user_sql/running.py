@@ -17,7 +17,7 @@ MAX_ROWS: Final = 100_000
 MAX_RESULT_BYTES: Final = 64 * MIB
 MAX_MEMORY_BYTES: Final = 1024 * MIB
 MAX_CONCURRENT: Final = 2
-_WAIT_FOR_TURN_S: Final = 10
+_WAIT_FOR_SLOT_S: Final = 10
 
 _SETTINGS: Final = {
     "max_memory_usage": MAX_MEMORY_BYTES,
@@ -57,12 +57,12 @@ class Answer(NamedTuple):
 class UserSql:
     def __init__(self, timeout_s: int) -> None:
         self._timeout_s = timeout_s
-        self._turns = threading.BoundedSemaphore(MAX_CONCURRENT)
+        self._slots = threading.BoundedSemaphore(MAX_CONCURRENT)
         self._functions: Functions | None = None
 
     def run(self, reader: Reader, sql: str) -> Answer:
-        """Blocks. Raises `SqlRefused`, or `Overloaded` or `StoreUnavailable`, which may pass."""
-        if not self._turns.acquire(timeout=_WAIT_FOR_TURN_S):
+        """Blocks. Raises `SqlRefused`, or the transient `Overloaded` or `StoreUnavailable`."""
+        if not self._slots.acquire(timeout=_WAIT_FOR_SLOT_S):
             raise Overloaded(f"{MAX_CONCURRENT} other queries are running. Try again soon.")
         try:
             return _read_answer(self._execute(reader, sql))
@@ -70,7 +70,7 @@ class UserSql:
             limit = _LIMITS.get(error.code or 0, "").format(timeout_s=self._timeout_s)
             raise SqlRefused(limit or _NOISE.sub("", str(error))[:2000]) from None
         finally:
-            self._turns.release()
+            self._slots.release()
 
     def _execute(self, reader: Reader, sql: str) -> bytes:
         settings = {"max_execution_time": self._timeout_s} | _SETTINGS

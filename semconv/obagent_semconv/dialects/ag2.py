@@ -18,12 +18,12 @@ def read(span: Span) -> Reading | None:
         case "agent":
             agent = genai.read(span)
             if isinstance(agent, Module):
-                agent.borrows_content = True
+                agent.infers_content = True
             return agent
         case "llm":
             return _model_call(span)
         case "usage":
-            return _spend(attributes)
+            return _usage_span(attributes)
         case "human_input":
             prompt = attributes.get("ag2.human_input.prompt")
             return ToolCall(
@@ -39,14 +39,14 @@ def _model_call(span: Span) -> Reading:
     call.usage = _usage(span.attributes)
     call.session_id = text(span.attributes, otel.CONVERSATION_ID)
     said = call.replies[0]["parts"] if call.replies else []
-    is_made_up = not any(call.usage) and not call.response_model
-    if is_made_up and said and text(said[0], "content").startswith("HALTED"):
+    is_synthetic = not any(call.usage) and not call.response_model
+    if is_synthetic and said and text(said[0], "content").startswith("HALTED"):
         # AG2 halts an agent by answering in the model's place.
         return Plumbing(ending="halted")
     return call
 
 
-def _spend(attributes: Attributes) -> Reading:
+def _usage_span(attributes: Attributes) -> Reading:
     """Every model call is repeated as usage. Other kinds have no span of their own."""
     kind = text(attributes, "ag2.usage.kind")
     if kind == "model_call":
@@ -54,13 +54,13 @@ def _spend(attributes: Attributes) -> Reading:
     call = genai.model_call_without_content(attributes)
     call.usage = _usage(attributes)
     call.sums_up = text(attributes, "ag2.usage.label") if kind == "subtask" else ""
-    spender = f"the sub-agent {call.sums_up}, which is not traced" if call.sums_up else kind
-    call.problems = (f"AG2 reports only the sum of the tokens for {spender}",)
+    source = f"the sub-agent {call.sums_up}, which is not traced" if call.sums_up else kind
+    call.problems = (f"AG2 reports only the sum of the tokens for {source}",)
     return call
 
 
 def _usage(attributes: Attributes) -> Usage:
-    """The counts are the vendor's own."""
+    """AG2 passes on the vendor's counts unchanged."""
     usage = genai.stated_usage(attributes)
     provider = text(attributes, otel.PROVIDER)
     if provider in ("anthropic", "bedrock"):

@@ -23,7 +23,7 @@ def read(span: Span) -> Reading | None:
         return Module(name=executor, is_graph_node=True)
     if span.name == "workflow.run" or attributes.get(otel.OPERATION) == "invoke_workflow":
         name = text(attributes, otel.WORKFLOW_NAME, "workflow.name")
-        return Module(name=name, borrows_content=True)
+        return Module(name=name, infers_content=True)
     reading = genai.read(span)
     if isinstance(reading, Module):
         reading.tools = bodies.tools_of(attributes.get(otel.TOOL_DEFINITIONS))

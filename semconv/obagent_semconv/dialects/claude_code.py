@@ -39,7 +39,7 @@ def read(span: Span) -> Reading | None:
                 name=text(attributes, otel.AGENT_NAME) or "claude_code",
                 kind="agent",
                 slots={} if prompt in ("", _HIDDEN) else {"prompt": prompt},
-                borrows_content=True,
+                infers_content=True,
             )
         case "llm_request":
             reading = _model_call(attributes)
@@ -118,7 +118,7 @@ def _tool_call(span: Span) -> Reading:
     if subagent := text(attributes, "subagent_type"):
         prompt = mapping(arguments).get("prompt")
         slots = {"prompt": prompt} if prompt else {}
-        return Module(name=subagent, kind="agent", slots=slots, borrows_content=True)
+        return Module(name=subagent, kind="agent", slots=slots, infers_content=True)
     return ToolCall(
         name=text(attributes, "tool_name", otel.TOOL_NAME) or span.name,
         call_id=text(attributes, "tool_use_id", otel.TOOL_CALL_ID),

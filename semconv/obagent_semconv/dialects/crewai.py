@@ -24,7 +24,7 @@ def read(span: Span) -> Reading | None:
     elif reading.kind == "agent":
         # The span's name may hold its task's text, and its input is the agent's own settings.
         reading.name = text(attributes, "graph.node.id").strip() or reading.name
-        reading.slots, reading.borrows_content = {}, True
+        reading.slots, reading.infers_content = {}, True
     else:
         reading.slots = mapping(first(attributes, "crew_inputs", "flow_inputs")) or reading.slots
         reading.fills_names = True

@@ -1,4 +1,4 @@
-"""Exceptions that steer a program, which producers report as if they were failures."""
+"""Exceptions used for control flow, which producers report as if they were failures."""
 
 import re
 from typing import Final

@@ -1,4 +1,4 @@
-"""What a span lacks of what its kind should have, so that an empty box never passes for a fact."""
+"""Notes what a call's span lacks, so that missing content is not shown as empty content."""
 
 import re
 from typing import Final
@@ -19,7 +19,7 @@ MEANINGS: Final = {
     "result": "the result",
     "embedding": "the tokens of the query's embedding",
 }
-_OF_A_CALL: Final = re.compile(
+_CALL_ATTRIBUTE: Final = re.compile(
     r"(?:^|[._])(?:tool[._]?name|(?:prompt|input|completion|output)[._]?tokens)$"
     r"|^(?:llm|ai|gen_ai)\.(?:\w{1,20}\.)?(?:model(?:_name)?|prompts?)$",
     re.IGNORECASE | re.MULTILINE,
@@ -27,7 +27,7 @@ _OF_A_CALL: Final = re.compile(
 
 
 def note(span: Span, reading: Reading) -> None:
-    """Adds to what the dialect noted. A call that did not return has no outcome to lack."""
+    """Adds to what the dialect noted. A call that did not return is not missing its result."""
     returned = not (span.status_code == STATUS_ERROR or reading.failed or reading.ending)
     lacks = {}
     if isinstance(reading, ToolCall):
@@ -54,5 +54,5 @@ def note(span: Span, reading: Reading) -> None:
 
 def unread(span: Span) -> Reading:
     """Plain context. One that looks like a call says so, and is not counted on a guess."""
-    is_suspect = _OF_A_CALL.search("\n".join(span.attributes))
-    return Reading(missing=("dialect",) if is_suspect else ())
+    looks_like_call = _CALL_ATTRIBUTE.search("\n".join(span.attributes))
+    return Reading(missing=("dialect",) if looks_like_call else ())

@@ -15,10 +15,9 @@ from obagent_semconv.dialects.readings import (
 )
 from obagent_semconv.dialects.values import count, number, objects, parsed, text, under
 from obagent_semconv.messages import Message
-from obagent_semconv.spans import Attributes, Span
+from obagent_semconv.spans import SDK_SCOPE_PREFIX, Attributes, Span
 from obagent_semconv.usage import Usage
 
-_SDK_SCOPE: Final = "obagent"
 _OFFICIAL: Final = ("opentelemetry.util.genai", "opentelemetry.instrumentation.genai")
 CONTENT_SETTING: Final = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 _USAGE: Final = "gen_ai.usage."
@@ -50,8 +49,10 @@ _REASONING: Final = (
 
 
 def is_ours(span: Span) -> bool:
-    """Such a span needs no mending, and its replies are numbered by their places."""
-    return span.origin.scope_name.startswith(_SDK_SCOPE) or oa.PAYLOAD_SCOPE in span.attributes
+    """Such a span needs no correction, and its replies are numbered by their places."""
+    return (
+        span.origin.scope_name.startswith(SDK_SCOPE_PREFIX) or oa.PAYLOAD_SCOPE in span.attributes
+    )
 
 
 def read(span: Span) -> Reading | None:
@@ -159,7 +160,7 @@ def _module(span: Span, name_attribute: str, kind: str) -> Module:
         kind=kind,
         slots={"messages": messages} if messages else {},
         output=messages_of(attributes.get(otel.OUTPUT_MESSAGES), "assistant") or None,
-        borrows_content=not is_ours(span),
+        infers_content=not is_ours(span),
     )
 
 

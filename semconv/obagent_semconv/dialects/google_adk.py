@@ -16,7 +16,7 @@ from obagent_semconv.usage import Usage
 
 _SCOPE: Final = "gcp.vertex.agent"
 _OPENINFERENCE_SCOPE: Final = "openinference.instrumentation.google_adk"
-# As opposed to `gemini-2.5-pro`, or a path such as `projects/...` or `models/...`.
+# LiteLLM's `vendor/model`, and not a path such as `projects/...` or `models/...`.
 _LITELLM_MODEL: Final = re.compile(r"(?!projects/|models/|apigee/|publishers/)(\w+)/(.+)")
 # Through LiteLLM these releases add reasoning to a count of output that holds it already.
 _DOUBLES_REASONING: Final = re.compile(r"1\.|2\.(\d|1[0-7])\.")
@@ -33,7 +33,7 @@ def read(span: Span) -> Reading | None:
     if span.name.startswith("invoke_node "):
         reading = Module(name=span.name.removeprefix("invoke_node "), is_graph_node=True)
     if isinstance(reading, Module):
-        reading.borrows_content = True
+        reading.infers_content = True
         if named := re.fullmatch(r"(?:agent_run|invocation) \[(.+)\]", reading.name):
             # Its input and output are the runner's arguments and a whole event.
             reading.name, reading.slots, reading.output = named[1], {}, None

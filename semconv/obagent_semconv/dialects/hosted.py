@@ -1,12 +1,10 @@
-"""Reads a span of OpenTelemetry's Python SDK inside its own program, as the server would."""
+"""Copies a span of OpenTelemetry's Python SDK, open or ended, into the form that dialects read."""
 
 import base64
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from obagent_semconv import dialects
-from obagent_semconv.dialects.readings import ModelCall, ToolCall
 from obagent_semconv.spans import Attributes, Event, Origin
 
 if TYPE_CHECKING:
@@ -27,16 +25,6 @@ class HostedSpan:
     events: list[Event]
     origin: Origin
     dropped_attributes: int
-
-
-def read_call(span: "ReadableSpan") -> ModelCall | ToolCall | None:
-    """The model or tool call that a span reports, or `None` for any other span.
-
-    The span may be open. Many producers then say only which of the two it is, and some not even
-    that, so ask again when it has ended.
-    """
-    reading = dialects.read(snapshot(span))
-    return reading if isinstance(reading, ModelCall | ToolCall) else None
 
 
 def snapshot(span: "ReadableSpan") -> HostedSpan:

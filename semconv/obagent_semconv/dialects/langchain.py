@@ -14,7 +14,7 @@ _INTERNAL: Final = re.compile(
     r"__start__|_write|Channel(Write|Read).*|Branch<.*"
     r"|\w*(PromptTemplate|OutputParser|ToolsParser)|.*\.a?wrap_(model|tool)_call"
 )
-_OF_A_PREBUILT_AGENT: Final = ("Prompt", "call_model", "should_continue")
+_PREBUILT_AGENT_STEPS: Final = ("Prompt", "call_model", "should_continue")
 _UNNAMED: Final = re.compile(r"LangGraph|Runnable[A-Z].*")
 _HOOKS: Final = (".before_agent", ".before_model", ".after_model", ".after_agent")
 
@@ -30,7 +30,7 @@ def chain(
     is_node = name == node and name != "__start__"
     is_unnamed = not is_node and bool(_UNNAMED.fullmatch(name))
     is_internal = not is_node and bool(_INTERNAL.fullmatch(name[:300]))
-    if is_internal or (node and (is_unnamed or name in _OF_A_PREBUILT_AGENT)):
+    if is_internal or (node and (is_unnamed or name in _PREBUILT_AGENT_STEPS)):
         return Plumbing()
     output = output_of(parsed(returned))
     module = Module(name=name, kind=kind, slots=slots_of(parsed(given)), output=output)

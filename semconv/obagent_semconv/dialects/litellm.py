@@ -17,7 +17,7 @@ from obagent_semconv.dialects.values import indexed, mapping, objects, text, und
 from obagent_semconv.spans import Span
 
 _RAW: Final = "raw_gen_ai_request"
-_OF_THE_RESPONSE: Final = ("id", "choices", "created", "object", "usage", "system_fingerprint")
+_RESPONSE_FIELDS: Final = ("id", "choices", "created", "object", "usage", "system_fingerprint")
 
 
 def read(span: Span) -> Reading | None:
@@ -75,7 +75,7 @@ def _raw_call(span: Span) -> ModelCall:
         body[field] = python_literal(value) if is_printed else value
     call = ModelCall(provider=provider, usage=bodies.usage_of(body.get("usage")))
     if objects(body.get("messages")):
-        request = {key: value for key, value in body.items() if key not in _OF_THE_RESPONSE}
+        request = {key: value for key, value in body.items() if key not in _RESPONSE_FIELDS}
         bodies.combined(call, bodies.request(request))
     if objects(body.get("choices")) or objects(body.get("content")):
         is_anthropic = "choices" not in body

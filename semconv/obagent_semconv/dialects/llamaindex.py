@@ -41,7 +41,7 @@ def read(span: Span) -> Reading | None:
         _unwrap(reading)
     elif isinstance(reading, ModelCall) and not is_own:
         # These describe the model, and are no settings of the call.
-        for name in llamaindex_events.OF_THE_MODEL:
+        for name in llamaindex_events.MODEL_METADATA:
             reading.parameters.pop(name, None)
     return reading
 
@@ -49,7 +49,7 @@ def read(span: Span) -> Reading | None:
 def _name(module: Module, span: Span, owner: str, method: str) -> None:
     is_step = "ev" in module.slots or any(event.name == "step.output" for event in span.events)
     if owner and _ENTRIES.fullmatch(method):
-        module.name, module.borrows_content = owner, True
+        module.name, module.infers_content = owner, True
         if method == "run":
             # A workflow records its own machinery as input, and the start of its result as output.
             module.slots, module.output = {}, None

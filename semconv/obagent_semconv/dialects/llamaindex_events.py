@@ -13,7 +13,7 @@ from obagent_semconv.spans import Attributes, Span
 
 # The event that began the workflow's step, printed and cut at 200 characters.
 SUMMARY: Final = "llamaindex.step.input_summary"
-OF_THE_MODEL: Final = (
+MODEL_METADATA: Final = (
     *("context_window", "num_output", "is_chat_model", "is_function_calling_model", "system_role"),
 )
 _TOOL: Final = re.compile(

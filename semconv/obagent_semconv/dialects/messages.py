@@ -73,8 +73,8 @@ def is_vendor_message(value: Any) -> bool:
     if text(fields, "type") in _LANGCHAIN_ROLES:
         return "content" in fields and (fields is not value or "additional_kwargs" in fields)
     is_bare = fields.keys() <= _MESSAGE_FIELDS
-    is_spoken = text(fields, "role") in ("system", "developer", "user", "assistant", *_ROLES)
-    return is_spoken and is_bare and not _BODY_FIELDS.isdisjoint(fields)
+    has_known_role = text(fields, "role") in ("system", "developer", "user", "assistant", *_ROLES)
+    return has_known_role and is_bare and not _BODY_FIELDS.isdisjoint(fields)
 
 
 def with_system(instructions: Any, messages: list[Message]) -> list[Message]:

@@ -8,7 +8,7 @@ from obagent_semconv.spans import Span
 
 _SCOPE: Final = "openinference.instrumentation.openai_agents"
 # A call's settings are read back from its response, and these come along.
-_OF_THE_RESPONSE: Final = ("id", "created_at", "completed_at", "status", "object", "billing")
+_RESPONSE_FIELDS: Final = ("id", "created_at", "completed_at", "status", "object", "billing")
 
 
 def read(span: Span) -> Reading | None:
@@ -16,7 +16,7 @@ def read(span: Span) -> Reading | None:
         return None
     reading = openinference.read(span)
     if isinstance(reading, ModelCall):
-        for name in _OF_THE_RESPONSE:
+        for name in _RESPONSE_FIELDS:
             reading.parameters.pop(name, None)
     elif isinstance(reading, Module):
         is_agent = not span.attributes.keys().isdisjoint(("agent.name", "graph.node.id"))
@@ -24,5 +24,5 @@ def read(span: Span) -> Reading | None:
             return Plumbing()
         reading.kind = "agent" if is_agent else "workflow"
         reading.hide_if_nested = span.name == "Agent workflow"
-        reading.borrows_content = True
+        reading.infers_content = True
     return reading

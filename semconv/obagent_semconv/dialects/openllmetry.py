@@ -1,4 +1,4 @@
-"""OpenLLMetry, Traceloop's instrumentors and decorators. Its model calls are in GenAI's words."""
+"""OpenLLMetry, Traceloop's instrumentors and decorators. Model calls use the GenAI conventions."""
 
 from typing import Any, Final
 
@@ -12,14 +12,14 @@ from obagent_semconv.spans import Attributes, Span
 
 _KIND: Final = "traceloop.span.kind"
 _SCOPE: Final = "opentelemetry.instrumentation.langchain"
-_SIGNS: Final = (_KIND, "llm.request.type", "traceloop.workflow.name")
+_OWN_ATTRIBUTES: Final = (_KIND, "llm.request.type", "traceloop.workflow.name")
 _PROPERTIES: Final = "traceloop.association.properties."
 _LIBRARIES: Final = ("langchain", "langgraph")
 
 
 def read(span: Span) -> Reading | None:
     attributes = span.attributes
-    if span.origin.scope_name != _SCOPE and first(attributes, *_SIGNS) is None:
+    if span.origin.scope_name != _SCOPE and first(attributes, *_OWN_ATTRIBUTES) is None:
         return _with_properties(span)
     metadata = under(attributes, _PROPERTIES)
     reading: Reading | None
@@ -30,7 +30,7 @@ def read(span: Span) -> Reading | None:
     else:
         reading = genai.read(span)
     if isinstance(reading, ModelCall):
-        _mend(reading, attributes, metadata)
+        _correct(reading, attributes, metadata)
     elif _KIND not in attributes and text(attributes, otel.PROVIDER) in _LIBRARIES:
         # A second span around a graph or a middleware's hook, which has neither input nor output.
         reading = Plumbing()
@@ -49,7 +49,7 @@ def _with_properties(span: Span) -> Reading | None:
     return reading and langchain.labelled(reading, metadata)
 
 
-def _mend(call: ModelCall, attributes: Attributes, metadata: Attributes) -> None:
+def _correct(call: ModelCall, attributes: Attributes, metadata: Attributes) -> None:
     call.provider = call.provider.lower()
     call.is_embedding |= attributes.get("llm.request.type") == "embedding"
     if call.provider in _LIBRARIES:
@@ -75,8 +75,8 @@ def _entity(span: Span, metadata: Attributes) -> Reading:
         # Without Traceloop's SDK, earlier releases have the metadata only here.
         metadata = mapping(mapping(given).get("metadata")) | metadata
         given, returned = (
-            _opened(given, "inputs", "input_str"),
-            _opened(returned, "outputs", "output"),
+            _unwrapped(given, "inputs", "input_str"),
+            _unwrapped(returned, "outputs", "output"),
         )
     if attributes[_KIND] != "tool":
         kind = "agent" if attributes[_KIND] == "agent" else "workflow"
@@ -93,7 +93,7 @@ def _entity(span: Span, metadata: Attributes) -> Reading:
     )
 
 
-def _opened(envelope: Any, *keys: str) -> Any:
+def _unwrapped(envelope: Any, *keys: str) -> Any:
     """The LangChain instrumentor records all the arguments of its callback."""
     if not isinstance(envelope, dict) or "kwargs" not in envelope:
         return envelope

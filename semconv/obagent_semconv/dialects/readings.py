@@ -1,4 +1,4 @@
-"""What a span means, in no producer's words. A dialect returns one of these.
+"""What a span means, whichever producer sent it. A dialect returns one of these.
 
 Messages have the shape of the GenAI conventions, `{"role", "parts"}`. Other values are those of
 JSON, already parsed. `None` and the empty string mean that the span does not say.
@@ -15,7 +15,7 @@ from obagent_semconv.usage import Usage
 class Reading:
     """What any span can say. By itself it is plain context, such as an HTTP request."""
 
-    # The producer whose words the span is in, for people to read.
+    # The dialect's name, for people to read.
     dialect: str = ""
     session_id: str = ""
     user_id: str = ""
@@ -29,7 +29,7 @@ class Reading:
     error: str = ""
     error_type: str = ""
     traceback: str = ""
-    # A status that overrules the span's own, for an exception that only steers the program.
+    # A status that overrules the span's own, for an exception that is only control flow.
     ending: str = ""
     # Sentences for the user on what the span lacks.
     problems: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class Reading:
 class Plumbing(Reading):
     """A framework's own span. It makes no row, and what it called goes to the module around it."""
 
-    # For the part of a step that knows its outcome, or its name, when the step's own span does not.
+    # For an inner span that has its caller's outcome or name, when the caller's span does not.
     fails_caller: bool = False
     names_caller: str = ""
 
@@ -54,19 +54,19 @@ class Plumbing(Reading):
 class Module(Reading):
     """An agent, workflow or graph node, which becomes an undeclared module.
 
-    One whose only step is a module of the same name becomes a single box with it.
+    One whose only step is a module of the same name is merged with it.
     """
 
     name: str
     kind: str = "workflow"
-    # A node's key goes behind that of the module around it, where an agent's stands alone.
+    # A node's key is prefixed with that of the module around it. An agent's is not.
     is_graph_node: bool = False
-    # For hooks, which are worth a box only when they call something or fail.
+    # For hooks, which are shown only when they call something or fail.
     hide_if_idle: bool = False
-    # For a chain that nobody named, which is worth a box only when no other is around it.
+    # For a chain that nobody named, which is shown only when no module is around it.
     hide_if_nested: bool = False
-    # For an agent whose span has no content, and whose calls begin and end with its own.
-    borrows_content: bool = False
+    # For an agent whose span has no content: its first and last step give its input and output.
+    infers_content: bool = False
     # For one that writes its inputs into the names and prompts of the agents inside it.
     fills_names: bool = False
     # Definitions, where an agent's span has them in place of its model calls.

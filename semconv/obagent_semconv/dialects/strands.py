@@ -69,7 +69,7 @@ def _module(span: Span, word: str) -> Module:
         kind="agent" if word == "agent" else "workflow",
         slots={"messages": asked} if asked else {},
         output=content.replies or None,
-        borrows_content=True,
+        infers_content=True,
         tools=bodies.tools_of(
             attributes.get(otel.TOOL_DEFINITIONS)
             or [{"name": name} for name in (names if isinstance(names, list) else ())]

@@ -1,4 +1,4 @@
-"""Names the formats that are taken for a file of traces, and that we do not read."""
+"""Recognises formats that people try to import and that are not supported, to say so by name."""
 
 import re
 from typing import Any, Final
@@ -29,7 +29,7 @@ _DOCUMENTS: Final = (
 # Answers of APIs list their traces under these.
 _LISTS: Final = ("traces", "Traces", "data", "runs", "messages")
 
-_BEGINNINGS: Final = (
+_SIGNATURES: Final = (
     (re.compile(rb"\x1f\x8b"), "gzip. Expand it, or end its name in .gz."),
     (re.compile(rb"\x28\xb5\x2f\xfd"), "Zstandard. Expand it first."),
     (re.compile(rb"PK\x03\x04"), "a ZIP archive. Unpack it first."),
@@ -54,4 +54,4 @@ def name_of_document(document: Any) -> str:
 
 def name_of_bytes(content: bytes | bytearray) -> str:
     """The same for a file that is not JSON at all. Empty where its beginning does not tell."""
-    return next((name for pattern, name in _BEGINNINGS if pattern.match(content[:512])), "")
+    return next((name for pattern, name in _SIGNATURES if pattern.match(content[:512])), "")

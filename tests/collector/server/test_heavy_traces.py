@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from obagent_collector.store.settling.worker import MAX_LOOSE_SPANS
+from obagent_collector.store.settling.worker import MAX_UNPLACED_TRACE_SPANS
 from tests.bench.processes import peak_resident_mib
 from tests.collector.server.traffic import new_id
 from tests.support import wire
@@ -42,7 +42,9 @@ def test_thirty_tool_results_of_20_mb_are_settled_and_read_in_bounded_memory():
 
 def test_a_trace_of_too_many_spans_is_shown_as_set_aside():
     trace_id, tool = new_id(), wire.attribute(b"gen_ai.operation.name", b"execute_tool")
-    spans = (wire.span(trace_id, n + 1, b"" if n else tool) for n in range(MAX_LOOSE_SPANS + 1))
+    spans = (
+        wire.span(trace_id, n + 1, b"" if n else tool) for n in range(MAX_UNPLACED_TRACE_SPANS + 1)
+    )
     with Server() as server:
         server.send(wire.request(b"".join(spans)))
         assert another_run_shows(server)

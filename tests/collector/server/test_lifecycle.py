@@ -92,6 +92,8 @@ def test_a_busy_port_is_named_with_its_flag(server, tmp_path, flag):
         ("serve", "--cluster main", {}, "--cluster needs --clickhouse"),
         ("serve", "--data-dir d --clickhouse http://localhost", {}, "Give only one"),
         ("serve", "--clickhouse tcp://me:hunter2@localhost:9000", {}, "HTTP address"),
+        ("serve", "--clickhouse http://me:hunter2", {}, "HTTP address"),
+        ("serve", "--clickhouse localhost:8123", {}, "HTTP address"),
         ("console", "", {}, "needs --clickhouse"),
         ("collector", "", {}, "needs --clickhouse"),
         (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from obagent_semconv import otlp_json
+from obagent_semconv import otlp_json, trace_files
 
 text = st.text(max_size=8)
 ids = st.binary(min_size=8, max_size=16)
@@ -77,7 +77,7 @@ def by_protobuf(request, **options):
 
 
 def read(document):
-    return otlp_json.loads(json.dumps(document).encode())
+    return trace_files.loads(json.dumps(document).encode())
 
 
 def with_spans(*spans):
@@ -102,7 +102,7 @@ def test_reads_what_protobuf_writes(request, integer_enums, snake_case):
 def test_writes_what_protobuf_writes_and_reads_it_back(request):
     line = otlp_json.dumps(request)
     assert json.loads(line) == by_protobuf(request, use_integers_for_enums=True)
-    assert otlp_json.loads(line) == (request, [])
+    assert trace_files.loads(line) == (request, [])
 
 
 @given(requests, any_json, st.data())
@@ -129,7 +129,7 @@ def test_any_value_in_any_place_is_read_rejected_or_refused(request, replacement
 def test_a_body_cut_anywhere_is_refused(request, data):
     body = otlp_json.dumps(request)
     with pytest.raises(otlp_json.NotOtlp):
-        otlp_json.loads(body[: data.draw(st.integers(0, len(body) - 1))])
+        trace_files.loads(body[: data.draw(st.integers(0, len(body) - 1))])
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_a_body_cut_anywhere_is_refused(request, data):
 )
 def test_a_time_keeps_every_digit(written):
     body = json.dumps(with_spans({"startTimeUnixNano": "@"})).replace('"@"', written)
-    span = otlp_json.loads(body.encode()).request.resource_spans[0].scope_spans[0].spans[0]
+    span = trace_files.loads(body.encode()).request.resource_spans[0].scope_spans[0].spans[0]
     assert span.start_time_unix_nano == 1700000000123456789
 
 
@@ -192,4 +192,4 @@ def test_a_fault_within_a_span_costs_that_span(fault, reason):
 )
 def test_a_fault_outside_the_spans_refuses_the_request(body, message):
     with pytest.raises(otlp_json.NotOtlp, match=message):
-        otlp_json.loads(body)
+        trace_files.loads(body)

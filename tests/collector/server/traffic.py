@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from obagent_semconv import otlp_json
+from obagent_semconv import trace_files
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 JSON = {"Content-Type": "application/json"}
@@ -50,7 +50,7 @@ def spans_in(document):
 
 
 def as_protobuf(document):
-    return otlp_json.loads(json.dumps(document).encode()).request.SerializeToString()
+    return trace_files.loads(json.dumps(document).encode()).request.SerializeToString()
 
 
 def run_bytes(trace_id, **details):

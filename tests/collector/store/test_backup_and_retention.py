@@ -58,7 +58,7 @@ def rows_if_only(spans):
 
 @pytest.mark.slow
 def test_export_then_import_gives_the_same_rows(empty_store, monkeypatch):
-    monkeypatch.setattr(exporting, "_TRACES_A_PAGE", 8)
+    monkeypatch.setattr(exporting, "_TRACES_PER_PAGE", 8)
     monkeypatch.setattr(span_table, "MAX_BATCH_BYTES", 40_000)
     spans = spans_of(everything())
     deliver(empty_store, spans, spans)
@@ -87,29 +87,29 @@ def test_export_chooses_whole_traces(empty_store):
 
 
 def test_a_deletion_counts_up_to_a_total_that_it_knows_from_the_start(store):
-    doomed, heard = declared_run(Trace()), []
-    deliver(store, doomed.decoded())
-    store.delete_run(doomed.id, heard.append)
+    deleted, heard = declared_run(Trace()), []
+    deliver(store, deleted.decoded())
+    store.delete_run(deleted.id, heard.append)
     assert len(heard) > len(DERIVED_TABLES)
     assert heard == [(done, len(heard)) for done in range(1, len(heard) + 1)]
 
 
 @pytest.mark.slow
-def test_deleting_a_run_reaches_every_table_and_spares_what_others_share(empty_store):
-    doomed, kept = declared_run(Trace()), declared_run(Trace())
-    doomed.module("a.own", doomed.spans[0], structure={"system_prompt": "only here"})
-    deliver(empty_store, doomed.decoded())
-    empty_store.write(spans_of([doomed, kept]))
-    assert len(tables_holding(empty_store, doomed.id)) == 6
-    assert empty_store.delete_run(doomed.id) == 1
-    assert tables_holding(empty_store, doomed.id) <= {"arrivals", "deletions"}
+def test_deleting_a_run_reaches_every_table_and_keeps_what_others_share(empty_store):
+    deleted, kept = declared_run(Trace()), declared_run(Trace())
+    deleted.module("a.own", deleted.spans[0], structure={"system_prompt": "only here"})
+    deliver(empty_store, deleted.decoded())
+    empty_store.write(spans_of([deleted, kept]))
+    assert len(tables_holding(empty_store, deleted.id)) == 6
+    assert empty_store.delete_run(deleted.id) == 1
+    assert tables_holding(empty_store, deleted.id) == {"deletions"}
     assert tables_holding(empty_store, "only here") == set()
     assert all_rows(empty_store) == rows_if_only(kept.decoded())
-    assert empty_store.delete_run(doomed.id) == 0
+    assert empty_store.delete_run(deleted.id) == 0
 
 
 @pytest.mark.slow
-def test_deleting_a_user_spares_the_other_runs_of_a_shared_trace(empty_store):
+def test_deleting_a_user_keeps_the_other_runs_of_a_shared_trace(empty_store):
     shared, unsettled, no_run = hosted_runs(Trace()), Trace(), Trace()
     shared.span("audit", shared.spans[0], {"user.id": "eve"})
     unsettled.llm(unsettled.span("POST", attributes={"enduser.id": "eve"}), placed=False)
@@ -129,23 +129,23 @@ def test_deleting_a_user_spares_the_other_runs_of_a_shared_trace(empty_store):
 @pytest.mark.slow
 def test_retention_deletes_whole_traces_that_ended_before_the_cutoff(empty_store):
     now_ns = time.time_ns()
-    old, astride, ahead = (Trace(start_ns=now_ns + d * DAY_S * 10**9) for d in (-40, -31, 900))
+    old, spanning, ahead = (Trace(start_ns=now_ns + d * DAY_S * 10**9) for d in (-40, -31, 900))
     declared_run(old).module("a.own", old.spans[0], structure={"system_prompt": "only here"})
-    astride.module("a.m", astride.root(end=2 * DAY_S))
+    spanning.module("a.m", spanning.root(end=2 * DAY_S))
     ahead.root()
     recent = foreign_run(Trace())
     empty_store.write(ahead.decoded(), received_ms=now_ns // 10**6 - 35 * DAY_S * 1000)
-    deliver(empty_store, spans_of([old, astride, recent]))
+    deliver(empty_store, spans_of([old, spanning, recent]))
     cutoff = datetime.now(UTC) - timedelta(days=30)
     assert empty_store.delete_before(cutoff) == 2
-    assert all_rows(empty_store) == rows_if_only(spans_of([astride, recent]))
+    assert all_rows(empty_store) == rows_if_only(spans_of([spanning, recent]))
     assert tables_holding(empty_store, "only here") == set()
-    assert tables_holding(empty_store, old.id) <= {"arrivals"}
+    assert tables_holding(empty_store, old.id) == set()
     assert empty_store.delete_before(cutoff) == 0
 
 
 @pytest.mark.slow
-def test_retention_brings_back_nothing_that_settling_took_back(empty_store):
+def test_retention_brings_back_nothing_that_settling_deleted(empty_store):
     for table in ("steps", "runs"):
         unmerged = "ALTER TABLE {table} MODIFY SETTING max_parts_to_merge_at_once = 1"
         everywhere(empty_store, unmerged, table)
@@ -162,7 +162,7 @@ def test_retention_brings_back_nothing_that_settling_took_back(empty_store):
 
 @pytest.mark.slow
 def test_reproject_gives_the_same_rows_also_half_way_and_resumes(empty_store, monkeypatch):
-    monkeypatch.setattr(rebuilding, "_TRACES_A_STEP", 6)
+    monkeypatch.setattr(rebuilding, "_TRACES_PER_STEP", 6)
     deliver(empty_store, spans_of(everything()))
     before = all_rows(empty_store)
     first_try = empty_store.reproject()

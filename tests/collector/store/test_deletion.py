@@ -62,7 +62,7 @@ def test_every_collector_knows_a_late_span_until_an_import(store):
         assert other.late_spans(gone.decoded()) == []
         store.delete_run(gone.id)
         assert other.late_spans(gone.decoded() + kept.decoded()) == gone.decoded()
-        other.forget_deletions([gone.id])
+        other.revoke_deletions([gone.id])
         deliver(other, gone.decoded())
     assert store.late_spans(gone.decoded()) == []
     store.finish_deletions()
@@ -114,13 +114,13 @@ def test_another_server_finishes_a_deletion_that_was_cut_short(empty_store, task
 
 @pytest.mark.slow
 def test_a_slow_deletion_holds_up_no_settling_and_is_not_queued_twice(empty_store):
-    doomed, foreign = one_run(), Trace()
+    deleted, foreign = one_run(), Trace()
     foreign.llm(foreign.span("POST"), placed=False)
-    deliver(empty_store, doomed.decoded())
+    deliver(empty_store, deleted.decoded())
     everywhere(empty_store, "SYSTEM STOP MERGES {table}", "spans")
     with ThreadPoolExecutor() as pool:
         try:
-            first = pool.submit(empty_store.delete_run, doomed.id)
+            first = pool.submit(empty_store.delete_run, deleted.id)
             wait_for(lambda: pending(empty_store))
             again = pool.submit(empty_store.finish_deletions)
             deliver(empty_store, foreign.decoded())
@@ -129,7 +129,7 @@ def test_a_slow_deletion_holds_up_no_settling_and_is_not_queued_twice(empty_stor
         finally:
             everywhere(empty_store, "SYSTEM START MERGES {table}", "spans")
         assert (first.result(), again.result()) == (1, None)
-    assert empty_store.trace(doomed.id) == []
+    assert empty_store.trace(deleted.id) == []
 
 
 @pytest.mark.slow
@@ -140,15 +140,17 @@ def test_retention_drops_days_and_rewrites_none_of_the_large_tables(empty_store)
         return Trace(start_ns=int((midnight - timedelta(days_ago - 0.5)).timestamp()) * 10**9)
 
     old = [declared_run(at_noon(days)) for days in (33, 32, 31)]
-    kept, astride = declared_run(at_noon(30)), at_noon(31)
-    astride.llm(astride.root(end=86_400))
-    deliver(empty_store, [span for each in (*old, kept, astride) for span in each.decoded()])
+    kept, spanning = declared_run(at_noon(30)), at_noon(31)
+    spanning.llm(spanning.root(end=86_400))
+    deliver(empty_store, [span for each in (*old, kept, spanning) for span in each.decoded()])
     assert empty_store.delete_before(midnight - timedelta(30)) == 3
     with new_store() as expected:
-        deliver(expected, kept.decoded() + astride.decoded())
+        deliver(expected, kept.decoded() + spanning.decoded())
         assert all_rows(empty_store) == all_rows(expected)
     own = "WHERE database = currentDatabase()"
-    assert not empty_store.query(f"SELECT 1 FROM system.tables {own} AND name LIKE 'spared%'")
+    assert not empty_store.query(
+        f"SELECT 1 FROM system.tables {own} AND name LIKE 'retention_copy%'"
+    )
     # On a cluster, a day that a living trace reaches into is rewritten.
     rewritten = pick(empty_store.query(f"SELECT table FROM system.mutations {own}"), "table")
     assert SHARDS > 1 or {"spans", "steps", "runs", "instances"}.isdisjoint(rewritten)

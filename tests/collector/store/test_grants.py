@@ -29,12 +29,12 @@ def node(tmp_path_factory):
         yield running
 
 
-def live_a_whole_life(store):
+def use_every_operation(store):
     store.migrate()
     store.migrate()
-    old, astride = (Trace(start_ns=time.time_ns() - 40 * DAY_NS) for _ in range(2))
-    astride.root(end=20 * 86_400)
-    traces = [declared_run(old), astride, hosted_runs(Trace()), foreign_run(Trace())]
+    old, spanning = (Trace(start_ns=time.time_ns() - 40 * DAY_NS) for _ in range(2))
+    spanning.root(end=20 * 86_400)
+    traces = [declared_run(old), spanning, hosted_runs(Trace()), foreign_run(Trace())]
     deliver(store, [span for trace in traces for span in trace.decoded()])
     assert all_rows(store)["oa_run"]
     assert store.delete_run(traces[3].id) == 1
@@ -51,7 +51,7 @@ def live_a_whole_life(store):
 def test_the_documented_grants_suffice_and_the_query_log_keeps_no_user(node):
     assert node.request("CREATE DATABASE other", *LOGIN).status != 200
     with Store.connect(node.url_as(*LOGIN)) as store:
-        live_a_whole_life(store)
+        use_every_operation(store)
     node.sql("SELECT 'adam'")
     node.sql("SYSTEM FLUSH LOGS")
     logged = node.sql("SELECT query FROM system.query_log FORMAT TSVRaw")
@@ -64,7 +64,7 @@ def test_they_suffice_on_two_shards_that_each_have_a_replica_down(tmp_path):
         Cluster(tmp_path, users=users, with_dead_replicas=True) as cluster,
         cluster.store("obagent", login=LOGIN) as store,
     ):
-        live_a_whole_life(store)
+        use_every_operation(store)
 
 
 def test_an_old_server_is_refused_by_its_version_and_left_untouched(node, monkeypatch):

@@ -31,8 +31,8 @@ def inserted(monkeypatch):
 @pytest.fixture
 def ten_is_large(monkeypatch):
     monkeypatch.setattr(scheduler, "_LARGE_SPANS", 10)
-    monkeypatch.setattr(scheduler, "_REST_S_A_SPAN", 3600)
-    monkeypatch.setattr(scheduler, "_MAX_REST_S", 3600)
+    monkeypatch.setattr(scheduler, "_COOLDOWN_S_PER_SPAN", 3600)
+    monkeypatch.setattr(scheduler, "_MAX_COOLDOWN_S", 3600)
 
 
 def long_trace(calls, is_ours):
@@ -91,7 +91,7 @@ def test_one_more_span_reads_and_writes_only_what_it_changes(store, inserted, mo
     assert rows_of(store, "oa_module_outcome", trace)[0]["input_tokens"] == 122
 
 
-def test_a_large_run_rests_while_it_grows_and_not_once_it_has_ended(store, ten_is_large):
+def test_a_large_run_cools_down_while_it_grows_and_not_once_it_has_ended(store, ten_is_large):
     trace, root = long_trace(10, is_ours=True)
 
     def after(*spans):
@@ -101,7 +101,7 @@ def test_a_large_run_rests_while_it_grows_and_not_once_it_has_ended(store, ten_i
     assert after(*trace.spans[1:]) == [("running", 10)]
     assert after(trace.llm(root)) == [("running", 10)]
     assert pick(rows_of(store, "oa_flow_node", trace), "type").count("llm") == 11
-    store.hasten()
+    store.end_cooldowns()
     assert after() == [("running", 11)]
     assert after(root) == [("success", 11)]
     assert after(trace.llm(root)) == [("success", 12)]
@@ -127,7 +127,7 @@ def test_settling_with_all_content_left_in_the_store_gives_the_same_rows(empty_s
         deliver(whole, spans)
         expected = all_rows(whole)
     monkeypatch.setattr(loading, "TRACE_BYTES", 0)
-    monkeypatch.setattr(loading, "_LEAST_CHARS", 1)
+    monkeypatch.setattr(loading, "_MIN_CHARS", 1)
     deliver(empty_store, spans[::2], spans[1::2])
     assert all_rows(empty_store) == expected
 
@@ -153,7 +153,9 @@ def test_a_trace_that_fails_is_set_aside_and_counted_until_it_settles(empty_stor
     assert metrics.REGISTRY.get_sample_value("obagent_traces_set_aside") == 0
 
 
-@pytest.mark.parametrize(("limit", "is_ours"), [("MAX_LOOSE_SPANS", False), ("MAX_SPANS", True)])
+@pytest.mark.parametrize(
+    ("limit", "is_ours"), [("MAX_UNPLACED_TRACE_SPANS", False), ("MAX_SPANS", True)]
+)
 def test_a_trace_of_too_many_spans_is_set_aside_and_kept(store, monkeypatch, limit, is_ours):
     monkeypatch.setattr(worker, limit, 5)
     trace, _ = long_trace(6, is_ours)
@@ -164,7 +166,7 @@ def test_a_trace_of_too_many_spans_is_set_aside_and_kept(store, monkeypatch, lim
 
 @pytest.mark.slow
 def test_a_trace_that_is_set_aside_can_be_deleted_by_its_id(store, monkeypatch):
-    monkeypatch.setattr(worker, "MAX_LOOSE_SPANS", 1)
+    monkeypatch.setattr(worker, "MAX_UNPLACED_TRACE_SPANS", 1)
     trace, _ = long_trace(1, is_ours=False)
     deliver(store, trace.decoded())
     before = metrics.REGISTRY.get_sample_value("obagent_traces_set_aside")

@@ -18,13 +18,13 @@ class Killed(BaseException):
 
 
 @pytest.fixture(autouse=True)
-def silence_is_death(monkeypatch):
+def others_count_as_dead(monkeypatch):
     monkeypatch.setattr(journal, "DEAD_AFTER_S", -1)
 
 
 def dies(store, monkeypatch, work, at=None):
     """A collector that does this work, and from `at` on, or else its end, changes nothing more."""
-    doomed, real = open_store(store.database), Database.insert
+    dying, real = open_store(store.database), Database.insert
     is_dead = False
 
     def insert(self, table, *rest, **more):
@@ -46,12 +46,12 @@ def dies(store, monkeypatch, work, at=None):
         patch.setattr(Database, "insert", insert)
         patch.setattr(SettledTrace, "__init__", settle_and_die)
         try:
-            work(doomed)
+            work(dying)
         except Killed:
             return True
         finally:
             patch.setattr(scheduler.Scheduler, "close", lambda _: None)
-            doomed.close()
+            dying.close()
     return False
 
 
@@ -148,7 +148,7 @@ def test_a_stale_read_is_retried(node, monkeypatch, table, times):
         deliver(first, spans[::2])
         left = lagging(second, monkeypatch, table, times)
         deliver(second, spans[1::2])
-        second.settle_once()
+        second.settle_all()
         assert left == [0]
         tokens = [pick(rows_of(second, "oa_run", trace), "input_tokens") for trace in traces]
     assert tokens == [[114], [50]] * 2
@@ -156,7 +156,7 @@ def test_a_stale_read_is_retried(node, monkeypatch, table, times):
 
 @pytest.mark.slow
 def test_two_collectors_that_did_not_see_each_other_look_again(node, monkeypatch):
-    monkeypatch.setattr(scheduler, "_LOOK_AGAIN_S", 0)
+    monkeypatch.setattr(scheduler, "_RECHECK_AFTER_S", 0)
     trace = foreign_run(Trace())
     halves = trace.decoded()[::2], trace.decoded()[1::2]
     with Store.connect(node.url) as first, Store.connect(node.url) as second:

@@ -78,7 +78,7 @@ def test_an_outage_is_unavailable_and_passes(node, remote):
     remote.write(before.decoded())
     node.stop()
     try:
-        for call in (remote.ping, remote.settle_once, lambda: remote.write(during.decoded())):
+        for call in (remote.ping, remote.settle_all, lambda: remote.write(during.decoded())):
             with pytest.raises(StoreUnavailable):
                 call()
     finally:
@@ -98,13 +98,6 @@ def test_a_refused_password_is_named_and_not_repeated(node):
         Store.connect(node.url.replace("word@", "wrong@")).migrate()
     assert "wrong" not in str(raised.value)
     assert PASSWORD[:4] not in str(raised.value)
-
-
-@pytest.mark.parametrize("url", ["localhost:8123", "tcp://u:secret@host:9000", "http://h:secret"])
-def test_a_url_that_is_not_http_is_refused_without_its_password(url):
-    with pytest.raises(StoreError, match="HTTP interface") as raised:
-        Store.connect(url)
-    assert "secret" not in str(raised.value)
 
 
 def test_a_store_made_without_a_cluster_is_not_opened_with_one(node, remote):

@@ -193,7 +193,7 @@ def wrapper_of_two_calls(trace, agent):
     return [call(trace, outer), call(trace, outer)]
 
 
-def twins_beside_the_agent(trace, agent):
+def duplicates_beside_the_agent(trace, agent):
     for start in (1, 1.001):
         call(trace, None, "client", start=start + 0.1, end=start + 0.9)
     return [call(trace, agent, start=start) for start in (1, 1.001)]
@@ -218,7 +218,7 @@ def equal_calls_one_after_the_other(trace, agent):
     return [call(trace, agent, scope, start=start) for start, scope in ((1, "a"), (3, "b"))]
 
 
-def twins_of_which_one_has_only_the_reply(trace, agent):
+def duplicates_of_which_one_has_only_the_reply(trace, agent):
     call(trace, None, "client", start=1.2, end=1.8, reply="Sunny.")
     return [call(trace, agent, tokens=None, start=1, end=2, reply="Sunny.")]
 
@@ -234,12 +234,12 @@ def a_call_made_by_a_tool_of_a_call(trace, agent):
         parent_repeats_usage,
         wrapped_call,
         wrapper_of_two_calls,
-        twins_beside_the_agent,
+        duplicates_beside_the_agent,
         three_reports_of_one_response,
         equal_calls_side_by_side,
         equal_counts_of_different_responses,
         equal_calls_one_after_the_other,
-        twins_of_which_one_has_only_the_reply,
+        duplicates_of_which_one_has_only_the_reply,
         a_call_made_by_a_tool_of_a_call,
     ],
 )
@@ -255,7 +255,9 @@ def test_each_real_model_call_counts_once(store, build):
     ("inner", "calls"),
     [({}, 1), ({"reply": "Rain."}, 2), ({"model": "claude-haiku-4-5"}, 2), ({"end": 2.5}, 2)],
 )
-def test_calls_with_no_usage_or_id_are_twins_if_they_nest_and_give_one_reply(store, inner, calls):
+def test_calls_with_no_usage_or_id_are_duplicates_if_they_nest_and_give_one_reply(
+    store, inner, calls
+):
     trace = Trace()
     agent = agent_span(trace, "agent", start=0, end=9)
     call(trace, agent, tokens=None, start=1, end=2, reply="Sunny.")
@@ -265,7 +267,7 @@ def test_calls_with_no_usage_or_id_are_twins_if_they_nest_and_give_one_reply(sto
 
 
 @pytest.mark.parametrize("outer_input", [1000, 100])
-def test_twins_are_priced_from_their_merged_counts(store, outer_input):
+def test_duplicates_are_priced_from_their_merged_counts(store, outer_input):
     trace = Trace()
     model = {"model": "claude-sonnet-4-5", "placed": False, "output_tokens": 10}
     outer = trace.llm(agent_span(trace, "agent"), input_tokens=outer_input, **model)

@@ -117,7 +117,7 @@ def test_settling_that_stops_half_way_is_done_again(store, monkeypatch):
         # As after a long outage, which must not outlast the list of work.
         store.write(trace.decoded(), received_ms=1)
         settle(store)
-    assert store.settle_once() == 1
+    assert store.settle_all() == 1
     assert pick(rows_of(store, "oa_module_outcome", trace), "input_tokens") == [50, 50, None]
     assert store.unsettled() == 0
 
@@ -160,7 +160,7 @@ def test_threads_write_settle_and_read_at_once_and_parts_stay_few(empty_store):
         return empty_store.query(sql)[0]["n"]
 
     with ThreadPoolExecutor(8) as pool:
-        settling = pool.submit(lambda: [empty_store.settle_once() for _ in range(50)])
+        settling = pool.submit(lambda: [empty_store.settle_all() for _ in range(50)])
         assert list(pool.map(send, range(24))) == [2] * 24
         settling.result()
     settle(empty_store)

@@ -5,19 +5,21 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from obagent_collector.decoding import decode_request
 from obagent_semconv import dialects
-from obagent_semconv.dialects.hosted import read_call
-from obagent_semconv.dialects.readings import ModelCall, ToolCall
+from obagent_semconv.dialects.hosted import snapshot
+from obagent_semconv.dialects.readings import ModelCall, Module, ToolCall
 
 TRACER = TracerProvider().get_tracer("somebody")
 
 
 def test_an_open_span_says_which_kind_of_call_it_is():
     def started(kind):
-        return read_call(TRACER.start_span("x", attributes={"openinference.span.kind": kind}))
+        return dialects.read(
+            snapshot(TRACER.start_span("x", attributes={"openinference.span.kind": kind}))
+        )
 
     assert isinstance(started("LLM"), ModelCall)
     assert isinstance(started("TOOL"), ToolCall)
-    assert started("CHAIN") is None
+    assert isinstance(started("CHAIN"), Module)
 
 
 def test_an_ended_span_reads_as_it_does_on_the_server():
@@ -27,7 +29,7 @@ def test_an_ended_span_reads_as_it_does_on_the_server():
     span.add_event("gen_ai.user.message", {"content": "hi"})
     span.end()
 
-    call = read_call(span)
+    call = dialects.read(snapshot(span))
 
     assert (call.finish_reason, call.usage.input, len(call.messages)) == ("stop", 7, 1)
     [received] = decode_request(encode_spans([span])).spans

@@ -11,14 +11,15 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
 from obagent_collector.projection.rows import Row
+from obagent_collector.store.chunking import chunks
 from obagent_collector.store.errors import QueryError, StoreError, StoreUnavailable
 from obagent_semconv.text import storable
 
 _MAX_IDLE_CLIENTS: Final = 8
 
-# ClickHouse's numbers for trouble that is the server's and passes: files and disk space, too many
+# ClickHouse's error codes for the server's own transient trouble: files and disk space, too many
 # queries or parts, the network, replicas and Keeper, shutting down.
-_PASSING_CODES: Final = frozenset(
+_TRANSIENT_CODES: Final = frozenset(
     {74, 75, 76, 95, 96, 202, 203, 209, 210, 236, 242, 243, 252, 279, 285, 319, 425, 439, 999, 1001}
 )
 # A backslash pair is matched too, so that the text `\\u0000` is not taken for an escape.
@@ -39,7 +40,7 @@ class Database:
                 raise StoreError(f"The {what} name {value!r} must be letters, digits, _ and -.")
         self.name = name
         self.cluster = cluster
-        # Whether other processes can use it too.
+        # True on a ClickHouse server, which other processes use too. False when embedded.
         self.is_shared = is_shared
         self._connect = connect
         self._idle: list[Client] = []
@@ -66,7 +67,7 @@ class Database:
             yield client
         except (ClickHouseError, OSError) as error:
             code = getattr(error, "code", None)
-            if code in _PASSING_CODES or (code is None and _is_transport(error)):
+            if code in _TRANSIENT_CODES or (code is None and _is_transport(error)):
                 raise StoreUnavailable(f"ClickHouse is unavailable: {error}") from error
             raise QueryError(str(error), code) from error
         finally:
@@ -86,6 +87,11 @@ class Database:
         with self.client() as client:
             result = client.query(sql, dict(parameters or {}), dict(settings or {}))
             return list(result.named_results())
+
+    def query_traces(self, sql: str, trace_ids: Sequence[str], **parameters: Any) -> Iterator[Row]:
+        """Runs it for any number of ids, which it takes as `{trace_ids:Array(String)}`."""
+        for some_ids in chunks(trace_ids):
+            yield from self.query(sql, {"trace_ids": some_ids, **parameters})
 
     def command(self, sql: str, settings: Mapping[str, Any] | None = None) -> None:
         with self.client() as client:

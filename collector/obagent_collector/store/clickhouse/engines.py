@@ -20,7 +20,7 @@ from obagent_collector.store.errors import StoreError
 OLDEST_CLICKHOUSE: Final = "26.7"
 
 _SETTINGS: Final[dict[str, Any]] = {
-    # Writes are coalesced before they get here, and must be on disk when the insert returns.
+    # Writes are batched before they get here, and must be on disk when the insert returns.
     "async_insert": 0,
     # A replicated table would drop a block equal to an earlier one, even after a deletion.
     "deduplicate_insert": "disable",
@@ -105,9 +105,9 @@ class DataDirectory:
 
 
 def _remove_unwritten_mutations(data_dir: Path) -> None:
-    """A full disk leaves the record of a deletion cut short, and its table would never load again.
+    """A full disk can truncate a mutation's file, and its table would then never load again.
 
-    Such a deletion was refused and never began. A whole record ends with its line of commands.
+    Such a deletion was refused and never began. A complete file ends with its line of commands.
     """
     for record in data_dir.glob("store/*/*/mutation_*.txt"):
         if not re.search(rb"(?m)^commands: .*\n", record.read_bytes()):
@@ -115,17 +115,7 @@ def _remove_unwritten_mutations(data_dir: Path) -> None:
 
 
 def server_connector(url: str, is_cluster: bool) -> Callable[[], Client]:
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid:
-        # The URL is not repeated, since it may hold a password.
-        raise StoreError(
-            "The ClickHouse URL must be that of its HTTP interface, as in "
-            "http://user:password@host:8123, with any special character of the password %-encoded."
-        )
+    parts = urlsplit(url)
 
     def connect() -> Client:
         client = clickhouse_connect.get_client(

@@ -1,4 +1,4 @@
-"""Takes rows out of ClickHouse's files for good. A change is submitted, and then polled for."""
+"""Deletes rows from ClickHouse's files. A mutation is submitted, and then polled until it ends."""
 
 import re
 import threading
@@ -12,13 +12,13 @@ from obagent_collector.store.clickhouse.cluster import on_cluster
 from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.errors import DiskFull, StoreUnavailable
 
-IDS_A_STATEMENT: Final = 50_000
-_POLL_SOONEST_S: Final = 0.01
-_POLL_LATEST_S: Final = 2
+IDS_PER_STATEMENT: Final = 50_000
+_MIN_POLL_S: Final = 0.01
+_MAX_POLL_S: Final = 2
 # ClickHouse rewrites a part only when this many times its size is free.
-_ROOM_A_BYTE: Final = 1.1
-# For the change's own record. One that is cut short keeps its table from loading.
-_LEAST_ROOM_BYTES: Final = 2**20
+_FREE_SPACE_FACTOR: Final = 1.1
+# For the mutation's own file. A truncated one keeps its table from loading.
+_MIN_FREE_BYTES: Final = 2**20
 _LONG_LISTS: Final = {"max_query_size": 64 * 2**20}
 _SUBMITTING: Final = {
     "mutations_sync": 0,
@@ -41,7 +41,7 @@ class Mutations:
         self._interrupted = threading.Event()
 
     def interrupt(self) -> None:
-        """Whoever waits, now or later, gets `StoreUnavailable`. ClickHouse itself goes on."""
+        """Makes every wait, now or later, raise `StoreUnavailable`. ClickHouse itself goes on."""
         self._interrupted.set()
 
     def tables_of_traces(self) -> list[Table]:
@@ -73,11 +73,11 @@ class Mutations:
     def delete(self, table: str, condition: str) -> None:
         """Returns when no live replica has such a row, which may take hours.
 
-        It submits only while the table has no change under way, so retries do not pile up.
+        It submits only while the table has no mutation under way, so retries do not pile up.
         """
         while self.has_rows(table, condition):
             if not self._is_busy(table):
-                self.check_room(table)
+                self.check_free_space(table)
                 self.alter(table, f"DELETE WHERE {condition}")
             self._wait_for(table)
 
@@ -91,7 +91,7 @@ class Mutations:
         for sql in on_cluster(statement, cluster) if cluster else [statement]:
             self._database.command(sql, _SUBMITTING | _LONG_LISTS)
 
-    def check_room(self, *rewritten: str) -> None:
+    def check_free_space(self, *rewritten: str) -> None:
         """Raises `DiskFull` unless every disk can take a copy of these tables' largest part."""
         largest = self._of_replicas(
             "SELECT hostName() AS host, disk_name, max(bytes_on_disk * (table IN "
@@ -102,7 +102,7 @@ class Mutations:
         disks = self._of_replicas("SELECT hostName() AS host, name, free_space FROM SYSTEM.disks")
         free = {(disk["host"], disk["name"]): disk["free_space"] for disk in disks}
         for part in largest:
-            needed = int(part["bytes"] * _ROOM_A_BYTE) + _LEAST_ROOM_BYTES
+            needed = int(part["bytes"] * _FREE_SPACE_FACTOR) + _MIN_FREE_BYTES
             if (has := free.get((part["host"], part["disk_name"]), needed)) < needed:
                 raise DiskFull(
                     f"Deleting rewrites files, which needs {needed / 2**20:,.0f} MiB free on the "
@@ -110,18 +110,18 @@ class Mutations:
                 )
 
     def _wait_for(self, table: str) -> None:
-        pause_s = _POLL_SOONEST_S
+        pause_s = _MIN_POLL_S
         while not self._interrupted.wait(pause_s):
             if not self._is_busy(table):
                 return
-            pause_s = min(pause_s * 1.5, _POLL_LATEST_S)
-            if pause_s == _POLL_LATEST_S:
-                # Without room ClickHouse reports no failure: it waits for ever.
-                self.check_room(table)
+            pause_s = min(pause_s * 1.5, _MAX_POLL_S)
+            if pause_s == _MAX_POLL_S:
+                # Without free space ClickHouse reports no failure: it waits for ever.
+                self.check_free_space(table)
         raise StoreUnavailable("The server is stopping.")
 
     def _is_busy(self, table: str) -> bool:
-        """Raises when what is under way is failing. ClickHouse keeps trying it."""
+        """Raises `StoreUnavailable` if a mutation is failing. ClickHouse keeps trying it."""
         waiting = self._of_replicas(
             "SELECT latest_fail_error_code_name AS failure FROM SYSTEM.mutations WHERE "
             "database = {database:String} AND table = {table:String} AND NOT is_done",

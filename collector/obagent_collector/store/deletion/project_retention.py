@@ -4,14 +4,14 @@ from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 
-from obagent_collector.store.clickhouse.mutations import IDS_A_STATEMENT, Mutations, sql_list
-from obagent_collector.store.deletion.runs import Removal, delete_unused_structures
-from obagent_collector.store.progress import ProgressCallback, carry_out
+from obagent_collector.store.clickhouse.mutations import IDS_PER_STATEMENT, Mutations, sql_list
+from obagent_collector.store.deletion.runs import RunDeletion, delete_unused_structures
+from obagent_collector.store.progress import ProgressCallback, run_tasks
 
 
 def delete_before(
     mutations: Mutations,
-    removal: Removal,
+    run_deletion: RunDeletion,
     projects: Collection[str],
     cutoff: datetime,
     on_progress: ProgressCallback | None,
@@ -26,15 +26,17 @@ def delete_before(
     theirs, others = f"{runs} IN {names}", f"{runs} NOT IN {names}"
     # `traces` also lists the spans that name no project, so runs decide where there are any.
     alone = f"""{old} AND trace_id GLOBAL NOT IN ({others})
-        AND (min(project IN {names}) OR trace_id GLOBAL IN ({theirs})) LIMIT {IDS_A_STATEMENT}"""
+        AND (min(project IN {names}) OR trace_id GLOBAL IN ({theirs})) LIMIT {IDS_PER_STATEMENT}"""
     shared = mutations.query(
         f"SELECT trace_id, run_id FROM runs FINAL WHERE NOT deleted AND project IN {names} "
         f"AND trace_id GLOBAL IN ({old} AND trace_id GLOBAL IN ({others}))"
     )
     count = len({row["trace_id"] for row in shared})
     if shared:
-        removal.delete_runs({(row["trace_id"], row["run_id"]) for row in shared}, None, projects)
-    # What finds them goes last, so another call finishes one that was cut short.
+        run_deletion.delete_runs(
+            {(row["trace_id"], row["run_id"]) for row in shared}, None, projects
+        )
+    # The tables that list them go last, so another call finishes one that was interrupted.
     tables = sorted(
         (table.name for table in mutations.tables_of_traces()),
         key=lambda name: (name == "traces", name == "runs"),
@@ -43,5 +45,5 @@ def delete_before(
         count += len(found)
         condition = f"trace_id IN {sql_list(row['trace_id'] for row in found)}"
         tasks = [partial(mutations.delete, table, condition) for table in tables]
-        carry_out([*tasks, partial(delete_unused_structures, mutations)], on_progress)
+        run_tasks([*tasks, partial(delete_unused_structures, mutations)], on_progress)
     return count

@@ -7,11 +7,11 @@ from typing import Final
 
 from obagent_collector.store.chunking import chunks
 from obagent_collector.store.clickhouse.database import Database
-from obagent_collector.store.clickhouse.mutations import IDS_A_STATEMENT, Mutations, sql_list
+from obagent_collector.store.clickhouse.mutations import IDS_PER_STATEMENT, Mutations, sql_list
 from obagent_collector.store.deletion.runs import delete_unused_structures
-from obagent_collector.store.progress import ProgressCallback, Task, carry_out
+from obagent_collector.store.progress import ProgressCallback, Task, run_tasks
 
-_SCRATCH: Final = "spared_"
+_COPY_PREFIX: Final = "retention_copy_"
 
 
 def delete_before(
@@ -19,7 +19,7 @@ def delete_before(
 ) -> int:
     """Goes by time, not by a list of ids, since there can be millions.
 
-    `traces` goes last, so another call finishes one that was cut short.
+    `traces` goes last, so another call finishes one that was interrupted.
     """
     cutoff_s = max(int(cutoff.timestamp()), 0)
     cutoff_ns = cutoff_s * 10**9
@@ -32,14 +32,14 @@ def delete_before(
     count = int(database.query(f"SELECT countIf(is_over) AS n FROM ({traces})")[0]["n"])
     if not count:
         return 0
-    mutations.check_room()
-    astride = database.query(
+    mutations.check_free_space()
+    spanning = database.query(
         f"SELECT trace_id, is_over FROM ({traces}) "
         "WHERE NOT ended_before AND (is_over OR began_before)"
     )
-    spared = sql_list(row["trace_id"] for row in astride if not row["is_over"])
+    kept_ids = sql_list(row["trace_id"] for row in spanning if not row["is_over"])
     # A clock that runs ahead does not keep a trace for ever.
-    ahead = [row["trace_id"] for row in astride if row["is_over"]]
+    dated_ahead = [row["trace_id"] for row in spanning if row["is_over"]]
     is_old = {
         "started_at": f"started_at < {moment}",
         "first_start": f"first_start < {moment}",
@@ -50,37 +50,37 @@ def delete_before(
     first_kept = datetime.fromtimestamp(cutoff_s, UTC).date().isoformat()
     tasks: list[Task] = []
     for table in tables:
-        if table.name.startswith(_SCRATCH):
-            tasks.append(partial(_drop_scratch, database, table.name))
+        if table.name.startswith(_COPY_PREFIX):
+            tasks.append(partial(_drop_copy, database, table.name))
         elif table.is_by_day:
-            tasks.append(partial(_drop_days, database, mutations, table.name, first_kept, spared))
+            tasks.append(partial(_drop_days, database, mutations, table.name, first_kept, kept_ids))
     for table in tables:
         if table.name == "traces":
             tasks.append(partial(delete_unused_structures, mutations))
-        if table.name.startswith(_SCRATCH):
+        if table.name.startswith(_COPY_PREFIX):
             continue
-        doomed = ahead
+        to_delete = dated_ahead
         conditions = [
-            f"{is_old[column]} AND trace_id NOT IN {spared}"
+            f"{is_old[column]} AND trace_id NOT IN {kept_ids}"
             for column in table.columns & is_old.keys()
         ]
         if not conditions:
             # A small table whose rows have no time of their own.
             over = f"SELECT trace_id FROM ({traces}) WHERE is_over"
             sql = f"SELECT DISTINCT trace_id FROM {table.name} WHERE trace_id GLOBAL IN ({over})"
-            doomed = [row["trace_id"] for row in database.query(sql)]
-        by_id = [f"trace_id IN {sql_list(ids)}" for ids in chunks(doomed, IDS_A_STATEMENT)]
+            to_delete = [row["trace_id"] for row in database.query(sql)]
+        by_id = [f"trace_id IN {sql_list(ids)}" for ids in chunks(to_delete, IDS_PER_STATEMENT)]
         tasks += [partial(mutations.delete, table.name, each) for each in by_id + conditions]
-    carry_out(tasks, on_progress)
+    run_tasks(tasks, on_progress)
     return count
 
 
 def _drop_days(
-    database: Database, mutations: Mutations, table: str, first_kept: str, spared: str
+    database: Database, mutations: Mutations, table: str, first_kept: str, kept_ids: str
 ) -> None:
     """The day 1970-01-01 stands for every absurd time, future ones too, so it goes row by row."""
     days = mutations.query(
-        f"SELECT day, countIf(trace_id IN {spared}) AS kept FROM {table} "
+        f"SELECT day, countIf(trace_id IN {kept_ids}) AS kept FROM {table} "
         f"WHERE day > '1970-01-01' AND day < '{first_kept}' "
         "GROUP BY day HAVING kept < count() ORDER BY kept, day"
     )
@@ -88,19 +88,19 @@ def _drop_days(
         if not found["kept"]:
             mutations.alter(table, f"DROP PARTITION '{found['day']}'")
         elif not database.cluster:
-            # Traces that live on have a few rows here. Those alone are copied, and swapped in.
-            scratch = f"{_SCRATCH}{uuid.uuid4().hex}"
+            # Traces that are kept have a few rows here. Those alone are copied, and swapped in.
+            copy = f"{_COPY_PREFIX}{uuid.uuid4().hex}"
             try:
-                mutations.run(f"CREATE TABLE {scratch} AS {table}")
+                mutations.run(f"CREATE TABLE {copy} AS {table}")
                 mutations.run(
-                    f"INSERT INTO {scratch} SELECT * FROM {table} "
-                    f"WHERE day = '{found['day']}' AND trace_id IN {spared}"
+                    f"INSERT INTO {copy} SELECT * FROM {table} "
+                    f"WHERE day = '{found['day']}' AND trace_id IN {kept_ids}"
                 )
-                mutations.alter(table, f"REPLACE PARTITION '{found['day']}' FROM {scratch}")
+                mutations.alter(table, f"REPLACE PARTITION '{found['day']}' FROM {copy}")
             finally:
-                _drop_scratch(database, scratch)
+                _drop_copy(database, copy)
 
 
-def _drop_scratch(database: Database, name: str) -> None:
+def _drop_copy(database: Database, name: str) -> None:
     """If another collector is using it, that one fails before its swap, and tries again."""
     database.command(f"DROP TABLE IF EXISTS {name} SYNC")

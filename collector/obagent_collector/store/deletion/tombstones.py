@@ -21,10 +21,10 @@ def stated_run(span: Span) -> str:
 
 
 class Stage(IntEnum):
-    ASKED = 0
-    CARRIED_OUT = 1
+    REQUESTED = 0
+    EXECUTED = 1
     CHECKED = 2
-    LIFTED = 3
+    REVOKED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Tombstone:
     run_ids: frozenset[str] = frozenset()
     span_ids: frozenset[str] = frozenset()
     asked_us: int = field(default_factory=lambda: time.time_ns() // 1000)
-    stage: Stage = Stage.ASKED
+    stage: Stage = Stage.REQUESTED
 
     @property
     def is_whole(self) -> bool:
@@ -48,7 +48,7 @@ class Tombstone:
         return run_id in self.run_ids if run_id else span.parent_id in self.span_ids
 
     def after(self, earlier: "Tombstone | None") -> "Tombstone":
-        """With what was deleted of the trace before, and newer whatever the clocks say."""
+        """Merged with the trace's earlier tombstone, and newer than it whatever the clocks say."""
         if earlier is None:
             return self
         later = replace(self, asked_us=max(self.asked_us, earlier.asked_us + 1))
@@ -72,7 +72,7 @@ class Tombstones:
         return [s for s in spans if s.trace_id in known and known[s.trace_id].covers(s)]
 
     def add(self, tombstones: Iterable[Tombstone]) -> list[Tombstone]:
-        """Gives them as they were stored."""
+        """Returns them as stored, merged with earlier ones."""
         known = self._current(at_once=True)
         merged = [each.after(known.get(each.trace_id)) for each in tombstones]
         self._write(merged)
@@ -81,10 +81,10 @@ class Tombstones:
     def advance(self, tombstones: Iterable[Tombstone], stage: Stage) -> None:
         self._write([replace(each, stage=stage) for each in tombstones])
 
-    def lift(self, trace_ids: Collection[str]) -> None:
+    def revoke(self, trace_ids: Collection[str]) -> None:
         known = self._current(at_once=True)
-        lifted = (Tombstone(each).after(known[each]) for each in trace_ids if each in known)
-        self.advance(lifted, Stage.LIFTED)
+        revoked = (Tombstone(each).after(known[each]) for each in trace_ids if each in known)
+        self.advance(revoked, Stage.REVOKED)
 
     def unchecked(self, older_than_s: float) -> list[Tombstone]:
         until_us = (time.time() - older_than_s) * 10**6
@@ -118,7 +118,7 @@ class Tombstones:
     def _read(self) -> dict[str, Tombstone]:
         rows = self._database.query(
             "SELECT trace_id, run_ids, span_ids, asked_us, stage FROM deletions FINAL "
-            f"WHERE stage != {Stage.LIFTED}"
+            f"WHERE stage != {Stage.REVOKED}"
         )
         return {
             row["trace_id"]: Tombstone(

@@ -1,7 +1,7 @@
-"""Tells which writes are not settled yet, so that a write needs no insert but that of its spans.
+"""Tracks which writes are not settled yet, so that settling can resume after a crash.
 
-Each span carries the id of its write. A collector notes now and then the first of its writes that
-is not settled. If it dies, whoever finds that note reads the spans from there on.
+Each span carries the id of its write. Every few seconds a collector stores a checkpoint in
+`writers`: its first write that is not settled. If it dies, another settles the spans from there on.
 """
 
 import secrets
@@ -14,13 +14,13 @@ from typing import Final, NamedTuple
 from obagent_collector.store.clickhouse.database import Database
 
 _WRITER_SHIFT: Final = 32
-_NOTE_EVERY_S: Final = 5
+_CHECKPOINT_EVERY_S: Final = 5
 _CLOSE_AFTER_S: Final = 30
 # On a server, where other collectors live beside this one.
 DEAD_AFTER_S: Final = 30
 
 
-class Orphaned(NamedTuple):
+class DeadWriter(NamedTuple):
     """The writes of a collector that died."""
 
     writer: int
@@ -43,25 +43,25 @@ class Journal:
         self._lock = threading.Lock()
         self._version = 0
         self._is_open = False
-        self._noted = self._next_write
-        self._noted_s = self._written_s = 0.0
-        # Each is closed once the write that took it over is settled.
-        self._adopted: dict[int, Orphaned] = {}
+        self._checkpointed = self._next_write
+        self._checkpointed_s = self._written_s = 0.0
+        # Dead writers, by the id of the write that took each over. Closed once that is settled.
+        self._adopted: dict[int, DeadWriter] = {}
 
     @contextmanager
-    def write(self, adopting: Orphaned | None = None) -> Iterator[int]:
+    def write(self, adopting: DeadWriter | None = None) -> Iterator[int]:
         """The id for a write, which counts as unsettled from here on."""
         with self._lock:
             # After a long silence, another collector may have taken this one for dead.
-            is_doubted = self._database.is_shared and self._silent_s > DEAD_AFTER_S / 2
-            if not self._is_open or is_doubted:
-                self._note(self._noted, closed=False)
+            may_seem_dead = self._database.is_shared and self._silent_s > DEAD_AFTER_S / 2
+            if not self._is_open or may_seem_dead:
+                self._checkpoint(self._checkpointed, closed=False)
             write_id, self._next_write = self._next_write, self._next_write + 1
             self._writing.add(write_id)
             self._written_s = time.monotonic()
         try:
             if adopting:
-                self._amend(adopting, closed=False)
+                self._update_dead(adopting, closed=False)
             yield write_id
             if adopting:
                 self._adopted[write_id] = adopting
@@ -70,28 +70,28 @@ class Journal:
                 self._writing.discard(write_id)
 
     def first_unfinished(self) -> int:
-        """Every write before this one has handed its traces on."""
+        """Every write before this one has queued its traces."""
         with self._lock:
             return min(self._writing, default=self._next_write)
 
     def advance(self, first_unsettled: int, is_last: bool = False) -> None:
-        """Notes that the writes before this one are settled, if it is time to."""
+        """Stores a checkpoint, if one is due. The writes before this one must be settled."""
         for write_id, dead in list(self._adopted.items()):
             if write_id < first_unsettled:
-                self._amend(dead, closed=True)
+                self._update_dead(dead, closed=True)
                 self._adopted.pop(write_id, None)
         with self._lock:
             if not self._is_open:
                 return
             is_idle = is_last or time.monotonic() - self._written_s > _CLOSE_AFTER_S
             if is_idle and first_unsettled == self._next_write:
-                self._note(first_unsettled, closed=True)
-            elif (is_last or self._silent_s > _NOTE_EVERY_S) and (
-                self._database.is_shared or first_unsettled > self._noted
+                self._checkpoint(first_unsettled, closed=True)
+            elif (is_last or self._silent_s > _CHECKPOINT_EVERY_S) and (
+                self._database.is_shared or first_unsettled > self._checkpointed
             ):
-                self._note(first_unsettled, closed=False)
+                self._checkpoint(first_unsettled, closed=False)
 
-    def orphaned(self) -> list[Orphaned]:
+    def dead_writers(self) -> list[DeadWriter]:
         """An embedded store has one collector at a time, so there any other is dead."""
         is_dead = f"writer = 0 OR seen_at < now() - {DEAD_AFTER_S}"
         found = self._database.query(
@@ -99,22 +99,26 @@ class Journal:
             f"WHERE NOT closed AND ({is_dead if self._database.is_shared else 'true'})"
         )
         ours = {self.writer, *(each.writer for each in list(self._adopted.values()))}
-        return [Orphaned(**row) for row in found if row["writer"] not in ours]
+        return [DeadWriter(**row) for row in found if row["writer"] not in ours]
 
     @property
     def _silent_s(self) -> float:
-        return time.monotonic() - self._noted_s
+        return time.monotonic() - self._checkpointed_s
 
-    def _note(self, first_unsettled: int, closed: bool) -> None:
-        # Room is left in between for what others say, which a later note of ours overrules.
+    def _checkpoint(self, first_unsettled: int, closed: bool) -> None:
+        # The gap is for `_update_dead` in other collectors, so that our next checkpoint wins.
         self._version += 2**16
         row = {"writer": self.writer, "first_unsettled": first_unsettled, "closed": closed}
-        # An insert that fails may have happened, so the next write must not count on either.
+        # An insert that fails may have happened, so the next write stores a checkpoint again.
         self._is_open = False
         self._database.insert("writers", [row | {"version": self._version}])
-        self._is_open, self._noted, self._noted_s = not closed, first_unsettled, time.monotonic()
+        self._is_open, self._checkpointed, self._checkpointed_s = (
+            not closed,
+            first_unsettled,
+            time.monotonic(),
+        )
 
-    def _amend(self, dead: Orphaned, closed: bool) -> None:
+    def _update_dead(self, dead: DeadWriter, closed: bool) -> None:
         recoveries = min(dead.recoveries + 1, 255)
         row = dead._replace(recoveries=recoveries, version=dead.version + 1 + closed)._asdict()
         self._database.insert("writers", [row | {"closed": closed}])

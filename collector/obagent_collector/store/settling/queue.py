@@ -14,39 +14,39 @@ from obagent_collector.store.tables.traces import trace_row
 
 # A clock may be this far ahead before a run counts as dated in the future.
 CLOCK_SLACK_MS: Final = 10 * 60_000
-NEVER: Final = 2**64
+NO_WRITE: Final = 2**64
 
 
 @dataclass(slots=True, eq=False)
-class Pending:
+class PendingTrace:
     """What is still to do for one trace."""
 
     trace_id: str
-    first_write: int = NEVER
+    first_write: int = NO_WRITE
     last_write: int = 0
     due_s: float = 0
     stale_reads: int = 0
-    # By project, its rows for `traces`. With `rows`, all that needs no other span.
+    # By project, its rows for `traces`. These and `rows` can be written without any other span.
     extents: dict[str, Row] = field(default_factory=dict)
     rows: Rows = field(default_factory=Rows)
-    # By span id, to settle from if they turn out to be the whole trace.
+    # Checksum and projection by span id. If they are the whole trace, settling need not read it.
     spans: dict[str, tuple[int, Projected]] | None = None
     size_bytes: int = 0
-    # The ids of the steps written since the last summary, and of those that called them before.
+    # The ids of the steps written since the last summary, and of those steps' earlier callers.
     written: set[str] = field(default_factory=set)
     former_callers: set[str] = field(default_factory=set)
-    # When each run was last heard of. Under "", by a span that named no run.
+    # When each run last received a span. "" is for spans that name no run.
     heard_ms: dict[str, int] = field(default_factory=dict)
     # Something arrived that a person may be waiting for, such as a root.
-    is_awaited: bool = False
+    is_urgent: bool = False
     # Its rows may be missing, so write them all.
-    is_rebuilt: bool = False
-    # The steps are stored, but which of them are new is not known.
+    is_rebuild: bool = False
+    # It is not known which stored steps are new, so write every instance.
     has_all_changed: bool = False
-    # A collector died more than once with this trace in hand.
+    # A collector died more than once while this trace was unsettled.
     is_suspect: bool = False
-    # It was settled with this checksum, and need only be again if that has changed.
-    settled_as: int | None = None
+    # For a recheck: it was settled with this checksum, so skip it unless that has changed.
+    settled_checksum: int | None = None
 
     @property
     def is_due(self) -> bool:
@@ -62,12 +62,12 @@ class Pending:
             held = self.spans.setdefault(row["span_id"], (checksum, projected))
             if held[0] != checksum or projected.part_of:
                 self.spans = None
-        self.is_awaited |= projected.annotation is not None
+        self.is_urgent |= projected.annotation is not None
         for step in projected.steps:
             run_id = step.row.get("run_id", "")
             self.heard_ms[run_id] = max(self.heard_ms.get(run_id, 0), row["received_ms"])
             if not projected.is_marker and ("is_root" in step.row or not row["parent_id"]):
-                self.is_awaited = True
+                self.is_urgent = True
 
     def add_rows(self, projected: Projected) -> None:
         if projected.annotation:
@@ -77,13 +77,13 @@ class Pending:
                 self.rows.add(step)
                 self.written.add(step.id)
 
-    def copy(self) -> "Pending":
-        """Of one that holds no content."""
-        other = Pending(self.trace_id, due_s=self.due_s)
+    def copy(self) -> "PendingTrace":
+        """Call it only after `drop_content`."""
+        other = PendingTrace(self.trace_id, due_s=self.due_s)
         other.absorb(self)
         return other
 
-    def absorb(self, other: "Pending") -> None:
+    def absorb(self, other: "PendingTrace") -> None:
         self.first_write = min(self.first_write, other.first_write)
         self.last_write = max(self.last_write, other.last_write)
         self.due_s = min(self.due_s, other.due_s)
@@ -106,14 +106,14 @@ class Pending:
         self.former_callers |= other.former_callers
         for run_id, heard_ms in other.heard_ms.items():
             self.heard_ms[run_id] = max(self.heard_ms.get(run_id, 0), heard_ms)
-        self.is_awaited |= other.is_awaited
-        self.is_rebuilt |= other.is_rebuilt
+        self.is_urgent |= other.is_urgent
+        self.is_rebuild |= other.is_rebuild
         self.has_all_changed |= other.has_all_changed
         self.is_suspect |= other.is_suspect
-        self.settled_as = None
+        self.settled_checksum = None
 
-    def let_go(self) -> None:
-        """Forgets the content, which is in the store."""
+    def drop_content(self) -> None:
+        """Frees the memory of what has been written to the store."""
         self.extents, self.rows, self.spans, self.size_bytes = {}, Rows(), None, 0
 
     def trace_rows(self) -> list[Row]:
@@ -133,16 +133,16 @@ class Pending:
         extent["last_received_ms"] = max(extent.get("last_received_ms", 0), received_ms)
 
 
-class Backlog:
+class SettlingQueue:
     """A queue with one entry a trace. What is taken counts as unsettled until it is `done`."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._waiting: dict[str, Pending] = {}
-        self._taken: set[Pending] = set()
+        self._waiting: dict[str, PendingTrace] = {}
+        self._taken: set[PendingTrace] = set()
         self.size_bytes = 0
 
-    def put(self, entries: Iterable[Pending]) -> None:
+    def put(self, entries: Iterable[PendingTrace]) -> None:
         with self._lock:
             for entry in entries:
                 self._taken.discard(entry)
@@ -150,7 +150,9 @@ class Backlog:
                 if self._waiting.setdefault(entry.trace_id, entry) is not entry:
                     self._waiting[entry.trace_id].absorb(entry)
 
-    def take(self, is_wanted: Callable[[Pending], bool], limit: int | None = None) -> list[Pending]:
+    def take(
+        self, is_wanted: Callable[[PendingTrace], bool], limit: int | None = None
+    ) -> list[PendingTrace]:
         with self._lock:
             entries = [entry for entry in self._waiting.values() if is_wanted(entry)][:limit]
             for entry in entries:
@@ -159,7 +161,7 @@ class Backlog:
             self._taken.update(entries)
             return entries
 
-    def retry(self, entries: Iterable[Pending], delay_s: float) -> None:
+    def retry(self, entries: Iterable[PendingTrace], delay_s: float) -> None:
         """Puts back those of them that are still taken."""
         with self._lock:
             taken = [entry for entry in entries if entry in self._taken]
@@ -167,11 +169,11 @@ class Backlog:
                 entry.due_s = time.monotonic() + delay_s
             self.put(taken)
 
-    def done(self, entries: Iterable[Pending]) -> None:
+    def done(self, entries: Iterable[PendingTrace]) -> None:
         with self._lock:
             self._taken.difference_update(entries)
 
-    def entries(self) -> list[Pending]:
+    def entries(self) -> list[PendingTrace]:
         """Both those that wait and those that are taken."""
         with self._lock:
             return [*self._waiting.values(), *self._taken]

@@ -1,10 +1,10 @@
-"""Writes what settling worked out for a trace, leaving alone the rows that are stored already."""
+"""Compares a trace's settled steps with those that are stored, and writes the ones that differ."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from obagent_collector.projection.rows import DAY_NS, Omitted, Row, Rows, whole
+from obagent_collector.projection.rows import DAY_NS, Omitted, Row, Rows, fetched
 from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.tables.derived import write_rows
 from obagent_collector.store.tables.spans import IN_TRACES, MAX_BATCH_BYTES
@@ -28,8 +28,8 @@ class StoredStep(NamedTuple):
 class Changes(NamedTuple):
     rows: Rows
     former_callers: set[str]
-    # Those whose row in `instances` no new row will replace.
-    retired: list[StoredStep]
+    # Steps whose row in `instances` must be deleted, since no new row will replace it.
+    stale_instances: list[StoredStep]
 
 
 def read_stored(database: Database, trace_ids: Sequence[str]) -> dict[str, list[StoredStep]]:
@@ -46,21 +46,21 @@ def read_stored(database: Database, trace_ids: Sequence[str]) -> dict[str, list[
     return stored
 
 
-def changes(settled: Rows, stored: list[StoredStep], generation: int, is_rebuilt: bool) -> Changes:
-    """With `is_rebuilt`, `settled` has every row of the trace, and all of them are written."""
+def changes(settled: Rows, stored: list[StoredStep], generation: int, is_rebuild: bool) -> Changes:
+    """With `is_rebuild`, `settled` has every row of the trace, and all of them are written."""
     found = Changes(Rows(annotations=settled.annotations), set(), [])
     before = {(step.start_ns // DAY_NS, step.span_id): step for step in stored}
     for row in settled.steps:
         old = before.pop(key_of(row), None)
         row["row_hash"] = hash_of_row(row)
         if "deleted" in row and "is_placed" not in row and (old is None or old.deleted):
-            # There is nothing to take back. A placed row could still come again by itself.
+            # Nothing is stored to delete. A placed row is marked anyway, since it may come again.
             continue
-        if old is None or is_rebuilt or old.row_hash != row["row_hash"]:
+        if old is None or is_rebuild or old.row_hash != row["row_hash"]:
             _replace(found, old, row)
-    for old in before.values() if is_rebuilt else ():
+    for old in before.values() if is_rebuild else ():
         if old.generation < generation and not old.deleted:
-            # An earlier projection made it, and today's does not.
+            # An earlier projection made it, and the current one does not.
             identity = {"trace_id": old.trace_id, "span_id": old.span_id, "start_ns": old.start_ns}
             _replace(found, old, identity | {"finished": old.finished, "deleted": True})
     carried = {row.get("structure_id") for row in found.rows.steps}
@@ -68,12 +68,12 @@ def changes(settled: Rows, stored: list[StoredStep], generation: int, is_rebuilt
     return found
 
 
-def write_whole(database: Database, rows: Rows, generation: int) -> None:
-    """Fetches what narrowing left out, a batch at a time."""
+def write_with_content(database: Database, rows: Rows, generation: int) -> None:
+    """Fetches the large values that were left in the store, a batch at a time."""
     batch, batch_chars = Rows(annotations=rows.annotations, structures=rows.structures), 0
     for row in rows.steps:
         omitted = {column: value for column, value in row.items() if type(value) is Omitted}
-        batch.steps.append(row | {column: whole(row[column]) for column in omitted})
+        batch.steps.append(row | {column: fetched(row[column]) for column in omitted})
         batch_chars += sum(value.chars for value in omitted.values())
         if batch_chars > MAX_BATCH_BYTES:
             write_rows(database, batch, generation)
@@ -87,4 +87,4 @@ def _replace(found: Changes, old: StoredStep | None, row: Row) -> None:
         found.former_callers.add(old.caller)
         stated_key = row.get("stated_key", "") if row.get("type") == "module" else None
         if old.stated_key not in (None, stated_key):
-            found.retired.append(old)
+            found.stale_instances.append(old)

@@ -10,9 +10,9 @@ import orjson
 from obagent_collector.projection.rows import Row
 from obagent_collector.projection.summary import FIELDS, summarise_instances, summarise_runs
 from obagent_collector.store.clickhouse.database import Database
-from obagent_collector.store.settling.queue import CLOCK_SLACK_MS, Pending
+from obagent_collector.store.settling.queue import CLOCK_SLACK_MS, PendingTrace
 from obagent_collector.store.settling.step_diff import StoredStep
-from obagent_collector.store.settling.trace_stats import Census
+from obagent_collector.store.settling.trace_stats import TraceStats
 from obagent_collector.store.tables.derived import insert_all
 from obagent_collector.store.tables.runs import details_of
 from obagent_collector.store.tables.spans import IN_TRACES
@@ -48,9 +48,9 @@ _STORED_RUNS: Final = """
 
 
 def read_narrow_steps(database: Database, trace_ids: Sequence[str]) -> dict[str, list[Row]]:
-    """All that a summary needs of each row, those taken back included."""
+    """All that a summary needs of each row, deleted ones included."""
     traces: dict[str, list[Row]] = defaultdict(list)
-    for step in database.query(_NARROW_STEPS, {"trace_ids": trace_ids}) if trace_ids else ():
+    for step in database.query_traces(_NARROW_STEPS, trace_ids):
         step.update(orjson.loads(step.pop("display")))
         traces[step["trace_id"]].append(step)
     return traces
@@ -58,14 +58,14 @@ def read_narrow_steps(database: Database, trace_ids: Sequence[str]) -> dict[str,
 
 def read_stored_runs(database: Database, trace_ids: Sequence[str]) -> dict[str, list[Row]]:
     traces: dict[str, list[Row]] = defaultdict(list)
-    for run in database.query(_STORED_RUNS, {"trace_ids": trace_ids}) if trace_ids else ():
+    for run in database.query_traces(_STORED_RUNS, trace_ids):
         traces[run["trace_id"]].append(run)
     return traces
 
 
 @dataclass(slots=True)
 class Summaries:
-    """Gathers those of several traces, to write them together."""
+    """Collects the summary rows of several traces, to write them together."""
 
     runs: list[Row] = field(default_factory=list)
     instances: list[Row] = field(default_factory=list)
@@ -73,13 +73,13 @@ class Summaries:
 
     def add(
         self,
-        entry: Pending,
-        census: Census,
+        entry: PendingTrace,
+        stats: TraceStats,
         steps: list[Row],
         stored_runs: list[Row],
-        retired: Sequence[StoredStep] = (),
+        stale_instances: Sequence[StoredStep] = (),
     ) -> list[Row]:
-        """Gives the trace's runs."""
+        """Returns the trace's runs."""
         runs = summarise_runs(steps)
         generation, version = _version_of(steps)
         stamp = {"generation": generation, "version": str(version)}
@@ -88,10 +88,10 @@ class Summaries:
             run["input_hash"] == stored.get(run["run_id"], {}).get("input_hash") for run in runs
         )
         is_partial = has_same_inputs and len(steps) > _FEW_STEPS
-        is_partial &= not (entry.is_rebuilt or entry.has_all_changed)
+        is_partial &= not (entry.is_rebuild or entry.has_all_changed)
         changed = entry.written | entry.former_callers if is_partial else None
         instances = summarise_instances(steps, runs, changed)
-        for step in retired:
+        for step in stale_instances:
             key = ("stated_key", "trace_id", "span_id", "start_ns", "project")
             instances.append({column: getattr(step, column) for column in key} | {"deleted": True})
         for row in instances:
@@ -106,24 +106,24 @@ class Summaries:
             del run["question"]
             last_ms = stored.get(run_id, {}).get("heard_ms", 0)
             heard_ms = max(last_ms, heard.get(run_id, 0), heard.get("", 0))
-            run["heard_ms"] = heard_ms or census.last_received_ms
-            is_ahead = run["start_ns"] // 10**6 > census.first_received_ms + CLOCK_SLACK_MS
-            run["listed_ns"] = census.first_received_ms * 10**6 if is_ahead else run["start_ns"]
+            run["heard_ms"] = heard_ms or stats.last_received_ms
+            is_ahead = run["start_ns"] // 10**6 > stats.first_received_ms + CLOCK_SLACK_MS
+            run["listed_ns"] = stats.first_received_ms * 10**6 if is_ahead else run["start_ns"]
             run["details"] = details | {
-                "days": census.days,
-                "revision": f"{census.checksum:x}-{version % (2**61 - 1):x}",
-                "size_bytes": census.size_bytes,
+                "days": stats.days,
+                "revision": f"{stats.checksum:x}-{version % (2**61 - 1):x}",
+                "size_bytes": stats.size_bytes,
                 "has_open_steps": run_id in still_open or run["status"] == "running",
                 "nested_runs": nested[run_id],
-                "may_be_annotated": census.needs_settling,
+                "may_be_annotated": stats.needs_settling,
             }
-            self._note_days(run, census)
+            self._index_run(run, stats)
         # A run that now begins on another day, or is gone, leaves a row that nothing replaces.
         keys = set(map(_key_of, runs))
         gone = [run for run in stored_runs if _key_of(run) not in keys]
         for run in runs + gone:
             # Spans that change no step, such as annotations, still make a later summary.
-            later = (version << 32 | census.spans) << 48 | run["heard_ms"]
+            later = (version << 32 | stats.spans) << 48 | run["heard_ms"]
             run.update(generation=generation, version=str(later))
             run.update(listed_day=day_of(run["listed_ns"]), day=partition_of(run["listed_ns"]))
         self.runs += runs + [run | {"deleted": True} for run in gone]
@@ -135,11 +135,11 @@ class Summaries:
         insert_all(database, "instances", self.instances)
         insert_all(database, "runs", self.runs)
 
-    def _note_days(self, run: Row, census: Census) -> None:
-        """Its spans may have stated another project, or lie on other days than its summary."""
-        days = {day_of(run["listed_ns"]), *map(str, census.days)}
-        if census.projects > 1 or run["project"] != census.project or len(days) > len(census.days):
-            last = {"last_end_ns": run["start_ns"], "last_received_ms": census.last_received_ms}
+    def _index_run(self, run: Row, stats: TraceStats) -> None:
+        """Adds a row for `traces` if the run's project or day is not that of its spans."""
+        days = {day_of(run["listed_ns"]), *map(str, stats.days)}
+        if stats.projects > 1 or run["project"] != stats.project or len(days) > len(stats.days):
+            last = {"last_end_ns": run["start_ns"], "last_received_ms": stats.last_received_ms}
             row = trace_row(run["trace_id"], run["project"], days, run["start_ns"], **last)
             self.traces.append(row)
 

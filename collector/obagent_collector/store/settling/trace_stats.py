@@ -1,40 +1,41 @@
-"""What `spans` holds of a trace, in figures. It decides how the trace is settled."""
+"""Counts and sizes of a trace's stored spans, which decide how it is settled."""
 
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
-from obagent_collector.store.chunking import chunks
 from obagent_collector.store.clickhouse.database import Database
 from obagent_collector.store.tables.spans import IN_TRACES
 
 
-class Census(NamedTuple):
+class TraceStats(NamedTuple):
     trace_id: str
-    # One of those that its spans state, and how many there are.
+    # One of the projects that its spans state, and how many distinct ones they state.
     project: str
     projects: int
     spans: int
     # A span that was sent again counts again, until ClickHouse has merged the two.
     size_bytes: int
-    # Changes with the set of spans. `Pending.add` computes the same.
+    # Changes with the set of spans. `PendingTrace.add` computes the same.
     checksum: int
     is_plain: bool
     needs_settling: bool
     # A marker and its span disagree on the day, so neither row replaces the other.
-    has_doubles: bool
+    has_step_on_two_days: bool
     days: list[date]
     first_received_ms: int
     last_received_ms: int
     last_own_write: int
 
     @property
-    def is_loose(self) -> bool:
-        """Whether its rows depend on one another."""
-        return self.needs_settling or self.has_doubles
+    def needs_whole_trace(self) -> bool:
+        """Whether some of its rows cannot be made from their own span alone."""
+        return self.needs_settling or self.has_step_on_two_days
 
 
-def take_census(database: Database, trace_ids: Sequence[str], writer: int) -> dict[str, Census]:
+def read_trace_stats(
+    database: Database, trace_ids: Sequence[str], writer: int
+) -> dict[str, TraceStats]:
     """A trace with no spans is left out."""
     # Without FINAL, under which the index of trace ids would save little.
     sql = f"""
@@ -47,9 +48,5 @@ def take_census(database: Database, trace_ids: Sequence[str], writer: int) -> di
             maxIf(write_id, bitShiftRight(write_id, 32) = {{writer:UInt32}})
         FROM spans WHERE {IN_TRACES} GROUP BY trace_id
     """
-    found = {}
-    with database.client() as client:
-        for some_ids in chunks(trace_ids):
-            for row in client.query(sql, {"trace_ids": some_ids, "writer": writer}).result_rows:
-                found[row[0]] = Census(*row)
-    return found
+    rows = database.query_traces(sql, trace_ids, writer=writer)
+    return {row["trace_id"]: TraceStats(*row.values()) for row in rows}

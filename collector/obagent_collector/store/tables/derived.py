@@ -1,6 +1,5 @@
-"""Inserts what the projection made."""
+"""Inserts the rows that the projection made: steps, structures and annotations."""
 
-import time
 from typing import Final
 
 from obagent_collector.projection.rows import Row, Rows
@@ -11,7 +10,7 @@ from obagent_semconv.text import storable
 
 # Those whose rows have a generation.
 DERIVED_TABLES: Final = ("annotations", "instances", "runs", "steps")
-_ROWS_AN_INSERT: Final = 20_000
+_ROWS_PER_INSERT: Final = 20_000
 
 
 def write_rows(database: Database, rows: Rows, generation: int) -> None:
@@ -26,19 +25,15 @@ def write_rows(database: Database, rows: Rows, generation: int) -> None:
         ):
             missing.pop((stored["structure_id"], stored["project"]), None)
     database.insert("structures", [row | {"project": key[1]} for key, row in missing.items()])
-    for steps in chunks(rows.steps, _ROWS_AN_INSERT):
+    for steps in chunks(rows.steps, _ROWS_PER_INSERT):
         database.insert("steps", [packed(row, generation) for row in steps])
     database.insert("annotations", [row | {"generation": generation} for row in rows.annotations])
 
 
 def insert_all(database: Database, table: str, rows: list[Row]) -> None:
-    for some in chunks(rows, _ROWS_AN_INSERT):
+    for some in chunks(rows, _ROWS_PER_INSERT):
         database.insert(table, some)
 
 
 def current_generation(database: Database) -> int:
     return int(database.query("SELECT max(generation) AS latest FROM rebuilds")[0]["latest"])
-
-
-def now_ms() -> int:
-    return time.time_ns() // 10**6

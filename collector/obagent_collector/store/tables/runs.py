@@ -12,7 +12,7 @@ RUN_COLUMNS: Final = """
     run_id, trace_id, session_id, start_ns, end_ns, listed_ns, details,
     heard_ms > toUnixTimestamp64Milli(now64()) - 60000 AS is_live
 """
-_READ_APART: Final = frozenset({"run_id", "trace_id", "session_id", "start_ns", "end_ns"})
+_OWN_COLUMNS: Final = frozenset({"run_id", "trace_id", "session_id", "start_ns", "end_ns"})
 _EMPTY: Final[Row] = {
     **dict.fromkeys(("root_inst_id", "objective", "parent_run_id", "parent_inst_id"), ""),
     **dict.fromkeys(("error", "round_anchor"), ""),
@@ -21,11 +21,11 @@ _EMPTY: Final[Row] = {
 
 
 def details_of(run: Row) -> Row:
-    return {column: value for column, value in run.items() if column not in _READ_APART}
+    return {column: value for column, value in run.items() if column not in _OWN_COLUMNS}
 
 
 def unpacked_run(stored: Row) -> Row:
-    """Takes `RUN_COLUMNS`. It adds what `current_runs` works out, as a test holds."""
+    """Takes `RUN_COLUMNS`. Computes the same fields as the view `current_runs`."""
     run: Row = {**_EMPTY, "metadata": {}, "tags": [], **orjson.loads(stored["details"]), **stored}
     start_ns, end_ns = run["start_ns"], run["end_ns"]
     if run["status"] == "running" and not run["is_live"]:

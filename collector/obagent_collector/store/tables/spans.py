@@ -17,8 +17,8 @@ from obagent_semconv import attributes as oa
 from obagent_semconv import read_attributes
 
 MAX_BATCH_BYTES: Final = 8 * 2**20
-# What a span holds in memory however little it says.
-_LEAST_BYTES: Final = 600
+# What even an empty span takes in memory.
+_SPAN_OVERHEAD_BYTES: Final = 600
 
 _PLAIN_COLUMNS: Final = (
     "trace_id, span_id, parent_id, name, kind, start_ns, end_ns, status_code, status_message, "
@@ -26,7 +26,7 @@ _PLAIN_COLUMNS: Final = (
 )
 
 
-def as_kept(span: Span) -> Span:
+def without_adopted_content(span: Span) -> Span:
     """The host's copy of a span that our SDK adopted keeps only its place: no mask has seen it."""
     if oa.ADOPTED not in span.attributes or not read_attributes(span.attributes)[0].get(oa.ADOPTED):
         return span
@@ -55,11 +55,11 @@ def of_traces(trace_ids: str) -> str:
 IN_TRACES: Final = of_traces("{trace_ids:Array(String)}")
 
 
-class StaleReadError(Exception):
-    """The store did not give what it must have. A lagging replica will, and a deletion never."""
+class StaleRead(Exception):
+    """Rows that were written are missing from a read: a replica lags, or they were deleted."""
 
 
-class Listed(NamedTuple):
+class SpanRef(NamedTuple):
     """A stored span, without its content."""
 
     trace_id: str
@@ -67,7 +67,7 @@ class Listed(NamedTuple):
     start_ns: int
     digest: int
     size_bytes: int
-    # The span that it is read together with, which for most is itself.
+    # For a log record, the id of its span. For any other span, its own id.
     part_of: str
 
 
@@ -98,7 +98,9 @@ def span_row(span: Span, projected: Projected, received_ms: int) -> Row:
         "received_ms": received_ms,
         "digest": digest_of(span),
     }
-    size = _LEAST_BYTES + len(span.attributes_json) + len(span.name) + len(span.status_message)
+    size = (
+        _SPAN_OVERHEAD_BYTES + len(span.attributes_json) + len(span.name) + len(span.status_message)
+    )
     if span.events:
         row["events"] = orjson.dumps([event._asdict() for event in span.events]).decode()
         size += len(row["events"])
@@ -112,7 +114,7 @@ def span_row(span: Span, projected: Projected, received_ms: int) -> Row:
     return row
 
 
-def list_spans(database: Database, where: str, parameters: dict[str, Any]) -> list[Listed]:
+def list_spans(database: Database, where: str, parameters: dict[str, Any]) -> list[SpanRef]:
     """By trace, and then by start."""
     sql = (
         "SELECT trace_id, span_id, start_ns, digest, size_bytes, "
@@ -120,12 +122,12 @@ def list_spans(database: Database, where: str, parameters: dict[str, Any]) -> li
         "ORDER BY trace_id, start_ns, span_id"
     )
     with database.client() as client:
-        return list(map(Listed._make, client.query(sql, parameters).result_rows))
+        return list(map(SpanRef._make, client.query(sql, parameters).result_rows))
 
 
-def batches(groups: Iterable[Sequence[Listed]]) -> Iterator[list[Listed]]:
-    """As many at a time as take modest memory. A group is not divided."""
-    batch: list[Listed] = []
+def batches(groups: Iterable[Sequence[SpanRef]]) -> Iterator[list[SpanRef]]:
+    """Batches of bounded size. A group is never split."""
+    batch: list[SpanRef] = []
     batch_bytes = 0
     for group in groups:
         size_bytes = sum(span.size_bytes for span in group)
@@ -138,7 +140,7 @@ def batches(groups: Iterable[Sequence[Listed]]) -> Iterator[list[Listed]]:
         yield batch
 
 
-def read_spans(database: Database, listed: Sequence[Listed]) -> dict[Listed, Span]:
+def read_spans(database: Database, listed: Sequence[SpanRef]) -> dict[SpanRef, Span]:
     """In the order given. One that has been deleted or replaced since is left out."""
     found = {}
     for some in chunks(listed):
@@ -150,14 +152,14 @@ def read_spans(database: Database, listed: Sequence[Listed]) -> dict[Listed, Spa
 def stream_traces(
     database: Database, trace_ids: Sequence[str], in_traces: str = IN_TRACES
 ) -> Iterator[list[Span]]:
-    """Their spans in order of trace, in modest batches."""
+    """Their spans in order of trace, in batches of bounded size."""
     for some_ids in chunks(trace_ids):
         listed = list_spans(database, in_traces, {"trace_ids": some_ids})
         for batch in batches([each] for each in listed):
             yield list(read_spans(database, batch).values())
 
 
-def _read(database: Database, listed: list[Listed]) -> Iterator[tuple[int, Span]]:
+def _read(database: Database, listed: list[SpanRef]) -> Iterator[tuple[int, Span]]:
     # Without FINAL, which would hold a block of every part. The digest picks the version.
     sql = f"""
         SELECT digest, {_PLAIN_COLUMNS}, attributes, events, links, origin, original FROM spans
@@ -177,9 +179,9 @@ def _read(database: Database, listed: list[Listed]) -> Iterator[tuple[int, Span]
     origins: dict[str, Origin] = {}
     for digest, *plain, attributes, events, links, origin, original in rows:
         if origin not in origins:
-            said = orjson.loads(origin)
+            stated = orjson.loads(origin)
             origins[origin] = Origin(
-                said["resource"], said["scope_name"], said["scope_version"], origin
+                stated["resource"], stated["scope_name"], stated["scope_version"], origin
             )
         fields: list[Any] = [
             *plain,

@@ -74,7 +74,7 @@ def display_where(condition: str) -> str:
 
 
 def version_of(row: Row, generation: int) -> int:
-    """Of the rows with one key the highest stands.
+    """Of the rows with one key, the one with the highest version wins.
 
     `docs/reference/storage.md` explains the order.
     """
@@ -88,11 +88,11 @@ def version_of(row: Row, generation: int) -> int:
 
 
 def key_of(row: Row) -> tuple[int, str]:
-    """Within its trace."""
+    """A step's key within its trace."""
     return row["start_ns"] // DAY_NS, row["span_id"]
 
 
-def standing(rows: Iterable[Row], generation: int) -> list[Row]:
+def latest_versions(rows: Iterable[Row], generation: int) -> list[Row]:
     """What the table holds once just these rows of a trace are written, each with its `version`."""
     best: dict[tuple[int, str], Row] = {}
     for row in rows:
@@ -104,11 +104,11 @@ def standing(rows: Iterable[Row], generation: int) -> list[Row]:
 
 def hash_of_row(row: Row) -> int:
     """The same for as long as settling gives the same row, however many spans it has read."""
-    said = row | {"spans_read": 0}
+    fields = row | {"spans_read": 0}
     try:
-        text = orjson.dumps(said, default=repr, option=_HASHING)
+        text = orjson.dumps(fields, default=repr, option=_HASHING)
     except TypeError:
-        text = ascii(sorted(said.items())).encode()
+        text = ascii(sorted(fields.items())).encode()
     return int.from_bytes(hashlib.sha256(text).digest()[:8])
 
 

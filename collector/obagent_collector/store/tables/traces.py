@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from obagent_collector.projection.rows import MAX_TIME_NS, Row
-from obagent_collector.store.chunking import chunks
 from obagent_collector.store.clickhouse.database import Database
 
 
@@ -19,12 +18,11 @@ def trace_row(
 
 def known_traces(database: Database, trace_ids: Sequence[str]) -> set[str]:
     sql = "SELECT DISTINCT trace_id FROM traces WHERE trace_id IN {trace_ids:Array(String)}"
-    found = (row for some in chunks(trace_ids) for row in database.query(sql, {"trace_ids": some}))
-    return {row["trace_id"] for row in found}
+    return {row["trace_id"] for row in database.query_traces(sql, trace_ids)}
 
 
 def index_traces(database: Database, where: str) -> None:
-    """Enters the stored spans that meet this condition."""
+    """Indexes the stored spans that meet this condition."""
     database.command(
         f"""
         INSERT INTO traces (trace_id, project, days, first_start, last_end_ns, last_received_ms)

@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from obagent_collector.receivers import protobuf
-from obagent_semconv import otlp_json
+from obagent_semconv import otlp_json, trace_files
 
 HERE = Path(__file__).resolve().parent
 exported, logged = ExportTraceServiceRequest(), ExportLogsServiceRequest()
@@ -106,7 +106,7 @@ def without_paths(request):
     text = re.sub(r"/[\w./-]*/lib/python3\.\d+/", "<python>/", text)
     for folder in (HERE, Path.cwd()):
         text = text.replace(str(folder), "<app>")
-    return otlp_json.loads(text.encode()).request
+    return trace_files.loads(text.encode()).request
 
 
 def main(name, *command):
