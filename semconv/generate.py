@@ -13,7 +13,7 @@ SECTIONS = {
     "module": "Modules",
     "flow": "Flow",
     "run": "Runs",
-    "payload": "Payloads that cross once",
+    "payload": "Payloads that are sent once",
     "marker": "Running spans",
     "annotation": "Annotations and alerts",
 }
@@ -29,7 +29,7 @@ conventions, and `obagent.*` adds what those lack. **`obagent.module_key` alone 
 module**; every other attribute is optional.
 
 JSON travels as UTF-8 text in one attribute. Readers also accept OTLP's structured values, and
-numbers or booleans written as strings. A bad value costs that field only. Session, user,
+numbers or booleans written as strings. A bad value loses only that field. Session, user,
 environment and release use OpenTelemetry's own names: `session.id`, `user.id`,
 `deployment.environment.name` and `service.version`. A run lies within one trace, and a trace may
 hold many runs. [Fingerprints](fingerprints.md) has the version hash."""

@@ -270,7 +270,7 @@ class Ingest:
 def _batches(
     read: Read, rejections: list[str], projects: Sequence[str] | None
 ) -> Iterator[tuple[list[Span], int, bool]]:
-    """Checks the request, then yields the spans of each write, their size, and if it is the last."""
+    """Checks the request, then yields each write's spans and size, and whether it is the last."""
     parts = _checked_parts(read)
     labeller = None if projects is None else Labeller(projects)
     spans: list[Span] = []

@@ -54,7 +54,7 @@ TRIAL_ATTEMPT: Final = "obagent.trial_attempt"
 METADATA: Final = "obagent.metadata"
 TAGS: Final = "obagent.tags"
 
-# Payloads that cross once
+# Payloads that are sent once
 PAYLOAD_SCOPE: Final = "obagent.payload.scope"
 PAYLOAD_ITEMS: Final = "obagent.payload.items"
 PAYLOAD_INPUT: Final = "obagent.payload.input"

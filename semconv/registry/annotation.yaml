@@ -17,7 +17,7 @@ attributes:
   - key: obagent.annotation.deleted
     type: boolean
     stability: stable
-    brief: This revision takes the annotation back.
+    brief: This revision deletes the annotation.
     annotations:
       obagent:
         when_absent: 'false'

@@ -32,7 +32,7 @@ attributes:
     type: int
     stability: stable
     brief: >-
-      Grows with each marker of one span. The highest wins, and the finished span beats them all.
+      Grows with each marker of one span. The highest wins, and the finished span wins over all.
     annotations:
       obagent:
         when_absent: '0'

@@ -41,7 +41,7 @@ attributes:
     type: string
     stability: stable
     brief: >-
-      What is shown beside the structure and is no part of the fingerprint. It travels with the
+      What is shown beside the structure and is not part of the fingerprint. It travels with the
       structure.
     note: >-
       Known keys: `tool_sources` (tool name to source), `node_titles` (node key to title),
@@ -98,7 +98,7 @@ attributes:
   - key: obagent.declared
     type: boolean
     stability: stable
-    brief: False for a module that capture made up.
+    brief: False for a module that was captured and not declared.
     annotations:
       obagent:
         when_absent: 'true'
@@ -123,7 +123,7 @@ attributes:
   - key: obagent.output
     type: string
     stability: stable
-    brief: The product, as JSON or plain text.
+    brief: The output, as JSON or plain text.
     annotations:
       obagent:
         when_absent: none

@@ -9,7 +9,7 @@ attributes:
       A payload is a message in the GenAI conventions' shape, or an array of tool definitions.
       Within `obagent.slots` and `obagent.output`, the object `{"obagent.messages": RANGES, "digest":
       HASH}` stands for a list of messages. The digest is equal for equal content, also across
-      runs. An optional `last` repeats the text of the last message, for readers that join nothing.
+      runs. An optional `last` repeats the text of the last message, for readers that do not resolve the numbers.
     annotations:
       obagent:
         when_absent: the span refers to no payload

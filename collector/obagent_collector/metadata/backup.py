@@ -13,7 +13,7 @@ from typing import Any, Final, NamedTuple
 import sqlalchemy as sa
 
 from obagent_collector.metadata.database import Metadata, insert_into, revision_of, revisions
-from obagent_collector.metadata.tables import SCHEMA, accounts
+from obagent_collector.metadata.tables import SCHEMA, accounts, datasets
 
 _START: Final = '{"resourceSpans":[],"obagentMetadata":'
 _LINE: Final = re.compile(re.escape(_START).encode() + rb"([^\r\n]*)\}")
@@ -70,6 +70,8 @@ def restore(metadata: Metadata, content: bytes | bytearray, *, trusted: bool = F
                 if is_taken or (table.info.get("guarded") and not trusted):
                     left_out += len(part["rows"])
                     continue
+                if table is datasets:
+                    _check_datasets(connection, part["rows"])
                 adding = insert_into(connection, table)
                 connection.execute(adding.on_conflict_do_nothing(), part["rows"])
                 rows += len(part["rows"])
@@ -78,6 +80,21 @@ def restore(metadata: Metadata, content: bytes | bytearray, *, trusted: bool = F
         raise CannotRestore(
             "Its metadata is damaged, or clashes with something of the same name on this server."
         ) from None
+
+
+def _check_datasets(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
+    """Examples belong to revisions, so adding those of another history would corrupt a dataset."""
+    stored = {(row.project, row.name): row for row in connection.execute(sa.select(datasets))}
+    for row in rows:
+        ours = stored.get((row["project"], row["name"]))
+        if ours is None or (row["revision"], row["changed_ns"]) == (ours.revision, ours.changed_ns):
+            continue
+        if row["revision"] >= ours.revision or row["changed_ns"] > ours.changed_ns:
+            raise CannotRestore(
+                f"Its dataset {ours.name!r} of the project {ours.project!r} has changes that the "
+                "one on this server lacks, and the two cannot be merged. Export this server's if "
+                "you need it, delete it with `obagent datasets delete`, and import again."
+            )
 
 
 def _lines(connection: sa.Connection) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi import HTTPException
 
+from obagent_collector.metadata import backup
 from obagent_console.datasets import storage
 from obagent_console.datasets.storage import Dataset, Datasets
 from obagent_semconv import json_text
@@ -81,3 +82,21 @@ def test_a_scope_neither_sees_nor_changes_another_project(metadata):
         everyone.named(NEW.name)
     everyone.delete(everyone.named(NEW.name, key="bank.x"))
     assert len(held(everyone)) == 1
+
+
+def test_a_backup_is_not_merged_into_an_earlier_state_of_its_dataset(metadata):
+    datasets = Datasets(metadata)
+    datasets.put(NEW, [example("a")])
+    monday = b"".join(backup.lines(metadata))
+    datasets.put(NEW, [example("a", 2)])
+    friday = b"".join(backup.lines(metadata))
+    for content in (monday, friday):
+        backup.restore(metadata, content)
+        assert held(datasets) == [example("a", 2)]
+
+    datasets.delete(datasets.named(NEW.name))
+    backup.restore(metadata, monday)
+    with pytest.raises(backup.CannotRestore, match="cannot be merged"):
+        backup.restore(metadata, friday)
+    datasets.put(NEW, [example("b")])
+    assert held(datasets) == [example("a"), example("b")]
