@@ -33,8 +33,8 @@ def put_format_1(store, statements=None):
                 database.command(sql)
 
     if statements is not None:
-        return run([schema._LEDGER, *known[1][:statements]])
-    run([schema._LEDGER, *ordered[:tables]])
+        return run([schema._CREATE_MIGRATIONS_TABLE, *known[1][:statements]])
+    run([schema._CREATE_MIGRATIONS_TABLE, *ordered[:tables]])
     insert_rows(store, RECORDED["tables"])
     return run(ordered[tables:])
 

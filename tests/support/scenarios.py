@@ -50,7 +50,7 @@ def declared_run(trace):
 
 
 def foreign_run(trace):
-    """Nothing placed: an agent under a request, twins, plain spans and a second service."""
+    """Nothing placed: an agent under a request, duplicates, plain spans and a second service."""
     request = trace.span("POST /chat", attributes={"session.id": "s1"}, start=0, end=9)
     outer = agent_span(trace, "helper", request, start=1, end=8)
     trace.marker(outer)

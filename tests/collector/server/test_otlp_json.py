@@ -182,7 +182,7 @@ def test_a_fault_within_a_span_costs_that_span(fault, reason):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (b"[]", "the top level must be an object"),
+        (b"[]", "JSON, but not OTLP"),
         (b'{"resourceSpans": [{"scopeSpans": 3}]}', "resourceSpans.scopeSpans must be an array"),
         (b"\xff\xfe{\x00}\x00", "UTF-8"),
         (b"[" * 100_000, "nests deeper"),

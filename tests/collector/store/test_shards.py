@@ -18,8 +18,9 @@ def cluster(tmp_path_factory):
         yield running
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def sharded(cluster):
+    """Only the first test leaves rows in it."""
     with cluster.store(f"test_{uuid.uuid4().hex}") as store:
         store.migrate()
         yield store
