@@ -18,7 +18,7 @@ from obagent_collector.store import DiskFull, StoreUnavailable
 from obagent_console import permissions, routes
 from obagent_console.accounts.authentication import AuthenticationMiddleware, SignInPolicy
 from obagent_console.judges import live
-from obagent_console.monitors import watching
+from obagent_console.monitors import jobs as monitor_jobs
 from obagent_console.playground import jobs as trial_jobs
 from obagent_console.user_sql import UserSql
 from obagent_evals.datasets.examples import MAX_EXAMPLE_BYTES
@@ -31,7 +31,7 @@ MAX_BODY_BYTES: Final = MIB
 
 def create_app(services: Services) -> ASGIApp:
     """OTLP, health and metrics check access for themselves. All else is behind the gate."""
-    watching.start(services)
+    monitor_jobs.start(services)
     trial_jobs.start(services)
     live.start(services)
     shared_routes = web.shared_routes(services)

@@ -14,13 +14,15 @@ from obagent_console.alerts import page as alerts
 from obagent_console.annotations import api as annotations
 from obagent_console.annotations import explain, rating
 from obagent_console.data import api as data_api
+from obagent_console.datasets import add_page as add_to_dataset
 from obagent_console.datasets import api as dataset_api
 from obagent_console.datasets import editing as dataset_editing
+from obagent_console.datasets import make_a_test
 from obagent_console.datasets import page as datasets
-from obagent_console.datasets import replaying
 from obagent_console.failures import api as failures_api
 from obagent_console.failures import page as failures
 from obagent_console.judges import api as judges_api
+from obagent_console.judges import external_api as external_judges_api
 from obagent_console.judges import page as judges
 from obagent_console.modules import api as modules_api
 from obagent_console.modules import compare_page, trends
@@ -60,7 +62,8 @@ ROUTERS: Final = (
     trials.router,
     datasets.router,
     dataset_editing.router,
-    replaying.router,
+    add_to_dataset.router,
+    make_a_test.router,
     playground.router,
     rating.router,
     side_by_side.router,
@@ -87,6 +90,7 @@ ROUTERS: Final = (
     scores_api.router,
     failures_api.router,
     judges_api.router,
+    external_judges_api.router,
     monitors_api.router,
     explain.router,
 )

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from obagent_collector.store.reader import Reader
 from obagent_console.annotations import batches, writing
 from obagent_console.annotations.batches import NewAnnotation, Source, Text
-from obagent_console.annotations.reading import Queue, list_annotations, read_queue
-from obagent_console.annotations.targets import Ids, Target, find_targets
-from obagent_console.annotations.writing import Ledger, Revision, Saved
-from obagent_console.modules.verdicts.history import whole_version
+from obagent_console.annotations.reading import RatingQueue, list_annotations, read_queue
+from obagent_console.annotations.targets import Target, TargetIds, find_targets
+from obagent_console.annotations.writing import AnnotationChanges, Revision, SaveResult
+from obagent_console.modules.verdicts.history import resolve_version
 from obagent_console.reads.rows import Annotation
 from obagent_console.run.loading import RunLoader, RunNotFound, TheRuns
 from obagent_console.scores.definitions import definitions_in
@@ -48,7 +48,7 @@ class Edit(BaseModel):
 
 @dataclass(slots=True)
 class SavedBatch:
-    annotations: list[Saved]
+    annotations: list[SaveResult]
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ async def create(
     )
     await writing.submit(request.app.state.ingest, revisions)
     if wait:
-        await writing.until_placed(reader, revisions)
+        await writing.wait_until_settled(reader, revisions)
     return ExactJSON(SavedBatch(saved))
 
 
@@ -120,9 +120,9 @@ def unrated(
     name: str,
     version: Annotated[str, Query(description="A version or its prefix.")] = "",
     after: Annotated[str, Query(description="The instance to go on from.")] = "",
-) -> Queue:
+) -> RatingQueue:
     """Newest first. An instance is rated once a person has given it a score of this name."""
-    return read_queue(reader, key, whole_version(reader, runs, key, version), name, after)
+    return read_queue(reader, key, resolve_version(reader, runs, key, version), name, after)
 
 
 @router.patch("/runs/{run_id}/annotations/{annotation_id:path}", summary="Edit an annotation")
@@ -136,24 +136,24 @@ async def edit(
     annotation_id: str,
     changes: Edit,
     wait: Wait = True,
-) -> Saved:
+) -> SaveResult:
     """It keeps its id, its target and `created_at`. A person who edits it becomes its author."""
-    ledger, run, latest = await run_in_threadpool(_find, reader, runs, run_id, annotation_id)
+    pending, run, latest = await run_in_threadpool(_find, reader, runs, run_id, annotation_id)
     assert latest.statement is not None
     statement = latest.statement._replace(**changes.model_dump(exclude_unset=True))
     if statement == latest.statement:
-        return Saved(annotation_id, "unchanged")
+        return SaveResult(annotation_id, "unchanged")
     statement = statement._replace(author=batches.author_of(caller, statement.author))
     definitions = await run_in_threadpool(definitions_in, metadata, run.project)
     if fault := statement.fault() or batches.off_scale(statement, definitions):
         raise HTTPException(422, f"The annotation was not changed: {fault}.")
-    if ledger.holder(run._replace(span_id=latest.span_id), statement) not in (None, latest):
+    if pending.replaced_by(run._replace(span_id=latest.span_id), statement) not in (None, latest):
         raise HTTPException(409, _("This author has such an annotation here. Edit that one."))
     revisions = [latest.followed_by(statement)]
     await writing.submit(request.app.state.ingest, revisions)
     if wait:
-        await writing.until_placed(reader, revisions)
-    return Saved(annotation_id, "changed")
+        await writing.wait_until_settled(reader, revisions)
+    return SaveResult(annotation_id, "changed")
 
 
 @router.delete(
@@ -171,11 +171,11 @@ async def delete(
 
 def _find(
     reader: Reader, runs: RunLoader, run_id: str, annotation_id: str
-) -> tuple[Ledger, Target, Revision]:
-    [run] = find_targets(reader, [Ids(runs.find(run_id).key.run_id)]).values()
+) -> tuple[AnnotationChanges, Target, Revision]:
+    [run] = find_targets(reader, [TargetIds(runs.find(run_id).key.run_id)]).values()
     if isinstance(run, str):
         raise RunNotFound(run_id)
-    ledger = Ledger(reader, [run])
-    if (latest := ledger.find(run, annotation_id)) is None:
+    pending = AnnotationChanges(reader, [run])
+    if (latest := pending.find(run, annotation_id)) is None:
         raise HTTPException(404, _("The run has no such annotation. It may have been deleted."))
-    return ledger, run, latest
+    return pending, run, latest

@@ -1,6 +1,5 @@
-"""Checks many annotations as one: any fault refuses them all, and is named by its place."""
+"""Validates a batch of annotations. One fault refuses them all, and the error says where it is."""
 
-import time
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Annotated, Any, Final, Literal
@@ -11,15 +10,16 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from obagent_collector.accounts.roles import ANYONE, Caller, Permission
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.annotations.targets import Ids, Target, find_targets
-from obagent_console.annotations.writing import Ledger, Revision, Saved, identity
+from obagent_console.annotations.targets import Target, TargetIds, find_targets
+from obagent_console.annotations.writing import AnnotationChanges, Revision, SaveResult, identity
+from obagent_console.reads.settling import wait_for_settling
 from obagent_console.scores.definitions import Definitions, definitions_in
 from obagent_console.web import formats
 from obagent_console.web.language import _
 from obagent_semconv.annotating import Statement
 from obagent_semconv.text import storable
 
-_FAULTS_NAMED: Final = 20
+_MAX_FAULTS_SHOWN: Final = 20
 _SETTLE_WAIT_S: Final = 5
 
 Text = Annotated[str, AfterValidator(lambda text: storable(text).strip())]
@@ -43,8 +43,8 @@ class NewAnnotation(BaseModel):
     place: Text = Field("", description="What a refusal calls it, such as `line 7`.")
 
     @property
-    def ids(self) -> Ids:
-        return Ids(self.run_id, self.inst_id, self.node_id)
+    def ids(self) -> TargetIds:
+        return TargetIds(self.run_id, self.inst_id, self.node_id)
 
     @property
     def statement(self) -> Statement:
@@ -58,8 +58,8 @@ def plan(
     *,
     replace: bool = True,
     caller: Caller = ANYONE,
-) -> tuple[list[Saved], list[Revision]]:
-    """What becomes of each, and the revisions to write. Raises `HTTPException`."""
+) -> tuple[list[SaveResult], list[Revision]]:
+    """The result for each, and the revisions to write. Raises `HTTPException`."""
     batch = _checked(items)
     for new in batch:
         new.author = author_of(caller, new.author)
@@ -78,17 +78,17 @@ def plan(
     in_project = cache(partial(definitions_in, metadata))
     off = [(new.place, off_scale(new.statement, in_project(to.project))) for new, to in pairs]
     _refuse(422, [(place, fault) for place, fault in off if fault])
-    ledger = Ledger(reader, {target for _new, target in pairs})
+    pending = AnnotationChanges(reader, {target for _new, target in pairs})
     if not replace:
         # The refusal quotes the earlier one.
         caller.require(Permission.READ, "replace=false")
         for new, target in pairs:
-            _keep_earlier(ledger.holder(target, new.statement), new.statement)
-    return [ledger.say(target, new.statement) for new, target in pairs], ledger.added
+            _refuse_replacing(pending.replaced_by(target, new.statement), new.statement)
+    return [pending.put(target, new.statement) for new, target in pairs], pending.added
 
 
 def author_of(caller: Caller, stated: str) -> str:
-    """A person signs with their own address. A key may speak for its program's users."""
+    """A person is always their own author. A key may name one, such as its program's user."""
     if caller.kind == "person" or (caller.kind == "key" and not stated):
         return caller.name
     return stated
@@ -107,9 +107,11 @@ def off_scale(statement: Statement, definitions: Definitions) -> str:
     )
 
 
-def _keep_earlier(held: Revision | None, statement: Statement) -> None:
-    if held and held.statement and held.statement != statement:
-        said = formats.clipped(held.statement.text, 60) or formats.score(held.statement.score, 6)
+def _refuse_replacing(existing: Revision | None, statement: Statement) -> None:
+    if existing and existing.statement and existing.statement != statement:
+        said = formats.clipped(existing.statement.text, 60) or formats.score(
+            existing.statement.score, 6
+        )
         text = _(
             "This author already said “{said}” here under this name. Save again to replace that, "
             "or use another name to keep both.",
@@ -143,13 +145,11 @@ def _without_nulls(item: Any) -> Any:
     return {name: value for name, value in item.items() if value is not None}
 
 
-def _targets(reader: Reader, wanted: set[Ids]) -> dict[Ids, Target | str]:
+def _targets(reader: Reader, wanted: set[TargetIds]) -> dict[TargetIds, Target | str]:
     """Another producer's run shows only once it is settled, a moment after it was stored."""
     found = find_targets(reader, wanted)
     if unknown := [ids for ids, target in found.items() if isinstance(target, str)]:
-        deadline = time.monotonic() + _SETTLE_WAIT_S
-        while time.monotonic() < deadline and reader.unsettled():
-            time.sleep(0.1)
+        wait_for_settling(reader, _SETTLE_WAIT_S)
         found |= find_targets(reader, unknown)
     return found
 
@@ -159,7 +159,7 @@ def _refuse(status: int, faults: list[tuple[str, str]]) -> None:
         return
     if not faults[0][0]:
         raise HTTPException(status, storable(f"The annotation was not stored: {faults[0][1]}."))
-    lines = [f"{place}: {fault}." for place, fault in faults[:_FAULTS_NAMED]]
+    lines = [f"{place}: {fault}." for place, fault in faults[:_MAX_FAULTS_SHOWN]]
     if rest := len(faults) - len(lines):
         lines.append(f"And {rest:,} more.")
     raise HTTPException(status, storable("\n".join(["Nothing was stored.", *lines])))

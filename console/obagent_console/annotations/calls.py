@@ -1,4 +1,4 @@
-"""A model call as it can be put to a model again: whole and exact, or not at all."""
+"""Reads a model call in order to send it again. One that was not recorded exactly is refused."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from obagent_semconv.messages import is_message_list
 
 
 @dataclass(slots=True, kw_only=True)
-class Call:
+class RecordedCall:
     """Messages have the GenAI conventions' shape. The call's parameters are left out on purpose."""
 
     run_id: str
@@ -27,8 +27,8 @@ class Call:
     reply: Any
 
 
-def exact_call(loaded: LoadedRun, node_id: str) -> Call:
-    """Raises `HTTPException`: 404 for what is no model call, 409 for one that is not whole."""
+def exact_call(loaded: LoadedRun, node_id: str) -> RecordedCall:
+    """Raises `HTTPException`: 404 if it is not a model call, 409 if it is incomplete."""
     box = loaded.tree.boxes.get(node_id.lower())
     if box is None or not isinstance(box.row, FlowNode) or box.type != "llm":
         raise HTTPException(404, _("The run has no model call with this id."))
@@ -38,11 +38,11 @@ def exact_call(loaded: LoadedRun, node_id: str) -> Call:
         context = [Message(value) for value in node.input]
     tools = loaded.facts.bound_tools(node)
     answers = replies(node.output)
-    if reason := _what_is_lacking(loaded, node, context, tools, answers):
+    if reason := _why_not_replayable(loaded, node, context, tools, answers):
         raise HTTPException(409, f"{_('This call cannot be replayed exactly.')} {reason}")
     beside = node.parameters.get("tools") if isinstance(node.parameters, dict) else None
     definitions = tools.value if tools else beside
-    return Call(
+    return RecordedCall(
         run_id=loaded.run.run_id,
         node_id=node.node_id,
         provider=node.provider,
@@ -54,7 +54,7 @@ def exact_call(loaded: LoadedRun, node_id: str) -> Call:
     )
 
 
-def _what_is_lacking(
+def _why_not_replayable(
     loaded: LoadedRun,
     node: FlowNode,
     context: list[Message],

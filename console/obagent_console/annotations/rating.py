@@ -1,10 +1,10 @@
-"""The way from one unrated instance of a module to the next."""
+"""Redirects to a module's next unrated instance."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from obagent_console.annotations.reading import read_queue, usual_name
-from obagent_console.modules.verdicts.history import whole_version
+from obagent_console.modules.verdicts.history import resolve_version
 from obagent_console.run.loading import TheRuns
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.templating import page
@@ -28,7 +28,7 @@ def rate(
     if name.endswith(RATING_SUFFIX):
         judge = name.removesuffix(RATING_SUFFIX)
         return RedirectResponse(url("/judge/rate", key=key, name=judge), 303)
-    version = whole_version(reader, runs, key, version)
+    version = resolve_version(reader, runs, key, version)
     queue = read_queue(reader, key, version, name, after)
     if queue.run_id:
         address = run_url(queue.run_id, at=queue.inst_id, rate=name, version=version)

@@ -27,7 +27,7 @@ def list_annotations(
 
 
 @dataclass(slots=True)
-class Queue:
+class RatingQueue:
     """`run_id` and `inst_id` name the next unrated instance, and are empty if there is none."""
 
     instances: int
@@ -36,11 +36,13 @@ class Queue:
     inst_id: str
 
 
-def read_queue(reader: Reader, module_key: str, version: str, name: str, after: str = "") -> Queue:
+def read_queue(
+    reader: Reader, module_key: str, version: str, name: str, after: str = ""
+) -> RatingQueue:
     """Finished production instances, newest first, from the one after the instance `after`."""
     wanted = f"{OF_MODULE} AND {OF_VERSION if version else 'true'}"
     parameters: dict[str, Any] = {"key": module_key, "id": version, "name": name, "after": after}
-    place = "(toUnixTimestamp64Nano(started_at), inst_id)"
+    sort_key = "(toUnixTimestamp64Nano(started_at), inst_id)"
     is_next = "NOT is_rated"
     if after:
         cursor = reader.query(
@@ -49,8 +51,8 @@ def read_queue(reader: Reader, module_key: str, version: str, name: str, after: 
             parameters,
         )
         parameters |= cursor[0] if cursor else {"start_ns": 2**63 - 1}
-        is_next += f" AND {place} < ({{start_ns:Int64}}, {{after:String}})"
-    # By the annotated span, which is known at once, where its module is known only after settling.
+        is_next += f" AND {sort_key} < ({{start_ns:Int64}}, {{after:String}})"
+    # Matched on the annotated span, since an annotation gets its `inst_id` only after settling.
     [row] = reader.query(
         f"""
         WITH (trace_id, inst_id) GLOBAL IN (
@@ -58,13 +60,13 @@ def read_queue(reader: Reader, module_key: str, version: str, name: str, after: 
             WHERE name = {{name:String}} AND {_BY_PERSON}
         ) AS is_rated
         SELECT count() AS instances, countIf(is_rated) AS rated,
-            argMaxIf(run_id, {place}, {is_next}) AS next_run_id,
-            argMaxIf(inst_id, {place}, {is_next}) AS next_inst_id
+            argMaxIf(run_id, {sort_key}, {is_next}) AS next_run_id,
+            argMaxIf(inst_id, {sort_key}, {is_next}) AS next_inst_id
         FROM oa_module_outcome WHERE {wanted}
         """,
         parameters,
     )
-    return Queue(row["instances"], row["rated"], row["next_run_id"], row["next_inst_id"])
+    return RatingQueue(row["instances"], row["rated"], row["next_run_id"], row["next_inst_id"])
 
 
 def usual_name(reader: Reader, module_key: str) -> str:

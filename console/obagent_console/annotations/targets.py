@@ -1,4 +1,4 @@
-"""Finds what ids name: a run, an instance or a flow node."""
+"""Looks up what an annotation is on: a run, an instance or a flow node."""
 
 import re
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from obagent_collector.store.reader import IN_TRACES, Reader
 _DIGITS: Final = {"run_id": 32, "inst_id": 16, "node_id": 16}
 
 
-class Ids(NamedTuple):
+class TargetIds(NamedTuple):
     """With a `node_id` the flow node is meant, else the instance, else the run."""
 
     run_id: str
@@ -35,9 +35,9 @@ class Target(NamedTuple):
     project: str
 
 
-def find_targets(reader: Reader, wanted: Collection[Ids]) -> dict[Ids, Target | str]:
+def find_targets(reader: Reader, wanted: Collection[TargetIds]) -> dict[TargetIds, Target | str]:
     """For each, the target or the reason why there is none."""
-    found: dict[Ids, Target | str] = {}
+    found: dict[TargetIds, Target | str] = {}
     for some in chunks(sorted(wanted)):
         runs = reader.query(
             "SELECT run_id, trace_id, project FROM oa_run_index "
@@ -75,7 +75,7 @@ def _why_no_run(run_id: str) -> str:
     )
 
 
-def _mismatch(ids: Ids, step: dict[str, Any] | None) -> str:
+def _mismatch(ids: TargetIds, step: dict[str, Any] | None) -> str:
     span_id = ids.node_id or ids.inst_id
     if step is None:
         return f"run {ids.run_id} has no instance or flow node {span_id}{_if_rounded(span_id)}"
@@ -84,7 +84,7 @@ def _mismatch(ids: Ids, step: dict[str, Any] | None) -> str:
     if step["type"] in ("context", "alert"):
         return f"{span_id} is an alert or a plain span. Annotate its instance, {step['caller']}"
     if not ids.node_id and step["type"] != "module":
-        return f"{span_id} is a flow node and no instance. Give it as node_id"
+        return f"{span_id} is a flow node, not an instance. Give it as node_id"
     if ids.node_id and ids.inst_id not in ("", span_id, step["caller"]):
         return f"the flow node {span_id} is in instance {step['caller']}, not in {ids.inst_id}"
     return ""

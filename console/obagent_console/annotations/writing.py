@@ -40,13 +40,13 @@ class Revision(NamedTuple):
     created_ns: int
 
     def followed_by(self, statement: Statement | None) -> "Revision":
-        """Numbers are microseconds, as in the SDK, and grow even if that one's clock is ahead."""
+        """Numbers are microseconds, as in the SDK, and grow even if its clock was ahead."""
         number = min(max(self.number + 1, time.time_ns() // 1000), _MAX_REVISION)
         return self._replace(statement=statement, number=number)
 
 
 @dataclass(slots=True)
-class Saved:
+class SaveResult:
     annotation_id: str
     outcome: Outcome
 
@@ -56,8 +56,8 @@ def identity(target: Target, statement: Statement) -> str:
     return statement.id_on(target.run_id, span_id)
 
 
-class Ledger:
-    """The annotations that some runs have, deleted ones too, and the revisions to add to them."""
+class AnnotationChanges:
+    """Some runs' stored annotations, deleted ones too, and the revisions to be `added` to them."""
 
     def __init__(self, reader: Reader, targets: Collection[Target]) -> None:
         self.added: list[Revision] = []
@@ -73,8 +73,8 @@ class Ledger:
             ):
                 statement = Statement(*(row[field] for field in Statement._fields))
                 ids = row["annotation_id"], row["run_id"], row["trace_id"], row["span_id"]
-                stands = None if row["deleted"] else statement
-                latest = Revision(*ids, row["project"], stands, row["revision"], row["created_ns"])
+                current = None if row["deleted"] else statement
+                latest = Revision(*ids, row["project"], current, row["revision"], row["created_ns"])
                 self._by_id[latest.trace_id, latest.annotation_id] = latest
                 if latest.statement and (run := runs.get(latest.run_id)):
                     target = run._replace(span_id=latest.span_id)
@@ -84,20 +84,20 @@ class Ledger:
         found = self._by_id.get((run.trace_id, annotation_id))
         return found if found and found.statement and found.run_id == run.run_id else None
 
-    def holder(self, target: Target, statement: Statement) -> Revision | None:
+    def replaced_by(self, target: Target, statement: Statement) -> Revision | None:
         """The annotation that this statement would replace."""
         return self._by_identity.get(identity(target, statement))
 
-    def say(self, target: Target, statement: Statement) -> Saved:
-        held = self.holder(target, statement)
-        if held and held.statement == statement:
-            return Saved(held.annotation_id, "unchanged")
-        latest = (held or self._fresh(target, statement)).followed_by(statement)
+    def put(self, target: Target, statement: Statement) -> SaveResult:
+        existing = self.replaced_by(target, statement)
+        if existing and existing.statement == statement:
+            return SaveResult(existing.annotation_id, "unchanged")
+        latest = (existing or self._new(target, statement)).followed_by(statement)
         self.added.append(latest)
         self._by_identity[identity(target, statement)] = latest
-        return Saved(latest.annotation_id, "changed" if held else "created")
+        return SaveResult(latest.annotation_id, "changed" if existing else "created")
 
-    def _fresh(self, target: Target, statement: Statement) -> Revision:
+    def _new(self, target: Target, statement: Statement) -> Revision:
         annotation_id = identity(target, statement)
         # An annotation keeps its id when it is edited into something else.
         while (earlier := self._by_id.get((target.trace_id, annotation_id))) and earlier.statement:
@@ -116,12 +116,12 @@ async def submit(ingest: Ingest, revisions: Sequence[Revision]) -> None:
             raise Unstorable(f"The server failed on these annotations: {receipt.explanation()}")
 
 
-async def until_placed(reader: Reader, revisions: Sequence[Revision]) -> None:
-    """Waits, for a while, until they count for their modules. Traces settle in order of id."""
-    placeable = [revision for revision in revisions if revision.span_id]
-    if not placeable:
+async def wait_until_settled(reader: Reader, revisions: Sequence[Revision]) -> None:
+    """Waits, up to a limit, until they count for their modules. Traces settle in order of id."""
+    with_target = [revision for revision in revisions if revision.span_id]
+    if not with_target:
         return
-    last = max(placeable, key=lambda revision: revision.trace_id)
+    last = max(with_target, key=lambda revision: revision.trace_id)
     sql = (
         "SELECT 1 FROM oa_annotation WHERE trace_id = {trace_id:String} "
         "AND annotation_id = {id:String} AND inst_id = ''"
@@ -145,8 +145,10 @@ def request_of(revisions: Sequence[Revision]) -> ExportTraceServiceRequest:
 
 
 def _span(revision: Revision) -> Span:
-    said = revision.statement.attributes() if revision.statement else {oa.ANNOTATION_DELETED: True}
-    attributes = said | {
+    stated = (
+        revision.statement.attributes() if revision.statement else {oa.ANNOTATION_DELETED: True}
+    )
+    attributes = stated | {
         oa.RUN_ID: revision.run_id,
         oa.PROJECT: revision.project,
         oa.ANNOTATION_ID: revision.annotation_id,

@@ -1,1 +1,1 @@
-"""A module's instances as examples."""
+"""Datasets: a module's instances as examples, and named collections of examples."""

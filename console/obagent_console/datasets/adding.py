@@ -9,9 +9,9 @@ from fastapi import HTTPException
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.datasets import queries
+from obagent_console.datasets import records
 from obagent_console.datasets.selection import Selection, select_instances
-from obagent_console.datasets.storage import Changed, Dataset, Datasets
+from obagent_console.datasets.storage import Dataset, Datasets, EditResult
 from obagent_console.modules.queries import read_project
 from obagent_console.run.loading import RunLoader
 from obagent_console.run.queries import find_run
@@ -23,10 +23,10 @@ from obagent_evals.tables import BadFile
 from obagent_semconv.text import storable
 
 
-def target(
+def find_or_new(
     datasets: Datasets, reader: Reader, name: str, project: str, key: str, hints: Sequence[Example]
 ) -> Dataset:
-    """The dataset of that name, or one to make. `hints` may say of which module and project."""
+    """The dataset of that name, or an unstored one. `hints` may give its module and project."""
     keys = {one["module_key"] for one in hints if one.get("module_key")} | {key} - {""}
     found = datasets.find(name, project, min(keys, default=""))
     if found is not None and (found.module_key == key or keys <= {found.module_key}):
@@ -55,18 +55,18 @@ def read_file(content: bytes, encoding: str = "utf-8") -> list[Example]:
 def read_instance(reader: Reader, run_id: str, inst_id: str) -> Example:
     """With no `inst_id`, the run's root."""
     found = find_run(reader, run_id)
-    if (line := queries.read_instance(reader, found.run, inst_id) if found else None) is None:
+    if (record := records.read_instance(reader, found.run, inst_id) if found else None) is None:
         raise HTTPException(404, _("The run has no finished instance with this id."))
-    if why := _why_unfit(line):
+    if why := _why_unusable(record):
         raise HTTPException(400, why)
-    # Whoever picks one instance out has seen how it went.
-    return checked(line | {"by_outcome": True})
+    # Whoever picks out one instance has seen its outcome, which biases a trial on it.
+    return checked(record | {"by_outcome": True})
 
 
-def offered(line: Example) -> Any:
-    """The output as something to expect: of a conversation, its answer. None if there is none."""
-    is_whole = line.get("status") == "success" and "output" not in line.get("flaws", {})
-    return answer_of(line.get("output")) if is_whole else None
+def default_expected(record: Example) -> Any:
+    """The recorded output, or a conversation's last answer. None if there is no whole one."""
+    is_whole = record.get("status") == "success" and "output" not in record.get("flaws", {})
+    return answer_of(record.get("output")) if is_whole else None
 
 
 def add_instances(
@@ -79,17 +79,19 @@ def add_instances(
     wanted: Selection,
     *,
     expect_output: bool = False,
-) -> Changed:
+) -> EditResult:
     """One that is there already stays as it is, since someone may have corrected it."""
     whole = wanted.model_copy(update={"calls": True, "tools": True})
     examples, skipped = [], 0
-    for line in chain.from_iterable(select_instances(reader, runs, metadata, whole)[0]):
-        if _why_unfit(line):
+    for record in chain.from_iterable(select_instances(reader, runs, metadata, whole)[0]):
+        if _why_unusable(record):
             skipped += 1
             continue
         try:
             examples.append(
-                example_of(line | {"expected": offered(line) if expect_output else None})
+                example_of(
+                    record | {"expected": default_expected(record) if expect_output else None}
+                )
             )
         except ValueError:
             skipped += 1
@@ -105,7 +107,7 @@ def add_instances(
             "No instance of {key} matches: {filters}.", key=wanted.key, filters=wanted.describe()
         )
         raise HTTPException(400, text)
-    dataset = target(datasets, reader, name, project, "", examples)
+    dataset = find_or_new(datasets, reader, name, project, "", examples)
     changed = datasets.put(dataset, examples[::-1], only_new=True)
     changed.skipped = skipped
     return changed
@@ -122,7 +124,7 @@ def _upper(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _why_unfit(line: Example) -> str:
-    if line["flaws"].get("slots"):
+def _why_unusable(record: Example) -> str:
+    if record["flaws"].get("slots"):
         return _("Its input is masked, cut or withheld, so it could not be tried again.")
-    return "" if line["slots"] else _("It recorded no input, so it could not be tried again.")
+    return "" if record["slots"] else _("It recorded no input, so it could not be tried again.")

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from obagent_console.datasets import adding
 from obagent_console.datasets.selection import Selection, select_instances
-from obagent_console.datasets.storage import Changed, Dataset, TheDatasets
+from obagent_console.datasets.storage import Dataset, EditResult, TheDatasets
 from obagent_console.run.loading import TheRuns
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.responses import JSON_LINES, ExactJSON, streamed
@@ -51,7 +51,7 @@ class DatasetList:
 
 @router.get("/datasets", response_model=DatasetList, summary="List the named datasets")
 def listed(datasets: TheDatasets, project: str = "", key: str = "") -> Response:
-    """`key` keeps to those of one module."""
+    """With `key`, only those of that module."""
     return ExactJSON(DatasetList(datasets.listed(project=project, key=key)))
 
 
@@ -94,7 +94,7 @@ def export(
 
 @router.post(
     "/datasets/import",
-    response_model=Changed,
+    response_model=EditResult,
     summary="Add or edit examples",
     openapi_extra={"requestBody": {"content": {JSON_LINES: {"schema": {}}}}},
 )
@@ -110,10 +110,10 @@ async def import_(
 ) -> Response:
     """Takes JSON Lines or CSV, all or none. An example replaces the one that has its id."""
 
-    def store(content: bytes) -> Changed:
+    def store(content: bytes) -> EditResult:
         examples = adding.read_file(content, encoding)
-        found = adding.target(datasets, reader, name, project, key, examples)
-        return datasets.put(found, examples, alone=replace)
+        found = adding.find_or_new(datasets, reader, name, project, key, examples)
+        return datasets.put(found, examples, remove_others=replace)
 
     return ExactJSON(await run_in_threadpool(store, await request.body()))
 
@@ -138,7 +138,7 @@ class Addition(BaseModel):
         return self
 
 
-@router.post("/datasets/add", response_model=Changed, summary="Add recorded instances")
+@router.post("/datasets/add", response_model=EditResult, summary="Add recorded instances")
 def add(
     datasets: TheDatasets, reader: TheReader, runs: TheRuns, metadata: TheMetadata, wanted: Addition
 ) -> Response:
@@ -157,12 +157,14 @@ def add(
                 expect_output=expect_output,
             )
         )
-    line = adding.read_instance(reader, wanted.run_id, wanted.inst_id)
+    record = adding.read_instance(reader, wanted.run_id, wanted.inst_id)
     expected = (
-        adding.offered(line) if expect_output and wanted.expected is None else wanted.expected
+        adding.default_expected(record)
+        if expect_output and wanted.expected is None
+        else wanted.expected
     )
-    found = adding.target(datasets, reader, name, project, "", [line])
-    example = adding.checked(line | {"expected": expected})
+    found = adding.find_or_new(datasets, reader, name, project, "", [record])
+    example = adding.checked(record | {"expected": expected})
     return ExactJSON(datasets.put(found, [example], only_new=expected is None))
 
 
@@ -170,7 +172,7 @@ class Removal(BaseModel):
     ids: list[str] = Field(min_length=1)
 
 
-@router.post("/datasets/remove", response_model=Changed, summary="Remove examples")
+@router.post("/datasets/remove", response_model=EditResult, summary="Remove examples")
 def remove(datasets: TheDatasets, name: Name, removal: Removal, project: Project = "") -> Response:
     """Earlier revisions keep them."""
     return ExactJSON(datasets.remove(datasets.named(name, project), removal.ids))
@@ -178,7 +180,7 @@ def remove(datasets: TheDatasets, name: Name, removal: Removal, project: Project
 
 @router.delete("/datasets", response_model=Dataset, summary="Delete a dataset")
 def delete(datasets: TheDatasets, name: Name, project: Project = "") -> Response:
-    """With every revision, for good."""
+    """With every revision. It cannot be undone."""
     datasets.delete(found := datasets.named(name, project))
     return ExactJSON(found)
 

@@ -1,13 +1,14 @@
 """The list of datasets, one dataset, and a trial example by example."""
 
 import shlex
-from typing import Annotated, Final
+from typing import Final
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from obagent_console.datasets import history, wording
+from obagent_console.datasets import trial_results, wording
 from obagent_console.datasets.storage import TheDatasets
+from obagent_console.modules.api import Offset
 from obagent_console.web.dependencies import TheReader
 from obagent_console.web.language import _
 from obagent_console.web.templating import page
@@ -18,7 +19,6 @@ _PAGE_SIZE: Final = 50
 _TRIALS_AS_COLUMNS: Final = 6
 _TRIALS_LISTED: Final = 10
 
-Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 router = APIRouter(include_in_schema=False)
 
@@ -43,7 +43,7 @@ def dataset(
     found = datasets.named(name, project)
     examples = datasets.page(found, offset, _PAGE_SIZE + 1, q)
     ids = [example["id"] for example in examples[:_PAGE_SIZE]]
-    trials = history.read_trials(reader, found)
+    trials = trial_results.read_trials(reader, found)
     listed = trials[trials_offset : trials_offset + _TRIALS_LISTED]
     columns = listed[:_TRIALS_AS_COLUMNS][::-1]
     words = ["obagent", "trial", found.module_key, "--dataset", found.name, "--candidate"]
@@ -56,9 +56,9 @@ def dataset(
         changes=wording.changes(request.query_params),
         paging=(offset, _PAGE_SIZE, len(examples) > _PAGE_SIZE),
         trials=trials,
-        listed=[(trial, *history.read_mean(reader, trial)) for trial in listed],
+        listed=[(trial, *trial_results.read_mean(reader, trial)) for trial in listed],
         older=trials_offset + _TRIALS_LISTED if len(trials) > trials_offset + _TRIALS_LISTED else 0,
-        columns=[(trial, history.read_standings(reader, trial, ids)) for trial in columns],
+        columns=[(trial, trial_results.read_standings(reader, trial, ids)) for trial in columns],
         command=shlex.join([*words, "app.py:function"]),
         wording=wording,
     )
@@ -81,7 +81,7 @@ def trial_examples(
     state: str = "",
     offset: Offset = 0,
 ) -> Response:
-    trial = history.Examples(reader, id, against)
+    trial = trial_results.TrialExamples(reader, id, against)
     standings = [one for one in trial.standings if state in ("", one.state)]
     shown, plan, board = standings[offset : offset + _PAGE_SIZE], trial.plan, trial.board
     stored = datasets.listed(name=plan.dataset.name, key=plan.module_key) if plan.dataset else []

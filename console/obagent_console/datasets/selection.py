@@ -8,15 +8,15 @@ from pydantic import Field, model_validator
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.datasets.queries import Row, read_lines
-from obagent_console.failures.analysis import Asked, analyse
-from obagent_console.modules.api import let_settle
+from obagent_console.datasets.records import Row, read_records
+from obagent_console.failures.analysis import FailureQuery, analyse
 from obagent_console.modules.queries import OF_VERSION, read_project
 from obagent_console.modules.scores import ON_INSTANCES, ON_RUNS
 from obagent_console.modules.traffic import OF_MODULE, Traffic
-from obagent_console.modules.verdicts.choosing import newest
 from obagent_console.modules.verdicts.history import History
+from obagent_console.modules.verdicts.sides import newest_version
 from obagent_console.reads.filters import Conditions, Cursor
+from obagent_console.reads.settling import wait_for_settling
 from obagent_console.run.loading import RunLoader
 from obagent_console.scores.definitions import Definitions, definitions_in
 from obagent_console.scores.queries import scale_parameters, scores_sql
@@ -98,20 +98,20 @@ def select_instances(
 ) -> tuple[Iterator[list[Example]], str]:
     """Batches of records, and a note on the environments left out. Raises for an unknown module."""
     if wanted.wait:
-        let_settle(reader)
+        wait_for_settling(reader)
     history = History.of_known(reader, runs, wanted.key)
     version, note = None, ""
     if wanted.version == "newest":
-        version, wanted.environment, note = newest(reader, runs, wanted.key, wanted)
+        version, wanted.environment, note = newest_version(reader, runs, wanted.key, wanted)
     elif wanted.version != "all":
         version = history.named(wanted.version).id
     definitions = definitions_in(metadata, read_project(reader, wanted.key))
     ids = None
     if wanted.cause:
-        asked = Asked(
-            **wanted.model_dump(include=set(Asked.model_fields)) | {"version": version or ""}
+        query = FailureQuery(
+            **wanted.model_dump(include=set(FailureQuery.model_fields)) | {"version": version or ""}
         )
-        ids = [one.inst_id for one in analyse(reader, runs, metadata, asked).of(wanted.cause)]
+        ids = [one.inst_id for one in analyse(reader, runs, metadata, query).of(wanted.cause)]
     return read_examples(reader, wanted, version, definitions, ids), note
 
 
@@ -150,7 +150,7 @@ def read_examples(
     if only is not None:
         where = where.also("inst_id IN {only:Array(String)}", only=only)
     for ids in _id_batches(reader, where, most):
-        examples = read_lines(reader, ids, definitions, calls=wanted.calls, tools=wanted.tools)
+        examples = read_records(reader, ids, definitions, calls=wanted.calls, tools=wanted.tools)
         if wanted.failures or wanted.score or wanted.cause:
             examples = [one | {"by_outcome": True} for one in examples]
         if text:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from fastapi import Depends, HTTPException
 from obagent_collector.metadata import Metadata
 from obagent_collector.metadata.tables import dataset_examples as rows
 from obagent_collector.metadata.tables import datasets
+from obagent_collector.store.chunking import chunks
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.language import _
 from obagent_evals.datasets.examples import MAX_EXAMPLES, Example, edited, is_file_name
@@ -21,12 +22,12 @@ from obagent_semconv import json_text
 from obagent_semconv.text import storable
 
 _NAME: Final = re.compile(r"\w[\w.-]{0,99}")
-_AT_ONCE: Final = 500
+_BATCH_SIZE: Final = 500
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """`examples` counts those of `revision`. Revision 0 is that of one that is not stored yet."""
+    """`examples` counts those of `revision`, which is 0 until the dataset is stored."""
 
     project: str
     name: str
@@ -37,7 +38,7 @@ class Dataset:
 
 
 @dataclass(kw_only=True)
-class Changed:
+class EditResult:
     """What an edit did. `skipped` counts instances whose slots are masked, cut or missing."""
 
     dataset: Dataset
@@ -92,15 +93,12 @@ class Datasets:
         if revision in (0, found.revision):
             return found
         earlier = replace(found, revision=revision)
-        return replace(earlier, examples=self.count(earlier))
-
-    def count(self, dataset: Dataset, text: str = "") -> int:
         with self._metadata.reading() as connection:
-            return connection.scalar(sa.select(sa.func.count()).where(*_in(dataset, text))) or 0
+            return replace(earlier, examples=_count(connection, earlier))
 
     def page(self, dataset: Dataset, offset: int, size: int, text: str = "") -> list[Example]:
         """The newest first."""
-        query = sa.select(rows.c.content).where(*_in(dataset, text))
+        query = sa.select(rows.c.content).where(*_in_revision(dataset, text))
         query = query.order_by(rows.c.position.desc()).offset(offset).limit(size)
         with self._metadata.reading() as connection:
             return list(map(json_text.loads, connection.scalars(query)))
@@ -112,8 +110,8 @@ class Datasets:
 
     def lines(self, dataset: Dataset) -> Iterator[list[str]]:
         """The JSON of each, the oldest first. A slow reader holds no transaction open."""
-        query = sa.select(rows.c.position, rows.c.content).where(*_in(dataset))
-        query, last = query.order_by(rows.c.position).limit(_AT_ONCE), -1
+        query = sa.select(rows.c.position, rows.c.content).where(*_in_revision(dataset))
+        query, last = query.order_by(rows.c.position).limit(_BATCH_SIZE), -1
         while True:
             with self._metadata.reading() as connection:
                 found = connection.execute(query.where(rows.c.position > last)).all()
@@ -128,17 +126,17 @@ class Datasets:
         examples: Sequence[Example],
         *,
         only_new: bool = False,
-        alone: bool = False,
-    ) -> Changed:
-        """All or nothing. Each takes the place of the one with its id, unless `only_new`.
+        remove_others: bool = False,
+    ) -> EditResult:
+        """All or nothing. Each replaces the one with its id, unless `only_new`.
 
-        With `alone`, all others are removed. A dataset that is not stored yet is made.
+        With `remove_others`, all others are removed. A dataset that is not stored yet is made.
         """
         with self._changing(dataset) as (connection, changed):
             now = changed.dataset
-            own = _of(now)
+            own = _every_revision(now)
             last = connection.scalar(sa.select(sa.func.max(rows.c.position)).where(*own)) or 0
-            for batch in _batches(examples):
+            for batch in chunks(examples, _BATCH_SIZE):
                 stored, new = _stored(connection, now, [one["id"] for one in batch]), []
                 for example in batch:
                     if (old := stored.get(example["id"])) is None:
@@ -149,26 +147,26 @@ class Datasets:
                     else:
                         changed.updated += 1
                         new.append(row)
-                _retire(connection, now, [row["id"] for row in new if row["id"] in stored])
+                _mark_removed(connection, now, [row["id"] for row in new if row["id"] in stored])
                 if new:
                     connection.execute(rows.insert(), new)
-            if alone:
-                others = set(connection.scalars(sa.select(rows.c.id).where(*_in(now))))
+            if remove_others:
+                others = set(connection.scalars(sa.select(rows.c.id).where(*_in_revision(now))))
                 others -= {example["id"] for example in examples}
-                changed.removed = _retire(connection, now, list(others))
+                changed.removed = _mark_removed(connection, now, list(others))
         return changed
 
-    def remove(self, dataset: Dataset, ids: Sequence[str]) -> Changed:
+    def remove(self, dataset: Dataset, ids: Sequence[str]) -> EditResult:
         with self._changing(dataset) as (connection, changed):
             wanted = [storable(one) for one in dict.fromkeys(ids)]
             if missing := set(wanted) - _stored(connection, changed.dataset, wanted).keys():
                 raise HTTPException(404, _("It has no example {id}.", id=min(missing)[:200]))
-            changed.removed = _retire(connection, changed.dataset, wanted)
+            changed.removed = _mark_removed(connection, changed.dataset, wanted)
         return changed
 
     def delete(self, dataset: Dataset) -> None:
         with self._metadata.writing() as connection:
-            connection.execute(datasets.delete().where(*_is(dataset)))
+            connection.execute(datasets.delete().where(*_dataset_row(dataset)))
 
     def forget_user(self, user_id: str) -> int:
         """Erases their examples from every revision, and gives the number of examples."""
@@ -179,13 +177,13 @@ class Datasets:
             places = sa.select(rows.c.project, rows.c.dataset, rows.c.id).where(*theirs).distinct()
             found = connection.execute(places).all()
             for project, name in sorted({row[:2] for row in found}):
-                _advance(connection, Dataset(project=project, name=name, module_key=""))
+                _next_revision(connection, Dataset(project=project, name=name, module_key=""))
             connection.execute(rows.delete().where(*theirs))
         return len(found)
 
     @contextmanager
-    def _changing(self, dataset: Dataset) -> Iterator[tuple[sa.Connection, Changed]]:
-        """`Changed.dataset` is at the revision being made, which an edit of nothing takes back."""
+    def _changing(self, dataset: Dataset) -> Iterator[tuple[sa.Connection, EditResult]]:
+        """`EditResult.dataset` is at the new revision, which is rolled back if nothing changed."""
         if self._projects is not None and dataset.project not in self._projects:
             raise HTTPException(404, _("There is no dataset {name}.", name=dataset.name[:100]))
         if not dataset.revision and (
@@ -198,11 +196,10 @@ class Datasets:
             raise HTTPException(400, text)
         try:
             with self._metadata.writing() as connection:
-                revision = _advance(connection, dataset) or _create(connection, dataset)
-                changed = Changed(dataset=replace(dataset, revision=revision))
+                revision = _next_revision(connection, dataset) or _create(connection, dataset)
+                changed = EditResult(dataset=replace(dataset, revision=revision))
                 yield connection, changed
-                count = sa.select(sa.func.count()).where(*_in(changed.dataset))
-                if (examples := connection.scalar(count) or 0) > MAX_EXAMPLES:
+                if (examples := _count(connection, changed.dataset)) > MAX_EXAMPLES:
                     text = _("A dataset holds {n} examples at most.", n=f"{MAX_EXAMPLES:,}")
                     raise HTTPException(400, text)
                 changed.dataset = replace(changed.dataset, examples=examples)
@@ -224,26 +221,37 @@ def _dataset(changed_ns: int, **fields: Any) -> Dataset:
     return Dataset(**fields, changed_at=datetime.fromtimestamp(changed_ns / 1e9, UTC))
 
 
-def _is(dataset: Dataset) -> list[sa.ColumnElement[bool]]:
+def _dataset_row(dataset: Dataset) -> list[sa.ColumnElement[bool]]:
     return [datasets.c.project == dataset.project, datasets.c.name == dataset.name]
 
 
-def _of(dataset: Dataset) -> list[sa.ColumnElement[bool]]:
+def _every_revision(dataset: Dataset) -> list[sa.ColumnElement[bool]]:
     return [rows.c.project == dataset.project, rows.c.dataset == dataset.name]
 
 
-def _in(dataset: Dataset, text: str = "") -> list[sa.ColumnElement[bool]]:
-    """The rows of its revision, of those that hold the text."""
+def _in_revision(dataset: Dataset, text: str = "") -> list[sa.ColumnElement[bool]]:
+    """The rows of its revision that contain the text."""
     is_left = sa.or_(rows.c.removed_in.is_(None), rows.c.removed_in > dataset.revision)
     holds = rows.c.content.icontains(json_text.dumps(text)[1:-1], autoescape=True)
-    return [*_of(dataset), rows.c.added_in <= dataset.revision, is_left, *[holds] * bool(text)]
+    return [
+        *_every_revision(dataset),
+        rows.c.added_in <= dataset.revision,
+        is_left,
+        *[holds] * bool(text),
+    ]
 
 
-def _advance(connection: sa.Connection, dataset: Dataset) -> int | None:
-    """It also locks the dataset's row, so that edits take turns."""
-    update = datasets.update().where(*_is(dataset))
+def _count(connection: sa.Connection, dataset: Dataset) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(*_in_revision(dataset))) or 0
+
+
+def _next_revision(connection: sa.Connection, dataset: Dataset) -> int | None:
+    """It also locks the dataset's row, so that edits run one at a time."""
+    update = datasets.update().where(*_dataset_row(dataset))
     connection.execute(update.values(revision=datasets.c.revision + 1, changed_ns=time.time_ns()))
-    revision: int | None = connection.scalar(sa.select(datasets.c.revision).where(*_is(dataset)))
+    revision: int | None = connection.scalar(
+        sa.select(datasets.c.revision).where(*_dataset_row(dataset))
+    )
     return revision
 
 
@@ -254,14 +262,16 @@ def _create(connection: sa.Connection, dataset: Dataset) -> int:
 
 
 def _stored(connection: sa.Connection, dataset: Dataset, ids: list[str]) -> dict[str, sa.Row[Any]]:
-    query = sa.select(rows.c.id, rows.c.position, rows.c.content).where(*_in(dataset))
-    found = (connection.execute(query.where(rows.c.id.in_(batch))) for batch in _batches(ids))
+    query = sa.select(rows.c.id, rows.c.position, rows.c.content).where(*_in_revision(dataset))
+    found = (
+        connection.execute(query.where(rows.c.id.in_(batch))) for batch in chunks(ids, _BATCH_SIZE)
+    )
     return {row.id: row for batch in found for row in batch}
 
 
-def _retire(connection: sa.Connection, dataset: Dataset, ids: list[str]) -> int:
-    update = rows.update().where(*_in(dataset)).values(removed_in=dataset.revision)
-    for batch in _batches(ids):
+def _mark_removed(connection: sa.Connection, dataset: Dataset, ids: list[str]) -> int:
+    update = rows.update().where(*_in_revision(dataset)).values(removed_in=dataset.revision)
+    for batch in chunks(ids, _BATCH_SIZE):
         connection.execute(update.where(rows.c.id.in_(batch)))
     return len(ids)
 
@@ -288,7 +298,3 @@ def _same(before: Example, after: Example) -> bool:
     """As text, since Python takes 1, 1.0 and True for equal."""
     first, second = (json_text.dumps(sorted(one.items())) for one in (before, after))
     return first == second
-
-
-def _batches(items: Sequence[Any]) -> Iterable[Sequence[Any]]:
-    return (items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE))

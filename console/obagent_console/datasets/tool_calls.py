@@ -1,16 +1,16 @@
-"""The tool calls beneath some instances, with their results, to answer a trial's calls from."""
+"""The tool calls beneath some instances, with their results, for a trial with recorded tools."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from obagent_collector.store.reader import IN_TRACES, Reader
-from obagent_console.datasets.referred import Referred, Row, flaw_of
+from obagent_console.datasets.messages import MessageResolver, Row, flaw_of
 from obagent_semconv import otel
 
-Place = tuple[str, str]
+InstanceId = tuple[str, str]
 
 
-def read_tool_calls(reader: Reader, instances: Sequence[Row]) -> dict[Place, list[Row]]:
+def read_tool_calls(reader: Reader, instances: Sequence[Row]) -> dict[InstanceId, list[Row]]:
     """By trace and instance, in the order of starting. Those of nested runs count."""
     traces = {"trace_ids": list({row["trace_id"] for row in instances})}
     callers = {
@@ -32,20 +32,20 @@ def read_tool_calls(reader: Reader, instances: Sequence[Row]) -> dict[Place, lis
         "AND type = 'tool' ORDER BY started_at, seq",
         traces,
     )
-    referred, found = Referred(reader, calls), defaultdict(list)
+    resolver, found = MessageResolver(reader, calls), defaultdict(list)
     for call in calls:
-        told, seen = _call(call, referred), set()
-        place: Place | None = call["trace_id"], call["inst_id"]
-        while place is not None and place not in seen:
-            seen.add(place)
-            found[place].append(told)
-            place = callers.get(place)
+        record, seen = _call(call, resolver), set()
+        key: InstanceId | None = call["trace_id"], call["inst_id"]
+        while key is not None and key not in seen:
+            seen.add(key)
+            found[key].append(record)
+            key = callers.get(key)
     return found
 
 
-def _call(row: Row, referred: Referred) -> Row:
-    arguments, arguments_flaw = referred.joined(row, "input")
-    result, result_flaw = referred.joined(row, "output")
+def _call(row: Row, resolver: MessageResolver) -> Row:
+    arguments, arguments_flaw = resolver.resolve(row, "input")
+    result, result_flaw = resolver.resolve(row, "output")
     call = {"name": row["name"], "arguments": arguments}
     if row["status"] == "failed":
         kind = row["error_type"] or "Exception"

@@ -1,10 +1,10 @@
-"""Examples and their results, in few words."""
+"""Short texts for examples and their results."""
 
 import re
 from collections.abc import Mapping
 from typing import Any, Final
 
-from obagent_console.datasets.history import measure
+from obagent_console.datasets.trial_results import measure
 from obagent_console.run.messages import gist
 from obagent_console.trials.queries import Plan
 from obagent_console.web.language import _
@@ -23,11 +23,11 @@ _TONES: Final[dict[State, str]] = {
 }
 
 
-def shortly(value: Any) -> str:
+def preview(value: Any) -> str:
     return gist(answer_of(value), _CHARS)
 
 
-def input_shortly(slots: Any) -> str:
+def input_preview(slots: Any) -> str:
     is_one = isinstance(slots, dict) and len(slots) == 1
     return gist(next(iter(slots.values())) if is_one else slots, _CHARS)
 
@@ -64,14 +64,14 @@ def revision(plan: Plan) -> str:
 def changes(counts: Mapping[str, str]) -> str:
     """What the edit that led to this page did, from its address."""
     n = {name: text for name, text in counts.items() if re.fullmatch(r"[0-9]{1,6}", text)}
-    told = {
+    texts = {
         "added": _("Added: {n}.", n=n.get("added")),
         "updated": _("Updated: {n}.", n=n.get("updated")),
         "unchanged": _("There already: {n}.", n=n.get("unchanged")),
         "removed": _("Removed: {n}.", n=n.get("removed")),
         "skipped": _("Skipped, for an input that is not whole: {n}.", n=n.get("skipped")),
     }
-    return " ".join(text for name, text in told.items() if name in n)
+    return " ".join(text for name, text in texts.items() if name in n)
 
 
 def suggested_name(key: str) -> str:

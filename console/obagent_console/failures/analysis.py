@@ -11,12 +11,12 @@ from pydantic import Field
 
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
-from obagent_console.failures.queries import Doings, read_doings
+from obagent_console.failures.queries import InstanceSteps, read_steps
 from obagent_console.failures.traits import (
     Origin,
     Trait,
-    holders_of,
     id_of,
+    instances_by_trait,
     is_always_known,
     origin_of,
 )
@@ -36,10 +36,10 @@ from obagent_evals.statistics.associations import associations
 from obagent_evals.statistics.samples import Observation
 
 MAX_INSTANCES: Final = 2_000
-_MAX_LINES: Final = 20
+_MAX_CAUSES: Final = 20
 
 
-class Asked(Traffic):
+class FailureQuery(Traffic):
     key: str = Field(description="The module's whole key.")
     version: str = Field(default="", description="A version or its prefix; else all.")
     metric: str = Field(default=metrics.SUCCESS, description="Or a score.")
@@ -79,7 +79,7 @@ class Association:
 
 @dataclass(kw_only=True)
 class Analysis:
-    """`failing` says what counts as that. The `tested` traits share a 5% risk of a false line."""
+    """`failing` defines a failure. The `tested` traits share a 5% risk of a false association."""
 
     module_key: str
     metric: str
@@ -95,7 +95,7 @@ class Analysis:
 
 @dataclass
 class Failures:
-    """The latest instances that have the metric, and by `cause` the failing ones of each line."""
+    """The latest instances that have the metric, and by `cause` the failing ones."""
 
     analysis: Analysis
     members: dict[str, list[Outcome]] = field(repr=False)
@@ -106,48 +106,48 @@ class Failures:
         return self.members[cause]
 
 
-def analyse(reader: Reader, runs: RunLoader, metadata: Metadata, asked: Asked) -> Failures:
+def analyse(reader: Reader, runs: RunLoader, metadata: Metadata, query: FailureQuery) -> Failures:
     """Raises a 404 for an unknown module or version, and `CannotCompare` for an unknown score."""
-    metric, outcomes, definition = _measured(reader, runs, metadata, asked)
+    metric, outcomes, definition = _read_outcomes(reader, runs, metadata, query)
     known = [one for one in outcomes if metric.observations([one])]
-    doings = read_doings(reader, known[-MAX_INSTANCES:])
-    observed = metric.observations(one.outcome for one in doings)
+    instances = read_steps(reader, known[-MAX_INSTANCES:])
+    observed = metric.observations(one.outcome for one in instances)
     fails, failing = _failing(metric, definition, [one.value for one in observed])
     for one in observed:
         one.value = fails(one.value)
     members: dict[str, list[Outcome]] = {}
     groups = _groups(
-        [one for one, seen in zip(doings, observed, strict=True) if seen.value], members
+        [one for one, seen in zip(instances, observed, strict=True) if seen.value], members
     )
-    found, tested = _associations(doings, observed, members)
+    found, tested = _associations(instances, observed, members)
     analysis = Analysis(
-        module_key=asked.key,
+        module_key=query.key,
         metric=metric.name,
         failing=failing,
         instances=len(observed),
         inputs=len({one.input_id or one.inst_id for one in observed}),
         failures=sum(group.failures for group in groups),
-        groups=groups[:_MAX_LINES],
-        ungrouped=sum(group.failures for group in groups[_MAX_LINES:]),
-        associations=found[:_MAX_LINES],
+        groups=groups[:_MAX_CAUSES],
+        ungrouped=sum(group.failures for group in groups[_MAX_CAUSES:]),
+        associations=found[:_MAX_CAUSES],
         tested=tested,
     )
     return Failures(analysis, members)
 
 
-def _measured(
-    reader: Reader, runs: RunLoader, metadata: Metadata, asked: Asked
+def _read_outcomes(
+    reader: Reader, runs: RunLoader, metadata: Metadata, query: FailureQuery
 ) -> tuple[Metric, list[Outcome], ScoreDefinition | None]:
-    history = History.of_known(reader, runs, asked.key)
-    where = asked.of_module(asked.key)
-    if asked.version:
-        where = instances_of(asked.key, history.named(asked.version), asked)
-    if asked.metric in ("", metrics.SUCCESS):
+    history = History.of_known(reader, runs, query.key)
+    where = query.of_module(query.key)
+    if query.version:
+        where = instances_of(query.key, history.named(query.version), query)
+    if query.metric in ("", metrics.SUCCESS):
         return metrics.BUILT_IN[0], read_outcomes(reader, where), None
     definitions = definitions_in(metadata, history.versions[0].project)
-    found = ModuleScores(reader, asked.key, definitions).latest(where, asked.metric)
+    found = ModuleScores(reader, query.key, definitions).latest(where, query.metric)
     if found is None:
-        raise CannotCompare(_("None of these instances has a score “{name}”.", name=asked.metric))
+        raise CannotCompare(_("None of these instances has a score “{name}”.", name=query.metric))
     return *found, definitions.get(metrics.score_of(found[0].name) or "")
 
 
@@ -163,10 +163,10 @@ def _failing(
     elif definition and definition.span:
         cut = definition.bounds[0] + definition.span / 2
     else:
-        turned = [sign * value for value in values] or [0]
-        middle, worst = median_low(turned), min(turned)
+        signed = [sign * value for value in values] or [0]
+        middle, worst = median_low(signed), min(signed)
         # Where most have the worst value, just those fail.
-        cut = sign * min((one for one in turned if one >= middle and one > worst), default=middle)
+        cut = sign * min((one for one in signed if one >= middle and one > worst), default=middle)
     words = {"name": metrics.score_of(metric.name), "value": formats.score(cut, 6)}
     text = _("have {name} below {value}", **words)
     if metric.lower_is_better:
@@ -174,11 +174,11 @@ def _failing(
     return (lambda value: sign * value < sign * cut), text
 
 
-def _groups(failed: Sequence[Doings], members: dict[str, list[Outcome]]) -> list[Group]:
+def _groups(failed: Sequence[InstanceSteps], members: dict[str, list[Outcome]]) -> list[Group]:
     alike: dict[Origin, list[tuple[Outcome, str]]] = defaultdict(list)
-    for doings in failed:
-        origin, error = origin_of(doings)
-        alike[origin].append((doings.outcome, error))
+    for instance in failed:
+        origin, error = origin_of(instance)
+        alike[origin].append((instance.outcome, error))
     groups = []
     for origin, own in sorted(alike.items(), key=lambda item: -len(item[1])):
         members[cause := id_of(origin)] = [outcome for outcome, _error in own]
@@ -187,17 +187,19 @@ def _groups(failed: Sequence[Doings], members: dict[str, list[Outcome]]) -> list
 
 
 def _associations(
-    doings: Sequence[Doings], observed: Sequence[Observation], members: dict[str, list[Outcome]]
+    instances: Sequence[InstanceSteps],
+    observed: Sequence[Observation],
+    members: dict[str, list[Outcome]],
 ) -> tuple[list[Association], int]:
-    holders = holders_of(doings)
-    failed = {place for place, one in enumerate(observed) if one.value}
-    found, tested = associations(observed, holders)
+    by_trait = instances_by_trait(instances)
+    failed = {index for index, one in enumerate(observed) if one.value}
+    found, tested = associations(observed, by_trait)
 
-    def line(trait: Trait, same: Sequence[Trait], is_present: bool) -> Association:
-        has = set(holders[trait])
+    def association(trait: Trait, same: Sequence[Trait], is_present: bool) -> Association:
+        has = set(by_trait[trait])
         own = has if is_present else set(range(len(observed))) - has
         cause = id_of(trait, is_present)
-        members[cause] = [doings[place].outcome for place in sorted(own & failed)]
+        members[cause] = [instances[index].outcome for index in sorted(own & failed)]
         return Association(
             cause=cause,
             **trait._asdict(),
@@ -210,14 +212,14 @@ def _associations(
             other_failures=len(failed - own),
         )
 
-    # "Its country is CH" explains why "is not DE" passes too, and one cut of the calls the others.
-    lines, told = [], set()
+    # One row a family: "country is CH" already explains "is not DE", and "5+ calls" "8+ calls".
+    listed, shown = [], set()
     for traits, fails_more in found:
-        known = [one for one in traits if fails_more or is_always_known(one, holders, failed)]
+        known = [one for one in traits if fails_more or is_always_known(one, by_trait, failed)]
         if not known:
             continue
         trait, *same = known
-        if trait.family not in told or (fails_more and trait.kind != "steps"):
-            lines.append(line(trait, same, fails_more))
-            told.add(trait.family)
-    return lines, tested
+        if trait.family not in shown or (fails_more and trait.kind != "steps"):
+            listed.append(association(trait, same, fails_more))
+            shown.add(trait.family)
+    return listed, tested

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from obagent_console.failures.analysis import Analysis, Asked, analyse
+from obagent_console.failures.analysis import Analysis, FailureQuery, analyse
 from obagent_console.run.loading import TheRuns
 from obagent_console.web import formats
 from obagent_console.web.dependencies import TheMetadata, TheReader
@@ -24,13 +24,13 @@ class ReportedAnalysis(Analysis):
 
 @router.get("/failures", response_model=ReportedAnalysis, summary="Say why a module fails")
 def failures(
-    reader: TheReader, runs: TheRuns, metadata: TheMetadata, asked: Annotated[Asked, Query()]
+    reader: TheReader, runs: TheRuns, metadata: TheMetadata, query: Annotated[FailureQuery, Query()]
 ) -> Response:
     """Its latest failures by where they began, and what is associated with failing.
 
-    `/api/dataset` with the same parameters and a line's `cause` gives that line's instances.
+    `/api/dataset` with the same parameters and a `cause` gives the instances with that cause.
     """
-    found = analyse(reader, runs, metadata, asked).analysis
+    found = analyse(reader, runs, metadata, query).analysis
     return ExactJSON(ReportedAnalysis(**vars(found), report=list(_report(found))))
 
 

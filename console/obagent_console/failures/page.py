@@ -1,11 +1,11 @@
-"""Why a module fails: a panel for its page, and the instances behind one line."""
+"""Why a module fails: a panel for its page, and the instances with one cause."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from obagent_console.failures.analysis import Asked, analyse
+from obagent_console.failures.analysis import FailureQuery, analyse
 from obagent_console.modules import instances
 from obagent_console.modules.scores import ModuleScores
 from obagent_console.modules.verdicts import descriptions
@@ -20,7 +20,7 @@ from obagent_evals.comparison import wording
 router = APIRouter(include_in_schema=False)
 
 
-class Opened(Asked):
+class FailurePageQuery(FailureQuery):
     cause: str = ""
     offset: int = Field(default=0, ge=0)
 
@@ -31,10 +31,10 @@ def panel(
     reader: TheReader,
     runs: TheRuns,
     metadata: TheMetadata,
-    asked: Annotated[Opened, Query()],
+    query: Annotated[FailurePageQuery, Query()],
 ) -> Response:
-    found = analyse(reader, runs, metadata, asked).analysis
-    return page(request, "failures/panel.html", found=found, asked=asked)
+    found = analyse(reader, runs, metadata, query).analysis
+    return page(request, "failures/panel.html", found=found, query=query)
 
 
 @router.get("/failures")
@@ -43,24 +43,24 @@ def failures(
     reader: TheReader,
     runs: TheRuns,
     metadata: TheMetadata,
-    asked: Annotated[Opened, Query()],
+    query: Annotated[FailurePageQuery, Query()],
 ) -> Response:
-    found = analyse(reader, runs, metadata, asked)
-    project = History.of_known(reader, runs, asked.key).versions[0].project
+    found = analyse(reader, runs, metadata, query)
+    project = History.of_known(reader, runs, query.key).versions[0].project
     definitions = definitions_in(metadata, project)
-    members = found.of(asked.cause) if asked.cause else []
-    outcomes = members[asked.offset :][: instances.PAGE_SIZE]
+    members = found.of(query.cause) if query.cause else []
+    outcomes = members[query.offset :][: instances.PAGE_SIZE]
     return page(
         request,
         "failures/page.html",
         found=found.analysis,
-        asked=asked,
+        query=query,
         members=len(members),
         outcomes=outcomes,
         contents=instances.read_contents(reader, outcomes) if outcomes else {},
         instance_scores={one.inst_id: one.scores for one in outcomes},
-        scores=list(ModuleScores(reader, asked.key, definitions).by_version()),
-        paging=(asked.offset, instances.PAGE_SIZE, len(members) > asked.offset + len(outcomes)),
+        scores=list(ModuleScores(reader, query.key, definitions).by_version()),
+        paging=(query.offset, instances.PAGE_SIZE, len(members) > query.offset + len(outcomes)),
         descriptions=descriptions,
         wording=wording,
         gist=gist,

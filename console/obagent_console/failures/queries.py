@@ -11,11 +11,11 @@ from obagent_console.modules.queries import VERSION
 
 # Past this, the older instances are left out.
 MAX_STEPS: Final = 200_000
-_AT_ONCE: Final = 250
+_BATCH_SIZE: Final = 250
 
 
 class Step(NamedTuple):
-    """`name` is a module's key, a tool's name or a model's. A tool may only `says_error`."""
+    """`name` is a module's key, or a tool's or model's. `says_error`: output starts "error"."""
 
     span_id: str
     caller: str
@@ -29,16 +29,16 @@ class Step(NamedTuple):
     says_error: bool
 
 
-class Doings(NamedTuple):
+class InstanceSteps(NamedTuple):
     """`steps` has its trace's, by their caller."""
 
     outcome: Outcome
     own: Step
     steps: dict[str, list[Step]]
-    labels: dict[str, str]
+    metadata: dict[str, str]
     tags: list[str]
 
-    def beneath(self) -> Iterator[Step]:
+    def descendants(self) -> Iterator[Step]:
         seen, waiting = {self.own.span_id}, [self.own]
         while waiting:
             for step in self.steps.get(waiting.pop().span_id, ()):
@@ -48,14 +48,14 @@ class Doings(NamedTuple):
                     yield step
 
 
-def read_doings(reader: Reader, outcomes: Sequence[Outcome]) -> list[Doings]:
+def read_steps(reader: Reader, outcomes: Sequence[Outcome]) -> list[InstanceSteps]:
     """Of as many of the latest as `MAX_STEPS` allows, the latest first."""
     found, room = [], MAX_STEPS
-    for some in chunks(outcomes[::-1], _AT_ONCE):
+    for some in chunks(outcomes[::-1], _BATCH_SIZE):
         given = {"trace_ids": list({one.trace_id for one in some})}
         rows = reader.query(
             f"""
-            -- A call that fails has no answer, which names the model more exactly.
+            -- The requested model, since a failed call has no response to name one.
             WITH if(request_model != '', request_model, model) AS asked
             SELECT trace_id, span_id, caller, toString(type) AS type, {VERSION} AS version,
                 multiIf(s.type = 'module', module_key, s.type = 'llm', asked, s.name) AS name,
@@ -81,7 +81,7 @@ def read_doings(reader: Reader, outcomes: Sequence[Outcome]) -> list[Doings]:
         )
         labels = {run["run_id"]: (run["metadata"], run["tags"]) for run in runs}
         found += [
-            Doings(one, own, steps[one.trace_id], *labels.get(one.run_id, ({}, [])))
+            InstanceSteps(one, own, steps[one.trace_id], *labels.get(one.run_id, ({}, [])))
             for one in some
             if (own := by_id.get((one.trace_id, one.inst_id)))
         ]

@@ -1,4 +1,4 @@
-"""What can be said of one instance: where its failure began, and the traits that it has."""
+"""Describes one instance: where its failure began, and the traits that it has."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import quantiles
 from typing import Final, NamedTuple
 
-from obagent_console.failures.queries import Doings, Step
+from obagent_console.failures.queries import InstanceSteps, Step
 from obagent_console.web.formats import clipped
 from obagent_console.web.language import N_, _
 
@@ -62,12 +62,12 @@ def id_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 
-def origin_of(doings: Doings) -> tuple[Origin, str]:
-    """The deepest step whose error came up to the instance, and that error as it was."""
-    step, seen = doings.own, {doings.own.span_id}
+def origin_of(instance: InstanceSteps) -> tuple[Origin, str]:
+    """The deepest step whose error propagated to the instance, and that error's first line."""
+    step, seen = instance.own, {instance.own.span_id}
     while step.status == "failed":
-        failed = (one for one in doings.steps.get(step.span_id, ()) if one.span_id not in seen)
-        causes = [one for one in failed if _came_up(one, step)]
+        failed = (one for one in instance.steps.get(step.span_id, ()) if one.span_id not in seen)
+        causes = [one for one in failed if _propagated(one, step)]
         if not causes:
             break
         step = causes[-1]
@@ -79,38 +79,40 @@ def origin_of(doings: Doings) -> tuple[Origin, str]:
     return Origin(step.type, step.name, clipped(_VARYING.sub("#", error), 200)), error
 
 
-def holders_of(instances: Sequence[Doings]) -> dict[Trait, list[int]]:
-    """The places of the instances that have each trait."""
-    holders, calls = defaultdict(list), []
-    for place, doings in enumerate(instances):
-        steps = list(doings.beneath())
+def instances_by_trait(instances: Sequence[InstanceSteps]) -> dict[Trait, list[int]]:
+    """The indexes of the instances that have each trait."""
+    by_trait, calls = defaultdict(list), []
+    for index, instance in enumerate(instances):
+        steps = list(instance.descendants())
         calls.append(sum(step.type != "module" for step in steps))
-        for trait in dict.fromkeys(_traits(doings, steps)):
-            holders[trait].append(place)
+        for trait in dict.fromkeys(_traits(instance, steps)):
+            by_trait[trait].append(index)
     for least in {int(cut) + 1 for cut in quantiles(calls)} if len(calls) > 1 else ():
-        holders[Trait("steps", str(least))] = [at for at, n in enumerate(calls) if n >= least]
-    return holders
+        by_trait[Trait("steps", str(least))] = [at for at, n in enumerate(calls) if n >= least]
+    return by_trait
 
 
-def is_always_known(trait: Trait, holders: Mapping[Trait, Sequence[int]], failed: set[int]) -> bool:
-    """One that fails early has no model or version yet, and lacking one is then not the cause."""
+def is_always_known(
+    trait: Trait, by_trait: Mapping[Trait, Sequence[int]], failed: set[int]
+) -> bool:
+    """An instance that fails early has no model or version yet, so lacking one is not the cause."""
     if trait.kind not in ("model", "version", "callee_version"):
         return True
-    rivals = [one for one in holders if one.kind == trait.kind]
+    alternatives = [one for one in by_trait if one.kind == trait.kind]
     if trait.kind == "callee_version":
-        rivals = [one for one in rivals if one.name == trait.name]
-    return failed <= {place for one in rivals for place in holders[one]}
+        alternatives = [one for one in alternatives if one.name == trait.name]
+    return failed <= {index for one in alternatives for index in by_trait[one]}
 
 
-def _came_up(inner: Step, outer: Step) -> bool:
-    """An error that was handled, with another raised later, did not."""
+def _propagated(inner: Step, outer: Step) -> bool:
+    """False for an error that was handled, even if another was raised later."""
     if inner.status != "failed":
         return False
     # Both are cut, and the outer one may begin with words of its own.
     return inner.error[:500] in outer.error if inner.error else inner.error_type == outer.error_type
 
 
-def _traits(doings: Doings, steps: Sequence[Step]) -> Iterator[Trait]:
+def _traits(instance: InstanceSteps, steps: Sequence[Step]) -> Iterator[Trait]:
     for step in steps:
         if step.type == "tool":
             yield Trait("tool", step.name)
@@ -123,11 +125,11 @@ def _traits(doings: Doings, steps: Sequence[Step]) -> Iterator[Trait]:
             if step.ok is False:
                 yield Trait("callee_failure", step.name)
             # A node inside an agent has the agent's variant.
-            if step.version not in ("", doings.own.version):
+            if step.version not in ("", instance.own.version):
                 yield Trait("callee_version", step.name, step.version[:8])
-    if doings.own.version:
-        yield Trait("version", doings.own.version[:8])
-    if doings.outcome.environment:
-        yield Trait("environment", doings.outcome.environment)
-    yield from (Trait("metadata", name, value) for name, value in doings.labels.items())
-    yield from (Trait("tag", tag) for tag in doings.tags)
+    if instance.own.version:
+        yield Trait("version", instance.own.version[:8])
+    if instance.outcome.environment:
+        yield Trait("environment", instance.outcome.environment)
+    yield from (Trait("metadata", name, value) for name, value in instance.metadata.items())
+    yield from (Trait("tag", tag) for tag in instance.tags)

@@ -45,5 +45,5 @@ def _mean(
         for one in rated
     ]
     [side] = samples_of(seen)
-    # Differences that happen to be all 0 or 1 are still no share.
+    # Differences that happen to be all 0 or 1 are still not a rate.
     return estimates.mean(replace(side, is_rate=is_rate))

@@ -1,11 +1,11 @@
-"""Finds the instances that a judge has yet to meet, and reads what it is to see of them."""
+"""Finds the instances that a judge has not judged yet, and reads the parts that it needs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, Final
 
 from obagent_collector.store.reader import Reader
-from obagent_console.datasets.queries import read_lines
+from obagent_console.datasets.records import read_records
 from obagent_console.modules.queries import OUTCOMES_OF_MODULE
 from obagent_console.reads.filters import Conditions
 from obagent_evals.judges.judgements import SKIPPED, author
@@ -27,12 +27,12 @@ def read_pending(
 ) -> list[Row]:
     """The `trace_id` and `inst_id` of each, newest first, from among the `last` that fit `where`.
 
-    With `retry`, those count too that this version was asked about in vain.
+    `retry` includes those that this version of the judge failed to score.
     """
     order = "ORDER BY started_at DESC, inst_id"
     chosen = f"SELECT trace_id, inst_id, started_at FROM {OUTCOMES_OF_MODULE} WHERE {where}"
     is_done = f"score IS NOT NULL OR startsWith(text, '{SKIPPED}: ')" if retry else "true"
-    # By the annotated span, which is known at once, where its instance is only after settling.
+    # Matched on the annotated span, since an annotation gets its `inst_id` only after settling.
     return reader.query(
         f"""
         SELECT trace_id, inst_id FROM ({chosen} {"" if last is None else f"{order} LIMIT {last}"})
@@ -50,12 +50,12 @@ def read_cases(reader: Reader, ids: Sequence[Row], sees: Collection[str]) -> lis
     """As a dataset's lines. An annotation named `expected` gives that field."""
     if not ids:
         return []
-    cases = read_lines(reader, list(ids), calls="instructions" in sees, tools="flow" in sees)
+    cases = read_records(reader, list(ids), calls="instructions" in sees, tools="flow" in sees)
     sessions = _read_sessions(reader, cases) if "session" in sees else {}
     for case in cases:
-        for said in case["annotations"]:
-            if said["name"] == "expected" and said["text"]:
-                case["expected"] = said["text"]
+        for note in case["annotations"]:
+            if note["name"] == "expected" and note["text"]:
+                case["expected"] = note["text"]
         if "session" in sees:
             case["session"] = sessions.get((case["project"], case["session_id"]))
     return cases
@@ -75,10 +75,10 @@ def _read_sessions(reader: Reader, cases: Sequence[Row]) -> dict[tuple[str, str]
         },
     )
     sessions: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for root in read_lines(reader, roots) if roots else ():
+    for root in read_records(reader, roots) if roots else ():
         turns = sessions[root["project"], root["session_id"]]
         flaw = next(iter(root["flaws"].values()), "")
         flaw = f"past the limit of {_MAX_TURNS}" if len(turns) == _MAX_TURNS else flaw
-        said = {"input": root["slots"], "output": root["output"]}
-        turns.append(said | {k: v for k, v in (("error", root["error"]), ("flaw", flaw)) if v})
+        turn = {"input": root["slots"], "output": root["output"]}
+        turns.append(turn | {k: v for k, v in (("error", root["error"]), ("flaw", flaw)) if v})
     return sessions

@@ -1,4 +1,4 @@
-"""A judge as it is made in the console, and which instances a judge is given."""
+"""A rubric judge as the console stores it, and the filter that selects a judge's instances."""
 
 import shlex
 from typing import Annotated, Final, Literal, Self
@@ -22,7 +22,7 @@ Name = Annotated[str, AfterValidator(checked_name)]
 Part = Literal["flow", "session", "instructions", "expected"]
 
 
-class Filter(BaseModel):
+class InstanceFilter(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     module_key: Text = Field(min_length=1, description="The whole key.")
@@ -40,7 +40,7 @@ class Filter(BaseModel):
         return where.also(drawn, drawn=self.sample * _SAMPLE_STEPS)
 
 
-class RubricJudge(Filter):
+class RubricJudge(InstanceFilter):
     name: Name = Field(description="Of its score.")
     rubric: Text = Field(description="When an output passes, or a starter's name.")
     model: Text = Field(description="`provider:name`. Its key and address are the server's.")

@@ -1,4 +1,4 @@
-"""The background work of judges that are switched on."""
+"""The background job that runs the judges that are switched on."""
 
 import asyncio
 import time
@@ -13,11 +13,11 @@ from obagent_collector.prices import Prices
 from obagent_collector.services import Services
 from obagent_collector.store.reader import Reader
 from obagent_console.annotations import writing
-from obagent_console.judges import calling, storage
+from obagent_console.judges import model_calls, storage
+from obagent_console.judges.annotating import revisions_of
 from obagent_console.judges.cases import read_cases, read_pending
 from obagent_console.judges.definition import LOOK_BACK
-from obagent_console.judges.keeping import revisions_of
-from obagent_console.judges.storage import Saved
+from obagent_console.judges.storage import StoredJudge
 from obagent_evals.judges.judgements import Judgement, Streak
 from obagent_semconv.usage import Usage
 
@@ -25,13 +25,13 @@ _BATCH: Final = 100
 _POLL_S: Final = 0.5
 _IDLE_S: Final = 5
 _STORE_EVERY_S: Final = 3
-_AFTER_TROUBLE_S: Final = 300
+_BACKOFF_S: Final = 300
 _LEASE_S: Final = 60
 
 
 def start(services: Services) -> None:
     if services.settings.allow_models:
-        services.start_job("judges", _Judging(services, asyncio.get_running_loop()).step)
+        services.start_job("judges", _Scheduler(services, asyncio.get_running_loop()).step)
 
 
 def price_of(prices: Prices, model: str, usage: Usage, answered_by: str = "") -> float | None:
@@ -41,7 +41,7 @@ def price_of(prices: Prices, model: str, usage: Usage, answered_by: str = "") ->
     return None if cost is None else cost / 1e12
 
 
-class _Judging:
+class _Scheduler:
     def __init__(self, services: Services, loop: asyncio.AbstractEventLoop) -> None:
         self._services, self._loop = services, loop
         self._workers: dict[str, _Worker] = {}
@@ -53,17 +53,17 @@ class _Judging:
             if key not in self._workers:
                 self._workers[key] = _Worker(self._services, self._loop, saved)
         for key, worker in list(self._workers.items()):
-            now = on.get(key)
-            now = now if now and now.judge == worker.saved.judge else None
+            current = on.get(key)
+            current = current if current and current.judge == worker.saved.judge else None
             try:
-                worker.step(now)
+                worker.step(current)
             except MetadataError:
                 raise
             except Exception as error:
-                # What is judged but not stored is kept, and holds up no other judge.
+                # Its unstored judgements are kept, and the other judges go on.
                 warn_rate_limited("judge", f"The judge {key} will try again.", error)
-                worker.rest(_IDLE_S)
-            if now is None and worker.is_idle:
+                worker.pause(_IDLE_S)
+            if current is None and worker.is_idle:
                 del self._workers[key]
         return _POLL_S if self._workers else 2 * _POLL_S
 
@@ -71,42 +71,44 @@ class _Judging:
 class _Worker:
     """One definition of one judge. No step waits for a model or for a write."""
 
-    def __init__(self, services: Services, loop: asyncio.AbstractEventLoop, saved: Saved) -> None:
+    def __init__(
+        self, services: Services, loop: asyncio.AbstractEventLoop, saved: StoredJudge
+    ) -> None:
         self.saved = saved
         self._services, self._loop = services, loop
         self._identity = saved.judge.identity(saved.project)
         self._reader = Reader(services.store, [saved.project])
-        self._judge_one: calling.JudgeOne | None = None
-        self._batch: calling.Batch | None = None
-        self._unstored: list[Judgement] = []
+        self._judge_one: model_calls.JudgeOne | None = None
+        self._batch: model_calls.Batch | None = None
+        self._pending: list[Judgement] = []
         self._spans = ExportTraceServiceRequest()
         self._write: Future[Any] | None = None
         self._streak = Streak()
-        self._due = self._store_due = self._quiet_until = 0.0
+        self._due = self._store_due = self._backoff_until = 0.0
 
     @property
     def is_idle(self) -> bool:
-        return self._batch is None and not self._unstored
+        return self._batch is None and not self._pending
 
-    def rest(self, for_s: float) -> None:
+    def pause(self, for_s: float) -> None:
         self._due = time.monotonic() + for_s
 
-    def step(self, now: Saved | None) -> None:
-        """`now` is None once the judge is off, changed or gone."""
+    def step(self, current: StoredJudge | None) -> None:
+        """`current` is None once the judge is off, changed or gone."""
         if time.monotonic() < self._due or not self._is_written():
             return
         if not self.is_idle:
             self._collect()
-        elif now and not now.is_spent and time.monotonic() >= self._quiet_until:
-            self._begin(now)
+        elif current and not current.is_spent and time.monotonic() >= self._backoff_until:
+            self._begin(current)
 
     def before_call(self) -> None:
         try:
-            may_call = storage.take_call(self._services.metadata, self.saved)
+            may_call = storage.reserve_call(self._services.metadata, self.saved)
         except MetadataError:
             may_call = False
         if not may_call:
-            raise calling.Withheld
+            raise model_calls.CallNotAllowed
 
     def after_call(self, model: str, input_tokens: int | None, output_tokens: int | None) -> None:
         usage, prices = Usage(input_tokens, output_tokens), self._services.store.prices
@@ -116,23 +118,23 @@ class _Worker:
     def _holds_lease(self) -> bool:
         return self._services.leases.hold(f"judge {self._identity.key}", _LEASE_S)
 
-    def _begin(self, now: Saved) -> None:
-        self.rest(_IDLE_S)
+    def _begin(self, current: StoredJudge) -> None:
+        self.pause(_IDLE_S)
         if not self._holds_lease():
             return
         judge, identity = self.saved.judge, self._identity
         try:
-            self._judge_one = self._judge_one or calling.prepare(identity.project, judge, self)
+            self._judge_one = self._judge_one or model_calls.prepare(identity.project, judge, self)
         except ValueError as error:
             self._back_off(str(error))
             return
-        where, most = judge.conditions(LOOK_BACK), min(_BATCH, judge.daily_calls - now.calls)
+        where, most = judge.conditions(LOOK_BACK), min(_BATCH, judge.daily_calls - current.calls)
         ids = read_pending(self._reader, where, judge.name, identity.version, most=most)
         if cases := read_cases(self._reader, ids, judge.judge().sees):
-            self._batch = calling.Batch(self._judge_one, cases, self._streak)
+            self._batch = model_calls.Batch(self._judge_one, cases, self._streak)
             self._store_due = time.monotonic() + _STORE_EVERY_S
-            self.saved = now
-            self.rest(0)
+            self.saved = current
+            self.pause(0)
 
     def _collect(self) -> None:
         is_running = self._batch is not None and self._batch.is_running
@@ -141,15 +143,15 @@ class _Worker:
         self._store_due = time.monotonic() + _STORE_EVERY_S
         if self._batch:
             judgements, spans = self._batch.take()
-            self._unstored += judgements
+            self._pending += judgements
             self._spans.MergeFrom(spans)
-            self._mind(judgements)
+            self._track_failures(judgements)
             if not self._holds_lease():
                 self._batch.stop()
             self._batch = self._batch if is_running else None
-        if self._unstored:
+        if self._pending:
             metadata = self._services.metadata
-            revisions = revisions_of(self._reader, metadata, self._identity, self._unstored)
+            revisions = revisions_of(self._reader, metadata, self._identity, self._pending)
             request = writing.request_of(revisions)
             request.MergeFrom(self._spans)
             storing = self._services.ingest.submit(request)
@@ -161,19 +163,19 @@ class _Worker:
             return self._write is None
         write, self._write = self._write, None
         write.result()
-        self._unstored, self._spans = [], ExportTraceServiceRequest()
+        self._pending, self._spans = [], ExportTraceServiceRequest()
         return True
 
-    def _mind(self, judgements: list[Judgement]) -> None:
+    def _track_failures(self, judgements: list[Judgement]) -> None:
         if trouble := self._streak.describe():
             self._back_off(trouble)
         elif self.saved.trouble and any(one.score is not None for one in judgements):
-            self._note("")
+            self._record_trouble("")
 
     def _back_off(self, trouble: str) -> None:
-        self._quiet_until = time.monotonic() + _AFTER_TROUBLE_S
-        self._note(trouble)
+        self._backoff_until = time.monotonic() + _BACKOFF_S
+        self._record_trouble(trouble)
 
-    def _note(self, trouble: str) -> None:
-        storage.note_trouble(self._services.metadata, self.saved, trouble)
+    def _record_trouble(self, trouble: str) -> None:
+        storage.record_trouble(self._services.metadata, self.saved, trouble)
         self.saved = self.saved._replace(trouble=trouble)

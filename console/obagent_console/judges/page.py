@@ -8,9 +8,9 @@ from fastapi.responses import RedirectResponse
 from obagent_collector.store.reader import Reader
 from obagent_console.judges import api, storage
 from obagent_console.judges.cases import Row, read_cases
-from obagent_console.judges.queries import Judged
+from obagent_console.judges.queries import JudgedInstances
 from obagent_console.judges.report import Report, find_report, with_agreement
-from obagent_console.modules.queries import OUTCOMES_OF_MODULE, read_definitions
+from obagent_console.modules.queries import OUTCOMES_OF_MODULE, read_structures
 from obagent_console.modules.traffic import OF_MODULE
 from obagent_console.run.values import ValueRenderer
 from obagent_console.scores.rating import rating_scale
@@ -47,12 +47,12 @@ def judge(
     version: str = "",
 ) -> Response:
     report = with_agreement(reader, find_report(reader, metadata, key, name, version))
-    judged = Judged(reader, key, name, report.version)
+    judged = JudgedInstances(reader, key, name, report.version)
     return page(
         request,
         "judges/page.html",
         report=report,
-        rubric=_criterion(reader, report)[0],
+        rubric=_rubric_and_parts(reader, report)[0],
         scored=judged.latest(scored=True),
         unscored=judged.latest(scored=False),
         may_run=request.app.state.settings.allow_models,
@@ -81,16 +81,17 @@ def rate(
     version: str = "",
     at: Annotated[str, Query(pattern="^([0-9a-f]{32}-[0-9a-f]{16})?$")] = "",
 ) -> Response:
-    """`of` names versions of the module, and is else the latest two that the judge has scored."""
+    """`of` names versions of the module. The default is the latest two that have scores."""
     report = find_report(reader, metadata, key, name, version)
-    judged = Judged(reader, key, name, report.version)
+    judged = JudgedInstances(reader, key, name, report.version)
     every = judged.by_version()
     sides = [one for one in every if one["version"] in of] or every[:2]
     if not at and (drawn := judged.draw(sides)):
         return RedirectResponse(this_url(at="{trace_id}-{inst_id}".format(**drawn)), 303)
-    rubric, sees = _criterion(reader, report)
-    place = dict(zip(("trace_id", "inst_id"), at.split("-"), strict=False))
-    found = [x for x in read_cases(reader, [place] * bool(at), sees) if x["module_key"] == key]
+    rubric, sees = _rubric_and_parts(reader, report)
+    trace_id, _dash, inst_id = at.partition("-")
+    cases = read_cases(reader, [{"trace_id": trace_id, "inst_id": inst_id}], sees) if at else []
+    found = [case for case in cases if case["module_key"] == key]
     if at and not found:
         raise HTTPException(404, _("This instance has been deleted."))
     return page(
@@ -102,13 +103,13 @@ def rate(
         record=_record(found[0], sees) if found else {},
         rating=rating_scale(reader, metadata, name, report.project),
         rating_name=name + RATING_SUFFIX,
-        # Only the total: a count for each version would name the one that was just rated.
+        # Only the total: a count for each version would reveal the one that was just rated.
         rated=sum(one["rated"] for one in sides),
         render=ValueRenderer(),
     )
 
 
-def _criterion(reader: Reader, report: Report) -> tuple[str, list[str]]:
+def _rubric_and_parts(reader: Reader, report: Report) -> tuple[str, list[str]]:
     """The rubric, and what the judge sees. A function has no rubric."""
     if report.live and report.version in ("", report.live.version):
         saved = report.live.definition.judge()
@@ -118,7 +119,7 @@ def _criterion(reader: Reader, report: Report) -> tuple[str, list[str]]:
         "AND startsWith(fingerprint, {version:String}) LIMIT 1",
         {"key": report.own_key, "version": report.version},
     )
-    known = read_definitions(reader, report.own_key, [row["fingerprint"] for row in found])
+    known = read_structures(reader, report.own_key, [row["fingerprint"] for row in found])
     structure: Any = next((one.structure for one in known.values()), None)
     if not (isinstance(structure, dict) and isinstance(structure.get("sees"), list)):
         return "", ["flow"]

@@ -1,4 +1,4 @@
-"""What judges have said, what that cost, and which instance a person is to rate next."""
+"""Reads judges' scores and costs, and draws the next instance for a person to rate."""
 
 import random
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from obagent_evals.judges.judgements import AUTHOR_PREFIX, RATING_SUFFIX, author
 
 Row = dict[str, Any]
 
-SHOWN: Final = 30
+_MAX_VERSIONS: Final = 30
 _VERSION: Final = f"substring(author, {len(AUTHOR_PREFIX) + 1})"
 _OF_JUDGE: Final = f"{OF_MODULE} AND name = {{name:String}} AND {BY_JUDGE}"
 _PROBLEM: Final = "substringIndex(text, ':', 1)"
@@ -34,7 +34,7 @@ _IS_RATED: Final = f"(trace_id, inst_id) GLOBAL IN (SELECT trace_id, inst_id FRO
 
 @dataclass(slots=True, kw_only=True)
 class JudgeVersion:
-    """`unscored` counts, by cause, the instances that it met and gave no score."""
+    """`unscored` counts, by cause, the instances that it gave no score."""
 
     version: str
     scored: int
@@ -47,7 +47,7 @@ class JudgeVersion:
 
 
 def read_active(reader: Reader) -> list[Row]:
-    """Each judge that has met an instance, with the counts of its latest version."""
+    """Each judge that has judged an instance, with the counts of its latest version."""
     return reader.query(
         f"""
         SELECT project, module_key, name, {_VERSION} AS version,
@@ -66,7 +66,8 @@ def read_versions(reader: Reader, key: str, name: str, own_key: str) -> list[Jud
         SELECT {_VERSION} AS version, countIf(score IS NOT NULL) AS scored,
             {mean_of("score")} AS mean, max(created_at) AS last_seen,
             sumMapIf(map({_PROBLEM}, toUInt64(1)), score IS NULL) AS unscored
-        FROM oa_annotation WHERE {_OF_JUDGE} GROUP BY author ORDER BY last_seen DESC LIMIT {SHOWN}
+        FROM oa_annotation WHERE {_OF_JUDGE} GROUP BY author
+        ORDER BY last_seen DESC LIMIT {_MAX_VERSIONS}
         """,
         {"key": key, "name": name},
     )
@@ -95,8 +96,8 @@ class Rated:
     remark: str
 
 
-class Judged:
-    """The instances that one version of a judge has met."""
+class JudgedInstances:
+    """The instances that one version of a judge has judged."""
 
     def __init__(self, reader: Reader, key: str, name: str, version: str) -> None:
         self._reader = reader
@@ -112,7 +113,7 @@ class Judged:
         return self._query(
             f"SELECT {VERSION} AS version, count() AS scored, countIf({_IS_RATED}) AS rated, "
             f"{mean_of('score')} AS mean FROM {_SCORED} WHERE {OF_MODULE} "
-            f"GROUP BY version ORDER BY min(started_at) DESC LIMIT {SHOWN}"
+            f"GROUP BY version ORDER BY min(started_at) DESC LIMIT {_MAX_VERSIONS}"
         )
 
     def rated(self) -> list[Rated]:
@@ -136,9 +137,9 @@ class Judged:
         )
 
     def draw(self, versions: Sequence[Row]) -> Row | None:
-        """An unrated one, each of a version as likely as any other.
+        """An unrated instance, drawn uniformly within a version.
 
-        A version with fewer ratings is likelier, and never certain, or the order would name it.
+        The version with fewer ratings is likelier. Were it certain, the order would reveal it.
         """
         if not (left := [one for one in versions if one["rated"] < one["scored"]]):
             return None

@@ -1,4 +1,4 @@
-"""All that is known of one judge."""
+"""A judge's report: its definition, its versions, and its agreement with people."""
 
 from dataclasses import dataclass, field
 from typing import Final
@@ -10,7 +10,7 @@ from obagent_collector.store.reader import Reader
 from obagent_console.judges import storage
 from obagent_console.judges.agreement import Agreement, agreement_of
 from obagent_console.judges.definition import RubricJudge
-from obagent_console.judges.queries import Judged, JudgeVersion, Rated, read_versions
+from obagent_console.judges.queries import JudgedInstances, JudgeVersion, Rated, read_versions
 from obagent_console.modules.queries import read_project
 from obagent_console.web.formats import clipped
 from obagent_console.web.language import _
@@ -20,7 +20,7 @@ _MAX_DISAGREEMENTS: Final = 100
 
 
 @dataclass(kw_only=True)
-class Live:
+class JudgeStatus:
     """A judge that was made in the console. The counts are today's."""
 
     definition: RubricJudge
@@ -33,7 +33,7 @@ class Live:
     command: str
 
     @classmethod
-    def of(cls, saved: storage.Saved) -> "Live":
+    def of(cls, saved: storage.StoredJudge) -> "JudgeStatus":
         return cls(
             definition=saved.judge,
             version=saved.judge.identity(saved.project).version,
@@ -47,7 +47,7 @@ class Live:
 
 
 @dataclass(kw_only=True)
-class OnVersion:
+class OnModuleVersion:
     """The judge on one version of the module."""
 
     version: str
@@ -58,17 +58,17 @@ class OnVersion:
 
 @dataclass(kw_only=True)
 class Report:
-    """`own_key` is the module that the judge is. All after `version` is of that one version."""
+    """`own_key` is the judge's own module. The fields after `version` are about that version."""
 
     project: str
     module_key: str
     name: str
     own_key: str
-    live: Live | None
+    live: JudgeStatus | None
     versions: list[JudgeVersion]
     version: str = ""
     agreement: Agreement | None = None
-    on_versions: list[OnVersion] = field(default_factory=list)
+    on_versions: list[OnModuleVersion] = field(default_factory=list)
     disagreements: list[Rated] = field(default_factory=list)
 
 
@@ -95,20 +95,22 @@ def find_report(reader: Reader, metadata: Metadata, key: str, name: str, version
         module_key=key,
         name=name,
         own_key=own,
-        live=Live.of(saved) if saved else None,
+        live=JudgeStatus.of(saved) if saved else None,
         versions=versions,
         version=fitting[0].version if fitting else "",
     )
 
 
 def with_agreement(reader: Reader, report: Report) -> Report:
-    judged = Judged(reader, report.module_key, report.name, report.version)
+    judged = JudgedInstances(reader, report.module_key, report.name, report.version)
     rated = judged.rated()
     report.agreement = agreement_of(rated)
     for row in judged.by_version():
         own = agreement_of([one for one in rated if one.version == row["version"]])
         report.on_versions.append(
-            OnVersion(version=row["version"], scored=row["scored"], mean=row["mean"], agreement=own)
+            OnModuleVersion(
+                version=row["version"], scored=row["scored"], mean=row["mean"], agreement=own
+            )
         )
     differing = [one for one in rated if one.score != one.rating]
     differing.sort(key=lambda one: -abs(one.score - one.rating))

@@ -12,8 +12,8 @@ from obagent_collector.metadata.tables import judges as table
 from obagent_console.judges.definition import RubricJudge
 
 
-class Saved(NamedTuple):
-    """`calls`, `usd` and `unpriced_calls` are today's. `trouble` is why it last had to rest."""
+class StoredJudge(NamedTuple):
+    """`calls`, `usd` and `unpriced_calls` are today's. `trouble` is why it is paused."""
 
     project: str
     judge: RubricJudge
@@ -29,23 +29,23 @@ class Saved(NamedTuple):
         return is_over or self.calls >= self.judge.daily_calls
 
 
-def read_judges(metadata: Metadata, projects: Collection[str] | None = None) -> list[Saved]:
+def read_judges(metadata: Metadata, projects: Collection[str] | None = None) -> list[StoredJudge]:
     query = sa.select(table).order_by(*table.primary_key)
     if projects is not None:
         query = query.where(table.c.project.in_(projects))
     with metadata.reading() as connection:
-        return list(map(_saved, connection.execute(query)))
+        return list(map(_from_row, connection.execute(query)))
 
 
 def find_judge(
     metadata: Metadata, projects: Collection[str] | None, key: str, name: str
-) -> Saved | None:
+) -> StoredJudge | None:
     every = read_judges(metadata, projects)
     return next((x for x in every if (x.judge.module_key, x.judge.name) == (key, name)), None)
 
 
-def save_judge(metadata: Metadata, project: str, judge: RubricJudge) -> None:
-    """What it has spent today still counts, unless that was not known."""
+def save_judge(metadata: Metadata, project: str, judge: RubricJudge) -> StoredJudge:
+    """Today's spending still counts, but an error or an unpriced call no longer stops it."""
     changed = {"definition": judge.model_dump(), "trouble": "", "unpriced_calls": 0}
     with metadata.writing() as connection:
         adding = insert_into(connection, table).values(
@@ -53,52 +53,55 @@ def save_judge(metadata: Metadata, project: str, judge: RubricJudge) -> None:
         )
         adding = adding.values(day="", calls=0, usd=0)
         key = list(table.primary_key)
-        connection.execute(adding.on_conflict_do_update(index_elements=key, set_=changed))
+        saving = adding.on_conflict_do_update(index_elements=key, set_=changed)
+        return _from_row(connection.execute(saving.returning(table)).one())
 
 
-def delete_judge(metadata: Metadata, saved: Saved) -> None:
+def delete_judge(metadata: Metadata, saved: StoredJudge) -> None:
     with metadata.writing() as connection:
-        connection.execute(sa.delete(table).where(*_is(saved)))
+        connection.execute(sa.delete(table).where(*_row_of(saved)))
 
 
-def take_call(metadata: Metadata, saved: Saved) -> bool:
-    """Counts a call before it is made. False if the judge is spent, off, changed or gone."""
+def reserve_call(metadata: Metadata, saved: StoredJudge) -> bool:
+    """Counts a call before it is made. False if it is over budget, off, changed or gone."""
     with metadata.writing() as connection:
-        row = connection.execute(sa.select(table).where(*_is(saved)).with_for_update()).first()
-        now = _saved(row) if row else None
+        row = connection.execute(sa.select(table).where(*_row_of(saved)).with_for_update()).first()
+        now = _from_row(row) if row else None
         if now is None or now.judge != saved.judge or now.is_spent:
             return False
         spent = {"calls": now.calls + 1, "usd": now.usd, "unpriced_calls": now.unpriced_calls}
-        connection.execute(sa.update(table).where(*_is(saved)).values(day=_today(), **spent))
+        connection.execute(sa.update(table).where(*_row_of(saved)).values(day=_today(), **spent))
         return True
 
 
-def add_cost(metadata: Metadata, saved: Saved, usd: float | None) -> None:
+def add_cost(metadata: Metadata, saved: StoredJudge, usd: float | None) -> None:
     if usd is None:
         _update(metadata, saved, unpriced_calls=table.c.unpriced_calls + 1)
     else:
         _update(metadata, saved, usd=table.c.usd + usd)
 
 
-def note_trouble(metadata: Metadata, saved: Saved, trouble: str) -> None:
+def record_trouble(metadata: Metadata, saved: StoredJudge, trouble: str) -> None:
     _update(metadata, saved, trouble=trouble.replace("\0", ""))
 
 
-def _update(metadata: Metadata, saved: Saved, **values: Any) -> None:
+def _update(metadata: Metadata, saved: StoredJudge, **values: Any) -> None:
     with metadata.writing() as connection:
-        connection.execute(sa.update(table).where(*_is(saved)).values(**values))
+        connection.execute(sa.update(table).where(*_row_of(saved)).values(**values))
 
 
-def _is(saved: Saved) -> list[sa.ColumnElement[bool]]:
+def _row_of(saved: StoredJudge) -> list[sa.ColumnElement[bool]]:
     key = saved.project, saved.judge.module_key, saved.judge.name
     return [column == value for column, value in zip(table.primary_key, key, strict=True)]
 
 
-def _saved(row: Any) -> Saved:
+def _from_row(row: Any) -> StoredJudge:
     calls, usd, unpriced = (
         (row.calls, row.usd, row.unpriced_calls) if row.day == _today() else (0, 0, 0)
     )
-    return Saved(row.project, RubricJudge(**row.definition), calls, usd, unpriced, row.trouble)
+    return StoredJudge(
+        row.project, RubricJudge(**row.definition), calls, usd, unpriced, row.trouble
+    )
 
 
 def _today() -> str:

@@ -1,22 +1,20 @@
 """Modules, their versions, and the comparison of two, as JSON."""
 
-import time
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Final
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from obagent_collector.store.reader import Reader
 from obagent_console.modules import queries as modules
 from obagent_console.modules.queries import Module, Version
-from obagent_console.modules.verdicts.choosing import Asked, choose
 from obagent_console.modules.verdicts.churn import Churn
 from obagent_console.modules.verdicts.comparison import Comparison, compare, success_of
 from obagent_console.modules.verdicts.history import History
 from obagent_console.modules.verdicts.report import report
+from obagent_console.modules.verdicts.sides import CompareQuery, choose_sides
+from obagent_console.reads.settling import wait_for_settling
 from obagent_console.run.loading import TheRuns
-from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.responses import ExactJSON
 from obagent_evals.comparison.findings import Figure
@@ -25,7 +23,6 @@ router = APIRouter(prefix="/api", tags=["Modules"])
 
 Key = Annotated[str, Query(description="The module's whole key.")]
 Offset = Annotated[int, Query(ge=0, le=1_000_000)]
-_SETTLING_WAIT_S: Final = 3
 
 
 @dataclass(kw_only=True)
@@ -78,7 +75,7 @@ def versions(
     history = History.of_known(reader, runs, key)
     listed = [history.named(version)] if version else history.versions
     latest = listed[:20]
-    known = zip(latest, history.definitions(latest), strict=True)
+    known = zip(latest, history.structures(latest), strict=True)
     return ExactJSON(
         Versions(
             module_key=key,
@@ -92,22 +89,13 @@ def versions(
 
 @router.get("/compare", response_model=ReportedComparison, summary="Compare two versions")
 def comparison(
-    reader: TheReader, runs: TheRuns, metadata: TheMetadata, asked: Annotated[Asked, Query()]
+    reader: TheReader, runs: TheRuns, metadata: TheMetadata, query: Annotated[CompareQuery, Query()]
 ) -> Response:
     """The difference in structure and in outcome, and a verdict for B against A.
 
     With no `environment`, the busiest counts, unless both `a` and `b` are given.
     """
-    if asked.wait:
-        let_settle(reader)
-    sides = choose(reader, runs, asked)
-    definitions = definitions_in(metadata, sides.b.project)
-    found = compare(reader, runs, sides, asked.question, definitions)
+    if query.wait:
+        wait_for_settling(reader)
+    found = compare(reader, runs, metadata, choose_sides(reader, runs, query), query.question)
     return ExactJSON(ReportedComparison(**vars(found), report=report(found)))
-
-
-def let_settle(reader: Reader) -> None:
-    """Totals and scores join their instances a moment after they are stored."""
-    deadline = time.monotonic() + _SETTLING_WAIT_S
-    while reader.unsettled() and time.monotonic() < deadline:
-        time.sleep(0.05)

@@ -5,16 +5,17 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.queries import Version, read_environments
 from obagent_console.modules.verdicts import descriptions, plots
-from obagent_console.modules.verdicts.choosing import Asked, choose, environment_name
 from obagent_console.modules.verdicts.comparison import Comparison, compare
 from obagent_console.modules.verdicts.history import History, NoPair
 from obagent_console.modules.verdicts.releases import read_agents
+from obagent_console.modules.verdicts.sides import CompareQuery, choose_sides, environment_name
 from obagent_console.rendering.diff import inline_diff
 from obagent_console.run.loading import RunLoader, TheRuns
-from obagent_console.scores.definitions import Definitions, definitions_in
+from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.templating import page
 from obagent_console.web.urls import url
@@ -24,10 +25,10 @@ from obagent_evals.comparison.findings import CannotCompare
 router = APIRouter(include_in_schema=False)
 
 
-class Form(NamedTuple):
+class CompareForm(NamedTuple):
     """`choices` has each version with the parts that it changed. `a` and `b` are the chosen ids."""
 
-    asked: Asked
+    query: CompareQuery
     choices: list[tuple[Version, list[str]]]
     environments: dict[str, str]
     a: str
@@ -40,25 +41,24 @@ def comparison(
     reader: TheReader,
     runs: TheRuns,
     metadata: TheMetadata,
-    asked: Annotated[Asked, Query()],
+    query: Annotated[CompareQuery, Query()],
 ) -> Response:
     try:
-        sides = choose(reader, runs, asked)
-        definitions = definitions_in(metadata, sides.b.project)
-        found = compare(reader, runs, sides, asked.question, definitions)
+        sides = choose_sides(reader, runs, query)
+        found = compare(reader, runs, metadata, sides, query.question)
     except (NoPair, CannotCompare) as error:
         status = error.status_code if isinstance(error, NoPair) else 400
         return page(
             request,
             "modules/no_pair.html",
             status_code=status,
-            reason=error.detail if isinstance(error, NoPair) else error,
-            form=_form(reader, runs, asked, read_environments(reader, asked.key, asked)),
+            reason=str(error),
+            form=_form(reader, runs, query, read_environments(reader, query.key, query)),
             descriptions=descriptions,
         )
-    in_use = asked.model_copy(update={"environment": found.environment})
+    in_use = query.model_copy(update={"environment": found.environment})
     form = _form(reader, runs, in_use, sides.environments, sides.history, sides.a, sides.b)
-    return comparison_page(request, "modules/compare.html", found, definitions, form=form)
+    return comparison_page(request, metadata, "modules/compare.html", found, form=form)
 
 
 @router.get("/releases")
@@ -71,10 +71,10 @@ def releases(request: Request, reader: TheReader, project: str = "", agent: str 
 
 def comparison_page(
     request: Request,
+    metadata: Metadata,
     template: str,
     found: Comparison,
-    definitions: Definitions,
-    form: Form | None = None,
+    form: CompareForm | None = None,
     trial: object = None,
 ) -> Response:
     score = metrics.score_of(found.metric)
@@ -83,7 +83,7 @@ def comparison_page(
         template,
         comparison=found,
         score=score,
-        definition=definitions.get(score or ""),
+        definition=definitions_in(metadata, found.b.version.project).get(score or ""),
         wording=wording,
         descriptions=descriptions,
         plots=plots,
@@ -96,26 +96,26 @@ def comparison_page(
 def _form(
     reader: Reader,
     runs: RunLoader,
-    asked: Asked,
+    query: CompareQuery,
     environments: dict[str, int],
     history: History | None = None,
     *chosen: Version,
-) -> Form:
-    if history is None or len(environments) > 1 or asked.since or asked.until:
-        history = History(reader, runs, asked.key, line=asked.by)
-    line = [version for version in history.versions if version.id]
-    if any(one.is_variant for one in chosen) and not all(one.is_variant for one in line):
-        line = history.variants
-    # What a variant changed costs reading a run, so only the module's page says it.
-    declared = [one for one in line if not (one.is_variant or one.is_release)]
-    steps = dict(zip((one.id for one in declared), history.steps(declared), strict=False))
-    listed = {version.id: version for version in (*chosen, *line)}
+) -> CompareForm:
+    if history is None or len(environments) > 1 or query.since or query.until:
+        history = History(reader, runs, query.key, kind=query.by)
+    versions = [version for version in history.versions if version.id]
+    if any(one.is_variant for one in chosen) and not all(one.is_variant for one in versions):
+        versions = history.variants
+    # Finding what a variant changed means reading a run, so only the module's page does that.
+    declared = [one for one in versions if not (one.is_variant or one.is_release)]
+    changes = dict(zip((one.id for one in declared), history.changes(declared), strict=False))
+    listed = {version.id: version for version in (*chosen, *versions)}
     choices = [
-        (version, list(dict.fromkeys(change.part for change in steps.get(version.id) or ())))
+        (version, list(dict.fromkeys(change.part for change in changes.get(version.id) or ())))
         for version in sorted(listed.values(), key=lambda one: one.first_seen, reverse=True)
     ]
-    names = {name: environment_name(name) for name in (*environments, asked.environment)}
-    a, b = (one.id for one in chosen) if chosen else (asked.a, asked.b)
-    return Form(
-        asked, choices, {name: names[name] for name in names if name not in ("", "*")}, a, b
+    names = {name: environment_name(name) for name in (*environments, query.environment)}
+    a, b = (one.id for one in chosen) if chosen else (query.a, query.b)
+    return CompareForm(
+        query, choices, {name: names[name] for name in names if name not in ("", "*")}, a, b
     )

@@ -21,7 +21,7 @@ from obagent_evals.comparison import metrics
 from obagent_semconv.payloads import with_last_messages
 
 PAGE_SIZE: Final = 25
-# Of each version. This many settle any question that a comparison can.
+# For each version. More instances would hardly change a verdict.
 MAX_COMPARED: Final = 5_000
 _MAX_SHOWN_CHARS: Final = 100_000
 
@@ -89,12 +89,12 @@ def read_outcomes(reader: Reader, where: Conditions) -> list[Outcome]:
 
 
 def read_side(reader: Reader, module_key: str, side: Version, traffic: Traffic) -> list[Outcome]:
-    """As `read_outcomes`. Of a long-lived version it first tries just the days that should do."""
+    """As `read_outcomes`, but for a long-lived version it first tries only the latest days."""
     where, needed = instances_of(module_key, side, traffic), 1.5 * MAX_COMPARED / side.instances
     if needed < 1:
         start = side.last_seen - (side.last_seen - side.first_seen) * needed
-        lately = where.also("toDate(started_at) >= {lately:Date}", lately=start.date())
-        if len(found := read_outcomes(reader, lately)) == MAX_COMPARED:
+        recent = where.also("toDate(started_at) >= {recent:Date}", recent=start.date())
+        if len(found := read_outcomes(reader, recent)) == MAX_COMPARED:
             return found
     return read_outcomes(reader, where)
 
@@ -102,7 +102,7 @@ def read_side(reader: Reader, module_key: str, side: Version, traffic: Traffic) 
 def read_page(
     reader: Reader, module_key: str, version_id: str | None, offset: int
 ) -> list[Outcome]:
-    """Failures first, then the latest. One more than a page, if there is more."""
+    """Failures first, then the latest. A page, plus one row if more follow."""
     found = reader.query(
         f"{select_outcomes()} FROM {OUTCOMES_OF_MODULE} "
         f"WHERE {OF_MODULE} AND {'1' if version_id is None else OF_VERSION} "
@@ -127,7 +127,7 @@ def count_unfinished(
 
 
 def read_contents(reader: Reader, outcomes: Sequence[Outcome]) -> dict[str, Content]:
-    """For a table: a very long value is its beginning, and a list of messages is its last one."""
+    """For previews: a long value is truncated, and a list of messages keeps only its last."""
     found = reader.query(
         f"""
         SELECT inst_id, concat(trace_id, payload_scope) AS scope, withheld,
@@ -140,33 +140,33 @@ def read_contents(reader: Reader, outcomes: Sequence[Outcome]) -> dict[str, Cont
     contents = as_rows(Content, found)
     wanted: set[str] = set()
     for content in contents:
-        _join(content, wanted.add)
+        _resolve_messages(content, wanted.add)
     if wanted:
         messages = _read_messages(reader, outcomes, wanted)
         for content in contents:
-            _join(content, messages.get)
+            _resolve_messages(content, messages.get)
     return {content.inst_id: content for content in contents}
 
 
-def _join(content: Content, find: Callable[[str], Any]) -> None:
+def _resolve_messages(content: Content, find: Callable[[str], Any]) -> None:
     content.slots, content.output = with_last_messages(
         [content.slots, content.output], lambda number: find(f"{content.scope} {number}")
     )
 
 
-def _read_messages(reader: Reader, outcomes: Sequence[Outcome], places: set[str]) -> dict[str, Any]:
-    """By place, which is a scope and a number. Unlike `oa_payload`, it reads only their days."""
+def _read_messages(reader: Reader, outcomes: Sequence[Outcome], keys: set[str]) -> dict[str, Any]:
+    """By key, which is a scope and a number. Unlike `oa_payload`, it reads only their days."""
     found = reader.query(
         f"""
-        SELECT concat(trace_id, payload_scope, ' ', toString(number)) AS place,
+        SELECT concat(trace_id, payload_scope, ' ', toString(number)) AS message_key,
             argMin(item, (NOT finished, start_ns, span_id)) AS message
         FROM current_steps ARRAY JOIN payloads AS item, payload_numbers AS number
-        WHERE {IN_TRACES} AND place IN {{places:Array(String)}}
-        GROUP BY place
+        WHERE {IN_TRACES} AND message_key IN {{keys:Array(String)}}
+        GROUP BY message_key
         """,
-        _traces_of(outcomes) | {"places": list(places)},
+        _traces_of(outcomes) | {"keys": list(keys)},
     )
-    return {row["place"]: parsed(row["message"]) for row in found}
+    return {row["message_key"]: parsed(row["message"]) for row in found}
 
 
 def read_calls(reader: Reader, outcomes: Sequence[Outcome]) -> list[Call]:

@@ -8,14 +8,13 @@ from obagent_console.modules import queries as modules
 from obagent_console.modules import registry
 from obagent_console.modules.api import Offset
 from obagent_console.modules.verdicts import descriptions
-from obagent_console.modules.verdicts.choosing import Asked, choose
 from obagent_console.modules.verdicts.churn import is_churning
 from obagent_console.modules.verdicts.comparison import compare
 from obagent_console.modules.verdicts.history import NoPair
+from obagent_console.modules.verdicts.sides import CompareQuery, choose_sides
 from obagent_console.reads.filters import moment
 from obagent_console.rendering.charts import Buckets, sparkline
 from obagent_console.run.loading import TheRuns
-from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.projects import ProjectReader
 from obagent_console.web.templating import page
@@ -64,16 +63,16 @@ def change_verdict(
     reader: TheReader,
     runs: TheRuns,
     metadata: TheMetadata,
-    asked: Annotated[Asked, Query()],
+    query: Annotated[CompareQuery, Query()],
 ) -> Response:
-    """What `/compare` finds, in a line. Apart from the list, which so need not wait for it."""
+    """The verdict of `/compare` in one line. It loads separately, so the list need not wait."""
     comparison, reason = None, ""
     try:
-        sides = choose(reader, runs, asked)
-        definitions = definitions_in(metadata, sides.b.project)
-        comparison = compare(reader, runs, sides, asked.question, definitions)
+        comparison = compare(
+            reader, runs, metadata, choose_sides(reader, runs, query), query.question
+        )
     except (NoPair, CannotCompare) as error:
-        reason = error.detail if isinstance(error, NoPair) else str(error)
+        reason = str(error)
     return page(
         request,
         "modules/change_verdict.html",

@@ -13,11 +13,11 @@ from obagent_console.modules.instances import Call
 from obagent_console.modules.queries import Figures, Version
 from obagent_console.modules.scores import ModuleScores
 from obagent_console.modules.verdicts import descriptions
+from obagent_console.modules.verdicts.call_graph import CallGraph, in_latest_runs
 from obagent_console.modules.verdicts.changes import Change
 from obagent_console.modules.verdicts.comparison import success_of
 from obagent_console.modules.verdicts.history import PAGE_SIZE as VERSIONS_PER_PAGE
 from obagent_console.modules.verdicts.history import History
-from obagent_console.modules.verdicts.neighbours import Neighbours, sample
 from obagent_console.run.loading import TheRuns
 from obagent_console.run.messages import gist
 from obagent_console.run.structure import declared_structure
@@ -31,7 +31,7 @@ router = APIRouter(include_in_schema=False)
 
 
 class Entry(NamedTuple):
-    """A version on the timeline. Its life is in percent of the time that the timeline covers."""
+    """A version on the timeline. `life` is its start and end, in percent of the timeline."""
 
     version: Version
     previous: Version | None
@@ -55,10 +55,10 @@ def module(
     chosen = history.named(version) if version else None
     found = instances.read_page(reader, history.module_key, chosen.id if chosen else None, offset)
     outcomes = found[: instances.PAGE_SIZE]
-    neighbours = Neighbours(instances.read_calls(reader, sample(outcomes)))
-    calls = neighbours.calls(outcomes)
-    drawn = chosen or history.versions[0]
-    definitions = definitions_in(metadata, drawn.project)
+    graph = CallGraph(instances.read_calls(reader, in_latest_runs(outcomes)))
+    calls = graph.calls(outcomes)
+    shown = chosen or history.versions[0]
+    definitions = definitions_in(metadata, shown.project)
     scores = ModuleScores(reader, history.module_key, definitions)
     return page(
         request,
@@ -71,13 +71,13 @@ def module(
             len(history.versions) > older + VERSIONS_PER_PAGE,
         ),
         has_releases=modules.has_releases(reader, history.module_key),
-        success=success_of(reader, history.module_key, drawn),
+        success=success_of(reader, history.module_key, shown),
         churn=history.churning(),
         chosen=chosen,
-        drawn=drawn,
-        structure=declared_structure(history.definitions([drawn])[0]),
-        callers=_keys(neighbours.callers(calls)),
-        callees=_keys(neighbours.callees(calls)),
+        shown=shown,
+        structure=declared_structure(history.structures([shown])[0]),
+        callers=_keys(graph.callers(calls)),
+        callees=_keys(graph.callees(calls)),
         outcomes=outcomes,
         contents=instances.read_contents(reader, outcomes),
         version_scores=scores.by_version(),
@@ -106,7 +106,7 @@ def _timeline(history: History, offset: int) -> list[Entry]:
             ),
         )
         for version, previous, changes in zip(
-            versions[:VERSIONS_PER_PAGE], earlier, [*history.steps(versions), None], strict=False
+            versions[:VERSIONS_PER_PAGE], earlier, [*history.changes(versions), None], strict=False
         )
     ]
 

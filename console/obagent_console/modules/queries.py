@@ -14,11 +14,11 @@ from obagent_console.rendering.charts import Buckets
 PAGE_SIZE: Final = 100
 MAX_VERSIONS: Final = 200
 Order = Literal["key", "agent", "instances", "success", "latency", "tokens", "cost", "recent"]
-Line = Literal["version", "variant", "release"]
+VersionKind = Literal["version", "variant", "release"]
 
 # An undeclared module has no fingerprint, so its variants stand for its versions.
 VERSION: Final = "if(fingerprint != '', fingerprint, variant)"
-# `oa_module_outcome`, reading only where that module lies.
+# `oa_module_outcome`, reading only that module's part of the table.
 OUTCOMES_OF_MODULE: Final = "module_outcomes(module_key = {key:String})"
 # Takes a fingerprint or a variant.
 OF_VERSION: Final = f"({VERSION} = {{id:String}} OR (variant != '' AND variant = {{id:String}}))"
@@ -29,7 +29,7 @@ IS_COMPLETE: Final = "status IN ('success', 'failed')"
 # A root with no slots takes the first known input of its run.
 INPUT_ID: Final = "if(slots_hash = '' AND is_root, run_input_hash, slots_hash)"
 
-# Titles that differ from instance to instance, as a fan-out's do, name no module.
+# A title that differs between instances, as in a fan-out, is not the module's title.
 FIGURES: Final = f"""
     if(uniq(o.title) > uniq(fingerprint), '', argMax(o.title, started_at)) AS title,
     argMax(o.kind, started_at) AS kind, any(o.project) AS project, max(o.is_root) AS is_root,
@@ -40,8 +40,8 @@ FIGURES: Final = f"""
     sum(o.cost_usd) AS cost_usd, sum(o.unpriced_calls) AS unpriced_calls,
     min(started_at) AS first_seen, max(started_at) AS last_seen
 """
-# What names a member of each line, and which instances have one.
-_LINES: Final[dict[Line, tuple[str, str]]] = {
+# For each kind, SQL for its id and for the instances that have one.
+_KINDS: Final[dict[VersionKind, tuple[str, str]]] = {
     "version": (VERSION, "true"),
     "variant": ("variant", "fingerprint != '' AND variant != ''"),
     "release": ("release", "release != ''"),
@@ -90,7 +90,7 @@ class Module(Figures):
 
 @dataclass(slots=True, kw_only=True)
 class Version(Figures):
-    """`id` is a fingerprint, or else a variant or a release. The last two name one instance."""
+    """`id` is a fingerprint, a variant or a release. The `last_` ids name its latest instance."""
 
     id: str
     is_variant: bool
@@ -107,7 +107,7 @@ class Version(Figures):
 def read_modules(
     reader: Reader, *, text: str = "", since: str = "", order: Order, offset: int = 0
 ) -> list[Module]:
-    """One more than a page, if there is more. `text` is looked for in keys and titles."""
+    """A page, plus one row if more follow. `text` is searched for in keys and titles."""
     where = Traffic(since=since).narrow(Conditions("trial_id = ''", text=text, offset=offset))
     found = reader.query(
         f"""
@@ -142,21 +142,21 @@ def read_trends(reader: Reader, module_keys: list[str], buckets: Buckets) -> dic
 def read_versions(
     reader: Reader,
     module_key: str,
-    line: Line = "version",
+    kind: VersionKind = "version",
     prefix: str = "",
     traffic: Traffic = ALL_TRAFFIC,
 ) -> list[Version]:
     """Those that begin with `prefix`, the newest first. Instances with no version come last.
 
-    The line of variants is what a declared module's model calls were seen to use. `first_seen`
+    A declared module's variants are what its model calls were seen to use. `first_seen`
     looks back beyond the period, since two versions may both have been running when it began.
     """
-    identity, has_one = _LINES[line]
+    identity, has_one = _KINDS[kind]
     own = f"{has_one} AND startsWith({identity}, {{prefix:String}})"
     where = traffic.of_module(module_key).also(own, prefix=prefix)
     found = reader.query(
         f"""
-        SELECT toString({identity}) AS id, {line == "release"} AS is_release,
+        SELECT toString({identity}) AS id, {kind == "release"} AS is_release,
             toBool(NOT is_release AND max(id != fingerprint)) AS is_variant,
             argMax(run_id, started_at) AS last_run_id,
             argMax(inst_id, started_at) AS last_inst_id,
@@ -220,7 +220,7 @@ def of_side(side: Version, parameter: str = "id") -> str:
     return condition.replace("{id:", f"{{{parameter}:")
 
 
-def read_definitions(
+def read_structures(
     reader: Reader, module_key: str, fingerprints: list[str]
 ) -> dict[str, Definition]:
     """Of the versions whose structure has arrived."""

@@ -20,7 +20,7 @@ _LOOP_STEPS: Final = ("model", "agent", "tools", "turn")
 class Row(NamedTuple):
     module: Module
     depth: int
-    is_plumbing: bool
+    is_framework_step: bool
 
 
 class Agent(NamedTuple):
@@ -41,7 +41,7 @@ class RecentChange:
 
 
 def by_agent(modules: Sequence[Module]) -> list[Agent]:
-    """Takes them in the order `agent`. A module is below those whose keys begin its own."""
+    """Takes them in the order `agent`. A module nests under any key that prefixes its own."""
     agents = []
     agent_keys = {module.module_key for module in modules if module.kind == "agent"}
     for (project, name), members in groupby(modules, key=lambda one: (one.project, one.agent)):
@@ -50,15 +50,15 @@ def by_agent(modules: Sequence[Module]) -> list[Agent]:
         for module in members:
             while above and not module.module_key.startswith(f"{above[-1].module.module_key}."):
                 above.pop()
-            depth = sum(not row.is_plumbing for row in above)
-            rows.append(Row(module, depth, _is_plumbing(module, agent_keys)))
+            depth = sum(not row.is_framework_step for row in above)
+            rows.append(Row(module, depth, _is_framework_step(module, agent_keys)))
             above.append(rows[-1])
         agents.append(Agent(project, name, rows))
     return agents
 
 
-def _is_plumbing(module: Module, agent_keys: set[str]) -> bool:
-    """A step that a framework made, as against a node that the user wrote and did not declare."""
+def _is_framework_step(module: Module, agent_keys: set[str]) -> bool:
+    """As opposed to a node that the user wrote and did not declare."""
     if module.declared or module.is_root or module.kind == "agent":
         return False
     owner, _, name = module.module_key.rpartition(".")

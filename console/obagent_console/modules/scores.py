@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
 from obagent_collector.store.reader import Reader
-from obagent_console.modules import judging
+from obagent_console.modules import judge_versions
 from obagent_console.modules.instances import (
     MAX_COMPARED,
     Outcome,
@@ -36,7 +36,7 @@ ON_INSTANCES: Final = f"{OF_MODULE} AND inst_id != ''"
 ON_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
 # The annotations of each kind, by whether it is the runs', and what joins them to instances.
 _KINDS: Final = {False: (ON_INSTANCES, "trace_id, inst_id"), True: (ON_RUNS, "run_id")}
-# Beside a judge: only its chosen version, and only people's ratings to correct it with.
+# Of a judge only the chosen version counts, and of its random ratings only those by people.
 _IS_CHOSEN: Final = (
     f"(NOT ({BY_JUDGE}) OR has({{judges:Array(String)}}, concat(author, name))) "
     f"AND (source = 'person' OR NOT endsWith(name, '{RATING_SUFFIX}'))"
@@ -57,9 +57,9 @@ class Mean(NamedTuple):
 
 @dataclass
 class ModuleScores:
-    """`off_scale` counts, by name, the scores that the comparisons so far have left out.
+    """`off_scale` counts, by name, the scores that were left out as off their scale.
 
-    `judges` has, by name, the version of each judge that they used.
+    `judges` has, by name, the version of each judge that was used.
     """
 
     reader: Reader
@@ -68,7 +68,7 @@ class ModuleScores:
 
     def __post_init__(self) -> None:
         self.off_scale: Counter[str] = Counter()
-        self.judges: dict[str, judging.Chosen] = {}
+        self.judges: dict[str, judge_versions.JudgeChoice] = {}
         self._parameters = {"key": self.module_key, **scale_parameters(self.definitions)}
         # Most modules have none, and each join below reads all of a module's instances.
         [found] = self._query(
@@ -80,11 +80,11 @@ class ModuleScores:
         self._kinds = [of_run for of_run in (False, True) if found["of_runs" if of_run else "own"]]
 
     def measured(self, a: Version, b: Version, traffic: Traffic) -> list[MetricOutcomes]:
-        """Scores are rare, so the scored instances need not be among the latest."""
+        """Read apart from the other metrics, since scored instances may be rare and old."""
         found = []
         for of_run in self._kinds:
             sides = [instances_of(self.module_key, side, traffic) for side in (a, b)]
-            judges = judging.choose(*(self._by_judges(where, of_run) for where in sides))
+            judges = judge_versions.choose(*(self._by_judges(where, of_run) for where in sides))
             self.judges = judges | self.judges
             chosen = [one.author + name for name, one in judges.items()]
             before, after = (
@@ -166,18 +166,18 @@ class ModuleScores:
         other: Version | None = None,
         judges: list[str] | None = None,
     ) -> dict[str, list[Outcome]]:
-        """By name, oldest first. For a run's score, the module's first instance stands for it."""
+        """By name, oldest first. For a run's score, the module's first instance in the run."""
         extras = "name, score IS NULL AS is_off, off_scale"
         source = _with_scores(of_run, _IS_CHOSEN if judges else "true")
         if of_run:
-            met_other = (
+            with_other = (
                 f"SELECT run_id FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE} "
                 f"AND {of_side(other, 'other') if other else 'false'} "
                 f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {ON_RUNS})"
             )
             rows = (
                 f"{select_outcomes(_ONE_SCORE, 'run_input_hash')}, {extras} FROM {source} "
-                f"WHERE {where} AND run_id GLOBAL NOT IN ({met_other}) "
+                f"WHERE {where} AND run_id GLOBAL NOT IN ({with_other}) "
                 "ORDER BY status = 'paused', started_at, inst_id LIMIT 1 BY name, run_id"
             )
         else:

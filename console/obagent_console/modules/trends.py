@@ -71,14 +71,14 @@ def charts(
         where.values,
     )
     rows = {None if row["is_total"] else row["bucket"]: row for row in found}
-    releases = History(reader, runs, key, line="release").versions
+    releases = History(reader, runs, key, kind="release").versions
     marks = [
         Mark(one.first_seen, label.format(name=one.label if one.is_release else one.id[:8]), kind)
-        for kind, label, line in (
+        for kind, label, listed in (
             ("version", _("version {name}"), [one for one in history.versions if one.id][:-1]),
             ("release", _("release {name}"), releases[:-1]),
         )
-        for one in line[:_MAX_MARKS]
+        for one in listed[:_MAX_MARKS]
         if first <= one.first_seen <= last
     ]
 

@@ -1,1 +1,1 @@
-"""Monitors watch a project's new versions and plain rules, and send notices."""
+"""Monitors watch a project's new versions and threshold rules, and send notices."""

@@ -22,18 +22,18 @@ class NotSent(Exception):
 
 
 def fault(address: str) -> str:
-    """Why nothing could be sent there, if so."""
+    """Why the address cannot be used, or empty if it can."""
     try:
         parts = urlsplit(address)
         if parts.scheme in ("http", "https"):
-            is_whole = urllib3.util.parse_url(address).host and address.isprintable()
-            return "" if is_whole else _("it has no host")
+            has_host = urllib3.util.parse_url(address).host and address.isprintable()
+            return "" if has_host else _("it has no host")
     except ValueError:
         return _("it is not a URL")
     if _FILE_OPTIONS & {name.lower() for name in parse_qs(parts.query)}:
         return _("it names a file on the server")
     service = _service(address)
-    # Those with no page of their own are this machine's desktop, log and devices.
+    # Services with no website are local ones: this machine's desktop, log and devices.
     if service is None or not (service.service_url or service.setup_url):
         return _("it is neither an http(s) address nor one of a service that Apprise knows")
     return ""
@@ -52,7 +52,7 @@ def send(address: str, body: dict[str, Any], message_id: str, secret: str) -> No
         return
     service = _service(address)
     if not (service and service.notify(title=body["title"], body=f"{body['text']}\n{body['url']}")):
-        raise NotSent("The service did not take it.")
+        raise NotSent("The service did not accept it.")
 
 
 def _post(address: str, content: bytes, message_id: str, secret: str) -> None:

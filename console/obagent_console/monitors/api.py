@@ -11,7 +11,7 @@ from obagent_collector.accounts.roles import Permission
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.monitors import addresses, delivery, storage
-from obagent_console.monitors.definition import NewMonitor, Watch
+from obagent_console.monitors.definition import MonitorConfig, NewMonitor
 from obagent_console.monitors.health import warnings
 from obagent_console.monitors.notices import Notice, body_of
 from obagent_console.monitors.storage import Monitor, SentNotice
@@ -25,19 +25,19 @@ _MAX_MONITORS: Final = 50
 _NEVER_NS: Final = 2**63 - 1
 
 
-class ShownMonitor(Watch):
+class MonitorSummary(MonitorConfig):
     id: str
     notify: list[str] = Field(description="Each address without its secret part.")
     warnings: list[str] = Field(description="Why it may stay silent about a problem.")
 
 
-class MadeMonitor(ShownMonitor):
+class CreatedMonitor(MonitorSummary):
     secret: str = Field(description="Verifies the signatures. It is shown only this once.")
 
 
 @dataclass
 class MonitorList:
-    monitors: list[ShownMonitor]
+    monitors: list[MonitorSummary]
 
 
 @dataclass
@@ -49,13 +49,13 @@ class NoticeList:
 def list_(reader: TheReader, metadata: TheMetadata) -> MonitorList:
     """The oldest first."""
     found = storage.read_monitors(metadata, reader.projects)
-    return MonitorList([_shown(reader, metadata, monitor) for monitor in found])
+    return MonitorList([_summary(reader, metadata, monitor) for monitor in found])
 
 
-@router.post("", summary="Make a monitor")
+@router.post("", summary="Create a monitor")
 def create(
     request: Request, caller: TheCaller, reader: TheReader, metadata: TheMetadata, new: NewMonitor
-) -> MadeMonitor:
+) -> CreatedMonitor:
     """With only `project` and `notify`, it watches every module's new versions for success."""
     caller.require_project(new.project)
     if new.notify:
@@ -66,9 +66,9 @@ def create(
             raise HTTPException(422, _("Address {n} is refused: {why}.", n=number, why=fault))
     if len(storage.read_monitors(metadata, [new.project])) >= _MAX_MONITORS:
         raise HTTPException(409, _("A project has at most {n} monitors.", n=_MAX_MONITORS))
-    watch = Watch(**new.model_dump(exclude={"notify"}))
-    monitor = storage.add_monitor(metadata, watch, notify, own_address(request))
-    return MadeMonitor(**dict(_shown(reader, metadata, monitor)), secret=monitor.secret)
+    config = MonitorConfig(**new.model_dump(exclude={"notify"}))
+    monitor = storage.add_monitor(metadata, config, notify, own_address(request))
+    return CreatedMonitor(**dict(_summary(reader, metadata, monitor)), secret=monitor.secret)
 
 
 @router.get("/notices", summary="List notices")
@@ -90,7 +90,7 @@ def notices(
 def test(request: Request, reader: TheReader, metadata: TheMetadata, monitor_id: str) -> NoticeList:
     """It is tried once, and the answer says how that went."""
     monitor = _find(reader, metadata, monitor_id)
-    text = f"A monitor of the project {monitor.watch.project} can reach this address."
+    text = f"A monitor of the project {monitor.config.project} can reach this address."
     notice = Notice("monitor.test", "A test from obagent", text, "/monitors", {}, {})
     body = body_of(notice, monitor, request.app.state.settings.public_url)
     with metadata.writing() as connection:
@@ -113,9 +113,9 @@ def _find(reader: Reader, metadata: Metadata, monitor_id: str) -> Monitor:
     raise HTTPException(404, _("No monitor has this id."))
 
 
-def _shown(reader: Reader, metadata: Metadata, monitor: Monitor) -> ShownMonitor:
-    return ShownMonitor(
-        **dict(monitor.watch),
+def _summary(reader: Reader, metadata: Metadata, monitor: Monitor) -> MonitorSummary:
+    return MonitorSummary(
+        **dict(monitor.config),
         id=monitor.id,
         notify=[addresses.label(address) for address in monitor.notify],
         warnings=list(warnings(reader, metadata, monitor)),

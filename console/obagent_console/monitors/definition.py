@@ -1,4 +1,4 @@
-"""What a monitor is told to watch, and whom to tell."""
+"""A monitor's settings: what it watches, and whom it notifies."""
 
 from datetime import timedelta
 from typing import Annotated, Final, Literal, Self
@@ -24,7 +24,7 @@ Name = Annotated[str, Field(max_length=500), AfterValidator(_is_one_line)]
 
 
 class Rule(BaseModel):
-    """It is about the monitor's module if it has one, and else about whole runs."""
+    """A threshold on the monitor's module if it has one, and otherwise on whole runs."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -33,11 +33,11 @@ class Rule(BaseModel):
     above: float | None = Field(
         None, ge=0, allow_inf_nan=False, description="A share under 1, milliseconds, or dollars."
     )
-    severity: str = Field("warning", description="For `alert`: the least that counts.")
-    min_runs: int = Field(10, ge=1, description="With fewer, a rate or a p95 is not judged.")
+    severity: str = Field("warning", description="For `alert`: the lowest that counts.")
+    min_runs: int = Field(10, ge=1, description="With fewer, a rate or a p95 is not checked.")
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _is_valid(self) -> Self:
         if not timedelta(0) < (length_of(self.window) or timedelta(0)) <= _LONGEST_WINDOW:
             raise ValueError(_("give a window from 1m to 31d"))
         if (self.kind in _NEED_A_LIMIT) != (self.above is not None):
@@ -49,12 +49,12 @@ class Rule(BaseModel):
         return self
 
 
-class Watch(BaseModel):
+class MonitorConfig(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     project: Name = Field(min_length=1)
     module_key: Name = Field("", description="Only this module. If not given, every one.")
-    environment: Name = Field("", description="Only this one. If not given, each by itself.")
+    environment: Name = Field("", description="Only this one. If not given, each separately.")
     metric: Name = Field("success", min_length=1, description="Or another metric, or a score.")
     by: Literal["version", "release", "none"] = Field(
         "version", description="What is compared with the one before. `none` leaves only the rules."
@@ -73,7 +73,7 @@ class Watch(BaseModel):
         return where.equal(project=self.project, module_key=self.module_key)
 
 
-class NewMonitor(Watch):
+class NewMonitor(MonitorConfig):
     notify: list[Annotated[str, Field(max_length=2000)]] = Field(
         default_factory=list,
         max_length=10,

@@ -11,7 +11,7 @@ from obagent_collector.metadata import Metadata
 from obagent_collector.metadata.tables import deliveries, monitors, notices
 from obagent_console.monitors import addresses
 
-PAUSES_S: Final = (5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
+RETRY_DELAYS_S: Final = (5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 # An attempt that has not ended by then died with its server.
 _CLAIM_S: Final = 60
 _AT_ONCE: Final = 8
@@ -39,7 +39,7 @@ def _attempt(metadata: Metadata, id_: str, only_if: sa.ColumnElement[bool], retr
     this = sa.update(deliveries).where(deliveries.c.id == id_)
     with metadata.writing() as connection:
         claiming = this.where(only_if).values(
-            attempts=deliveries.c.attempts + 1, due_ns=_in(_CLAIM_S)
+            attempts=deliveries.c.attempts + 1, due_ns=_ns_from_now(_CLAIM_S)
         )
         if not connection.execute(claiming).rowcount:
             return
@@ -53,8 +53,8 @@ def _attempt(metadata: Metadata, id_: str, only_if: sa.ColumnElement[bool], retr
     except Exception as error:
         is_ours = isinstance(error, addresses.NotSent)
         result = this.values(error=str(error) if is_ours else f"{type(error).__name__}.")
-        if retry and row.attempts <= len(PAUSES_S):
-            result = result.values(due_ns=_in(PAUSES_S[row.attempts - 1]))
+        if retry and row.attempts <= len(RETRY_DELAYS_S):
+            result = result.values(due_ns=_ns_from_now(RETRY_DELAYS_S[row.attempts - 1]))
         else:
             logger.warning("A notice of monitor %s was given up. /monitors says why.", row.id)
             result = result.values(status="failed")
@@ -62,5 +62,5 @@ def _attempt(metadata: Metadata, id_: str, only_if: sa.ColumnElement[bool], retr
         connection.execute(result)
 
 
-def _in(seconds: float) -> int:
+def _ns_from_now(seconds: float) -> int:
     return time.time_ns() + int(seconds * 1e9)

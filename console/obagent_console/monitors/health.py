@@ -31,25 +31,25 @@ _REASONS: Final[dict[Reason, str]] = {
 
 
 def warnings(reader: Reader, metadata: Metadata, monitor: Monitor) -> Iterator[str]:
-    watch = monitor.watch
+    config = monitor.config
 
     def exists(view: str, where: Conditions) -> bool:
         return bool(reader.query(f"SELECT 1 FROM {view} WHERE {where} LIMIT 1", where.values))
 
-    own, score = watch.conditions(), metrics.score_of(watch.metric)
+    own, score = config.conditions(), metrics.score_of(config.metric)
     if not exists("oa_module_outcome", own):
         yield _("No run of this project, module and environment has finished yet.")
-    elif watch.by == "release" and not exists("oa_module_outcome", own.also("release != ''")):
+    elif config.by == "release" and not exists("oa_module_outcome", own.also("release != ''")):
         yield _("None of its runs names a release. Set service.version.")
     elif score is not None and not exists(
-        "oa_annotation", Conditions().equal(project=watch.project, name=score)
+        "oa_annotation", Conditions().equal(project=config.project, name=score)
     ):
         yield _("Nothing in this project has a score named “{name}” yet.", name=score)
     states = storage.read_states(metadata, monitor)
     if failure := states.get(storage.FAILURE):
         yield _("Its last look failed with {error}. See the server's log.", error=failure)
     inconclusive = inconclusive_in(states)
-    yield from (_describe(one, watch.metric) for one in inconclusive[:_MAX_INCONCLUSIVE])
+    yield from (_describe(one, config.metric) for one in inconclusive[:_MAX_INCONCLUSIVE])
     if more := len(inconclusive[_MAX_INCONCLUSIVE:]):
         yield _("Other modules for which it cannot tell yet: {n}.", n=more)
 

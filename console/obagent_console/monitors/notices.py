@@ -8,8 +8,8 @@ from obagent_console.modules.traffic import named_environment
 from obagent_console.monitors.storage import Monitor
 from obagent_console.web.formats import clipped
 
-# In chat services these begin a mention or a link. Their wide forms read alike, and do nothing.
-_INERT: Final = str.maketrans("@<>[]", "＠＜＞［］")
+# In chat services these begin a mention or a link. Their full-width forms do not.
+_NO_MENTIONS: Final = str.maketrans("@<>[]", "＠＜＞［］")
 
 
 class Notice(NamedTuple):
@@ -23,8 +23,8 @@ class Notice(NamedTuple):
     details: dict[str, Any]
 
 
-class Change(NamedTuple):
-    """A subject's new state, and what to say of it."""
+class StateChange(NamedTuple):
+    """A new state of a rule, a module or a version, and the notice to send about it, if any."""
 
     subject: str
     state: str
@@ -38,16 +38,16 @@ def body_of(notice: Notice, monitor: Monitor, public_url: str | None) -> dict[st
         "type": notice.type,
         "timestamp": datetime.now(UTC).isoformat(),
         "monitor_id": monitor.id,
-        "project": monitor.watch.project,
-        "module_key": monitor.watch.module_key,
-        "environment": monitor.watch.environment,
-        "title": clipped(notice.title, 250).translate(_INERT),
-        "text": clipped(notice.text, 1500).translate(_INERT),
+        "project": monitor.config.project,
+        "module_key": monitor.config.module_key,
+        "environment": monitor.config.environment,
+        "title": clipped(notice.title, 250).translate(_NO_MENTIONS),
+        "text": clipped(notice.text, 1500).translate(_NO_MENTIONS),
         "url": f"{console_url}{notice.path}?{query}".removesuffix("?"),
         **notice.details,
     }
 
 
-def where(environment: str) -> str:
+def in_environment(environment: str) -> str:
     name = named_environment(environment)
     return name and f" in {name}"

@@ -15,9 +15,9 @@ from obagent_collector.metadata import Metadata
 from obagent_collector.metadata.database import insert_into
 from obagent_collector.metadata.tables import deliveries, monitor_states, monitors, notices
 from obagent_console.monitors.addresses import label
-from obagent_console.monitors.definition import Watch
+from obagent_console.monitors.definition import MonitorConfig
 
-# The subject whose state is why the last look failed, if it did.
+# The subject whose state is why the last check failed, if it did.
 FAILURE: Final = "failure"
 _KEPT_NOTICES: Final = 1_000
 Status = Literal["waiting", "sent", "failed"]
@@ -28,7 +28,7 @@ class Monitor:
     """`console_url` is where it was made, for links if the server has no `--public-url`."""
 
     id: str
-    watch: Watch
+    config: MonitorConfig
     console_url: str
     created_ns: int
     notify: list[str] = field(repr=False)
@@ -54,10 +54,13 @@ class SentNotice:
     deliveries: list[Delivery]
 
 
-def add_monitor(metadata: Metadata, watch: Watch, notify: list[str], console_url: str) -> Monitor:
+def add_monitor(
+    metadata: Metadata, config: MonitorConfig, notify: list[str], console_url: str
+) -> Monitor:
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    monitor = Monitor(secrets.token_hex(8), watch, console_url, time.time_ns(), notify, secret)
-    row = vars(monitor) | {"project": watch.project, "watch": watch.model_dump()}
+    monitor = Monitor(secrets.token_hex(8), config, console_url, time.time_ns(), notify, secret)
+    row = vars(monitor) | {"project": config.project, "watch": config.model_dump()}
+    del row["config"]
     with metadata.writing() as connection:
         connection.execute(sa.insert(monitors), row)
     return monitor
@@ -70,7 +73,7 @@ def read_monitors(metadata: Metadata, projects: Collection[str] | None = None) -
         query = query.where(monitors.c.project.in_(projects))
     with metadata.reading() as connection:
         return [
-            Monitor(r.id, Watch(**r.watch), r.console_url, r.created_ns, r.notify, r.secret)
+            Monitor(r.id, MonitorConfig(**r.watch), r.console_url, r.created_ns, r.notify, r.secret)
             for r in connection.execute(query)
         ]
 
@@ -92,11 +95,11 @@ def change_state(
     metadata: Metadata,
     monitor: Monitor,
     subject: str,
-    change: tuple[str, str],
+    old: str,
+    new: str,
     body: dict[str, Any] | None,
 ) -> None:
-    """From one state to the other, with its notice. Of two servers that both try, one does it."""
-    old, new = change
+    """Changes the state and queues its notice. If two servers try at once, only one succeeds."""
     with metadata.writing() as connection:
         changing = (
             insert_into(connection, monitor_states)
@@ -118,9 +121,9 @@ def add_notice(
     notice_id = secrets.token_hex(16)
     notice = {"id": notice_id, "monitor_id": monitor.id, "created_ns": time.time_ns(), "body": body}
     connection.execute(sa.insert(notices), notice)
-    ids = [f"msg_{notice_id}_{place}" for place in range(len(monitor.notify))]
-    for place, id_ in enumerate(ids):
-        fresh = {"address": place, "status": "waiting", "attempts": 0, "error": ""}
+    ids = [f"msg_{notice_id}_{index}" for index in range(len(monitor.notify))]
+    for index, id_ in enumerate(ids):
+        fresh = {"address": index, "status": "waiting", "attempts": 0, "error": ""}
         row = {"id": id_, "notice_id": notice_id, "due_ns": due_ns, **fresh}
         connection.execute(sa.insert(deliveries), row)
     own = notices.c.monitor_id == monitor.id
@@ -137,9 +140,9 @@ def read_notices(metadata: Metadata, of: Sequence[Monitor], limit: int) -> list[
     with metadata.reading() as connection:
         rows = connection.execute(latest.order_by(notices.c.created_ns.desc()).limit(limit)).all()
         theirs = sa.select(deliveries).where(deliveries.c.notice_id.in_([row.id for row in rows]))
-        tries = defaultdict(list)
+        by_notice = defaultdict(list)
         for one in connection.execute(theirs.order_by(deliveries.c.address)):
-            tries[one.notice_id].append(one)
+            by_notice[one.notice_id].append(one)
     return [
         SentNotice(
             monitor_id=row.monitor_id,
@@ -153,7 +156,7 @@ def read_notices(metadata: Metadata, of: Sequence[Monitor], limit: int) -> list[
                     attempts=one.attempts,
                     error=one.error,
                 )
-                for one in tries[row.id]
+                for one in by_notice[row.id]
             ],
         )
         for row in rows

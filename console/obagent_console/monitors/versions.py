@@ -9,15 +9,15 @@ import numpy as np
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.instances import MAX_COMPARED
-from obagent_console.modules.queries import VERSION, Version
+from obagent_console.modules.queries import VERSION, Version, VersionKind
 from obagent_console.modules.traffic import NO_ENVIRONMENT, Traffic
 from obagent_console.modules.verdicts import descriptions
-from obagent_console.modules.verdicts.choosing import Sides
 from obagent_console.modules.verdicts.churn import Churn
 from obagent_console.modules.verdicts.comparison import Comparison, Evidence, compare
 from obagent_console.modules.verdicts.history import History
-from obagent_console.monitors.definition import Watch
-from obagent_console.monitors.notices import Change, Notice, where
+from obagent_console.modules.verdicts.sides import Sides
+from obagent_console.monitors.definition import MonitorConfig
+from obagent_console.monitors.notices import Notice, StateChange, in_environment
 from obagent_console.run.loading import RunCache, RunLoader
 from obagent_console.scores.definitions import definitions_in
 from obagent_evals.comparison import metrics, wording
@@ -30,14 +30,14 @@ from obagent_evals.statistics.sequential import has_turned_worse
 
 _CHURNING: Final = "churning"
 _INCONCLUSIVE: Final = "inconclusive "
-_MAX_LINES: Final = 2_000
+_MAX_MODULES: Final = 2_000
 # Against a version with fewer runs, even a large loss would never show.
 _ENOUGH_RUNS: Final = 20
 
 Reason = Literal["runs", "inputs", "sessions", "no_verdict"]
 
 
-class Line(NamedTuple):
+class WatchedModule(NamedTuple):
     """A module in one environment, with more than one version. `current` ran last."""
 
     module_key: str
@@ -47,8 +47,12 @@ class Line(NamedTuple):
     instances: int
 
     def subject(self, *version_id: str) -> str:
-        """The line's state says whether it churns, and a version's that it has been decided."""
+        """The key of a stored state: whether the module churns, or that a version is decided."""
         return json.dumps([self.module_key, self.environment, *version_id])
+
+    @property
+    def label(self) -> str:
+        return self.module_key + in_environment(self.environment)
 
     @property
     def inconclusive_subject(self) -> str:
@@ -66,81 +70,80 @@ class Inconclusive(NamedTuple):
 
 
 class VersionWatcher:
-    """Remembers what it has seen, so that it looks again only at what has changed."""
+    """Remembers what it has seen, so that it checks again only what has changed."""
 
-    def __init__(self, watch: Watch, reader: Reader, metadata: Metadata) -> None:
-        self._watch, self._reader, self._metadata = watch, reader, metadata
+    def __init__(self, config: MonitorConfig, reader: Reader, metadata: Metadata) -> None:
+        self._config, self._reader, self._metadata = config, reader, metadata
         self._seen: dict[str, object] = {}
 
-    def look(self, states: Mapping[str, str]) -> Iterator[Change]:
-        lines, scoring = self._lines(), self._scoring()
-        for line in lines:
-            its_versions, its_runs = (line.newest, line.current), (line, scoring)
-            if self._seen.get(line.subject()) in (its_versions, its_runs):
+    def check(self, states: Mapping[str, str]) -> Iterator[StateChange]:
+        modules, score_state = self._modules(), self._score_state()
+        for module in modules:
+            versions_key, runs_key = (module.newest, module.current), (module, score_state)
+            if self._seen.get(module.subject()) in (versions_key, runs_key):
                 continue
-            history, pairs, doubts = self._history(line), [], list[Inconclusive]()
-            churn = history.churn_of(history.comparable) if self._watch.by == "version" else None
+            history, pairs, inconclusive = self._history(module), [], list[Inconclusive]()
+            churn = history.churn_of(history.comparable) if self._config.by == "version" else None
             if not churn:
-                pairs = [(a, b) for a, b in _pairs(history) if line.subject(b.id) not in states]
-            elif line.subject() not in states:
-                yield Change(line.subject(), _CHURNING, _churn_notice(line, churn))
+                pairs = [(a, b) for a, b in _pairs(history) if module.subject(b.id) not in states]
+            elif module.subject() not in states:
+                yield StateChange(module.subject(), _CHURNING, _churn_notice(module, churn))
             for a, b in pairs:
-                result = self._judge(line, Sides(history, a, b, {}, ""), LEVEL / len(lines))
+                result = self._compare(module, Sides(history, a, b, {}, ""), LEVEL / len(modules))
                 if isinstance(result, Inconclusive):
-                    doubts.append(result)
+                    inconclusive.append(result)
                 elif result:
                     yield result
-            state = json.dumps(doubts[0]) if doubts else ""
-            if state != states.get(line.inconclusive_subject, ""):
-                yield Change(line.inconclusive_subject, state)
-            self._seen[line.subject()] = its_runs if churn or pairs else its_versions
+            state = json.dumps(inconclusive[0]) if inconclusive else ""
+            if state != states.get(module.inconclusive_subject, ""):
+                yield StateChange(module.inconclusive_subject, state)
+            self._seen[module.subject()] = runs_key if churn or pairs else versions_key
         # Retention may have removed the versions that a warning is about.
-        for subject in _inconclusive_states(states).keys() - {
-            x.inconclusive_subject for x in lines
-        }:
-            yield Change(subject, "")
+        watched = {module.inconclusive_subject for module in modules}
+        for subject in _inconclusive_states(states).keys() - watched:
+            yield StateChange(subject, "")
 
-    def _lines(self) -> list[Line]:
-        watch = self._watch
-        scope = watch.conditions()
+    def _modules(self) -> list[WatchedModule]:
+        config = self._config
+        scope = config.conditions()
         identity = f"concat({VERSION}, variant)"
-        if watch.by == "release":
-            identity, scope = "release", scope if watch.module_key else scope.also("is_root")
+        if config.by == "release":
+            identity, scope = "release", scope if config.module_key else scope.also("is_root")
         found = self._reader.query(
             f"""
-            SELECT module_key, if(place = '', '{NO_ENVIRONMENT}', place) AS environment,
+            SELECT module_key, if(stated = '', '{NO_ENVIRONMENT}', stated) AS environment,
                 argMax(id, first) AS newest, argMax(id, last) AS current, sum(n) AS instances
             FROM (
-                SELECT module_key, environment AS place, toString({identity}) AS id,
+                SELECT module_key, environment AS stated, toString({identity}) AS id,
                     count() AS n, min(started_at) AS first, max(started_at) AS last
                 FROM oa_module_outcome WHERE {scope} AND id != '' GROUP BY ALL
             )
-            GROUP BY ALL HAVING count() > 1 ORDER BY max(first) DESC LIMIT {_MAX_LINES}
+            GROUP BY ALL HAVING count() > 1 ORDER BY max(first) DESC LIMIT {_MAX_MODULES}
             """,
             scope.values,
         )
-        return [Line(**row) for row in found]
+        return [WatchedModule(**row) for row in found]
 
-    def _scoring(self) -> object:
-        """It changes whenever the score that is watched may have."""
-        name = metrics.score_of(self._watch.metric)
+    def _score_state(self) -> object:
+        """A value that changes whenever the watched score may have."""
+        name = metrics.score_of(self._config.metric)
         if name is None:
             return None
         sql = "SELECT count(), max(revision) FROM oa_annotation WHERE name IN {names:Array(String)}"
-        definition = definitions_in(self._metadata, self._watch.project).get(name)
+        definition = definitions_in(self._metadata, self._config.project).get(name)
         return self._reader.query(sql, {"names": [name, name + RATING_SUFFIX]}), definition
 
-    def _history(self, line: Line) -> History:
-        runs, traffic = RunLoader(self._reader, RunCache()), Traffic(environment=line.environment)
-        by_release = self._watch.by == "release"
-        return History(
-            self._reader, runs, line.module_key, traffic, "release" if by_release else "version"
-        )
+    def _history(self, module: WatchedModule) -> History:
+        runs, traffic = RunLoader(self._reader, RunCache()), Traffic(environment=module.environment)
+        kind: VersionKind = "release" if self._config.by == "release" else "version"
+        return History(self._reader, runs, module.module_key, traffic, kind)
 
-    def _judge(self, line: Line, sides: Sides, risk: float) -> Change | Inconclusive | None:
-        definitions = definitions_in(self._metadata, self._watch.project)
-        evidence = Evidence(self._reader, line.module_key, sides, definitions)
-        measured = find(evidence.measured, self._watch.metric)
+    def _compare(
+        self, module: WatchedModule, sides: Sides, risk: float
+    ) -> StateChange | Inconclusive | None:
+        definitions = definitions_in(self._metadata, self._config.project)
+        evidence = Evidence(self._reader, module.module_key, sides, definitions)
+        measured = find(evidence.measured, self._config.metric)
         if measured is None:
             return None
         metric = measured.metric
@@ -148,17 +151,19 @@ class VersionWatcher:
         reason = _too_few(before, after) if sides.b.runs >= _ENOUGH_RUNS else None
         if has_turned_worse(before, after, lower_is_better=metric.lower_is_better, risk=risk):
             runs = RunLoader(self._reader, RunCache())
-            found = compare(self._reader, runs, sides, Question(metric.name), definitions)
+            found = compare(self._reader, runs, self._metadata, sides, Question(metric.name))
             if found.verdict == "worse":
-                return Change(line.subject(sides.b.id), "worse", _worse(line, found))
+                return StateChange(
+                    module.subject(sides.b.id), "worse", _worse_notice(module, found)
+                )
             reason = "no_verdict" if found.finding.no_verdict else reason
         if reason:
             return Inconclusive(
-                line.module_key, line.environment, sides.a.label, sides.b.label, reason
+                module.module_key, module.environment, sides.a.label, sides.b.label, reason
             )
         # Past this, each check would see other runs, and in the end one would be a false alarm.
         if len(measured.b) >= MAX_COMPARED:
-            return Change(line.subject(sides.b.id), "passed")
+            return StateChange(module.subject(sides.b.id), "passed")
         return None
 
 
@@ -175,9 +180,8 @@ def _inconclusive_states(states: Mapping[str, str]) -> dict[str, str]:
 def _too_few(before: Sample, after: Sample) -> Reason | None:
     """What one side has so few of that even a large loss might never show."""
     for unit in ("runs", "inputs", "sessions"):
-        if any(
-            len(np.unique(getattr(side, unit))) < MIN_USEFUL_SAMPLES for side in (before, after)
-        ):
+        fewest = min(len(np.unique(getattr(side, unit))) for side in (before, after))
+        if fewest < MIN_USEFUL_SAMPLES:
             return unit
     return None
 
@@ -192,48 +196,48 @@ def _pairs(history: History) -> Iterator[tuple[Version, Version]]:
             yield max(earlier, key=lambda one: min(one.runs, _ENOUGH_RUNS)), version
 
 
-def _worse(line: Line, found: Comparison) -> Notice:
+def _worse_notice(module: WatchedModule, found: Comparison) -> Notice:
     a, b, finding = found.a.version, found.b.version, found.finding
     assert finding.a.mean and finding.b.mean and finding.difference
     by, unit, metric = "release" if b.is_release else "version", finding.unit, finding.metric
     parts = list(dict.fromkeys(change.part for change in found.changes or ()))
     changed = [descriptions.part_name(part).lower() for part in parts]
-    changed += [module.module_key for module in found.modules[:5]]
+    changed += [one.module_key for one in found.modules[:5]]
     text = (
-        f"{wording.metric_name(metric)} of {line.module_key}{where(line.environment)} went from "
+        f"{wording.metric_name(metric)} of {module.label} went from "
         f"{wording.amount(finding.a.mean.value, unit)} in {by} {a.label} to "
         f"{wording.amount(finding.b.mean.value, unit)} in {b.label} "
         f"({wording.signed(finding.difference.value, unit)}), over {wording.basis(finding.b)}."
     )
     text = " ".join([text, *wording.about_judge(finding)])
-    sides = {"a": a.id, "b": b.id, "by": by, "metric": metric, "environment": line.environment}
+    sides = {"a": a.id, "b": b.id, "by": by, "metric": metric, "environment": module.environment}
     return Notice(
         f"{by}.worse",
-        f"The new {by} of {line.module_key} is worse",
+        f"The new {by} of {module.module_key} is worse",
         f"{text} What changed: {', '.join(changed)}." if changed else text,
         "/compare",
-        {"key": line.module_key, **sides},
+        {"key": module.module_key, **sides},
         {
-            "module_key": line.module_key,
+            "module_key": module.module_key,
             **sides,
             "mean_a": finding.a.mean.value,
             "mean_b": finding.b.mean.value,
             "difference": finding.difference.value,
             "runs": finding.b.runs,
             "changed_parts": parts,
-            "changed_modules": [module.module_key for module in found.modules[:20]],
+            "changed_modules": [one.module_key for one in found.modules[:20]],
         },
     )
 
 
-def _churn_notice(line: Line, churn: Churn) -> Notice:
+def _churn_notice(module: WatchedModule, churn: Churn) -> Notice:
     return Notice(
         "module.churning",
-        f"{line.module_key} keeps getting new versions",
-        f"The versions of {line.module_key}{where(line.environment)} do not last long enough to "
+        f"{module.module_key} keeps getting new versions",
+        f"The versions of {module.label} do not last long enough to "
         f"compare, so it is not being watched. Likely cause: {descriptions.churn_cause(churn)} "
         "Put what changes from call to call in a slot.",
         "/modules/-",
-        {"key": line.module_key},
-        {"module_key": line.module_key, "environment": line.environment, "cause": churn.cause},
+        {"key": module.module_key},
+        {"module_key": module.module_key, "environment": module.environment, "cause": churn.cause},
     )

@@ -34,13 +34,13 @@ class DefinitionList:
 
 @router.get("", summary="List score definitions")
 def list_(reader: TheReader, metadata: TheMetadata) -> DefinitionList:
-    """By name. One with a `project` comes before one without, in that project."""
+    """By name. One with a `project` overrides one without, in that project."""
     return DefinitionList(definitions.list_definitions(metadata, reader.projects))
 
 
 @router.put("", summary="Define a score")
 def define(caller: TheCaller, metadata: TheMetadata, new: NewDefinition) -> ScoreDefinition:
-    """It replaces the definition of that name and project, and holds for past scores too."""
+    """It replaces the definition of that name and project, and applies to past scores too."""
     caller.require_project(new.project)
     try:
         labels = parse_labels(new.labels) if isinstance(new.labels, str) else new.labels

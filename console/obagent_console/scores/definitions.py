@@ -14,7 +14,7 @@ Definitions = dict[str, ScoreDefinition]
 
 
 def list_definitions(metadata: Metadata, projects: Collection[str] | None) -> list[ScoreDefinition]:
-    """Those that hold in any of the projects, by name. Those for every project come first."""
+    """Those that apply to any of the projects, by name. Those for every project come first."""
     query = sa.select(table).order_by(table.c.name, table.c.project)
     if projects is not None:
         query = query.where(table.c.project.in_(["", *projects]))
@@ -23,7 +23,7 @@ def list_definitions(metadata: Metadata, projects: Collection[str] | None) -> li
 
 
 def definitions_in(metadata: Metadata, project: str) -> Definitions:
-    """By name, the one that holds there."""
+    """By name, the one that applies to the project."""
     return {one.name: one for one in list_definitions(metadata, [project])}
 
 

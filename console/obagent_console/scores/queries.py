@@ -1,8 +1,8 @@
 """How annotations add up to one score for an instance or a run.
 
-Each author counts once. Their score of an instance stands in place of those that they gave its flow
+Each author counts once. Their score of an instance replaces their scores of its flow
 nodes. A label counts as its number, and a score off its defined scale is left out and counted.
-Of a judge's versions only one counts: the latest among the annotations that are asked about.
+Of a judge's versions only one counts: the latest among the annotations that are read.
 """
 
 import sys
@@ -15,12 +15,12 @@ from obagent_console.scores.definitions import Definitions
 from obagent_evals.judges.judgements import AUTHOR_CHARS, AUTHOR_PREFIX
 
 # Scores are scaled down while they are added up, so that huge ones do not overflow.
-_ROOM: Final = 2**32
+_SCALE_DOWN: Final = 2**32
 BY_JUDGE: Final = f"match(author, '^{AUTHOR_PREFIX}[0-9a-f]+$') AND length(author) = {AUTHOR_CHARS}"
 
 
 def mean_of(column: str) -> str:
-    return f"avg({column} / {_ROOM}) * {_ROOM}"
+    return f"avg({column} / {_SCALE_DOWN}) * {_SCALE_DOWN}"
 
 
 def scores_sql(where: str, subject: str = "trace_id, inst_id") -> str:

@@ -8,7 +8,7 @@ from obagent_console.scores.definitions import definitions_in
 from obagent_console.web.language import _
 from obagent_evals.comparison.scores import ScoreDefinition
 
-_MOST_BUTTONS: Final = 11
+_MAX_BUTTONS: Final = 11
 
 
 class Choice(NamedTuple):
@@ -31,14 +31,14 @@ class RatingScale(NamedTuple):
 
 def rating_scale(reader: Reader, metadata: Metadata, name: str, project: str) -> RatingScale:
     defined = definitions_in(metadata, project).get(name)
-    definition = defined or _as_used(reader.within(project), name)
+    definition = defined or _inferred(reader.within(project), name)
     return RatingScale(
         _choices(definition), definition.scale(), definition.lower_is_better, bool(defined)
     )
 
 
-def _as_used(reader: Reader, name: str) -> ScoreDefinition:
-    """A Yes that stored 1 among ratings from 1 to 5 would count as the worst."""
+def _inferred(reader: Reader, name: str) -> ScoreDefinition:
+    """The scale that its scores so far fit. Among ratings of 1 to 5, a Yes would be the worst."""
     [used] = reader.query(
         "SELECT min(score) AS low, max(score) AS high FROM oa_annotation "
         "WHERE name = {name:String}",
@@ -58,7 +58,7 @@ def _choices(definition: ScoreDefinition) -> list[Choice]:
     if (low, high) == (0, 1):
         no, yes = ("good", "bad") if definition.lower_is_better else ("bad", "good")
         return [Choice(_("No"), 0, "0", no), Choice(_("Yes"), 1, "1", yes)]
-    if high - low >= _MOST_BUTTONS or low % 1 or high % 1:
+    if high - low >= _MAX_BUTTONS or low % 1 or high % 1:
         return []
     return [Choice(str(n), n, _key(n), "square") for n in range(int(low), int(high) + 1)]
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from obagent_console.modules.api import ReportedComparison, let_settle
+from obagent_console.modules.api import ReportedComparison
 from obagent_console.modules.verdicts import report
+from obagent_console.reads.settling import wait_for_settling
 from obagent_console.trials.queries import (
     MAX_LISTED,
     Attempt,
@@ -28,7 +29,7 @@ TrialId = Annotated[str, Query(min_length=1, description="The trial's id.")]
 
 
 @dataclass(kw_only=True)
-class Listed:
+class TrialSummary:
     """`instances` counts the inputs that it was to have, and `runs` those made on both sides."""
 
     trial_id: str
@@ -42,12 +43,12 @@ class Listed:
 
 @dataclass
 class TrialList:
-    trials: list[Listed]
+    trials: list[TrialSummary]
 
 
 @dataclass(kw_only=True)
 class Progress:
-    """`finished` has, by side, the inputs that it is done with, and `results` how each try went."""
+    """`finished` has each side's finished inputs, and `results` how each attempt went."""
 
     plan: dict[str, Any] | None
     finished: dict[str, list[str]]
@@ -72,7 +73,7 @@ def trial_list(
     """The latest 200."""
     return TrialList(
         [
-            Listed(
+            TrialSummary(
                 trial_id=one.trial_id,
                 module_key=one.plan.module_key,
                 metric=one.plan.metric,
@@ -86,7 +87,7 @@ def trial_list(
     )
 
 
-@router.get("/trial", response_model=ReportedTrial, summary="Judge a trial")
+@router.get("/trial", response_model=ReportedTrial, summary="Get a trial's verdict")
 def verdict(
     reader: TheReader,
     metadata: TheMetadata,
@@ -97,7 +98,7 @@ def verdict(
 ) -> Response:
     """The candidate (B) against the old version (A), in pairs on the same recorded input."""
     if wait:
-        let_settle(reader)
+        wait_for_settling(reader)
     trial = read_trial(reader, metadata, id, metric, margin)
     fields = dict(vars(trial.comparison))
     if trial.no_verdict:
@@ -113,7 +114,7 @@ def verdict(
     )
 
 
-@router.get("/trial/progress", response_model=Progress, summary="Tell how far a trial has come")
+@router.get("/trial/progress", response_model=Progress, summary="Get a trial's progress")
 def progress(
     reader: TheReader,
     id: TrialId,

@@ -33,6 +33,4 @@ def trial(
         found = read_trial(reader, metadata, id, metric, margin)
     except NoBaseline:
         return RedirectResponse(url("/trial/examples", id=id), 303)
-    return comparison_page(
-        request, "modules/trial.html", found.comparison, found.definitions, trial=found
-    )
+    return comparison_page(request, metadata, "modules/trial.html", found.comparison, trial=found)

@@ -20,7 +20,7 @@ from obagent_evals.trials.results import Result, Side
 from obagent_semconv import attributes as oa
 
 MAX_LISTED: Final = 200
-# Both sides of the most tries that a trial makes.
+# The most attempts that a trial makes, counting both sides.
 _MAX_RUNS: Final = 200_000
 _OF_TRIAL: Final = "SELECT trace_id FROM oa_run_index WHERE trial_id = {id:String}"
 ATTEMPTS: Final = f"""
@@ -30,15 +30,15 @@ ATTEMPTS: Final = f"""
         SELECT day, trace_id FROM oa_run_index WHERE trial_id = {{id:String}}
     ) AND NOT is_marker AND attempt != ''
 """
-# The subjects that ran in the trial, of which there may be too many to name.
+# The subjects that ran in the trial, of which there may be too many to list by id.
 _OWN_SUBJECTS: Final = f"""trace_id GLOBAL IN ({_OF_TRIAL}) AND inst_id GLOBAL IN (
     SELECT JSONExtractString(attempt, 'subject', 'inst_id') FROM ({ATTEMPTS})
     WHERE JSONExtractString(attempt, 'side') IN {{sides:Array(String)}}
 )"""
-_NAMED: Final = "run_id IN {run_ids:Array(String)} AND inst_id IN {inst_ids:Array(String)}"
+_BY_IDS: Final = "run_id IN {run_ids:Array(String)} AND inst_id IN {inst_ids:Array(String)}"
 
 
-class Place(BaseModel):
+class InstanceId(BaseModel):
     run_id: str
     inst_id: str
 
@@ -72,11 +72,11 @@ class Plan(BaseModel):
 
 
 class Attempt(BaseModel):
-    """`obagent.trial_attempt`: one try of one side on one input. Old ones lack the defaults."""
+    """`obagent.trial_attempt`: one side on one input. Old ones lack the fields with defaults."""
 
     side: Side
-    origin: Place
-    subject: Place
+    origin: InstanceId
+    subject: InstanceId
     scored_id: str
     unscored: list[str]
     plan: Plan
@@ -120,7 +120,7 @@ class PastTrial:
 def read_attempts(
     reader: Reader, trial_id: str, example_ids: Sequence[str] | None = None
 ) -> list[Attempt]:
-    """The oldest first. Of one that was made twice, the first stands."""
+    """The oldest first. If an attempt was made twice, the first counts."""
     is_wanted = "JSONExtractString(attempt, 'example_id') IN {example_ids:Array(String)}"
     found = reader.query(
         f"{ATTEMPTS} AND {'true' if example_ids is None else is_wanted} "
@@ -158,7 +158,7 @@ def read_outcomes(reader: Reader, trial_id: str, attempts: Sequence[Attempt]) ->
     found = reader.query(f"{select} {_OWN_SUBJECTS}", {"id": trial_id, "sides": ["a", "b"]})
     origins = {one.origin.inst_id: one.origin for one in attempts if one.plan.dataset is None}
     for some in chunks(list(origins.values())):
-        found += reader.query(f"{select} {_NAMED}", _named(some))
+        found += reader.query(f"{select} {_BY_IDS}", _id_parameters(some))
     return {outcome.inst_id: outcome for outcome in as_rows(Outcome, found)}
 
 
@@ -168,7 +168,7 @@ def read_side(
     """The subjects' figures as those of one version, its module's key, and how many they had."""
     where, given = _OWN_SUBJECTS, {"id": trial_id, "sides": [attempts[0].side]}
     if attempts[0].subject == attempts[0].origin:
-        where, given = _NAMED, {**_named([attempt.subject for attempt in attempts])}
+        where, given = _BY_IDS, {**_id_parameters([attempt.subject for attempt in attempts])}
     [row] = reader.query(
         f"""
         SELECT topK(1)((toString({VERSION}), toString(module_key), fingerprint = ''))[1] AS usual,
@@ -191,7 +191,7 @@ def read_scores(
     scores = read_instance_scores(reader, in_trial, definitions)
     recorded = {one.origin.inst_id: one.origin for one in attempts if one.subject == one.origin}
     for some in chunks(list(recorded)):
-        where = Conditions(_NAMED, **_named([recorded[inst_id] for inst_id in some]))
+        where = Conditions(_BY_IDS, **_id_parameters([recorded[inst_id] for inst_id in some]))
         scores |= read_instance_scores(reader, where, definitions)
     return scores
 
@@ -222,8 +222,8 @@ def read_trials(reader: Reader, module_key: str = "") -> list[PastTrial]:
     ]
 
 
-def _named(places: Sequence[Place]) -> dict[str, list[str]]:
+def _id_parameters(ids: Sequence[InstanceId]) -> dict[str, list[str]]:
     return {
-        "run_ids": list({place.run_id for place in places}),
-        "inst_ids": list({place.inst_id for place in places}),
+        "run_ids": list({one.run_id for one in ids}),
+        "inst_ids": list({one.inst_id for one in ids}),
     }

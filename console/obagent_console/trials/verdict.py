@@ -10,10 +10,10 @@ from obagent_collector.store.reader import Reader
 from obagent_console.modules import queries as modules
 from obagent_console.modules.instances import Outcome
 from obagent_console.modules.queries import Version
-from obagent_console.modules.verdicts.cautions import Caution
 from obagent_console.modules.verdicts.changes import Change, changes_between
 from obagent_console.modules.verdicts.comparison import Comparison, add_slots, side_of
-from obagent_console.scores.definitions import Definitions, definitions_in
+from obagent_console.modules.verdicts.confounders import ComparisonWarning
+from obagent_console.scores.definitions import definitions_in
 from obagent_console.trials import queries as trials
 from obagent_console.trials.queries import Attempt
 from obagent_console.web.language import _
@@ -31,7 +31,6 @@ class Trial:
     is_rerun: bool
     has_examples: bool
     no_verdict: str
-    definitions: Definitions
 
 
 class NoBaseline(HTTPException):
@@ -75,22 +74,22 @@ def read_trial(
     definitions = definitions_in(metadata, version_b.project)
     scores = trials.read_scores(reader, trial_id, attempts, definitions)
 
-    def half(one: _Finished) -> PairSide:
-        # What the trial's scorers said of a recording comes before what production did.
+    def side(one: _Finished) -> PairSide:
+        # The trial's scores of a recorded instance replace those from production.
         scored = (one.outcome.inst_id, one.attempt.root_id, one.attempt.scored_id)
         own = {name: value for id_ in scored for name, value in scores.get(id_, {}).items()}
         return PairSide(replace(one.outcome, scores=own), one.attempt.unscored)
 
     pairs = []
     for a, b in both:
-        told, origin = b.attempt, outcomes.get(b.attempt.origin.inst_id, a.outcome)
-        run_id = told.origin.run_id or told.example_id
+        attempt, origin = b.attempt, outcomes.get(b.attempt.origin.inst_id, a.outcome)
+        run_id = attempt.origin.run_id or attempt.example_id
         if plan.dataset:
-            pairs.append(Pair(half(a), half(b), told.input_id, run_id, told.session_id))
+            pairs.append(Pair(side(a), side(b), attempt.input_id, run_id, attempt.session_id))
         else:
-            input_id = origin.input_id or told.origin.inst_id
-            pairs.append(Pair(half(a), half(b), input_id, run_id, origin.session_id))
-    terms = TrialDesign(
+            input_id = origin.input_id or attempt.origin.inst_id
+            pairs.append(Pair(side(a), side(b), input_id, run_id, origin.session_id))
+    design = TrialDesign(
         plan.instances * plan.repeats,
         Question(plan.metric, plan.lower_is_better),
         is_rerun,
@@ -102,8 +101,8 @@ def read_trial(
     )
     metric = metric or plan.metric
     question = Question(metric, plan.lower_is_better and metric == plan.metric, margin)
-    (finding, findings, flipped), no_verdict, cautions = compare_trial(
-        pairs, terms, question, definitions
+    (finding, findings, flipped), no_verdict, warnings = compare_trial(
+        pairs, design, question, definitions
     )
     add_slots(reader, flipped, [one.outcome for one in after])
     comparison = Comparison(
@@ -114,7 +113,7 @@ def read_trial(
         b=side_of(version_b, [one.outcome for one in after], {}),
         findings=findings,
         changes=_changes(reader, (key_a, version_a), (key_b, version_b)),
-        warnings=[Caution("trial", text) for text in cautions],
+        warnings=[ComparisonWarning("trial", text) for text in warnings],
         flipped=flipped,
     )
     return Trial(
@@ -123,11 +122,9 @@ def read_trial(
         is_rerun=is_rerun,
         has_examples=bool(after[0].attempt.example_id),
         no_verdict=no_verdict,
-        definitions=definitions,
     )
 
 
 def _changes(reader: Reader, *sides: tuple[str, Version]) -> list[Change] | None:
-    found = (modules.read_definitions(reader, key, [one.id]).get(one.id) for key, one in sides)
-    old, new = (definition.structure if definition else None for definition in found)
-    return changes_between(old, new) if isinstance(old, dict) and isinstance(new, dict) else None
+    found = (modules.read_structures(reader, key, [one.id]).get(one.id) for key, one in sides)
+    return changes_between(*(one.structure if one else None for one in found))

@@ -4,7 +4,7 @@ import pytest
 
 from obagent_collector.metadata import Metadata, backup
 from obagent_console.monitors import storage
-from obagent_console.monitors.definition import Watch
+from obagent_console.monitors.definition import MonitorConfig
 from obagent_console.scores.definitions import list_definitions, save_definition
 from obagent_evals.comparison.scores import ScoreDefinition
 from tests.support.server import Server
@@ -45,7 +45,9 @@ def test_a_backup_that_cannot_be_restored_changes_nothing(metadata, content, old
 def test_only_a_trusted_file_brings_a_monitor(metadata, tmp_path):
     with Metadata(f"sqlite:///{tmp_path}/source") as source:
         source.migrate()
-        made = storage.add_monitor(source, Watch(project="shop"), ["https://hook.test/a"], "")
+        made = storage.add_monitor(
+            source, MonitorConfig(project="shop"), ["https://hook.test/a"], ""
+        )
         storage.change_state(source, made, "subject", ("", "worse"), {"title": "Worse"})
         content = b"".join(backup.lines(source))
     assert (backup.restore(metadata, content), storage.read_monitors(metadata)) == ((0, 4), [])

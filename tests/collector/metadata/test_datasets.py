@@ -28,7 +28,7 @@ def test_each_edit_is_a_revision_that_keeps_the_order(metadata):
     datasets.put(NEW, [a, b])
     assert datasets.put(NEW, [a]).dataset.revision == 1
     assert datasets.put(NEW, [c, example("a", True)]).updated == 1
-    assert datasets.put(NEW, [b], alone=True).removed == 2
+    assert datasets.put(NEW, [b], remove_others=True).removed == 2
 
     assert [held(datasets, revision) for revision in (1, 2, 3)] == [[a, b], [a, b, c], [b]]
     assert held(datasets, 2)[0]["expected"] is True and list(held(datasets)[0]["slots"]) == [

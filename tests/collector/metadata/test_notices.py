@@ -7,15 +7,15 @@ import pytest
 from obagent_collector.metadata import Metadata
 from obagent_collector.metadata.leases import Leases
 from obagent_console.monitors import delivery, storage
-from obagent_console.monitors.definition import Watch
+from obagent_console.monitors.definition import MonitorConfig
 from tests.support.receiver import Receiver
 
 BODY = {"title": "Worse", "text": "It fell.", "url": "http://console.test/compare"}
 
 
 def queued(metadata, *addresses):
-    monitor = storage.add_monitor(metadata, Watch(project="shop"), list(addresses), "")
-    storage.change_state(metadata, monitor, "subject", ("", "worse"), BODY)
+    monitor = storage.add_monitor(metadata, MonitorConfig(project="shop"), list(addresses), "")
+    storage.change_state(metadata, monitor, "subject", "", "worse", BODY)
     return monitor
 
 
@@ -35,17 +35,17 @@ def test_a_lease_has_one_holder_until_it_ends(metadata):
 def test_servers_that_find_the_same_thing_send_it_once(metadata, url):
     def serve(_):
         with Metadata(url) as own:
-            storage.change_state(own, monitor, "subject", ("", "worse"), BODY)
+            storage.change_state(own, monitor, "subject", "", "worse", BODY)
             delivery.send_due(own)
 
     with Receiver() as receiver, ThreadPoolExecutor(4) as pool:
-        monitor = storage.add_monitor(metadata, Watch(project="shop"), [receiver.url], "")
+        monitor = storage.add_monitor(metadata, MonitorConfig(project="shop"), [receiver.url], "")
         list(pool.map(serve, range(4)))
     assert (len(receiver.received), outcomes(metadata, monitor)) == (1, [("sent", 1, "")])
 
 
 def test_a_notice_is_retried_after_a_restart_under_the_same_id(metadata, url, monkeypatch):
-    monkeypatch.setattr(delivery, "PAUSES_S", (0, 3600))
+    monkeypatch.setattr(delivery, "RETRY_DELAYS_S", (0, 3600))
     with Receiver(500, 307) as receiver, Receiver() as other:
         monitor = queued(metadata, receiver.url, other.url)
         assert delivery.send_due(metadata)
@@ -61,7 +61,7 @@ def test_a_notice_is_retried_after_a_restart_under_the_same_id(metadata, url, mo
 
 
 def test_it_is_given_up_in_the_end(metadata, monkeypatch):
-    monkeypatch.setattr(delivery, "PAUSES_S", (0,))
+    monkeypatch.setattr(delivery, "RETRY_DELAYS_S", (0,))
     with Receiver(500, 404) as receiver:
         monitor = queued(metadata, receiver.url)
         assert [delivery.send_due(metadata) for _ in range(3)] == [True, True, False]

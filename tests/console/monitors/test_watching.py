@@ -7,7 +7,7 @@ import pytest
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.monitors import rules
-from obagent_console.monitors.definition import Rule, Watch
+from obagent_console.monitors.definition import MonitorConfig, Rule
 from obagent_console.monitors.notices import body_of
 from obagent_console.monitors.storage import Monitor
 from obagent_console.monitors.versions import VersionWatcher, inconclusive_in
@@ -21,10 +21,10 @@ class Watching:
     def __init__(self, store, metadata):
         self._store, self._states, self._project = store, {}, next(_projects)
         reader = Reader(store, [self._project])
-        self._watcher = VersionWatcher(Watch(project=self._project), reader, metadata)
+        self._watcher = VersionWatcher(MonitorConfig(project=self._project), reader, metadata)
 
     def after(self, *stints, context=False, **same):
-        """Each stint is a prompt, whether it works, and its runs. Gives the next look's notices."""
+        """Each stint is a prompt, whether it works, and its runs. Gives the new notices."""
         runs, agent = Runs(), f"{self._project}.bot"
         for prompt, ok, count in stints:
             for n in range(count):
@@ -32,7 +32,7 @@ class Watching:
                 more |= {"ticket": f"t{n}", **same}
                 runs.add(f"{agent}.route", prompt, ok, agent=agent, **more)
         deliver(self._store, runs.decoded())
-        changes = list(self._watcher.look(self._states))
+        changes = list(self._watcher.check(self._states))
         self._states |= {one.subject: one.state for one in changes}
         return [(one.notice.type, one.notice.details.get("runs")) for one in changes if one.notice]
 
@@ -98,9 +98,9 @@ def test_it_says_when_a_version_looks_worse_but_gets_no_verdict(watching):
 
 
 def test_a_notice_links_to_its_environment_under_the_public_url():
-    watch = Watch(project="acme", environment="-eu-")
-    notice = rules._notice(watch, Rule(kind="halt"), {"value": 1}, is_broken=True)
-    body = body_of(notice, Monitor("1", watch, "", 0, [], ""), "https://example.com/obagent/")
+    config = MonitorConfig(project="acme", environment="-eu-")
+    notice = rules._notice(config, Rule(kind="halt"), {"value": 1}, is_broken=True)
+    body = body_of(notice, Monitor("1", config, "", 0, [], ""), "https://example.com/obagent/")
     assert body["url"] == "https://example.com/obagent/?project=acme&since=15m&environment=-eu-"
 
 

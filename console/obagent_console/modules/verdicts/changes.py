@@ -22,7 +22,10 @@ class Change:
     is_code: bool
 
 
-def changes_between(before: dict[str, Any], after: dict[str, Any]) -> list[Change]:
+def changes_between(before: Any, after: Any) -> list[Change] | None:
+    """None if either structure is not known."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return None
     parts = dict.fromkeys([*_FIRST_PARTS, *before, *after])
     return [
         change for part in parts for change in _changes(part, before.get(part), after.get(part))

@@ -1,4 +1,4 @@
-"""Notices a module that keeps getting new versions, and finds the likely cause."""
+"""Detects a module that keeps getting new versions, and finds the likely cause."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from obagent_console.modules.queries import Module, Version
 from obagent_console.modules.verdicts.changes import Change
 from obagent_console.rendering.differences import by_word
 
-# So many of the latest versions must show it. A person trying prompts by hand makes a few too.
+# It takes this many versions in a row, since someone who tries prompts by hand also makes a few.
 VERSIONS: Final = 5
 Cause = Literal["time", "identifier", "number", "text", "unknown"]
 
@@ -39,18 +39,18 @@ def is_churning(module: Module) -> bool:
     return module.versions >= VERSIONS and 2 * module.versions > module.runs
 
 
-def churn_of(latest: Sequence[Version], steps: Sequence[Sequence[Change]]) -> Churn | None:
-    """`steps` are the changes from each of the latest versions to the next, where known."""
+def churn_of(latest: Sequence[Version], history: Sequence[Sequence[Change]]) -> Churn | None:
+    """`history` are the changes from each of the latest versions to the next, where known."""
     if len(latest) < VERSIONS:
         return None
     of_variants = latest[0].is_variant
     are_short_lived = all(version.runs == 1 for version in latest[:VERSIONS])
-    parts = [{change.part for change in step} for step in steps]
-    always = set.intersection(*parts) if len(steps) >= VERSIONS - 1 else set()
+    parts = [{change.part for change in changed} for changed in history]
+    always = set.intersection(*parts) if len(history) >= VERSIONS - 1 else set()
     if not always:
         return Churn("unknown", of_variants) if are_short_lived else None
 
-    changes = [change for step in steps for change in step if change.part == min(always)]
+    changes = [change for changed in history for change in changed if change.part == min(always)]
     cause: Cause = next((cause for cause in _CHANGING if _is_only(cause, changes)), "text")
     # A date makes a version a day, however many runs each has.
     if not (are_short_lived or cause == "time"):

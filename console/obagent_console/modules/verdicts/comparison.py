@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
+from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.modules import instances
 from obagent_console.modules.instances import Outcome
@@ -12,14 +13,14 @@ from obagent_console.modules.queries import Version
 from obagent_console.modules.scores import ModuleScores
 from obagent_console.modules.traffic import ALL_TRAFFIC, Traffic
 from obagent_console.modules.verdicts import releases
-from obagent_console.modules.verdicts.cautions import Caution, cautions
+from obagent_console.modules.verdicts.call_graph import CallGraph, in_latest_runs
 from obagent_console.modules.verdicts.changes import Change
-from obagent_console.modules.verdicts.choosing import Sides
+from obagent_console.modules.verdicts.confounders import ComparisonWarning, confounders
 from obagent_console.modules.verdicts.history import History
-from obagent_console.modules.verdicts.neighbours import Neighbours, sample
-from obagent_console.modules.verdicts.releases import Move
+from obagent_console.modules.verdicts.releases import VersionChange
+from obagent_console.modules.verdicts.sides import Sides
 from obagent_console.run.loading import RunLoader
-from obagent_console.scores.definitions import Definitions
+from obagent_console.scores.definitions import Definitions, definitions_in
 from obagent_console.web.language import _, _n
 from obagent_evals.comparison import metrics
 from obagent_evals.comparison.findings import (
@@ -39,7 +40,7 @@ from obagent_evals.statistics.samples import samples_of
 from obagent_evals.statistics.verdict import VerdictName
 
 _MAX_MODULES: Final = 20
-_SUSPECTS_FIRST: Final = ("worse", "unclear", "no_worse", "better", None)
+_WORST_FIRST: Final = ("worse", "unclear", "no_worse", "better", None)
 
 
 @dataclass(kw_only=True)
@@ -70,7 +71,7 @@ class Comparison:
     """`verdict` is that of `metric`. `changes` is None where a structure is not known.
 
     `environment` is the one that counts, and `note` says which others were left out. Between two
-    releases of an agent, `modules` has those that changed, the likeliest suspects first.
+    releases of an agent, `modules` has those that changed, the worst verdict first.
     """
 
     module_key: str
@@ -80,7 +81,7 @@ class Comparison:
     b: Side
     findings: list[Finding]
     changes: list[Change] | None
-    warnings: list[Caution]
+    warnings: list[ComparisonWarning]
     flipped: list[Flip]
     environment: str = ""
     note: str = ""
@@ -92,7 +93,7 @@ class Comparison:
 
 
 class Evidence:
-    """All that one module's instances on the two sides can be compared on."""
+    """One module's instances on the two sides, with their values for every metric."""
 
     def __init__(self, reader: Reader, key: str, sides: Sides, definitions: Definitions) -> None:
         traffic = sides.history.traffic
@@ -102,18 +103,18 @@ class Evidence:
         self.scores = ModuleScores(reader, key, definitions)
         success, *costs = (MetricOutcomes(metric, self.a, self.b) for metric in metrics.BUILT_IN)
         self.measured = [success, *self.scores.measured(sides.a, sides.b, traffic), *costs]
-        self._unlike = mismatch(self.a, self.b)
+        self._mismatch = mismatch(self.a, self.b)
 
-    def mind_success(self, finding: Finding) -> None:
-        if finding.metric == metrics.SUCCESS and self._unlike and self._unlike.is_sure:
-            finding.withdraw(self._unlike.reason)
+    def withdraw_if_incomparable(self, finding: Finding) -> None:
+        if finding.metric == metrics.SUCCESS and self._mismatch and self._mismatch.is_sure:
+            finding.withdraw(self._mismatch.reason)
 
-    def cautions(self) -> Iterator[Caution]:
-        if self._unlike and not self._unlike.is_sure:
+    def warnings(self) -> Iterator[ComparisonWarning]:
+        if self._mismatch and not self._mismatch.is_sure:
             text = _(
                 "Only one of the two ever states ok, so they may not mean the same by success."
             )
-            yield Caution("success", text)
+            yield ComparisonWarning("success", text)
         for name, count in (+self.scores.off_scale).items():
             text = _n(
                 "{n} score of {name} is off its defined scale, and is left out.",
@@ -121,7 +122,7 @@ class Evidence:
                 count,
                 name=name,
             )
-            yield Caution("scale", text)
+            yield ComparisonWarning("scale", text)
         for name, judge in self.scores.judges.items():
             if judge.others:
                 text = _(
@@ -130,32 +131,33 @@ class Evidence:
                     n=judge.others + 1,
                     version=judge.author.removeprefix(AUTHOR_PREFIX),
                 )
-                yield Caution("judge", text)
+                yield ComparisonWarning("judge", text)
 
 
 def compare(
-    reader: Reader, runs: RunLoader, sides: Sides, question: Question, definitions: Definitions
+    reader: Reader, runs: RunLoader, metadata: Metadata, sides: Sides, question: Question
 ) -> Comparison:
     """Raises `CannotCompare`."""
     history, key = sides.history, sides.history.module_key
+    definitions = definitions_in(metadata, sides.b.project)
     evidence = Evidence(reader, key, sides, definitions)
     finding, findings, flipped = compare_metrics(evidence.measured, question)
-    evidence.mind_success(findings[0])
+    evidence.withdraw_if_incomparable(findings[0])
     add_slots(reader, flipped, [one for measured in evidence.measured for one in measured.b])
 
-    warnings, changed = list(evidence.cautions()), []
+    warnings, changed = list(evidence.warnings()), []
     if sides.a.is_release:
-        own, others = releases.read_moves(reader, key, sides.a, sides.b, history.traffic)
+        own, others = releases.read_version_changes(reader, key, sides.a, sides.b, history.traffic)
         changes = _changes(reader, runs, own, history.traffic) if own else []
         changed = _changed_modules(reader, runs, others, sides, finding, definitions)
     else:
-        [changes] = history.steps([sides.b, sides.a])
-    # The list of changed modules says more than a caution about callees would.
-    sampled = [] if changed else sample(evidence.a) + sample(evidence.b)
-    neighbours = Neighbours(instances.read_calls(reader, sampled) if sampled else [])
+        [changes] = history.changes([sides.b, sides.a])
+    # The list of changed modules says more than a warning about callees would.
+    sampled = [] if changed else in_latest_runs(evidence.a) + in_latest_runs(evidence.b)
+    graph = CallGraph(instances.read_calls(reader, sampled) if sampled else [])
     every_change = [*(changes or ()), *(change for one in changed for change in one.changes or ())]
     model_changed = any(change.part == "model" for change in every_change)
-    warnings[:0] = cautions(evidence.a, evidence.b, neighbours, model_changed=model_changed)
+    warnings[:0] = confounders(evidence.a, evidence.b, graph, model_changed=model_changed)
     unfinished = instances.count_unfinished(reader, key, sides.a, sides.b, history.traffic)
     a, b = map(side_of, (sides.a, sides.b), (evidence.a, evidence.b), unfinished)
     return Comparison(
@@ -203,21 +205,23 @@ def add_slots(reader: Reader, flips: Sequence[Flip], after: Sequence[metrics.Out
 def _changed_modules(
     reader: Reader,
     runs: RunLoader,
-    moves: Sequence[Move],
+    version_changes: Sequence[VersionChange],
     sides: Sides,
     deciding: Finding,
     definitions: Definitions,
 ) -> list[ChangedModule]:
-    """The chance of a false verdict is shared among those that get one, as Bonferroni has it."""
-    judged = [move for move in moves if move.a is not None and move.b is not None][:_MAX_MODULES]
+    """The modules share one chance of a false verdict (Bonferroni's correction)."""
+    judged = [one for one in version_changes if one.a is not None and one.b is not None][
+        :_MAX_MODULES
+    ]
     changed = []
-    for move in moves:
-        module = ChangedModule(module_key=move.module_key, a=move.a, b=move.b)
+    for pair in version_changes:
+        module = ChangedModule(module_key=pair.module_key, a=pair.a, b=pair.b)
         changed.append(module)
-        if move in judged:
-            module.changes = _changes(reader, runs, move, sides.history.traffic)
-            evidence = Evidence(reader, move.module_key, sides, definitions)
-            # A run's score is the same for every module in the run, so it points at none of them.
+        if pair in judged:
+            module.changes = _changes(reader, runs, pair, sides.history.traffic)
+            evidence = Evidence(reader, pair.module_key, sides, definitions)
+            # A run's score is the same for every module in the run, so it singles out none.
             own = [one for one in evidence.measured if not metrics.is_of_run(one.metric.name)]
             same = find(own, deciding.metric)
             if same and same.a and same.b:
@@ -225,14 +229,14 @@ def _changed_modules(
             else:
                 same, question = own[0], Question()
             module.finding = compare_metrics([same], question, level=LEVEL / len(judged)).finding
-            evidence.mind_success(module.finding)
-    return sorted(
-        changed, key=lambda one: _SUSPECTS_FIRST.index(one.finding and one.finding.verdict)
-    )
+            evidence.withdraw_if_incomparable(module.finding)
+    return sorted(changed, key=lambda one: _WORST_FIRST.index(one.finding and one.finding.verdict))
 
 
-def _changes(reader: Reader, runs: RunLoader, move: Move, traffic: Traffic) -> list[Change] | None:
-    if not (move.a and move.b):
+def _changes(
+    reader: Reader, runs: RunLoader, pair: VersionChange, traffic: Traffic
+) -> list[Change] | None:
+    if not (pair.a and pair.b):
         return None
-    history = History(reader, runs, move.module_key, traffic)
-    return history.steps([history.named(move.b), history.named(move.a)])[0]
+    history = History(reader, runs, pair.module_key, traffic)
+    return history.changes([history.named(pair.b), history.named(pair.a)])[0]

@@ -1,4 +1,4 @@
-"""A module's versions: which one a name means, and the structure of each."""
+"""A module's versions: which one a name refers to, and the structure of each."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from fastapi import HTTPException
 
 from obagent_collector.store.reader import Reader
 from obagent_console.modules import queries as modules
-from obagent_console.modules.queries import Line, Version
+from obagent_console.modules.queries import Version, VersionKind
 from obagent_console.modules.traffic import ALL_TRAFFIC, Traffic
 from obagent_console.modules.verdicts import churn
 from obagent_console.modules.verdicts.changes import Change, changes_between
@@ -19,13 +19,16 @@ from obagent_console.run.loading import RunLoader
 from obagent_console.run.structure import first_call, observed_structure
 from obagent_console.web.language import _
 
-# Each variant's structure costs the reading of one run, so pages list so many at a time.
+# A variant's structure is read from one of its runs, so pages list only this many at a time.
 PAGE_SIZE: Final = 25
 _HASH: Final = re.compile(r"(?=.*[a-f])[0-9a-f]{7,}")
 
 
 class NoPair(HTTPException):
     """The module is known, but has no two such versions."""
+
+    def __str__(self) -> str:
+        return str(self.detail)
 
 
 class History:
@@ -37,12 +40,12 @@ class History:
         runs: RunLoader,
         module_key: str,
         traffic: Traffic = ALL_TRAFFIC,
-        line: Line = "version",
+        kind: VersionKind = "version",
     ) -> None:
-        self._reader, self._runs, self._line = reader, runs, line
-        self._known: dict[str, Definition | None] = {}
+        self._reader, self._runs, self._kind = reader, runs, kind
+        self._structures: dict[str, Definition | None] = {}
         self.module_key, self.traffic = module_key, traffic
-        self.versions = self._read(line)
+        self.versions = self._read(kind)
 
     @classmethod
     def of_known(cls, reader: Reader, runs: RunLoader, module_key: str) -> Self:
@@ -57,22 +60,22 @@ class History:
 
     @cached_property
     def variants(self) -> list[Version]:
-        return self._read("variant") if self._line == "version" else []
+        return self._read("variant") if self._kind == "version" else []
 
     @property
     def comparable(self) -> list[Version]:
         """The versions, or the variants where there is only one."""
-        line = [version for version in self.versions if version.id]
-        return line if len(line) > 1 else self.variants or line
+        listed = [version for version in self.versions if version.id]
+        return listed if len(listed) > 1 else self.variants or listed
 
     def named(self, prefix: str) -> Version:
-        """The one fingerprint or release, or else the one variant, that begins so."""
-        found = [one for one in self.versions if one.id == prefix] or self._read(self._line, prefix)
+        """The one fingerprint or release, or else the one variant, with this prefix."""
+        found = [one for one in self.versions if one.id == prefix] or self._read(self._kind, prefix)
         # The release 1.1 is not short for 1.10, as a hash may be for a longer one.
         found = [one for one in found if one.id == prefix] or [
             one for one in found if not one.is_release or _HASH.fullmatch(one.id)
         ]
-        if not found and self._line == "version":
+        if not found and self._kind == "version":
             found = self._read("variant", prefix)
         if len(found) == 1:
             return found[0]
@@ -81,24 +84,24 @@ class History:
             text = _("Several versions begin with “{prefix}”: {names}.", prefix=prefix, names=names)
             raise NoPair(400, text)
         text = _("No version begins with “{prefix}”. It has {names}.", prefix=prefix, names=names)
-        if self._line == "release":
+        if self._kind == "release":
             text = _("No release is named “{name}”. It has {names}.", name=prefix, names=names)
         raise NoPair(404, text)
 
     def pair(self, a: str, b: str) -> tuple[Version, Version]:
         """B defaults to the newest version, and A to the one that B replaced."""
         if not self.versions:
-            if self._line == "release":
+            if self._kind == "release":
                 raise NoPair(404, _("None of its runs names a release. Set service.version."))
             raise NoPair(404, _("None of its instances finished in that environment and period."))
         before, after = (self.named(name) if name else None for name in (a, b))
-        line = self.comparable
+        listed = self.comparable
         if named := before or after:
-            line = [version for version in self.versions if version.id]
-            line = line if named in line else self.variants or line
-        after = after or next((version for version in line if version != before), None)
+            listed = [version for version in self.versions if version.id]
+            listed = listed if named in listed else self.variants or listed
+        after = after or next((version for version in listed if version != before), None)
         if after and not before:
-            before = next(iter(self.predecessors(after, line)), None)
+            before = next(iter(self.predecessors(after, listed)), None)
         if before is None or after is None:
             raise NoPair(404, _("There is no earlier version to compare with."))
         if before == after:
@@ -119,37 +122,34 @@ class History:
             )
         return sorted(earlier, key=lambda one: last_seen[one.id], reverse=True)
 
-    def definitions(self, versions: Sequence[Version]) -> list[Definition | None]:
+    def structures(self, versions: Sequence[Version]) -> list[Definition | None]:
         """None where the structure was not declared, is withheld or has not arrived."""
-        new = [one for one in versions if one.id not in self._known and not one.is_release]
+        new = [one for one in versions if one.id not in self._structures and not one.is_release]
         if declared := [version.id for version in new if not version.is_variant]:
-            found = modules.read_definitions(self._reader, self.module_key, declared)
-            self._known |= {fingerprint: found.get(fingerprint) for fingerprint in declared}
+            found = modules.read_structures(self._reader, self.module_key, declared)
+            self._structures |= {fingerprint: found.get(fingerprint) for fingerprint in declared}
         for version in [version for version in new if version.is_variant][: PAGE_SIZE + 1]:
-            self._known[version.id] = self._observed(version)
-        return [self._known.get(version.id) for version in versions]
+            self._structures[version.id] = self._observed(version)
+        return [self._structures.get(version.id) for version in versions]
 
-    def steps(self, versions: Sequence[Version]) -> list[list[Change] | None]:
-        """For versions newest first, what each but the last changed. None is not known."""
-        structures = [one.structure if one else None for one in self.definitions(versions)]
-        return [
-            changes_between(old, new) if isinstance(old, dict) and isinstance(new, dict) else None
-            for new, old in pairwise(structures)
-        ]
+    def changes(self, versions: Sequence[Version]) -> list[list[Change] | None]:
+        """What each version changed from the next, older one. None where that is not known."""
+        structures = [one.structure if one else None for one in self.structures(versions)]
+        return [changes_between(old, new) for new, old in pairwise(structures)]
 
     def churning(self) -> churn.Churn | None:
         # Variants that change only with the version say nothing more, and each costs reading a run.
         do_vary = any(version.variants > 1 for version in self.versions)
         return self.churn_of(self.versions) or (self.churn_of(self.variants) if do_vary else None)
 
-    def churn_of(self, line: Sequence[Version]) -> churn.Churn | None:
-        latest = [version for version in line if version.id][: churn.VERSIONS]
+    def churn_of(self, listed: Sequence[Version]) -> churn.Churn | None:
+        latest = [version for version in listed if version.id][: churn.VERSIONS]
         if len(latest) < churn.VERSIONS:
             return None
-        return churn.churn_of(latest, [step for step in self.steps(latest) if step])
+        return churn.churn_of(latest, [one for one in self.changes(latest) if one])
 
-    def _read(self, line: Line, prefix: str = "") -> list[Version]:
-        return modules.read_versions(self._reader, self.module_key, line, prefix, self.traffic)
+    def _read(self, kind: VersionKind, prefix: str = "") -> list[Version]:
+        return modules.read_versions(self._reader, self.module_key, kind, prefix, self.traffic)
 
     def _observed(self, version: Version) -> Definition | None:
         run = self._runs.load(version.last_run_id)
@@ -172,6 +172,6 @@ class History:
         )
 
 
-def whole_version(reader: Reader, runs: RunLoader, module_key: str, prefix: str) -> str:
-    """The id that begins so, or with no prefix nothing."""
+def resolve_version(reader: Reader, runs: RunLoader, module_key: str, prefix: str) -> str:
+    """The full id of the version with this prefix. An empty prefix gives an empty id."""
     return prefix and History.of_known(reader, runs, module_key).named(prefix).id

@@ -8,14 +8,14 @@ from typing import Final, NamedTuple
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.queries import OUTCOMES_OF_MODULE, VERSION, Version
 from obagent_console.modules.traffic import OF_MODULE, Traffic
-from obagent_console.modules.verdicts.cautions import LEAST_SHARE
+from obagent_console.modules.verdicts.confounders import MIN_SHARE
 from obagent_console.reads.filters import Conditions
 from obagent_console.reads.rows import as_rows
 
 _MAX_MODULES: Final = 1_000
 
 
-class Move(NamedTuple):
+class VersionChange(NamedTuple):
     """A version is None where the module did not run, and empty where it had none."""
 
     module_key: str
@@ -34,10 +34,10 @@ class Agent:
     last_seen: datetime
 
 
-def read_moves(
+def read_version_changes(
     reader: Reader, module_key: str, a: Version, b: Version, traffic: Traffic
-) -> tuple[Move | None, list[Move]]:
-    """The module's own, and for an agent's root those of the modules in its runs, busiest first."""
+) -> tuple[VersionChange | None, list[VersionChange]]:
+    """The module's own change and, for a root, those of the modules in its runs, busiest first."""
     where = traffic.narrow(Conditions("trial_id = ''", key=module_key)).also(
         "release IN ({a:String}, {b:String}) AND toDate(started_at) >= {first:Date}",
         a=a.id,
@@ -64,21 +64,25 @@ def read_moves(
     )
     usual: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for row in found:
-        frequent = [id_ for count, id_ in row["versions"] if count >= LEAST_SHARE * row["total"]]
+        frequent = [id_ for count, id_ in row["versions"] if count >= MIN_SHARE * row["total"]]
         usual[row["module_key"]][row["release"]] = frequent or [
             id_ for _count, id_ in row["versions"][:1]
         ]
-    moves = {key: _move(key, of.get(a.id), of.get(b.id)) for key, of in usual.items()}
-    return moves.pop(module_key, None), [move for move in moves.values() if move]
+    version_changes = {
+        key: _version_change(key, of.get(a.id), of.get(b.id)) for key, of in usual.items()
+    }
+    return version_changes.pop(module_key, None), [one for one in version_changes.values() if one]
 
 
-def _move(module_key: str, before: list[str] | None, after: list[str] | None) -> Move | None:
+def _version_change(
+    module_key: str, before: list[str] | None, after: list[str] | None
+) -> VersionChange | None:
     if before is not None and after is not None and set(before) == set(after):
         return None
-    return Move(module_key, _own(before, after), _own(after, before))
+    return VersionChange(module_key, _distinctive(before, after), _distinctive(after, before))
 
 
-def _own(versions: list[str] | None, others: list[str] | None) -> str | None:
+def _distinctive(versions: list[str] | None, others: list[str] | None) -> str | None:
     """The most frequent of those that the other release lacks."""
     if versions is None:
         return None

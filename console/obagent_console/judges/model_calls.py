@@ -1,4 +1,4 @@
-"""Asks a rubric's model from the server, through the entry point that the SDK's side registers."""
+"""Calls a rubric judge's model from the server, through an entry point that evals registers."""
 
 import queue
 import threading
@@ -13,26 +13,26 @@ from obagent_console.judges.cases import Row
 from obagent_console.judges.definition import RubricJudge
 from obagent_evals.judges.judgements import Judgement, Streak
 
-_AT_ONCE: Final = 4
+_THREADS: Final = 4
 
 JudgeOne = Callable[[Row], tuple[Judgement, bytes]]
 
 
-class Withheld(BaseException):
-    """Stops a call that may not be made. The instance stays unjudged, and is no failure."""
+class CallNotAllowed(BaseException):
+    """The judge is over budget or off. The instance stays unjudged, and is not a failure."""
 
 
 def prepare(project: str, judge: RubricJudge, meter: object = None) -> JudgeOne:
     """Raises ValueError, with a message for the reader."""
     found = metadata.entry_points(group="obagent.judges", name="langchain")
     if not found:
-        raise ValueError("Nothing is registered to ask models. Install obagent-otel again.")
+        raise ValueError("No model client is registered for judges. Install obagent-otel again.")
     judge_one: JudgeOne = found["langchain"].load()(judge.identity(project), judge.judge(), meter)
     return judge_one
 
 
 class Batch:
-    """Its threads are daemons that leave the store alone, so a slow model holds up no stop."""
+    """Judges cases in daemon threads that never use the store, so they cannot delay shutdown."""
 
     def __init__(self, judge_one: JudgeOne, cases: Sequence[Row], streak: Streak) -> None:
         self._streak = streak
@@ -40,7 +40,7 @@ class Batch:
         self._done: queue.SimpleQueue[tuple[Judgement, bytes]] = queue.SimpleQueue()
         self._threads = [
             threading.Thread(target=self._work, name="obagent-judge", daemon=True)
-            for _ in range(_AT_ONCE)
+            for _ in range(_THREADS)
         ]
         for thread in self._threads:
             thread.start()
@@ -58,7 +58,7 @@ class Batch:
         self._waiting.clear()
 
     def take(self) -> tuple[list[Judgement], ExportTraceServiceRequest]:
-        """What has ended since it was last asked, with the spans of the judge's own runs."""
+        """The judgements since the last call, with the spans of the judge's own runs."""
         done = [self._done.get() for _ in range(self._done.qsize())]
         spans = ExportTraceServiceRequest.FromString(b"".join(request for _one, request in done))
         return [judgement for judgement, _request in done], spans
@@ -71,7 +71,7 @@ class Batch:
                 return
             try:
                 judgement, spans = self._judge_one(case)
-            except Withheld:
+            except CallNotAllowed:
                 return
             if self._streak.add(judgement):
                 self.stop()

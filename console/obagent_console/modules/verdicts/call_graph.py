@@ -1,4 +1,4 @@
-"""Who called some instances, and whom they called, from the runs that they are in."""
+"""The callers and callees of some instances, from the runs that they are in."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,14 +9,14 @@ from obagent_console.modules.instances import Call, Outcome
 _SAMPLED_RUNS: Final = 20
 
 
-def sample(outcomes: Iterable[Outcome]) -> list[Outcome]:
+def in_latest_runs(outcomes: Iterable[Outcome]) -> list[Outcome]:
     """Those in the latest few runs. Reading whole runs is too slow to do for all."""
     latest = sorted(outcomes, key=lambda outcome: outcome.started_at, reverse=True)
     run_ids = list(dict.fromkeys(outcome.run_id for outcome in latest))[:_SAMPLED_RUNS]
     return [outcome for outcome in latest if outcome.run_id in run_ids]
 
 
-class Neighbours:
+class CallGraph:
     def __init__(self, calls: Sequence[Call]) -> None:
         self._by_id = {(call.trace_id, call.inst_id): call for call in calls}
         self._callees: dict[tuple[str, str], list[Call]] = defaultdict(list)
@@ -34,7 +34,7 @@ class Neighbours:
     def callees(self, calls: Iterable[Call]) -> list[Call]:
         return [found for call in calls for found in self._callees[call.trace_id, call.inst_id]]
 
-    def beneath(self, calls: Iterable[Call]) -> Iterator[Call]:
+    def descendants(self, calls: Iterable[Call]) -> Iterator[Call]:
         seen: set[Call] = set()
         level = set(self.callees(calls))
         while level:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from typing import Any, Final
 
 from obagent_collector.store.reader import IN_TRACES, Reader
-from obagent_console.datasets.referred import Referred, flaw_of
+from obagent_console.datasets.messages import MessageResolver, flaw_of
 from obagent_console.datasets.tool_calls import read_tool_calls
-from obagent_console.modules.queries import VERSION, read_definitions
+from obagent_console.modules.queries import VERSION, read_structures
 from obagent_console.reads.filters import Conditions
 from obagent_console.reads.rows import Run, parsed
 from obagent_console.run.messages import objects
@@ -27,11 +27,11 @@ _LABELS: Final = (
 def read_instance(reader: Reader, run: Run, inst_id: str) -> Row | None:
     """One finished instance with all of its recording. With no `inst_id`, the run's root."""
     ids = [{"trace_id": run.trace_id, "inst_id": inst_id or run.root_inst_id}]
-    lines = read_lines(reader, ids, calls=True, tools=True)
+    lines = read_records(reader, ids, calls=True, tools=True)
     return next((one for one in lines if one["status"] not in ("running", "lost")), None)
 
 
-def read_lines(
+def read_records(
     reader: Reader,
     ids: list[Row],
     definitions: Definitions | None = None,
@@ -48,19 +48,19 @@ def read_lines(
         f"FROM oa_module_inst WHERE {IN_TRACES} AND {own}",
         given,
     )
-    stating = reader.query(
+    outcomes = reader.query(
         "SELECT inst_id, ok_stated FROM oa_module_outcome "
         f"WHERE trace_id IN {{trace_ids:Array(String)}} AND {own}",
         given,
     )
-    stated = {row["inst_id"]: row["ok_stated"] for row in stating}
+    stated = {row["inst_id"]: row["ok_stated"] for row in outcomes}
     annotations = defaultdict(list)
-    for said in reader.query(
+    for note in reader.query(
         "SELECT trace_id, inst_id, name, score, text, source, author FROM oa_annotation "
         f"WHERE trace_id IN {{trace_ids:Array(String)}} AND {own} ORDER BY created_at",
         given,
     ):
-        annotations[said.pop("trace_id"), said.pop("inst_id")].append(said)
+        annotations[note.pop("trace_id"), note.pop("inst_id")].append(note)
     of_these = Conditions(f"trace_id IN {{trace_ids:Array(String)}} AND {own}", **given)
     scores = read_instance_scores(reader, of_these, definitions or {}) if annotations else {}
     model_calls, structures = [], {}
@@ -72,37 +72,39 @@ def read_lines(
             "ORDER BY seq, started_at LIMIT 1 BY trace_id, inst_id",
             given,
         )
-        structures = read_definitions(
+        structures = read_structures(
             reader, instances[0]["module_key"], [row["fingerprint"] for row in instances]
         )
     tool_calls = read_tool_calls(reader, instances) if tools else {}
 
-    referred = Referred(reader, [*instances, *model_calls])
+    resolver = MessageResolver(reader, [*instances, *model_calls])
     first_calls = {(call["trace_id"], call["inst_id"]): call for call in model_calls}
     examples = {}
     for row in instances:
-        place = row["trace_id"], row["inst_id"]
-        examples[place] = example = _example(
-            row, annotations[place], scores.get(row["inst_id"], {}), referred
+        key = row["trace_id"], row["inst_id"]
+        examples[key] = example = _example(
+            row, annotations[key], scores.get(row["inst_id"], {}), resolver
         )
         example["ok_stated"] = stated.get(row["inst_id"])
         example["input_id"] = input_id(example)
         if tools:
-            example["tool_calls"] = tool_calls.get(place, [])
+            example["tool_calls"] = tool_calls.get(key, [])
         if calls:
             definition = structures.get(row["fingerprint"])
             example["structure"] = definition.structure if definition else None
             example["call"] = None
-            if call := first_calls.get(place):
-                example["call"], flaw = _call(call, referred)
+            if call := first_calls.get(key):
+                example["call"], flaw = _call(call, resolver)
                 example["flaws"] |= {"call": flaw} if flaw else {}
     # One may have been deleted since it was chosen.
     return list(filter(None, (examples.get((row["trace_id"], row["inst_id"])) for row in ids)))
 
 
-def _example(row: Row, annotations: list[Row], scores: dict[str, float], referred: Referred) -> Row:
-    slots, slots_flaw = referred.joined(row, "slots")
-    output, output_flaw = referred.joined(row, "output")
+def _example(
+    row: Row, annotations: list[Row], scores: dict[str, float], resolver: MessageResolver
+) -> Row:
+    slots, slots_flaw = resolver.resolve(row, "slots")
+    output, output_flaw = resolver.resolve(row, "output")
     flaws = {
         "slots": flaw_of(row, "slots", oa.SLOTS) or slots_flaw,
         "output": flaw_of(row, "output", oa.OUTPUT) or output_flaw,
@@ -126,9 +128,9 @@ def _value(slot: Row) -> Any:
     return (slot.get("items") or slot.get("images") or None) if value is None else value
 
 
-def _call(row: Row, referred: Referred) -> tuple[Row, str]:
-    messages, messages_flaw = referred.joined(row, "input")
-    tools, tools_flaw = referred.tools(row)
+def _call(row: Row, resolver: MessageResolver) -> tuple[Row, str]:
+    messages, messages_flaw = resolver.resolve(row, "input")
+    tools, tools_flaw = resolver.tools(row)
     call = {
         "provider": row["provider"],
         "model": row["asked"],

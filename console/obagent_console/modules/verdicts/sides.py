@@ -16,7 +16,7 @@ from obagent_evals.comparison.metrics import SUCCESS
 _MAX_TRIED: Final = 5
 
 
-class Asked(Traffic):
+class CompareQuery(Traffic):
     key: str = Field(description="The module's whole key.")
     a: str = Field("", description="A version or its prefix; else the one that B replaced.")
     b: str = Field("", description="A version or its prefix; else the newest.")
@@ -41,23 +41,23 @@ class Sides(NamedTuple):
     note: str
 
 
-def choose(reader: Reader, runs: RunLoader, asked: Asked) -> Sides:
+def choose_sides(reader: Reader, runs: RunLoader, query: CompareQuery) -> Sides:
     """Raises `NoPair`, or a plain 404 for a module that is not known."""
-    environments = read_environments(reader, asked.key, asked)
+    environments = read_environments(reader, query.key, query)
     if not environments:
-        History.of_known(reader, runs, asked.key)
+        History.of_known(reader, runs, query.key)
         raise NoPair(404, _("None of its instances finished in that environment and period."))
-    for environment in _candidates(asked, environments):
-        history = History(reader, runs, asked.key, asked.in_environment(environment), asked.by)
-        note = _note(asked, environment, environments)
+    for environment in _candidates(query, environments):
+        history = History(reader, runs, query.key, query.in_environment(environment), query.by)
+        note = _note(query, environment, environments)
         try:
-            return Sides(history, *history.pair(asked.a, asked.b), environments, note)
+            return Sides(history, *history.pair(query.a, query.b), environments, note)
         except NoPair as error:
             refusal = NoPair(error.status_code, f"{error.detail} {note}".strip())
     raise refusal
 
 
-def newest(
+def newest_version(
     reader: Reader, runs: RunLoader, module_key: str, traffic: Traffic
 ) -> tuple[str | None, str, str]:
     """The newest version's id if there is one, its environment, and the note on the others."""
@@ -69,19 +69,19 @@ def newest(
     return version, environment, _note(traffic, environment, environments)
 
 
-def _candidates(asked: Asked, environments: dict[str, int]) -> list[str]:
+def _candidates(query: CompareQuery, environments: dict[str, int]) -> list[str]:
     """In order. A version that is named keeps to the busiest environment where it has a partner."""
-    if asked.environment or len(environments) == 1:
-        return [asked.environment or next(iter(environments))]
-    if asked.a and asked.b:
+    if query.environment or len(environments) == 1:
+        return [query.environment or next(iter(environments))]
+    if query.a and query.b:
         return [EVERY_ENVIRONMENT]
-    if asked.a or asked.b:
+    if query.a or query.b:
         return [*list(environments)[:_MAX_TRIED], EVERY_ENVIRONMENT]
     busiest = [name for name, runs in environments.items() if runs == max(environments.values())]
     return busiest if len(busiest) == 1 else [*busiest[:_MAX_TRIED], EVERY_ENVIRONMENT]
 
 
-def _note(asked: Traffic, environment: str, environments: dict[str, int]) -> str:
+def _note(query: Traffic, environment: str, environments: dict[str, int]) -> str:
     others = [
         f"{environment_name(name)} ({_n('{n} run', '{n} runs', runs)})"
         for name, runs in environments.items()
@@ -90,7 +90,7 @@ def _note(asked: Traffic, environment: str, environments: dict[str, int]) -> str
     if environment == EVERY_ENVIRONMENT or not others:
         return ""
     values = {"name": environment_name(environment), "others": ", ".join(others[:_MAX_TRIED])}
-    if asked.environment:
+    if query.environment:
         return _("Only the environment {name} counts. Left out: {others}.", **values)
     return _(
         "Only the environment {name} counts, as the one with the most runs. Left out: {others}."

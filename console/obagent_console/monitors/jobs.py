@@ -1,4 +1,4 @@
-"""The background work of monitors: looking, and sending what was found."""
+"""The background jobs that check monitors and send their notices."""
 
 import time
 from contextlib import suppress
@@ -16,20 +16,20 @@ from obagent_console.monitors.notices import body_of
 from obagent_console.monitors.storage import Monitor
 from obagent_console.monitors.versions import VersionWatcher
 
-_LOOK_EVERY_S: Final = 10
-_SLOWEST_S: Final = 40
-# A monitor rests so many times as long as its last look took, to leave the store to its readers.
-_REST: Final = 10
+_MIN_INTERVAL_S: Final = 10
+_MAX_INTERVAL_S: Final = 40
+# A monitor waits this many times as long as its last check took, to leave the store to readers.
+_INTERVAL_FACTOR: Final = 10
 _POLL_S: Final = 1
 _LEASE_S: Final = 45
 
 
 def start(services: Services) -> None:
-    services.start_job("monitors", _Watching(services).step)
+    services.start_job("monitors", _Scheduler(services).step)
     services.start_job("notices", lambda: 0 if delivery.send_due(services.metadata) else _POLL_S)
 
 
-class _Watching:
+class _Scheduler:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._watchers: dict[str, VersionWatcher] = {}
@@ -45,13 +45,15 @@ class _Watching:
             if began < self._due.get(monitor.id, 0):
                 continue
             if self._services.leases.hold(f"monitor {monitor.id}", _LEASE_S):
-                self._look(monitor)
-            rest_s = min(max(_REST * (time.monotonic() - began), _LOOK_EVERY_S), _SLOWEST_S)
-            self._due[monitor.id] = time.monotonic() + rest_s
+                self._check(monitor)
+            interval_s = min(
+                max(_INTERVAL_FACTOR * (time.monotonic() - began), _MIN_INTERVAL_S), _MAX_INTERVAL_S
+            )
+            self._due[monitor.id] = time.monotonic() + interval_s
         return _POLL_S
 
-    def _look(self, monitor: Monitor) -> None:
-        """Its failure is shown on the page, and holds up no other monitor."""
+    def _check(self, monitor: Monitor) -> None:
+        """A failure is shown on the page, and does not stop the other monitors."""
         metadata, failure = self._services.metadata, ""
         states = storage.read_states(metadata, monitor)
         # It may have been deleted meanwhile.
@@ -61,18 +63,18 @@ class _Watching:
             except (sa.exc.IntegrityError, MetadataError):
                 raise
             except Exception as error:
-                warn_rate_limited("monitor", f"Monitor {monitor.id} could not look.", error)
+                warn_rate_limited("monitor", f"The check of monitor {monitor.id} failed.", error)
                 failure = type(error).__name__
             if failure != (before := states.get(storage.FAILURE, "")):
-                storage.change_state(metadata, monitor, storage.FAILURE, (before, failure), None)
+                storage.change_state(metadata, monitor, storage.FAILURE, before, failure, None)
 
     def _record_changes(self, monitor: Monitor, states: dict[str, str]) -> None:
-        services, watch = self._services, monitor.watch
-        reader = Reader(services.store, [watch.project])
+        services, config = self._services, monitor.config
+        reader = Reader(services.store, [config.project])
         if monitor.id not in self._watchers:
-            self._watchers[monitor.id] = VersionWatcher(watch, reader, services.metadata)
-        versions = () if watch.by == "none" else self._watchers[monitor.id].look(states)
-        for subject, state, notice in chain(rules.look(monitor, reader, states), versions):
+            self._watchers[monitor.id] = VersionWatcher(config, reader, services.metadata)
+        versions = () if config.by == "none" else self._watchers[monitor.id].check(states)
+        for subject, state, notice in chain(rules.check(monitor, reader, states), versions):
             body = notice and body_of(notice, monitor, services.settings.public_url)
-            change = states.get(subject, ""), state
-            storage.change_state(services.metadata, monitor, subject, change, body)
+            old = states.get(subject, "")
+            storage.change_state(services.metadata, monitor, subject, old, state, body)

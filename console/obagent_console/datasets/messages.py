@@ -1,4 +1,4 @@
-"""Joins numbered messages back into the values that refer to them, across many runs."""
+"""Resolves references to numbered messages, for instances and calls of many runs at once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,16 +11,16 @@ Row = dict[str, Any]
 
 
 def flaw_of(row: Row, column: str, *attributes: str) -> str:
-    """Why a column is not as it was, by the span's own account. Empty if it is."""
+    """`withheld`, `masked` or `cut` if the span says so of this column, and otherwise empty."""
     if row["withheld"] and not row[column]:
         return "withheld"
     return next((flaw for flaw in ("masked", "cut") if set(attributes) & set(row[flaw])), "")
 
 
-class Referred:
+class MessageResolver:
     """Reads the payloads of those rows, of instances and model calls, that refer to any.
 
-    Each answer comes with its flaw: `masked`, `cut`, `withheld`, `missing`, or empty for none.
+    Each result comes with its flaw: `masked`, `cut`, `withheld`, `missing`, or empty for none.
     """
 
     def __init__(self, reader: Reader, rows: Sequence[Row]) -> None:
@@ -37,7 +37,7 @@ class Referred:
             )
             self._payloads = {(r["trace_id"], r["payload_scope"], r["number"]): r for r in found}
 
-    def joined(self, row: Row, column: str) -> tuple[Any, str]:
+    def resolve(self, row: Row, column: str) -> tuple[Any, str]:
         """A JSON column's value, in which each reference has become its list of messages."""
         flaws: list[str] = []
 
@@ -64,7 +64,7 @@ class Referred:
         if found is None:
             return None, "missing"
         payload = parsed(found["payload"])
-        # What a mask that raised leaves of a message.
+        # A mask that raises leaves a message with no parts.
         is_emptied = isinstance(payload, dict) and payload.get("parts") == []
         is_withheld = is_emptied and (row["withheld"] or payload.get("role") != "assistant")
         flaw = next((flaw for flaw in ("masked", "cut") if found[flaw]), "")

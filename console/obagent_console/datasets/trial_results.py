@@ -9,7 +9,7 @@ from fastapi import HTTPException
 from pydantic import ValidationError
 
 from obagent_collector.store.reader import Reader
-from obagent_console.datasets.queries import read_lines
+from obagent_console.datasets.records import read_records
 from obagent_console.datasets.storage import Dataset
 from obagent_console.trials import queries as trials
 from obagent_console.trials.queries import ATTEMPTS, Attempt, PastTrial, Plan, read_attempts
@@ -25,8 +25,8 @@ from obagent_evals.trials.results import (
 
 
 @dataclass(kw_only=True)
-class Shown:
-    """One side's try of an example, with what its run recorded."""
+class AttemptDetails:
+    """One side's attempt at an example, with what its run recorded."""
 
     result: Result
     example: dict[str, Any]
@@ -42,10 +42,10 @@ def read_trials(reader: Reader, dataset: Dataset) -> list[PastTrial]:
 
 
 def read_mean(reader: Reader, trial: PastTrial) -> tuple[str, float | None]:
-    """The candidate's first score, or else its success, without reading each try."""
+    """The candidate's first score, or else its success, without reading each attempt."""
     found = reader.query(
         f"""
-        SELECT any(attempt) AS like_this, count() AS tries
+        SELECT any(attempt) AS like_this, count() AS attempts
         FROM ({ATTEMPTS})
         WHERE JSONExtractString(attempt, 'side') = 'b'
         GROUP BY arrayMap(x -> JSONExtractRaw(attempt, x), ['status', 'ok', 'scores', 'unscored'])
@@ -56,12 +56,15 @@ def read_mean(reader: Reader, trial: PastTrial) -> tuple[str, float | None]:
     for row in found:
         with suppress(ValidationError):
             result = Attempt.model_validate_json(row["like_this"]).result()
-            kinds.append((replace(result, example_id=str(len(kinds))), row["tries"]))
-    board, name = scoreboard([result for result, _tries in kinds], trial.plan), measure(trial.plan)
+            kinds.append((replace(result, example_id=str(len(kinds))), row["attempts"]))
+    board, name = (
+        scoreboard([result for result, _attempts in kinds], trial.plan),
+        measure(trial.plan),
+    )
     means = [(one.means[name][1], n) for one, (_r, n) in zip(board.examples, kinds, strict=True)]
     known = [(mean, n) for mean, n in means if mean is not None]
-    tries = sum(n for _mean, n in known)
-    return name, sum(mean * n for mean, n in known) / tries if tries else None
+    attempts = sum(n for _mean, n in known)
+    return name, sum(mean * n for mean, n in known) / attempts if attempts else None
 
 
 def read_standings(
@@ -75,7 +78,7 @@ def read_standings(
 
 def read_result(
     reader: Reader, trial: PastTrial, example_id: str
-) -> tuple[ExampleResult, Shown] | None:
+) -> tuple[ExampleResult, AttemptDetails] | None:
     """The candidate's, on one example."""
     attempts = [
         one for one in read_attempts(reader, trial.trial_id, [example_id]) if one.side == "b"
@@ -84,24 +87,26 @@ def read_result(
         return None
     [standing] = scoreboard([one.result() for one in attempts], trial.plan).examples
     assert standing.shown is not None
-    [shown] = _shown(reader, [one for one in attempts if one.repeat == standing.shown.repeat])
+    [shown] = _details(reader, [one for one in attempts if one.repeat == standing.shown.repeat])
     return standing, shown
 
 
 def measure(plan: Plan) -> str:
-    """The score that stands for a trial, whose metric may be a latency."""
+    """The score to show for a trial. Its own metric may be no score, such as latency."""
     names = [*map(label, plan.scorers), label(None)]
     return plan.metric if plan.metric in names else names[0]
 
 
 def scoreboard(results: Sequence[Result], plan: Plan, scorers: Sequence[str] = ()) -> Scoreboard:
-    turned = [name for name in plan.scorers if plan.lower_is_better and label(name) == plan.metric]
+    lower_is_better = [
+        name for name in plan.scorers if plan.lower_is_better and label(name) == plan.metric
+    ]
     names = list(scorers or plan.scorers)
     deciding = None if plan.deciding is None else [one for one in plan.deciding if one in names]
-    return Scoreboard(results, names, (deciding or None) if scorers else deciding, turned)
+    return Scoreboard(results, names, (deciding or None) if scorers else deciding, lower_is_better)
 
 
-class Examples:
+class TrialExamples:
     """A trial, example by example. With `against`, side A is the candidate of that other trial."""
 
     def __init__(self, reader: Reader, trial_id: str, against: str = "") -> None:
@@ -111,18 +116,22 @@ class Examples:
         self.only_in_other = self.other_inputs = 0
         scorers: list[str] = []
         if against:
-            attempts, scorers = self._beside([one for one in attempts if one.side == "b"], against)
+            attempts, scorers = self._pair_with(
+                [one for one in attempts if one.side == "b"], against
+            )
         self._attempts = {one.key: one for one in attempts}
         self.board = scoreboard([one.result() for one in attempts], self.plan, scorers)
         self.standings = sorted(self.board.examples, key=lambda one: STATES.index(one.state))
 
-    def shown(self, standings: Sequence[ExampleResult]) -> list[tuple[Shown | None, Shown | None]]:
+    def shown(
+        self, standings: Sequence[ExampleResult]
+    ) -> list[tuple[AttemptDetails | None, AttemptDetails | None]]:
         pairs = [(next(iter(one.a), None), one.shown) for one in standings]
         keys = [(one.side, one.example_id, one.repeat) for pair in pairs for one in pair if one]
-        shown = _shown(self._reader, [self._attempts[key] for key in keys])
+        shown = _details(self._reader, [self._attempts[key] for key in keys])
         return [(next(shown) if a else None, next(shown) if b else None) for a, b in pairs]
 
-    def _beside(self, own: list[Attempt], against: str) -> tuple[list[Attempt], list[str]]:
+    def _pair_with(self, own: list[Attempt], against: str) -> tuple[list[Attempt], list[str]]:
         others = [one for one in _attempts(self._reader, against) if one.side == "b"]
         inputs = {one.example_id: one.input_id for one in own}
         common = [one for one in others if inputs.get(one.example_id) == one.input_id]
@@ -149,16 +158,16 @@ def _attempts(reader: Reader, trial_id: str) -> list[Attempt]:
     return attempts
 
 
-def _shown(reader: Reader, attempts: Sequence[Attempt]) -> Iterator[Shown]:
+def _details(reader: Reader, attempts: Sequence[Attempt]) -> Iterator[AttemptDetails]:
     roots = [{"trace_id": one.trace_id, "inst_id": one.root_id} for one in attempts]
-    lines = {line["inst_id"]: line for line in read_lines(reader, roots)} if roots else {}
+    lines = {line["inst_id"]: line for line in read_records(reader, roots)} if roots else {}
     for attempt in attempts:
         line = lines.get(attempt.root_id, {"slots": {}, "flaws": {}})
         slots = dict(line["slots"])
         if str(slots.get("objective")).startswith(f"Trial of {attempt.plan.module_key}:"):
             del slots["objective"]
         expected = {"expected": slots.pop(EXPECTED_SLOT)} if EXPECTED_SLOT in slots else {}
-        yield Shown(
+        yield AttemptDetails(
             result=attempt.result(),
             example={"slots": slots} | expected,
             output=line.get("output"),

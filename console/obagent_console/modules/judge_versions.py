@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 
-class Chosen(NamedTuple):
+class JudgeChoice(NamedTuple):
     """`unscored` is A's and B's. `others` counts the versions that are left out."""
 
     author: str
@@ -13,25 +13,29 @@ class Chosen(NamedTuple):
     others: int
 
 
-def choose(a: Sequence[Mapping[str, Any]], b: Sequence[Mapping[str, Any]]) -> dict[str, Chosen]:
+def choose(
+    a: Sequence[Mapping[str, Any]], b: Sequence[Mapping[str, Any]]
+) -> dict[str, JudgeChoice]:
     """By name. Each row has a `name`, an `author`, its `latest` time, `scored` and `unscored`.
 
     It is the latest version that has covered both sides at least half as well as any. So a new
     rubric that was tried on a few instances does not displace the old one's thousands.
     """
-    met: dict[str, dict[str, list[Mapping[str, Any]]]] = defaultdict(dict)
+    by_name: dict[str, dict[str, list[Mapping[str, Any]]]] = defaultdict(dict)
     nothing = {"scored": 0, "unscored": 0, "latest": 0}
-    for place, side in enumerate((a, b)):
+    for index, side in enumerate((a, b)):
         for row in side:
-            met[row["name"]].setdefault(row["author"], [nothing, nothing])[place] = row
+            by_name[row["name"]].setdefault(row["author"], [nothing, nothing])[index] = row
     chosen = {}
-    for name, versions in met.items():
-        cover = {by: min(row["scored"] for row in rows) for by, rows in versions.items()}
+    for name, versions in by_name.items():
+        coverage = {by: min(row["scored"] for row in rows) for by, rows in versions.items()}
         _latest, author = max(
             (max(row["latest"] for row in versions[by]), by)
             for by in versions
-            if 2 * cover[by] >= max(cover.values())
+            if 2 * coverage[by] >= max(coverage.values())
         )
         before, after = versions[author]
-        chosen[name] = Chosen(author, (before["unscored"], after["unscored"]), len(versions) - 1)
+        chosen[name] = JudgeChoice(
+            author, (before["unscored"], after["unscored"]), len(versions) - 1
+        )
     return chosen

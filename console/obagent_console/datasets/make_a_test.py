@@ -1,4 +1,4 @@
-"""Make a test: a run's file, and the lines that replay it."""
+"""The page “Make a test”: a run's file, and the pytest code that replays it."""
 
 import re
 from typing import Any
@@ -69,7 +69,7 @@ def make_a_test(request: Request, reader: TheReader, runs: TheRuns, run_id: str)
 
 
 def _same_output(run: Run, instances: list[dict[str, Any]]) -> str:
-    """Of the run or, if it stated none, of the module that gave the last one."""
+    """An assertion on the run's output or, if it has none, on the last module's."""
     answering = (row for row in instances if row["has_output"])
     last = max(answering, key=lambda row: (row["is_root"], row["ended_at"]), default=None)
     if last is None:
