@@ -52,7 +52,7 @@ def trickle(stack):
         lambda: share(floor.process, lambda: floor.store([next(theirs)]), 2),
     )
     assert server.sql("SELECT count() AS n FROM oa_run") == [{"n": len(runs)}]
-    return "Two runs of 7 spans a second", "the floor", *shares, 1.5
+    return "Two runs of 7 spans a second", "the floor", *shares
 
 
 class GrowingRun:
@@ -89,7 +89,7 @@ def growth(stack, whose, build):
     shares = side_by_side(*(run.share for run in runs))
     for run in runs:
         run.wait_until_shown()
-    return f"One span a second in {whose} of {LONG:,}", f"one of {SHORT}", *shares, 2
+    return f"One span a second in {whose} of {LONG:,}", f"one of {SHORT}", *shares
 
 
 def tab(stack):
@@ -117,8 +117,8 @@ def main():
         lambda stack: growth(stack, "a foreign trace", traffic.foreign_run),
     ):
         with ExitStack() as stack:
-            what, other, ours, theirs, goal = measure(stack)
-        rows.append((what, f"{ours:.1%}", f"{other}: {theirs:.1%}", f"{ours / theirs:.1f}", goal))
-    table(f"Light load, over {WINDOW_S} s", ("", "Of a core", "Beside", "Ratio", "Goal"), rows)
+            what, other, ours, theirs = measure(stack)
+        rows.append((what, f"{ours:.1%}", f"{other}: {theirs:.1%}", f"{ours / theirs:.1f}"))
+    table(f"Light load, over {WINDOW_S} s", ("", "Of a core", "Beside", "Ratio"), rows)
     with ExitStack() as stack:
         table("An open tab", ("", "The tab adds, of a core", "Without it"), tab(stack))

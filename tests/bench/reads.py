@@ -32,7 +32,7 @@ def run_of_200(server, days_ago):
 
 
 def reads(run_id):
-    """By name: the goal in times the floor, the path, and what the answer must hold."""
+    """By name: the path, and what the answer must hold."""
     day = {"since": f"{generator.DAY - timedelta(days=3):%F}"}
     day["until"] = f"{generator.DAY - timedelta(days=2):%F}"
 
@@ -43,19 +43,18 @@ def reads(run_id):
 
     return {
         "One run of 200 spans": (
-            5,
             f"/api/runs/{run_id}/flat",
             lambda found: len(found["flow_nodes"]) == 199,
         ),
-        "The run list, by agent and status": (4, *listed(50, agent="support", status="failed")),
-        "The run list, by module": (4, *listed(50, module=MODULE)),
-        "The run list, by a rare user": (4, *listed(50, user="user-7")),
-        "The run list as a page": ("", "/", lambda page: page.count("/runs/") >= 50),
-        "Its charts, over all time": ("", "/run-charts", lambda page: "<svg" in page),
-        "A module's versions": ("", f"/api/versions?key={MODULE}", lambda it: it["versions"][1]),
-        "A comparison": ("", f"/api/compare?key={MODULE}", lambda it: it["a"]["compared"] == 5000),
-        "Search of one day, for a common word": ("", *listed(50, q="exception", **day)),
-        "Search of one day, for an absent word": ("", *listed(0, q="zeppelin", **day)),
+        "The run list, by agent and status": listed(50, agent="support", status="failed"),
+        "The run list, by module": listed(50, module=MODULE),
+        "The run list, by a rare user": listed(50, user="user-7"),
+        "The run list as a page": ("/", lambda page: page.count("/runs/") >= 50),
+        "Its charts, over all time": ("/run-charts", lambda page: "<svg" in page),
+        "A module's versions": (f"/api/versions?key={MODULE}", lambda it: it["versions"][1]),
+        "A comparison": (f"/api/compare?key={MODULE}", lambda it: it["a"]["compared"] == 5000),
+        "Search of one day, for a common word": listed(50, q="exception", **day),
+        "Search of one day, for an absent word": listed(0, q="zeppelin", **day),
     }
 
 
@@ -93,18 +92,18 @@ def api(servers, floor, trace_ids):
     for turn, trace_id in zip(run_ids, trace_ids, strict=False):
         bare.append(floor_ms(floor, trace_id))
         for place, (server, run_id) in enumerate(zip(servers, turn, strict=True)):
-            for name, (_, path, is_right) in reads(run_id).items():
+            for name, (path, is_right) in reads(run_id).items():
                 samples[name][place].append(timed(server, path, is_right))
     # The first round only warms up.
     bare_ms = statistics.median(bare[1:])
-    rows = [("The floor: one query for a trace's 200 rows", spread(bare[1:]), "", "1", "", "")]
-    for name, (goal, *_) in reads("").items():
+    rows = [("The floor: one query for a trace's 200 rows", spread(bare[1:]), "", "1", "")]
+    for name in samples:
         (_, small), (wall, large) = (zip(*each[1:], strict=True) for each in samples[name])
         of_floor = " and ".join(f"{statistics.median(ms) / bare_ms:.1f}" for ms in (small, large))
         wall_ms = f"{statistics.median(wall):,.0f}"
-        rows.append((name, spread(small, 0), spread(large, 0), of_floor, goal, wall_ms))
+        rows.append((name, spread(small, 0), spread(large, 0), of_floor, wall_ms))
     sizes = (f"{size}, CPU ms" for size in DAYS)
-    header = ("Read", *sizes, "Times the floor", "Goal", "10 million, ms on the clock")
+    header = ("Read", *sizes, "Times the floor", "10 million, ms on the clock")
     table(f"Reads, over {ROUNDS} rounds", header, rows)
     return run_ids[0][-1]
 
