@@ -1,10 +1,12 @@
-"""Takes the pictures in this folder again, from a real server with the examples' runs in it.
+"""Takes the pictures in this folder again, from a real server with the runs of the examples
+and of the guides in it.
 
 `make screenshots` takes them all, and `python docs/pictures/take.py run sql` only those named.
 A new picture is one line in `PICTURES`.
 """
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -13,6 +15,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 sys.path.insert(0, str(ROOT))
 
+from tests.manual.walk import walk  # noqa: E402
 from tests.support.browser import launched, opened_page  # noqa: E402
 from tests.support.programs import run_python  # noqa: E402
 from tests.support.server import Server  # noqa: E402
@@ -32,13 +35,17 @@ class Picture(NamedTuple):
 
 
 PROGRAMS = (
-    *("pipeline", "graph_declared", "plan_and_execute", "pause_for_approval", "safety_guard"),
+    *("pipeline", "graph_declared", "plan_and_execute", "pause_for_approval"),
     *("demo", "week/find_and_fix", "judged/catch_a_worse_prompt"),
 )
+GUIDES = ("quickstart", "compare", "score", "gate", "guard")
+_TRIAGE = "SELECT fingerprint FROM oa_module_outcome WHERE module_key = 'acme.support.triage'"
 _TICKET = "agent = 'support' AND objective LIKE '%A-1040%'"
 IDS = {
     "weak_run": f"SELECT run_id FROM oa_run WHERE {_TICKET} ORDER BY started_at",
     "run": f"SELECT run_id FROM oa_run WHERE {_TICKET} ORDER BY started_at DESC",
+    "first": f"{_TRIAGE} ORDER BY started_at",
+    "second": f"{_TRIAGE} ORDER BY started_at LIMIT 1 OFFSET 40",
     "halted": "SELECT run_id FROM oa_run WHERE status = 'halted'",
     "session": "SELECT session_id FROM oa_run WHERE agent = 'pause_for_approval'",
 }
@@ -46,10 +53,10 @@ _CLOSE_ALL = "[data-fold=close]"
 _RESOLVE = "#board .box:has(> summary > .box-title:text-is('Resolve the order'))"
 TEAM = (
     "users invite admin@example.com --role admin",
-    "users invite rater@example.com --role editor --project shop",
-    "keys create web --role sender --project shop",
-    "keys create ci --role editor --project shop --project search",
-    "retention set shop 30",
+    "users invite rater@example.com --role editor --project acme",
+    "keys create web --role sender --project acme",
+    "keys create ci --role editor --project acme --project search",
+    "retention set acme 30",
 )
 PICTURES = (
     Picture("run", "/runs/{run}", 1120, 1360, clicks=(_CLOSE_ALL, _RESOLVE), top=_RESOLVE),
@@ -59,8 +66,9 @@ PICTURES = (
     Picture("session", "/sessions/{session}", 860, 1100),
     Picture("sql", "/sql", 620, 1440, theme="dark", clicks=("text=Success by version",)),
     Picture("compare", "/compare?key=demo.support.resolve", 1000),
+    Picture("better", "/compare?key=acme.support.triage&a={first}&b={second}&metric=thumbs", 900),
     Picture("failures", "/modules/demo-shop.refunds.amount", 900),
-    Picture("dataset", "/dataset?project=demo-shop&name=failed-refunds", 620),
+    Picture("dataset", "/dataset?project=acme&name=refunds", 620),
     Picture("judge", "/judge?key=demo-desk.desk.reply&name=grounded", 760),
     Picture("monitors", "/monitors", 380),
     Picture("settings", "/settings", 900),
@@ -75,6 +83,8 @@ def main(names: list[str]) -> None:
         env = server.env | {"OBAGENT_HOME": str(server.data_dir.parent)}
         for program in PROGRAMS:
             run_python(ROOT / "examples" / f"{program}.py", env=env)
+        with tempfile.TemporaryDirectory() as folder:
+            walk(GUIDES, Path(folder), server)
         for command in TEAM:
             server.obagent(*command.split()).check_returncode()
         # A run's totals follow its spans by a moment.
