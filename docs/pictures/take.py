@@ -19,7 +19,6 @@ from tests.manual.walk import walk  # noqa: E402
 from tests.support.browser import launched, opened_page  # noqa: E402
 from tests.support.programs import run_python  # noqa: E402
 from tests.support.server import Server  # noqa: E402
-from tests.support.waiting import wait_for  # noqa: E402
 
 
 class Picture(NamedTuple):
@@ -38,7 +37,7 @@ PROGRAMS = (
     *("pipeline", "graph_declared", "plan_and_execute", "pause_for_approval"),
     *("demo", "week/find_and_fix", "judged/catch_a_worse_prompt"),
 )
-GUIDES = ("quickstart", "compare", "score", "gate", "guard")
+GUIDES = ("quickstart", "compare", "gate", "guard")
 _TRIAGE = "SELECT fingerprint FROM oa_module_outcome WHERE module_key = 'acme.support.triage'"
 _TICKET = "agent = 'support' AND objective LIKE '%A-1040%'"
 IDS = {
@@ -66,11 +65,11 @@ PICTURES = (
     Picture("session", "/sessions/{session}", 860, 1100),
     Picture("sql", "/sql", 620, 1440, theme="dark", clicks=("text=Success by version",)),
     Picture("compare", "/compare?key=demo.support.resolve", 1000),
-    Picture("better", "/compare?key=acme.support.triage&a={first}&b={second}&metric=thumbs", 900),
+    Picture("better", "/compare?key=acme.support.triage&a={first}&b={second}&metric=thumbs", 820),
     Picture("failures", "/modules/demo-shop.refunds.amount", 900),
-    Picture("dataset", "/dataset?project=acme&name=refunds", 620),
+    Picture("dataset", "/dataset?project=acme&name=refunds", 650),
     Picture("judge", "/judge?key=demo-desk.desk.reply&name=grounded", 760),
-    Picture("monitors", "/monitors", 380),
+    Picture("monitors", "/monitors", 520),
     Picture("settings", "/settings", 900),
     Picture("halted", "/runs/{halted}", 620),
 )
@@ -87,9 +86,6 @@ def main(names: list[str]) -> None:
             walk(GUIDES, Path(folder), server)
         for command in TEAM:
             server.obagent(*command.split()).check_returncode()
-        # A run's totals follow its spans by a moment.
-        untotalled = "SELECT 1 FROM oa_module_outcome WHERE agent = 'support' AND is_root"
-        wait_for(lambda: not server.sql(f"{untotalled} AND llm_calls = 0"))
         ids = {name: quote(*server.sql(sql)[0].values(), safe="") for name, sql in IDS.items()}
         for picture in PICTURES:
             if picture.name in names or not names:
