@@ -48,7 +48,7 @@ def test_only_a_trusted_file_brings_a_monitor(metadata, tmp_path):
         made = storage.add_monitor(
             source, MonitorConfig(project="shop"), ["https://hook.test/a"], ""
         )
-        storage.change_state(source, made, "subject", ("", "worse"), {"title": "Worse"})
+        storage.change_state(source, made, "subject", "", "worse", {"title": "Worse"})
         content = b"".join(backup.lines(source))
     assert (backup.restore(metadata, content), storage.read_monitors(metadata)) == ((0, 4), [])
     assert backup.restore(metadata, content, trusted=True) == (4, 0)
