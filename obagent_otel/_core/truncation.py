@@ -7,13 +7,15 @@ from obagent_otel._core.values import cut_label, dumps
 from obagent_semconv.text import storable
 
 _SHORTEST_CUT = 64
+# Lists of slots, messages and parts are within this many levels of the top.
+_RECORD_LEVELS = 3
 
 
 def fit_json(value: Any, limit_bytes: int) -> tuple[bytes, bool]:
     """The value as JSON within the limit, and whether it was cut.
 
     The longest texts go first, so that small values beside a huge one stay whole. Only when that
-    is not enough do lists and objects lose their tails.
+    is not enough do lists and objects lose their tails, and last of all their deepest levels.
     """
     encoded = dumps(value)
     if len(encoded) <= limit_bytes:
@@ -25,8 +27,29 @@ def fit_json(value: Any, limit_bytes: int) -> tuple[bytes, bool]:
             max_chars = max(_SHORTEST_CUT, int(max_chars * shrink))
         else:
             max_items = int(max_items * shrink) or 1
-        encoded = dumps(_shorten(value, max_chars, max_items))
+        encoded = dumps(shortened := _shorten(value, max_chars, max_items))
+    # An object keeps a few keys at every level, so a deep one can still be too large.
+    for levels in (8, 6, 4, 3, 2, 1):
+        if len(encoded) > limit_bytes:
+            encoded = dumps(_prune(shortened, levels))
     return encoded, True
+
+
+def _prune(value: Any, levels: int, depth: int = 0, *, is_record: bool = False) -> Any:
+    if not isinstance(value, list | dict):
+        return value
+    has_records = depth < _RECORD_LEVELS and _holds_records(value)
+    if depth >= levels and not (is_record or has_records):
+        return cut_label("deeper levels")
+    if isinstance(value, list):
+        return [_prune(item, levels, depth + 1, is_record=has_records) for item in value]
+    return {key: _prune(item, levels, depth + 1) for key, item in value.items()}
+
+
+def _holds_records(value: Any) -> bool:
+    """Whether it may be a list of slots, messages or parts, which readers must be able to parse."""
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, dict) and not first.keys().isdisjoint(("key", "role", "type"))
 
 
 def _extent(value: Any, at_most: int) -> tuple[int, int]:

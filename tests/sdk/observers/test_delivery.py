@@ -200,8 +200,12 @@ def test_cancelling_the_program_while_a_guard_decides_stops_the_call(recorded, s
     files = Files(sync_only=sync_only)
 
     async def main():
-        waits = observer(ToolCallEvent, lambda event: asyncio.Event().wait(), sync_to_thread=False)
-        async with asyncio.timeout(0.05), observe.run("a", observers=[waits]):
+        @observer(ToolCallEvent)
+        async def waits(event):
+            timeout.reschedule(0)
+            await asyncio.Event().wait()
+
+        async with asyncio.timeout(None) as timeout, observe.run("a", observers=[waits]):
             await files.tool.ainvoke(SAFE)
 
     with pytest.raises(TimeoutError):

@@ -3,7 +3,6 @@ import contextlib
 import multiprocessing
 import pickle
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -397,16 +396,17 @@ def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, cancels
     files, heard = Files(), []
 
     async def main():
-        is_latched, loop = asyncio.Event(), asyncio.get_running_loop()
+        is_halted, loop = asyncio.Event(), asyncio.get_running_loop()
+        was_overtaken = threading.Event()
 
         async def dawdle(event):
-            is_latched.set()
-            await asyncio.sleep(0.1)
+            is_halted.set()
+            await asyncio.to_thread(was_overtaken.wait, 60)
 
         def hear(event):
             if isinstance(event, ObserverAlert) and not is_async:
-                loop.call_soon_threadsafe(is_latched.set)
-                time.sleep(0.1)
+                loop.call_soon_threadsafe(is_halted.set)
+                was_overtaken.wait(60)
             heard.append(event)
 
         slow = [observer(ObserverAlert, dawdle)] * is_async
@@ -414,11 +414,14 @@ def test_a_halt_is_heard_though_a_parallel_call_meets_it_first(recorded, cancels
         with pytest.raises(Halted):
             async with observe.run("a", observers=observers):
                 guarded = asyncio.create_task(files.tool.ainvoke({"path": FORBIDDEN}))
-                await is_latched.wait()
+                await is_halted.wait()
                 for _ in range(cancels):
                     guarded.cancel()
                     await asyncio.sleep(0)
-                await files.tool.ainvoke({"path": SAFE})
+                try:
+                    await files.tool.ainvoke({"path": SAFE})
+                finally:
+                    was_overtaken.set()
         assert names(heard) == ["ObserverAlert", "HaltEvent"]
         await asyncio.gather(guarded, return_exceptions=True)
         assert guarded.cancelled() == bool(cancels)

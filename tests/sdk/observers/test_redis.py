@@ -6,6 +6,7 @@ import sys
 import threading
 import uuid
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -178,6 +179,7 @@ def test_a_server_that_never_answers_holds_up_no_run(recorded, caplog, monkeypat
     async def close():
         await stream.close()
 
+    monkeypatch.setattr(stream, "flush", partial(stream.flush, 0.05))
     asyncio.run(close())
     assert "16 events were dropped" in caplog.text
     assert "hunter2" not in caplog.text

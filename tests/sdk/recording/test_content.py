@@ -67,10 +67,15 @@ def test_a_value_that_doubles_at_every_level_is_bounded(monkeypatch):
     assert output_of(value)[1] == ["obagent.output"]
 
 
+# Drawing each character of a long text would take most of the test's time.
+LONG_TEXTS = st.builds(lambda text, times: text * times, st.text(max_size=6), st.integers(1, 500))
+
+
 @given(
     st.recursive(
-        st.none() | st.integers() | st.floats() | st.text(max_size=3000) | st.binary(),
-        lambda inner: st.lists(inner, max_size=40) | st.dictionaries(st.text(), inner),
+        st.none() | st.integers() | st.floats() | LONG_TEXTS | st.binary(),
+        lambda inner: st.lists(inner, max_size=40) | st.dictionaries(LONG_TEXTS, inner),
+        max_leaves=20,
     )
 )
 def test_any_value_fits_the_limit(value):
@@ -237,3 +242,20 @@ KEYS = st.text("ab\0", max_size=2) | st.integers(0, 2)
 def test_the_quick_copy_is_the_careful_one_or_none(value):
     careful = values.Copier().copy(value)
     assert values.small_copy(value) in (None, (careful, values.dumps(careful)))
+
+
+def test_a_deep_tree_of_objects_fits_the_limit_and_its_slot_and_message_stay_readable(seen):
+    tree = "leaf"
+    for _ in range(6):
+        tree = dict.fromkeys(("type", "left", "middle", "right"), tree)
+    configure(max_value_bytes=1024)
+    with observe.run("a"), observe.module("m") as module:
+        module.declare(blocks=[observe.InputBlock("Tree", value=tree)])
+        module.record_llm(tool_calls=[{"name": "plant", "args": tree}])
+        module.set_output(tree)
+    module = seen.run.module("m")
+    sizes = [len(module.span.attributes[name]) for name in ("obagent.slots", "obagent.output")]
+    assert max(sizes) <= 1024
+    assert list(module.slots["Tree"]) == list(module.output) == list(tree)
+    assert module.flow[0].output[0]["parts"][0]["name"] == "plant"
+    assert "[cut: deeper levels]" in str(module.flow[0].output)
