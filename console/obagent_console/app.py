@@ -4,17 +4,14 @@ import threading
 from importlib import metadata
 from typing import Any, Final
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from starlette.applications import Starlette
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from obagent_collector import web
-from obagent_collector.log import warn_rate_limited
-from obagent_collector.metadata import MetadataError
-from obagent_collector.refusals import MIB, Refusal, StoreDown
+from obagent_collector.refusals import MIB
 from obagent_collector.services import Services
-from obagent_collector.store import DiskFull, StoreUnavailable
 from obagent_console import permissions, routes
 from obagent_console.accounts.authentication import AuthenticationMiddleware, SignInPolicy
 from obagent_console.judges import live
@@ -30,7 +27,7 @@ MAX_BODY_BYTES: Final = MIB
 
 
 def create_app(services: Services) -> ASGIApp:
-    """OTLP, health and metrics check access for themselves. All else is behind the gate."""
+    """OTLP, health and metrics check access for themselves. All else is authenticated here."""
     monitor_jobs.start(services)
     trial_jobs.start(services)
     live.start(services)
@@ -84,18 +81,5 @@ def _console(services: Services, sign_in: SignInPolicy) -> FastAPI:
     app.state.sign_in = sign_in
     app.state.ingest = services.ingest
     app.state.user_sql = UserSql(services.settings.sql_timeout_s)
-    app.add_exception_handler(Refusal, _refused)
-    app.add_exception_handler(StoreUnavailable, _refused)
-    app.add_exception_handler(MetadataError, _refused)
     routes.install(app)
     return app
-
-
-async def _refused(_: Request, error: Exception) -> Response:
-    if isinstance(error, DiskFull):
-        error = StoreDown(str(error))
-    elif not isinstance(error, Refusal):
-        what = "metadata database" if isinstance(error, MetadataError) else "store"
-        warn_rate_limited("read", f"The {what} did not answer the console. {error}")
-        error = StoreDown(f"The {what} is down or its disk is full. See the server's log.")
-    return web.refusal_response(error)

@@ -92,7 +92,6 @@ _ROUTES: Final = {
         GET /trial
         GET /trial/examples
         GET /trials
-        GET /try
         GET /try/progress
     """,
     Permission.EDIT: """
@@ -120,6 +119,7 @@ _ROUTES: Final = {
         GET /judge/edit
         GET /judge/rate
         GET /rate
+        GET /try
         POST /try
         POST /try/progress
     """,

@@ -14,7 +14,7 @@ from obagent_console.web.dependencies import TheCaller, TheMetadata
 from obagent_console.web.language import _
 from obagent_console.web.projects import checked_name
 
-router = APIRouter(prefix="/api/retention", tags=["Care of data"])
+router = APIRouter(prefix="/api/retention", tags=["Backup and deletion"])
 
 Project = Annotated[str, AfterValidator(checked_name)]
 

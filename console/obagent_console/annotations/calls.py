@@ -33,7 +33,7 @@ def exact_call(loaded: LoadedRun, node_id: str) -> RecordedCall:
     if box is None or not isinstance(box.row, FlowNode) or box.type != "llm":
         raise HTTPException(404, _("The run has no model call with this id."))
     node = box.row
-    context = loaded.facts.context(node)
+    context = list(loaded.facts.context(node))
     if isinstance(node.input, list):
         context = [Message(value) for value in node.input]
     tools = loaded.facts.bound_tools(node)

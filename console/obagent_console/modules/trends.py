@@ -22,7 +22,7 @@ from obagent_console.run.loading import TheRuns
 from obagent_console.scores.definitions import definitions_in
 from obagent_console.web import formats
 from obagent_console.web.dependencies import TheMetadata, TheReader
-from obagent_console.web.language import _
+from obagent_console.web.language import _, _n
 from obagent_console.web.templating import page
 from obagent_console.web.urls import url
 from obagent_evals.comparison import wording
@@ -129,7 +129,7 @@ def _cards(
         Card(
             _("Cost"),
             formats.usd(total.get("cost")),
-            _("{n} calls unpriced", n=formats.number(total["unpriced"]))
+            _n("{n} call unpriced", "{n} calls unpriced", total["unpriced"])
             if total.get("unpriced")
             else "",
             bars([series(_("Cost"), "cost", "amber")], formats.usd),

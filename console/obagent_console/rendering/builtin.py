@@ -97,7 +97,7 @@ def _item(element: Any, view: Mapping[str, Any]) -> dict[str, Any]:
         "icon": "" if icon is None else as_text(icon),
         "is_primary": primary is True,
         "primary": None if primary is None or isinstance(primary, bool) else tree(primary),
-        "images": gallery(image),
+        "images": None if image is None else gallery(image) or tree(image),
         "note": None if note is None else tree(note),
         "rest": (tree(rest) if rest else Markup()) + mark(element),
     }

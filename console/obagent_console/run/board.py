@@ -1,6 +1,6 @@
 """One view of a run: the round, the module in focus, the selection, and what starts out open."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -181,7 +181,7 @@ class Board:
         return max(self.arranged.depth(self.focus) - 3, 0)
 
     def timeline_rows(self) -> Iterator[Window]:
-        boxes = self.tree.order[self.focus.position : self.focus.position + self.focus.size]
+        boxes = self.tree.subtree(self.focus)
         return self._around_selection("timeline", boxes, boxes)
 
     def _around_selection(self, key: str, rows: list[Any], boxes: list[Box]) -> Iterator[Window]:
@@ -194,7 +194,7 @@ class Board:
 
     @cached_property
     def timeline(self) -> Timeline:
-        boxes = self.tree.order[self.focus.position : self.focus.position + self.focus.size]
+        boxes = self.tree.subtree(self.focus)
         return Timeline(boxes, self.frames, self.tree.flat.heard_at)
 
     @cached_property
@@ -228,9 +228,8 @@ class Board:
 
     def cause_of(self, box: Box) -> Box | None:
         """The first failure within a box, other than its own."""
-        return next(
-            (other for other in self.failures if other is not box and box.holds(other)), None
-        )
+        after = bisect_right(self.failures, box.position, key=lambda other: other.position)
+        return next(filter(box.holds, self.failures[after : after + 1]), None)
 
     def did_not_work(self) -> Box | None:
         """The first module that ended well and said that it had not worked."""
@@ -241,11 +240,13 @@ class Board:
         return next((b for b in self.facts.tree.order if b.type == "alert"), self.tree.root)
 
     def alerts_within(self, box: Box) -> int:
-        places = self._alert_places
-        return bisect_left(places, box.position + box.size) - bisect_left(places, box.position + 1)
+        positions = self._alert_positions
+        return bisect_left(positions, box.position + box.size) - bisect_left(
+            positions, box.position + 1
+        )
 
     @cached_property
-    def _alert_places(self) -> list[int]:
+    def _alert_positions(self) -> list[int]:
         return [box.position for box in self.tree.order if box.type == "alert"]
 
     def halt(self) -> Box | None:

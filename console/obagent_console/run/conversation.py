@@ -1,4 +1,4 @@
-"""A run as the messages that were said in it, in order, with sub-agents nested."""
+"""A run as its messages, in order, with sub-agents nested."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -7,6 +7,7 @@ from typing import Any, Final, Literal, NamedTuple
 from obagent_console.reads.rows import FlowNode
 from obagent_console.run.disclosure import Disclosure, Window
 from obagent_console.run.facts import RunFacts
+from obagent_console.run.message_lists import MessageList
 from obagent_console.run.messages import Message, gist, last_turn, text_at
 from obagent_console.run.previews import call_line
 from obagent_console.run.threads import tool_calls
@@ -46,8 +47,8 @@ class Turn(NamedTuple):
     """What one model call adds. `history` came before the run, or from outside this agent."""
 
     prompts: list[Message]
-    history: list[Message]
-    news: list[Message]
+    history: MessageList
+    new: list[Message]
     replies: list[Message]
     uses: list[ToolUse]
     is_recorded: bool
@@ -77,10 +78,7 @@ class Conversation:
 
     @property
     def is_empty(self) -> bool:
-        top = self._top
-        return not any(
-            box.is_chat for box in self._tree.order[top.position : top.position + top.size]
-        )
+        return not any(box.is_chat for box in self._tree.subtree(self._top))
 
     def entries(self, top: Box) -> list[Entry]:
         """A tool that ran for a reply is part of that reply's turn."""
@@ -171,8 +169,8 @@ class Conversation:
             for response in self._responses(box).values()
         }
         new = [rest for message in sent.new if (rest := _without(message, shown))]
-        said = [message for message in new if not message.is_system]
-        news = said if sent.continues else last_turn(said)
+        spoken = [message for message in new if not message.is_system]
+        latest = spoken if sent.continues else last_turn(spoken)
         responses = self._responses(call)
         uses = [
             ToolUse(
@@ -184,8 +182,8 @@ class Conversation:
             for index, part in enumerate(self._requests(call))
         ]
         prompts = [message for message in new if message.is_system]
-        history = said[: len(said) - len(news)]
-        return Turn(prompts, history, news, sent.replies, uses, bool(sent.context))
+        history = MessageList(spoken[: len(spoken) - len(latest)])
+        return Turn(prompts, history, latest, sent.replies, uses, bool(sent.context))
 
     @staticmethod
     def words(reply: Message) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from obagent_console.reads.rows import FlatRun, FlowNode
 from obagent_console.run.facts import RunFacts
-from obagent_console.run.messages import Message
+from obagent_console.run.message_lists import MessageList
 from obagent_semconv import otel
 from obagent_semconv.payloads import MESSAGES_KEY
 
@@ -58,19 +58,22 @@ def request(facts: RunFacts, call: FlowNode) -> Pieces:
 
 
 def _flaws(facts: RunFacts, call: FlowNode) -> list[str]:
-    whole = (*facts.context(call), *filter(None, [facts.bound_tools(call)]))
-    sent = [m for m in whole if m.value is None or m.cut or m.masked]
+    lists = facts.context(call), MessageList(filter(None, [facts.bound_tools(call)]))
+
+    def has(flag: str) -> bool:
+        return any(any(messages.flagged(flag)) for messages in lists)
+
     inputs = {otel.INPUT_MESSAGES, otel.SYSTEM_INSTRUCTIONS, otel.TOOL_DEFINITIONS}
     flaws = {
-        "missing": any(message.value is None for message in sent),
-        "cut": any(message.cut for message in sent) or inputs & set(call.cut),
-        "masked": any(message.masked for message in sent) or inputs & set(call.masked),
+        "missing": has("is_missing"),
+        "cut": has("cut") or inputs & set(call.cut),
+        "masked": has("masked") or inputs & set(call.masked),
         "withheld": call.withheld,
     }
     return [flaw for flaw, is_there in flaws.items() if is_there]
 
 
-def texts(messages: list[Message]) -> list[str]:
+def texts(messages: MessageList) -> list[str]:
     """As JSON each, since a browser would round long integers. One that is missing is `null`."""
     return [_json(message.value) for message in messages]
 

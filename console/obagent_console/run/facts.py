@@ -1,13 +1,13 @@
 """What links one box to others across the whole run: payloads, lineage, calls and their results."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 from obagent_console.reads.rows import Definition, FlowNode, Instance, Run
-from obagent_console.run.context_diff import known_positions
+from obagent_console.run.context_diff import new_positions
+from obagent_console.run.message_lists import MessageList, PayloadScope
 from obagent_console.run.messages import (
     Message,
     last_turn,
@@ -20,9 +20,7 @@ from obagent_console.run.messages import (
 from obagent_console.run.threads import Threads
 from obagent_console.run.tree import Box, RunTree
 from obagent_semconv.messages import is_message_list
-from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
-
-_MAX_MISSING_ONE_BY_ONE: Final = 10
+from obagent_semconv.payloads import MESSAGES_KEY
 
 
 class Use(NamedTuple):
@@ -35,37 +33,30 @@ class Use(NamedTuple):
 class ModelCall(NamedTuple):
     """`new` is what its context has that the call before it, if there was one, did not."""
 
-    context: list[Message]
-    new: list[Message]
-    continues: bool
+    context: MessageList
+    new: MessageList
     replies: list[Message]
 
     @property
-    def size(self) -> int:
-        return sum(message.size for message in self.context)
+    def continues(self) -> bool:
+        return len(self.new) < len(self.context)
 
     @property
-    def news(self) -> list[Message]:
-        """What to show unfolded. Of a history that came from elsewhere, that is its last turn."""
-        if self.continues:
-            return self.new or self.context[-1:]
-        said = [message for message in self.new if not message.is_system]
-        return last_turn(said) or self.context[-1:]
+    def unfolded(self) -> Sequence[Message]:
+        """What the page shows at once. Of a history that came from elsewhere, its last turn."""
+        return (self.new if self.continues else last_turn(self.new)) or self.context[-1:]
 
 
 class RunFacts:
     def __init__(self, tree: RunTree) -> None:
         self.tree = tree
         flat = tree.flat
-        self._messages = {
-            (row.payload_scope, row.number): Message(row.payload, row.number, row.cut, row.masked)
-            for row in flat.payloads
-        }
-        self._arrived: dict[str, list[int]] = defaultdict(list)
-        self._in_order: dict[str, list[Message]] = defaultdict(list)
-        for scope, number in sorted(self._messages):
-            self._arrived[scope].append(number)
-            self._in_order[scope].append(self._messages[scope, number])
+        by_scope: dict[str, list[Message]] = defaultdict(list)
+        for row in flat.payloads:
+            by_scope[row.payload_scope].append(
+                Message(row.payload, row.number, row.cut, row.masked)
+            )
+        self._scopes = {name: PayloadScope(messages) for name, messages in by_scope.items()}
         self._definitions = {(row.module_key, row.fingerprint): row for row in flat.definitions}
         self._uses: dict[str, list[Use]] = defaultdict(list)
         self._identities: dict[int, Hashable] = {}
@@ -110,7 +101,7 @@ class RunFacts:
     @cached_property
     def _artifacts(self) -> dict[str, list[tuple[Any, Any]]]:
         found: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
-        for message in self._messages.values():
+        for message in (m for scope in self._scopes.values() for m in scope.by_number.values()):
             for part in message.parts if message.artifact is not None else ():
                 entry, call_id = (part.get("response"), message.artifact), text_at(part, "id")
                 if call_id and entry not in found[call_id]:
@@ -118,44 +109,36 @@ class RunFacts:
         return found
 
     def message(self, scope: str, number: int) -> Message:
-        return self._messages.get((scope, number)) or Message(None, number)
+        return self._scope(scope).by_number.get(number) or Message(None, number)
 
-    def messages(self, scope: str, ranges: str) -> list[Message]:
-        """Costs as much as what arrived, however many are named. Bad ranges raise ValueError."""
-        arrived = self._arrived.get(scope, [])
-        found: list[Message] = []
-        for part in parse_ranges(ranges):
-            first, last = bisect_left(arrived, part.start), bisect_left(arrived, part.stop)
-            if last - first == len(part) > 0:
-                found += self._in_order[scope][first:last]
-                continue
-            expected = part.start
-            for number in arrived[first:last]:
-                if number > expected:
-                    found += _missing(range(expected, number))
-                found.append(self._messages[scope, number])
-                expected = number + 1
-            found += _missing(range(expected, part.stop))
-        return found
+    def messages(self, scope: str, ranges: str) -> MessageList:
+        """Raises ValueError for what is no list of ranges."""
+        return self._scope(scope).messages(ranges)
 
-    def referred(self, scope: str, value: dict[str, Any]) -> list[Message] | None:
-        """The messages that an object in slots or an output stands for, if it does."""
+    def _scope(self, name: str) -> PayloadScope:
+        return self._scopes.get(name) or PayloadScope()
+
+    def referred(self, scope: str, value: dict[str, Any]) -> MessageList | None:
+        """The messages that an object in slots or an output refers to, if it does."""
         ranges = value.get(MESSAGES_KEY)
         try:
             return self.messages(scope, ranges) if isinstance(ranges, str) else None
         except ValueError:
             return None
 
-    def messages_in(self, scope: str, value: Any) -> list[Message] | None:
-        """The messages that a value is or stands for, if it does."""
+    def messages_in(self, scope: str, value: Any) -> MessageList | None:
+        """The messages that a value is or refers to, if it does."""
         if is_message_list(value):
-            return [Message(item) for item in value]
+            return MessageList(map(Message, value))
         return self.referred(scope, value) if isinstance(value, dict) else None
 
-    def context(self, call: FlowNode) -> list[Message]:
+    def context(self, call: FlowNode) -> MessageList:
         if isinstance(call.input, list):
-            return [Message(value) for value in call.input if value is not None]
+            return MessageList(Message(value) for value in call.input if value is not None)
         return self.messages(call.payload_scope, call.input_ranges)
+
+    def system_messages(self, call: FlowNode) -> list[Message]:
+        return list(self.context(call).flagged("is_system"))
 
     def bound_tools(self, call: FlowNode) -> Message | None:
         number = call.tools_number
@@ -163,77 +146,22 @@ class RunFacts:
 
     def model_call(self, call: FlowNode, *also_after: Box) -> ModelCall:
         """With what is new since the last call of its thread, and since those `also_after`."""
-        context = self.context(call)
-        earlier = {
-            box.id: box for box in (self.threads.previous.get(call.node_id), *also_after) if box
-        }
-        start, known = 0, set[int]()
-        for box in earlier.values():
-            assert isinstance(box.row, FlowNode)
-            before, said = self.context(box.row), replies(box.row.output)
-            # Most often a history has only grown, and then only its end need be looked at.
-            grown_from = len(before) if context[: len(before)] == before else 0
-            rest = self._known_positions(
-                before[grown_from:], said, context[grown_from:], grown_from > 0
-            )
-            known.update(grown_from + position for position in rest)
-            start = max(start, grown_from)
-        new = [m for position, m in enumerate(context[start:], start) if position not in known]
-        return ModelCall(context, new, bool(start or known), replies(call.output))
-
-    def _known_positions(
-        self, before: list[Message], said: list[Message], context: list[Message], follows: bool
-    ) -> set[int]:
-        """`said` was the reply to `before`. With `follows`, what precedes `context` is known."""
-        known: set[int] = set()
-        # Apart, so that a prompt which tells the time does not make the rest harder to align.
-        for is_system in (True, False):
-            positions = [n for n, message in enumerate(context) if message.is_system == is_system]
-            old = [self.identity(m) for m in (*before, *said) if m.is_system == is_system]
-            new = [self.identity(context[position]) for position in positions]
-            known.update(positions[index] for index in known_positions(old, new))
-        # Some clients send a reply back in pieces, a message for each part.
-        pieces = {part_identity(part) for reply in said for part in reply.parts}
-        for position in range(
-            max(known, default=-1 if follows else len(context)) + 1, len(context)
-        ):
-            message = context[position]
-            if message.role != "assistant" or not pieces >= set(map(part_identity, message.parts)):
-                break
-            known.add(position)
-        return known
-
-    def system_messages(self, call: FlowNode) -> list[Message]:
-        """Without going through the rest of its context."""
-        if isinstance(call.input, list):
-            return [message for message in self.context(call) if message.is_system]
-        numbers = self._system_numbers.get(call.payload_scope, [])
-        return [
-            self._messages[call.payload_scope, number]
-            for part in parse_ranges(call.input_ranges)
-            for number in numbers[
-                bisect_left(numbers, part.start) : bisect_left(numbers, part.stop)
-            ]
+        context = new = self.context(call)
+        earlier = {b.id: b.row for b in (self.threads.previous.get(call.node_id), *also_after) if b}
+        since_each = [
+            new_positions(self.context(row), replies(row.output), context, self.identity)
+            for row in earlier.values()
+            if isinstance(row, FlowNode)
         ]
-
-    @cached_property
-    def _system_numbers(self) -> dict[str, list[int]]:
-        return {
-            scope: [number for number in numbers if self._messages[scope, number].is_system]
-            for scope, numbers in self._arrived.items()
-        }
+        if since_each:
+            new = context.at(set.intersection(*since_each))
+        return ModelCall(context, new, replies(call.output))
 
     def identity(self, message: Message) -> Hashable:
-        """Equal for messages that say the same. They must be this run's, which keeps them alive."""
+        """Equal for messages with the same content. Cached by `id`, so only for this run's."""
         if message.value is None:
             return message.number, message.size
         if (key := id(message.value)) not in self._identities:
             parts = (part for part in message.parts if part.get("type") != "reasoning")
             self._identities[key] = hash((message.role, *map(part_identity, parts)))
         return self._identities[key]
-
-
-def _missing(numbers: range) -> list[Message]:
-    if len(numbers) > _MAX_MISSING_ONE_BY_ONE:
-        return [Message(None, numbers.start, size=len(numbers))]
-    return [Message(None, number) for number in numbers]

@@ -1,8 +1,9 @@
-"""Messages in the GenAI conventions' shape, read with no trust in that shape."""
+"""Messages in the GenAI conventions' shape, read so that any other shape does no harm."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, takewhile
 from typing import Any, Final, NamedTuple
 
 from obagent_console.rendering.code import as_text
@@ -24,6 +25,10 @@ class Message(NamedTuple):
     cut: bool = False
     masked: bool = False
     size: int = 1
+
+    @property
+    def is_missing(self) -> bool:
+        return self.value is None
 
     @property
     def role(self) -> str:
@@ -98,12 +103,14 @@ def replies(output: Any) -> list[Message]:
     return [Message(value) for value in values if value is not None]
 
 
-def last_turn(messages: list[Message]) -> list[Message]:
-    """All of a few messages. Of more, those that follow the last reply."""
-    replied = [position for position, message in enumerate(messages) if message.role == "assistant"]
-    if len(messages) <= _FEW or not replied:
-        return messages
-    return messages[replied[-1] + 1 :] or messages[-1:]
+def last_turn(messages: Sequence[Message]) -> list[Message]:
+    """Without system prompts: all of a few messages, or else those after the last reply."""
+    backwards = (message for message in reversed(messages) if not message.is_system)
+    latest = list(islice(backwards, _FEW + 1))
+    if len(latest) > _FEW:
+        rest = takewhile(lambda message: message.role != "assistant", chain(latest, backwards))
+        latest = list(rest) or latest[:1]
+    return latest[::-1]
 
 
 def part_identity(part: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Final
 
 from obagent_console.run.arrangement import Arrangement, only_child
@@ -53,7 +53,7 @@ class Opening:
             box.type == "module" and caller.type == "tool" and only_child(caller)
         ):
             return True
-        if len(outermost.step) > MAX_SIDE_BY_SIDE or box.type not in ("module", "llm"):
+        if is_wide(outermost.step) or box.type not in ("module", "llm"):
             return False
         if wrapper is not box:
             return only_child(caller) is outermost
@@ -61,12 +61,13 @@ class Opening:
             return False
         if self._repeats_caller(box, caller):
             return False
-        alike = sum(sibling.type == box.type for sibling in caller.children())
+        alike = (sibling for sibling in caller.children() if sibling.type == box.type)
+        is_one_of_few = next(islice(alike, _MAX_OPEN_CALLS, None), None) is None
         if box.type == "llm":
-            return alike <= _MAX_OPEN_CALLS
+            return is_one_of_few
         between = takewhile(lambda outer: outer is not self.focus, outermost.ancestors())
         is_near = all(len(outer.step) == 1 and self._wraps(outer) for outer in between)
-        return (is_near and alike <= _MAX_OPEN_CALLS) or box.id in self.frames
+        return (is_near and is_one_of_few) or box.id in self.frames
 
     def _outermost(self, box: Box) -> Box:
         """What holds the box's place in a flow: the outermost of its wrappers, or else itself."""

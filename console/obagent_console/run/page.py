@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 
+from obagent_collector.accounts.roles import Permission
 from obagent_console.reads.set_aside import read_set_aside
 from obagent_console.run import copying
 from obagent_console.run.board import Board, BoardQuery
@@ -13,7 +14,7 @@ from obagent_console.run.loading import RunNotFound, TheRuns
 from obagent_console.run.queries import read_span
 from obagent_console.run.values import ValueRenderer
 from obagent_console.scores.rating import rating_scale
-from obagent_console.web.dependencies import TheReader
+from obagent_console.web.dependencies import TheCaller, TheReader
 from obagent_console.web.errors import wants_page
 from obagent_console.web.language import _
 from obagent_console.web.responses import ExactJSON
@@ -25,11 +26,14 @@ router = APIRouter(prefix="/runs/{run_id}", include_in_schema=False)
 @router.get("")
 def run(
     request: Request,
+    caller: TheCaller,
     reader: TheReader,
     runs: TheRuns,
     run_id: str,
     wanted: Annotated[BoardQuery, Query()],
 ) -> Response:
+    if not caller.may(Permission.EDIT):
+        wanted.rate = ""
     try:
         board = Board(runs.load(run_id), wanted, Disclosure())
     except RunNotFound as error:
@@ -73,7 +77,6 @@ def redraw(
 @router.get("/export")
 def export(request: Request, runs: TheRuns, run_id: str) -> Response:
     board = Board(runs.load(run_id), BoardQuery(), Disclosure(everything=True))
-    board.render.shelf = {}
     assets = inlined_assets()
     headers = {
         "Content-Disposition": f'attachment; filename="run-{board.run.run_id}.html"',

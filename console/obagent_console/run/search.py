@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple
 
 from obagent_console.reads.rows import Alert, ContextSpan, FlowNode, Instance
 from obagent_console.run.facts import RunFacts
+from obagent_console.run.message_lists import MessageList
 from obagent_console.run.messages import Message, objects
 from obagent_console.run.tree import Box, RunTree
 from obagent_console.web.language import N_
@@ -120,7 +121,7 @@ class Search:
             for key, item in value.items():
                 yield from self._strings(item, scope, again)
                 yield key
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, list | tuple | MessageList):
             for item in value:
                 yield from self._strings(item, scope, again)
         elif isinstance(value, str | int | float):

@@ -1,4 +1,4 @@
-"""Section 2: how a module is built, as declared, or else as its first model call showed it."""
+"""A module's structure: as declared, or else as observed in its first model call."""
 
 import json
 from dataclasses import dataclass, field
@@ -90,13 +90,13 @@ def observed_structure(facts: RunFacts, call: FlowNode) -> Structure:
 
 
 def observed_graph(definition: Definition | None, box: Box) -> Graph | None:
-    """The topology that capture saw, which is no part of any version."""
+    """The graph that the SDK saw, which is no part of any version."""
     display = definition.display if definition and isinstance(definition.display, dict) else {}
     return draw_graph(display.get("graph"), display.get("node_titles"), box)
 
 
 def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode | None:
-    """The module's own first model call, perhaps made by a graph node that capture made up."""
+    """The module's own first model call, perhaps made by an undeclared graph node inside it."""
     position = box.position + 1
     while position < box.position + box.size:
         inner = tree.order[position]
@@ -113,8 +113,8 @@ def first_call(tree: RunTree, box: Box, *, through_undeclared: bool) -> FlowNode
 def differing_prompt(facts: RunFacts, declared: Structure, call: FlowNode) -> str | None:
     """The system prompt that was sent, if it is known whole and is not the declared one."""
     wanted, context = declared.system_prompt, facts.context(call)
-    unsure = (m.value is None or (m.is_system and (m.cut or m.masked)) for m in context)
-    is_known = context and not any(unsure)
+    is_altered = any(message.cut or message.masked for message in context.flagged("is_system"))
+    is_known = context and not is_altered and not any(context.flagged("is_missing"))
     if not (wanted and isinstance(wanted, str) and is_known):
         return None
     sent = _system_prompt(facts, call)

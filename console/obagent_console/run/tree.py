@@ -162,8 +162,12 @@ class RunTree:
                     box.parent.usage.add(box.usage)
                 box.parent.failures_below += box.failures_below + box.has_failed
 
+    def subtree(self, box: Box) -> list[Box]:
+        """The box and all below it, in reading order."""
+        return self.order[box.position : box.position + box.size]
+
     def failures(self) -> list[Box]:
-        """Where things went wrong, in reading order: a failure that only passed through is not."""
+        """Where errors began, in reading order. A box that only passed one on is left out."""
         return [box for box in self.order if box.began_failure]
 
     def fatal_failure(self) -> Box:

@@ -1,6 +1,7 @@
 """Writes values into a page: the beginning of a large one at first, and all of it when asked."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from itertools import count
 from typing import Any, Final
@@ -18,11 +19,12 @@ from obagent_console.rendering.tree import tree
 from obagent_console.run import copying
 from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.facts import RunFacts
+from obagent_console.run.message_lists import MessageList
 from obagent_console.run.messages import Message, stands_for_messages, text_at
 from obagent_console.web.templating import macros
 from obagent_semconv import json_text
 from obagent_semconv.messages import is_message_list
-from obagent_semconv.payloads import MESSAGES_KEY, format_ranges
+from obagent_semconv.payloads import MESSAGES_KEY
 
 _AT_FIRST: Final = Limits(chars=1_000, lines=14, elements=10, values=120)
 _AT_LENGTH: Final = Limits(chars=4_000, lines=80, elements=10, values=120)
@@ -43,8 +45,7 @@ class ValueRenderer:
         self.disclosure = disclosure or Disclosure(everything=True)
         self._facts = facts
         self._at_first = _AT_FIRST
-        # In a file, each numbered message is written once, and lists of them are filled in from it.
-        self.shelf: dict[str, dict[int, Message]] | None = None
+        self._shared: dict[str, set[range]] = defaultdict(set)
 
     def value(self, key: str, value: Any, scope: str = "") -> Markup:
         """As it is, with the lists of messages that it refers to joined in."""
@@ -61,10 +62,10 @@ class ValueRenderer:
             key, value, lambda shown: tree(shown, embed), stands_for_messages, scope
         )
 
-    def _messages(self, scope: str, value: Any) -> list[Message] | None:
+    def _messages(self, scope: str, value: Any) -> MessageList | None:
         if self._facts:
             return self._facts.messages_in(scope, value)
-        return [Message(item) for item in value] if is_message_list(value) else None
+        return MessageList(map(Message, value)) if is_message_list(value) else None
 
     def briefly(self) -> "ValueRenderer":
         """One that shows only a few lines of a value at first."""
@@ -132,14 +133,30 @@ class ValueRenderer:
         self.disclosure.spend(markup)
         return markup
 
-    def shelved(self, scope: str, messages: list[Message]) -> dict[str, str] | None:
-        """In a file: puts the messages on the shelf, and gives the attributes that fetch them."""
-        if self.shelf is None or any(item.number is None or item.size > 1 for item in messages):
+    def share(self, scope: str, messages: Sequence[Message]) -> list[range | Message] | None:
+        """For an exported file, which has each numbered message once. None on a page.
+
+        Gives the ranges that a script fills in, between the messages that must be written in place.
+        """
+        if not (self._facts and self.disclosure.everything):
             return None
-        numbered = {item.number: item for item in messages if item.number is not None}
-        self.shelf.setdefault(scope, {}).update(numbered)
-        numbers = [item.number for item in messages if item.number is not None]
-        return {"data-scope": scope, "data-messages": format_ranges(numbers)}
+        items = (
+            messages if isinstance(messages, MessageList) else MessageList(messages)
+        ).by_ranges()
+        self._shared[scope].update(item for item in items if isinstance(item, range))
+        return items
+
+    def shared(self) -> list[tuple[str, Message]]:
+        """Each message of those ranges once, with its scope."""
+        assert self._facts
+        found = []
+        for scope, ranges in self._shared.items():
+            done = 0
+            for numbers in sorted(ranges, key=lambda numbers: numbers.start):
+                for number in range(max(numbers.start, done), numbers.stop):
+                    found.append((scope, self._facts.message(scope, number)))
+                done = max(done, numbers.stop)
+        return found
 
     def _has_room(self, key: str) -> bool:
         """What had room once keeps it, so that nothing shrinks when the page is drawn again."""

@@ -6,7 +6,6 @@ from typing import Final, NamedTuple
 
 from markupsafe import Markup
 
-from obagent_console.reads.rows import Content, FlowNode
 from obagent_console.rendering.diff import split_diff
 from obagent_console.run.loading import LoadedRun
 from obagent_console.run.sections import ABOUT_THE_RUN
@@ -41,10 +40,11 @@ class Section(NamedTuple):
 
 
 class Row(NamedTuple):
-    """`sections` are the numbers of those that differ."""
+    """`sections` are the numbers of those that differ. If it `is_partial`, others may too."""
 
     pair: Pair
     sections: list[int]
+    is_partial: bool
 
     @property
     def is_paired(self) -> bool:
@@ -58,23 +58,6 @@ class Row(NamedTuple):
     @property
     def differs(self) -> bool:
         return bool(self.sections) or self.status_differs or not self.is_paired
-
-    @property
-    def is_partial(self) -> bool:
-        """Equal texts then do not show that the values were equal."""
-        modules = [box for box in (self.pair.a, self.pair.b) if box]
-        calls = (call for box in modules for call in box.children() if call.type != "module")
-        return any(map(_is_partial, (*modules, *calls)))
-
-
-def _is_partial(box: Box) -> bool:
-    row = box.row
-    is_unrecorded = (
-        isinstance(row, FlowNode) and box.type == "llm" and not (row.input and row.output)
-    )
-    return is_unrecorded or (
-        isinstance(row, Content) and bool(row.withheld or row.masked or row.cut)
-    )
 
 
 class Comparison:
@@ -119,7 +102,7 @@ class Comparison:
 
     @cached_property
     def first_difference(self) -> Row | None:
-        """Where the runs first part, in the order in which A did things."""
+        """The earliest difference, in the order in which A did things."""
         paired = [row for row in self.rows if row.is_paired and row.differs]
         return min(paired, key=self._first_difference_at, default=None)
 
@@ -153,7 +136,9 @@ class Comparison:
 
     def _row(self, pair: Pair) -> Row:
         sides = zip(*self._texts(pair), strict=True) if pair.a and pair.b else ()
-        return Row(pair, [number for number, (a, b) in enumerate(sides, 1) if a != b])
+        differing = [number for number, (a, b) in enumerate(sides, 1) if a != b]
+        is_partial = any(map(Contents.is_partial, self._contents, (pair.a, pair.b)))
+        return Row(pair, differing, is_partial)
 
 
 def _section(number: int, a: Texts, b: Texts) -> Section:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
 from obagent_console.reads.rows import FlowNode, Instance
@@ -24,6 +25,10 @@ from obagent_semconv.messages import is_exact_message
 SECTIONS: Final = ("input", "structure", "flow", "output")
 
 _MAX_LEVELS: Final = 2
+# What a row's `missing` may name that is compared here.
+_CONTENT_GAPS: Final = frozenset(
+    {"messages", "instructions", "history", "reply", "arguments", "result"}
+)
 
 
 class Text(NamedTuple):
@@ -58,12 +63,30 @@ class Contents:
         row = box.row
         return [self._input(row), self._structure(box, row), self._flow(box), self._output(row)]
 
+    def is_partial(self, module: Box | None) -> bool:
+        """True if some of what `of` compares was not recorded, so equal texts prove nothing."""
+        waiting = [module] if module else []
+        while waiting:
+            if self._lacks_content(box := waiting.pop()):
+                return True
+            waiting += (inner for inner in box.children() if isinstance(inner.row, FlowNode))
+        return False
+
+    def _lacks_content(self, box: Box) -> bool:
+        row = box.row
+        assert isinstance(row, Instance | FlowNode)
+        if box.is_placeholder or row.withheld or row.masked or row.cut or row.problems:
+            return True
+        if isinstance(row, Instance):
+            return False
+        if box.type == "llm" and not (row.input and row.output):
+            return True
+        has_gaps = not _CONTENT_GAPS.isdisjoint(row.missing)
+        return has_gaps or any(self._facts.context(row).flagged("is_missing"))
+
     def _input(self, row: Instance) -> Texts:
         texts: Texts = {}
-        for slot in objects(row.slots):
-            name = text_at(slot, "key")
-            # Two slots may have one key.
-            name = f"{name} ({len(texts) + 1})" if name in texts else name
+        for name, slot in _uniquely((text_at(slot, "key"), slot) for slot in objects(row.slots)):
             for part, label in (("value", name), ("items", f"{name}[]"), ("images", f"{name} ▣")):
                 if slot.get(part) is not None:
                     texts.update(self._flattened(label, slot[part], row.payload_scope))
@@ -206,7 +229,7 @@ class Contents:
         elif (said := self._said(value, scope)) is not None:
             yield name, Text("\n".join(said))
         elif isinstance(value, dict) and value and level < _MAX_LEVELS:
-            for key, item in value.items():
+            for key, item in self._items(value):
                 key = json.dumps(key, ensure_ascii=False) if "." in key or not key else key
                 yield from self._flattened(f"{name}.{key}" if name else key, item, scope, level + 1)
         else:
@@ -219,7 +242,11 @@ class Contents:
             return [self._joined(item, scope) for item in value]
         if not isinstance(value, dict):
             return self._plain(value) if isinstance(value, str) else value
-        return {self._ids.without(key): self._joined(item, scope) for key, item in value.items()}
+        return {key: self._joined(item, scope) for key, item in self._items(value)}
+
+    def _items(self, value: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        """Keys that are generated ids all read alike, so their values pair in order."""
+        return _uniquely((self._ids.without(key), item) for key, item in value.items())
 
     def _plain(self, text: str) -> str:
         """Inline data stands as its digest."""
@@ -260,6 +287,14 @@ class Contents:
         if kind in ("text", "reasoning"):
             return self._ids.without(text_at(part, "content"))
         return f"[{kind} {_digest(self._inline(part))}]"
+
+
+def _uniquely(pairs: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Numbers a name from its second use on, so that no value takes the place of another."""
+    uses = Counter[str]()
+    for name, value in pairs:
+        uses[name] += 1
+        yield (name if uses[name] == 1 else f"{name} ({uses[name]})"), value
 
 
 def _code(value: Any) -> Text:

@@ -1,7 +1,7 @@
-"""An error is a page for a reader, and `{"detail": ...}` for a program."""
+"""An error is a page for a browser, and `{"detail": ...}` for a program."""
 
-from http import HTTPStatus
-from typing import Any
+from collections.abc import Mapping
+from typing import Final, NamedTuple
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -9,27 +9,43 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from obagent_collector.refusals import Forbidden
-from obagent_collector.store import StoreUnavailable
+from obagent_collector.log import warn_rate_limited
+from obagent_collector.metadata import MetadataError
+from obagent_collector.refusals import Refusal
+from obagent_collector.store import DiskFull, StoreUnavailable
 from obagent_console.web.context import use_request
-from obagent_console.web.language import _
+from obagent_console.web.language import N_, _
 from obagent_console.web.middleware import HEADERS
 from obagent_console.web.templating import page
 from obagent_console.web.urls import page_path
 from obagent_evals.comparison.findings import CannotCompare
 
+# Starlette re-raises what only the handler of `Exception` takes, so that the server logs it.
+_EXPECTED: Final = (
+    HTTPException,
+    RequestValidationError,
+    CannotCompare,
+    Refusal,
+    StoreUnavailable,
+    MetadataError,
+)
+_TITLES: Final = {
+    403: N_("Permission denied"),
+    404: N_("Not found"),
+    500: N_("Something went wrong"),
+    503: N_("Temporarily unavailable"),
+}
+
+
+class _Problem(NamedTuple):
+    status: int
+    detail: str
+    headers: Mapping[str, str] | None = None
+
 
 def install(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, CannotCompare, Forbidden, Exception):
-        app.add_exception_handler(kind, _answer)
-    for_programs: Any = app.exception_handlers.get(StoreUnavailable)
-
-    async def store_is_down(request: Request, error: Exception) -> Response:
-        """The app's own handler logs the cause, and its answer is the one for programs."""
-        refusal: Response | None = await for_programs(request, error) if for_programs else None
-        return refusal if refusal and not wants_page(request) else _answer(request, error)
-
-    app.add_exception_handler(StoreUnavailable, store_is_down)
+    for kind in (*_EXPECTED, Exception):
+        app.add_exception_handler(kind, _error_response)
 
 
 def wants_page(request: Request) -> bool:
@@ -38,15 +54,16 @@ def wants_page(request: Request) -> bool:
     return not is_api and "text/html" in request.headers.get("accept", "")
 
 
-def _answer(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     with use_request(request):
-        status, title, detail = _describe(error)
-        # The answer to a crash is sent from outside our middleware.
-        headers = {**HEADERS, **(getattr(error, "headers", None) or {})}
-        if status == HTTPStatus.SERVICE_UNAVAILABLE:
-            headers.setdefault("Retry-After", "2")
-        if not wants_page(request):
-            return JSONResponse({"detail": detail}, status, headers)
+        status, detail, own_headers = _describe(error)
+        title = _(_TITLES.get(status, N_("The request failed")))
+    # The response to a crash is sent from outside our middleware.
+    headers = {**HEADERS, **(own_headers or {})}
+    if status == 503:
+        headers.setdefault("Retry-After", "2")
+    if not wants_page(request):
+        return JSONResponse({"detail": detail}, status, headers)
     return page(
         request,
         "error.html",
@@ -58,21 +75,26 @@ def _answer(request: Request, error: Exception) -> Response:
     )
 
 
-def _describe(error: Exception) -> tuple[int, str, str]:
-    if isinstance(error, HTTPException):
-        if error.status_code != HTTPStatus.NOT_FOUND:
-            return error.status_code, _("That did not work"), error.detail
-        is_stock = error.detail == HTTPStatus.NOT_FOUND.phrase
-        return 404, _("Not found"), _("No page has this address.") if is_stock else error.detail
-    if isinstance(error, Forbidden):
-        return 403, _("You may not do that"), str(error)
-    if isinstance(error, CannotCompare):
-        return 400, _("That did not work"), str(error)
-    if isinstance(error, RequestValidationError):
-        faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
-        return 422, _("That did not work"), faults
-    if isinstance(error, StoreUnavailable):
-        advice = _("Try again in a moment. The server's log has the cause.")
-        return 503, _("The store does not answer"), advice
-    advice = _("This is a fault in the console. The server's log has the traceback.")
-    return 500, _("Something went wrong"), advice
+def _describe(error: Exception) -> _Problem:
+    match error:
+        case HTTPException(status_code=404, detail="Not Found"):
+            return _Problem(404, _("No page has this address."))
+        case HTTPException():
+            return _Problem(error.status_code, error.detail, error.headers)
+        case Refusal():
+            return _Problem(error.http_status, str(error), error.http_headers())
+        case CannotCompare():
+            return _Problem(400, str(error))
+        case RequestValidationError():
+            faults = (f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+            return _Problem(422, "; ".join(faults))
+        case DiskFull():
+            return _Problem(503, str(error))
+        case MetadataError():
+            warn_rate_limited("read", f"The metadata database did not answer the console. {error}")
+            text = _("The metadata database is down or its disk is full. See the server's log.")
+            return _Problem(503, text)
+        case StoreUnavailable():
+            warn_rate_limited("read", f"The store did not answer the console. {error}")
+            return _Problem(503, _("The store is down or its disk is full. See the server's log."))
+    return _Problem(500, _("This is a bug in the console. The server's log has the traceback."))

@@ -5,11 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from obagent_console.reads.rows import Definition, Payload
-from obagent_console.run.board import Board, BoardQuery
-from obagent_console.run.disclosure import Disclosure
-from obagent_console.run.loading import LoadedRun
-from obagent_console.web.templating import templates
-from tests.console.runs.test_tree import Rows
+from obagent_semconv.messages import EXTRAS
+from tests.console.runs.rows import Rows, drawn
+from tests.support.spans import message
 
 STRUCTURE = ["system_prompt", "slots", "tools", "model", "parameters", "source", "graph"]
 KEYS = [
@@ -34,10 +32,8 @@ messages = values | st.fixed_dictionaries({"role": values, "parts": st.lists(par
 slots = st.lists(with_keys("key", "name", "value", "items", "images", "origin"), max_size=2)
 
 
-def drawn(module, structure=None, display=None, message=None, query=""):
-    rows = Rows(llm_calls=1, tool_calls=0, alerts=0, uncounted_calls=0, unpriced_calls=0)
-    run = rows.flat.run
-    run.input_tokens = run.output_tokens = run.cost_usd = run.duration_ms = None
+def page_with(module, structure=None, display=None, message=None, query=""):
+    rows = Rows()
     rows.module("m", "root", fingerprint="f", payload_scope="s", **module)
     call = {"input_ranges": "0-1", "tools_number": 0, "output": [message], "parameters": display}
     rows.node("call", "m", type="llm", payload_scope="s", **call)
@@ -45,8 +41,7 @@ def drawn(module, structure=None, display=None, message=None, query=""):
     rows.flat.definitions.append(Definition(module_key="p.a.m", fingerprint="f", **described))
     rows.flat.payloads.append(Payload(payload_scope="s", number=0, payload=message))
     rows.node("again", "m", seq=1, type="llm", payload_scope="s", **call)
-    board = Board(LoadedRun(rows.flat, "r"), BoardQuery(q=query), Disclosure(everything=True))
-    return templates.get_template("run/content.html").render(board=board)
+    return drawn(rows, query)
 
 
 @pytest.mark.slow
@@ -64,14 +59,14 @@ def drawn(module, structure=None, display=None, message=None, query=""):
     messages,
 )
 def test_any_json_in_any_field_is_drawn_and_searched(module, structure, display, message):
-    assert 'id="box-call"' in drawn(module, structure, display, message, query="absent")
+    assert 'id="box-call"' in page_with(module, structure, display, message, query="absent")
 
 
 def test_messages_that_are_written_out_in_a_slot_read_as_a_conversation():
     said = [
         {"role": "user", "parts": [{"type": "text", "content": f"turn {n}"}]} for n in range(40)
     ]
-    page = drawn({"slots": [{"key": "messages", "value": said}]})
+    page = page_with({"slots": [{"key": "messages", "value": said}]})
     assert "39 earlier messages" in page
     assert ">turn 39<" in page
 
@@ -80,4 +75,24 @@ def test_messages_within_messages_to_the_limit_of_nesting_are_drawn():
     value = "bottom"
     for _ in range(31):
         value = [{"role": "tool", "parts": [{"type": "tool_call_response", "response": value}]}]
-    assert "bottom" in drawn({"output": value}, query="absent")
+    assert "bottom" in page_with({"output": value}, query="absent")
+
+
+def test_no_reply_prompt_or_invalid_call_is_left_out_of_a_long_list():
+    rows = Rows()
+    prompts = [message("system", f"rule {n}.") for n in range(12)]
+    replies = [message("assistant", f"sample {n}.") for n in range(25)]
+    replies[0][EXTRAS] = {"invalid_tool_calls": [{"name": f"bad{n}"} for n in range(25)]}
+    rows.node("call", "root", type="llm", input=prompts, output=replies)
+    board, conversation = drawn(rows).split('id="conversation"')
+    for text in ("rule 11.", "sample 24.", "bad24"):
+        assert text in board and text in conversation
+
+
+def test_a_graph_of_nothing_but_idle_middleware_does_not_break_the_page():
+    assert 'id="box-m"' in page_with({}, display={"graph": {"nodes": [{"key": "A.after_model"}]}})
+
+
+def test_what_a_view_calls_an_image_is_shown_though_it_is_no_address():
+    view = {"items": {"key": "", "image": "photo"}}
+    assert ">front.png<" in page_with({"output": [{"photo": {"file": "front.png"}}], "view": view})

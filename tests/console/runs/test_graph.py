@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from obagent_console.run.graph import MAX_NODES, draw_graph
 from obagent_console.run.graph.shapes import NODE_HEIGHT
+from tests.console.runs.rows import Rows
 from tests.console.runs.samples import GRAPH
-from tests.console.runs.test_tree import Rows
 
 
 def walked(*steps, status="success"):

@@ -8,7 +8,7 @@ from obagent_console.run.disclosure import Disclosure
 from obagent_console.run.loading import LoadedRun
 from obagent_console.run.messages import Message
 from obagent_console.run.values import ValueRenderer
-from tests.console.runs.test_tree import Rows, at, flow
+from tests.console.runs.rows import Rows, at, flow
 from tests.support.spans import message
 
 
@@ -160,14 +160,14 @@ def call(rows, node_id, caller, seq, context, answer, **more):
     rows.node(node_id, caller, seq, start=seq, type="llm", input=context, output=[answer], **more)
 
 
-def test_every_result_of_parallel_tools_is_news_though_the_prompt_changed():
+def test_every_result_of_parallel_tools_is_new_though_the_prompt_changed():
     rows, user, asked = Rows(), message("user", "Go"), asking(*"123456")
     results = [result(number, f"r{number}") for number in "123456"]
     call(rows, "one", "root", 0, [message("system", "It is 9:00"), user], asked)
     later = [message("system", "It is 9:01"), user, asked, *results]
     call(rows, "two", "root", 1, later, message("assistant", "Done"))
     facts = board_of(rows).facts
-    news = facts.model_call(facts.tree.boxes["two"].row).news
+    news = facts.model_call(facts.tree.boxes["two"].row).unfolded
     assert [item.gist for item in news] == ["It is 9:01", "r1", "r2", "r3", "r4", "r5", "r6"]
 
 
@@ -176,7 +176,7 @@ def transcript(board, top=None):
     for entry in talk.entries(top or board.focus):
         if entry.kind == "call":
             turn = talk.turn(entry.box)
-            lines += [f"{item.role}: {item.text}" for item in turn.news + turn.replies if item.text]
+            lines += [f"{item.role}: {item.text}" for item in turn.new + turn.replies if item.text]
             lines += [(use.tool and use.tool.id, use.result) for use in turn.uses]
         else:
             lines.append({f"{entry.kind} {entry.box.id}": transcript(board, entry.box)})
@@ -199,7 +199,7 @@ def test_a_result_stands_with_its_call_whether_or_not_a_span_ran_it():
         (None, "C"),
         "assistant: Done",
     ]
-    assert [item.gist for item in board.conversation.turn(board.tree.boxes["two"]).news] == [
+    assert [item.gist for item in board.conversation.turn(board.tree.boxes["two"]).new] == [
         "unasked"
     ]
 

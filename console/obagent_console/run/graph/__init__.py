@@ -46,6 +46,8 @@ def draw_graph(declared: Any, titles: Any, box: Box | None = None) -> Graph | No
     graph = Graph(nodes, edges, has_path=box is not None)
     if box:
         _leave_out_idle_middleware(graph, box)
+    if not graph.nodes:
+        return None
     lay_out(graph)
     if box:
         _mark_path(graph, box)

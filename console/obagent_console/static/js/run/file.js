@@ -4,8 +4,8 @@ import { all, contentChanged, on } from "../dom.js";
 import { payloadSource } from "./copying.js";
 import { goTo, isInThisView, reveal, selectionHooks } from "./selection.js";
 
-const shelf = new Map(
-  all("template[data-scope]").map((item) => [
+const shared = new Map(
+  all("template[data-number]").map((item) => [
     `${item.dataset.number} ${item.dataset.scope}`,
     /** @type {HTMLTemplateElement} */ (item).content,
   ]),
@@ -20,10 +20,11 @@ function* numbersIn(ranges) {
 }
 
 on("toggle", ".fold[open]", (fold) => {
-  const [list] = all(":scope > .stack > [data-messages]", fold);
-  if (!list || list.childElementCount) return;
-  for (const number of numbersIn(list.dataset.messages ?? "")) {
-    list.append(shelf.get(`${number} ${list.dataset.scope}`)?.cloneNode(true) ?? "");
+  for (const gap of all(":scope > .stack > .messages > [data-shared]", fold)) {
+    for (const number of numbersIn(gap.dataset.shared ?? "")) {
+      gap.before(shared.get(`${number} ${gap.dataset.scope}`)?.cloneNode(true) ?? "");
+    }
+    gap.remove();
   }
   contentChanged();
 });
