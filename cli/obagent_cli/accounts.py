@@ -1,27 +1,24 @@
 """What `obagent keys` and `obagent users` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Final
 
 import click
 
-from obagent_cli.terminal import width
-from obagent_evals.terminal import sanitize
+from obagent_cli.options import Decorator
+from obagent_evals.terminal import sanitize, table
 
-_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-project_option: Final[_Decorator] = click.option(
+project_option: Final[Decorator] = click.option(
     "--project",
     "projects",
     multiple=True,
     metavar="NAME",
     help="Repeat it for several. If not given, every project.",
 )
-json_option: Final[_Decorator] = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def role_option(*more: str) -> _Decorator:
+def role_option(*more: str) -> Decorator:
     roles = click.Choice([*more, "viewer", "editor", "admin"])
     return click.option("--role", type=roles, required=True, help="What its holder may do.")
 
@@ -34,21 +31,14 @@ def described(account: dict[str, Any]) -> str:
     return sanitize(f"{account['name']} is {account['role']} on {_projects(account)}.")
 
 
-def account_table(accounts: list[dict[str, Any]]) -> str:
+def account_table(accounts: list[dict[str, Any]]) -> list[str]:
     def last_use(one: dict[str, Any]) -> str:
         if one["last_used_at"]:
             return local_time(one["last_used_at"])
         return "invited" if one["signs_in_with"] == "invitation" else "never"
 
     rows = [(a["name"], a["role"], _projects(a), a["created_by"], last_use(a)) for a in accounts]
-    return table([("NAME", "ROLE", "PROJECTS", "ADDED BY", "LAST USED"), *rows])
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    shown = [[sanitize(cell) for cell in row] for row in rows]
-    widths = [max(map(width, column)) for column in zip(*shown, strict=True)]
-    padded = ((c + " " * (w - width(c)) for c, w in zip(row, widths, strict=True)) for row in shown)
-    return "\n".join("  ".join(row).rstrip() for row in padded)
+    return table([("NAME", "ROLE", "PROJECTS", "ADDED BY", "LAST USED"), *rows]) if rows else []
 
 
 def local_time(moment: str) -> str:

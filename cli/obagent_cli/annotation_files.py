@@ -23,15 +23,15 @@ _COLUMNS: Final = {
     "instanceid": "inst_id",
     "comment": "text",
 }
-_TRUTHS: Final = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_BOOLEANS: Final = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER: Final = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
-_READS_TWO_WAYS: Final = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_AMBIGUOUS: Final = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
 def read_annotations(
     file: BinaryIO, encoding: str, decimal: str | None, defaults: dict[str, str]
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """The annotations, and notes on what was passed over. Raises `CannotRun` for any bad row."""
+    """The annotations, and notes on what was skipped. Raises `CannotRun` for any bad row."""
     ignored: dict[str, None] = {}
     try:
         rows, usual_mark = _rows(tables.read_text(file, encoding, _MAX_FILE_BYTES), ignored)
@@ -58,7 +58,7 @@ def read_annotations(
         nothing = "Nothing was stored: no row has a score or a text."
         raise CannotRun(sanitize(" ".join([nothing, *notes])))
     if unrated:
-        notes.append(f"Passed over {counted(unrated, 'row')} with neither a score nor a text.")
+        notes.append(f"Skipped {counted(unrated, 'row')} with neither a score nor a text.")
     return annotations, notes
 
 
@@ -69,15 +69,15 @@ def read_score(value: Any, decimal: str | None, usual_mark: str | None = ".") ->
         decimal = "."
     if value is None or not (typed := unicodedata.normalize("NFKC", str(value)).strip().lower()):
         return None
-    if typed in _TRUTHS:
-        return _TRUTHS[typed]
+    if typed in _BOOLEANS:
+        return _BOOLEANS[typed]
     number = _NUMBER.fullmatch(typed.replace("\N{MINUS SIGN}", "-"))
     if number is None:
         raise ValueError(f"the score {typed[:40]!r} is not a number, true or false")
     digits, percent = number.groups()
     if decimal and {".": ",", ",": "."}[decimal] in digits:
         raise ValueError(f"the score {typed[:40]!r} does not fit --decimal {decimal}")
-    if not decimal and (unclear := _READS_TWO_WAYS.fullmatch(digits)) and unclear[1] != usual_mark:
+    if not decimal and (unclear := _AMBIGUOUS.fullmatch(digits)) and unclear[1] != usual_mark:
         raise ValueError(
             f"the score {typed!r} may be a fraction or thousands. Write thousands with no mark, "
             f"and for fractions pass --decimal {unclear[1]}"
@@ -132,7 +132,7 @@ def _id(column: str, value: Any) -> str:
             "spreadsheet changes an id that looks like a number: import the column as text, from "
             "the original file"
         )
-    raise ValueError(f"the {column} is {typed[:40]!r}, and must be {digits} hex digits")
+    raise ValueError(f"the {column} must be {digits} hex digits, not {typed[:40]!r}")
 
 
 def _column(heading: str) -> str | None:
@@ -146,7 +146,7 @@ def _columns(headings: list[str], ignored: dict[str, None]) -> list[str | None]:
         if column is None and heading.strip():
             ignored[heading.strip()] = None
         elif column and columns.count(column) > 1:
-            raise ValueError(f"more than one column stands for {column}")
+            raise ValueError(f"more than one column means {column}")
     return columns
 
 

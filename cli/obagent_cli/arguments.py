@@ -1,25 +1,8 @@
-"""Values that several commands take."""
+"""Parses the times and ids that several commands take."""
 
 import re
-from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Final
 from urllib.parse import parse_qs, urlsplit
-
-import click
-
-from obagent_otel._settings import readers
-
-url_option: Final[Callable[[Callable[..., Any]], Callable[..., Any]]] = click.option(
-    "--url",
-    type=readers.web_address,
-    # The settings would pass over a mistyped address, and a deletion would go to another server.
-    envvar="OBAGENT_CONSOLE_URL",
-    show_envvar=True,
-    metavar="URL",
-    help="The console. If not given: OBAGENT_ENDPOINT, then the local server. "
-    "Its key is read from OBAGENT_CONSOLE_KEY.",
-)
 
 
 def moment(value: str) -> str:
@@ -33,6 +16,11 @@ def moment(value: str) -> str:
         ) from None
 
 
+def moment_or_age(value: str) -> str:
+    """Also an age such as `24h`, which the server resolves."""
+    return value if re.fullmatch(r"[0-9]+[mhd]", value) else moment(value)
+
+
 def run_id(value: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{32}", digits := value.strip().lower()):
         raise ValueError(f"{value!r} is not a whole run id, which is 32 hex digits.")
@@ -41,7 +29,7 @@ def run_id(value: str) -> str:
 
 def span_id(value: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{16}", digits := value.strip().lower()):
-        raise ValueError(f"{value!r} is no id of an instance or flow node, which is 16 hex digits.")
+        raise ValueError(f"{value!r} is not an instance or flow node id, which is 16 hex digits.")
     return digits
 
 
@@ -50,7 +38,7 @@ def run_and_selection(value: str) -> tuple[str, str]:
     address = value.strip().lower()
     found = re.fullmatch(r"(?:https?://.*/runs/)?([0-9a-f]{8,32})(?:[?#].*)?", address)
     if found is None:
-        raise ValueError(f"{value!r} is no run id. Give its first 8 hex digits or more.")
+        raise ValueError(f"{value!r} is not a run id. Give its first 8 hex digits or more.")
     query = parse_qs(urlsplit(address).query)
     chosen = query.get("select") or query.get("at")
     return found[1], span_id(chosen[0]) if chosen else ""

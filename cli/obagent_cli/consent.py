@@ -17,9 +17,5 @@ def confirm_deletion(question: str) -> None:
 def confirm_calls() -> None:
     if not sys.stdin.isatty():
         raise CannotRun("There is no terminal to ask on, so nothing was run. Add --yes.")
-    try:
-        is_agreed = click.confirm("Go on?", err=True)
-    except click.Abort:
-        is_agreed = False
-    if not is_agreed:
+    if not click.confirm("Go on?", err=True):
         raise CannotRun("Nothing was run.")

@@ -16,12 +16,12 @@ _TREE_FIELDS: Final = ("parent_id", "parent_inst_id", "path")
 
 
 class Violation(NamedTuple):
-    """`may_heal` is true where a span that is still on its way would mend it."""
+    """`may_be_late` is true where a span that has not arrived yet would fix it."""
 
     invariant: int
     inst_id: str
     message: str
-    may_heal: bool = False
+    may_be_late: bool = False
 
 
 def violations(flat: Row) -> list[Violation]:
@@ -59,14 +59,14 @@ def _of_edges(flat: Row) -> Iterator[Violation]:
     for inst_id in dict.fromkeys(node["inst_id"] for node in flat["flow_nodes"]):
         if inst_id not in instances:
             message = "Flow nodes name this instance, but the run does not have it."
-            yield Violation(3, inst_id, message, may_heal=True)
+            yield Violation(3, inst_id, message, may_be_late=True)
     for node in flat["flow_nodes"]:
         inst_id, callee = node["inst_id"], node["callee_inst_id"]
         if node["type"] != "call" and callee:
-            yield Violation(3, inst_id, f"{_named(node)} has a callee, but is no call.")
+            yield Violation(3, inst_id, f"{_named(node)} has a callee, but is not a call.")
         if node["type"] == "call" and callee not in instances:
             message = f"{_named(node)} calls an instance that the run does not have."
-            yield Violation(3, inst_id, message, may_heal=True)
+            yield Violation(3, inst_id, message, may_be_late=True)
         if node["type"] == "call" and node["input"] is not None:
             yield Violation(3, inst_id, f"{_named(node)} keeps a copy of its callee's slots.")
         rows = [node, instances.get(callee, node)]
@@ -83,7 +83,7 @@ def _of_reach(flat: Row) -> Iterator[Violation]:
         times, expected = times_called[inst_id], int(inst_id != root)
         if times != expected:
             message = f"The instance is the callee of {times} call nodes, not of {expected}."
-            yield Violation(3, inst_id, message, may_heal=times < expected)
+            yield Violation(3, inst_id, message, may_be_late=times < expected)
 
     callers = {node["callee_inst_id"]: node["inst_id"] for node in calls}
     climbed_from: dict[str, str] = {}

@@ -31,14 +31,14 @@ class Report(NamedTuple):
     problems: list[Finding]
 
 
-class _Read(NamedTuple):
+class _ParsedSpan(NamedTuple):
     span: Span
     attributes: dict[str, Any]
     values: dict[str, Any]
 
     @property
     def ids(self) -> tuple[str, str]:
-        """Of the trace and the span. A marker stands for its parent."""
+        """Of the trace and the span. A marker has its parent's."""
         span_id = self.span.parent_span_id if self.values.get(oa.PENDING) else self.span.span_id
         return self.span.trace_id.hex(), span_id.hex()
 
@@ -48,21 +48,21 @@ class _Read(NamedTuple):
 
 def lint(decoded: Decoded) -> Report:
     findings = [Finding("", f"The server would reject {why}") for why in decoded.rejections]
-    distinct: dict[tuple[bytes, bytes, int], _Read] = {}
+    distinct: dict[tuple[bytes, bytes, int], _ParsedSpan] = {}
     for resource_spans in decoded.request.resource_spans:
         findings += _of_resource(attributes_of(resource_spans.resource.attributes))
         for scope_spans in resource_spans.scope_spans:
             for span in scope_spans.spans:
                 attributes = attributes_of(span.attributes)
-                read = _Read(span, attributes, read_attributes(attributes)[0])
+                read = _ParsedSpan(span, attributes, read_attributes(attributes)[0])
                 distinct[span.trace_id, span.span_id, span.start_time_unix_nano] = read
     spans = list(distinct.values())
     by_ids = {read.ids: read for read in spans if read.values.get(oa.PENDING)}
     by_ids |= {read.ids: read for read in spans if not read.values.get(oa.PENDING)}
     findings += [read.finding(problem) for read in spans for problem in _by_itself(read)]
-    claims = _Claims()
+    checker = _ConsistencyChecker()
     for read in by_ids.values():
-        findings += map(read.finding, [*_of_caller(read, by_ids), *claims.check(read)])
+        findings += map(read.finding, [*_of_caller(read, by_ids), *checker.check(read)])
     if not spans and not findings:
         findings.append(Finding("", "The file holds no spans"))
     keys = {read.values[oa.MODULE_KEY] for read in spans if oa.MODULE_KEY in read.values}
@@ -76,7 +76,7 @@ def _of_resource(attributes: dict[str, Any]) -> Iterator[Finding]:
             yield Finding(name, "has no effect on the resource; put it on the span")
 
 
-def _by_itself(read: _Read) -> Iterator[Problem]:
+def _by_itself(read: _ParsedSpan) -> Iterator[Problem]:
     span = read.span
     for name, value, size in (("traceId", span.trace_id, 16), ("spanId", span.span_id, 8)):
         if len(value) != size or not any(value):
@@ -95,7 +95,7 @@ def _by_itself(read: _Read) -> Iterator[Problem]:
         yield Problem("droppedAttributesCount", f"says that the producer lost some; {advice}")
 
 
-def _of_caller(read: _Read, by_ids: dict[tuple[str, str], _Read]) -> Iterator[Problem]:
+def _of_caller(read: _ParsedSpan, by_ids: dict[tuple[str, str], _ParsedSpan]) -> Iterator[Problem]:
     if oa.CALLER not in read.values:
         return
     caller = by_ids.get((read.ids[0], read.values[oa.CALLER]))
@@ -104,24 +104,24 @@ def _of_caller(read: _Read, by_ids: dict[tuple[str, str], _Read]) -> Iterator[Pr
     elif caller is read:
         yield Problem(oa.CALLER, "names the span itself")
     elif oa.MODULE_KEY not in caller.values and not _is_agent(caller):
-        yield Problem(oa.CALLER, f"names a span that is no module, as it has no {oa.MODULE_KEY}")
+        yield Problem(oa.CALLER, f"names a span that is not a module, as it has no {oa.MODULE_KEY}")
     elif not read.values.get(oa.RUN_ROOT):
         runs = {read.values.get(oa.RUN_ID), caller.values.get(oa.RUN_ID)} - {None}
         if len(runs) > 1:
             yield Problem(oa.CALLER, "names a module of another run")
 
 
-def _is_agent(read: _Read) -> bool:
+def _is_agent(read: _ParsedSpan) -> bool:
     return read.attributes.get(otel.OPERATION) in ("invoke_agent", "invoke_workflow")
 
 
-class _Claims:
+class _ConsistencyChecker:
     """What the first span said of a run, a place or a version, for later ones to agree with."""
 
     def __init__(self) -> None:
         self._first: dict[Hashable, object] = {}
 
-    def check(self, read: _Read) -> Iterator[Problem]:
+    def check(self, read: _ParsedSpan) -> Iterator[Problem]:
         values, (trace_id, span_id) = read.values, read.ids
         if run_id := values.get(oa.RUN_ID):
             if self._differs(("trace", run_id), trace_id):
@@ -137,7 +137,7 @@ class _Claims:
                 advice = "leave it out, and the server computes it"
                 yield Problem(oa.FINGERPRINT, f"is the same for two structures; {advice}")
 
-    def _of_place(self, read: _Read) -> Iterator[Problem]:
+    def _of_place(self, read: _ParsedSpan) -> Iterator[Problem]:
         values, (trace_id, span_id) = read.values, read.ids
         flow = trace_id, values.get(oa.CALLER) or read.span.parent_span_id.hex()
         group = values.get(oa.FANOUT_GROUP)

@@ -24,7 +24,7 @@ Examples:
 Completion (zsh and fish alike):
   eval "$(_OBAGENT_COMPLETE=bash_source obagent)"
 
-Exit codes: 0 fine, 1 a finding, 2 could not do it."""
+Exit codes: 0 success, 1 a check failed, 2 an error."""
 
 
 def _own_modules() -> dict[str, str]:
@@ -38,7 +38,7 @@ def _entry_points() -> metadata.EntryPoints:
     return metadata.entry_points(group="obagent.commands")
 
 
-def _stand_in(name: str, problem: CannotRun) -> click.Command:
+def _placeholder(name: str, problem: CannotRun) -> click.Command:
     """Keeps a command that cannot load in the list, and explains when it is run."""
 
     @click.command(
@@ -65,7 +65,7 @@ class _LazyGroup(click.Group):
             elif cmd_name in (entry_points := _entry_points()).names:
                 command = entry_points[cmd_name].load()
         except ModuleNotFoundError as error:
-            return _stand_in(cmd_name, missing_extra(cmd_name, error))
+            return _placeholder(cmd_name, missing_extra(cmd_name, error))
         return command
 
     def resolve_command(
@@ -84,6 +84,9 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except ModuleNotFoundError as error:
             raise missing_extra(ctx.invoked_subcommand or "", error) from None
+        except (KeyboardInterrupt, click.Abort):
+            # click would exit 1, which reads as a finding, such as that a version is worse.
+            raise CannotRun("Interrupted.") from None
 
 
 @click.group(

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any, Final
 
 from obagent_cli.invariants import Row
+from obagent_evals.formats import shorten
 from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 from obagent_semconv.messages import is_message
@@ -15,7 +16,7 @@ from obagent_semconv.payloads import LAST_KEY, MESSAGES_KEY, with_last_messages
 _VALUE_CHARS: Final = 72
 # Deeper levels are numbered instead, so that the text stays linear in the run.
 _MAX_INDENT: Final = 16
-_SPOKEN_PARTS: Final = ("text", "tool_call", "tool_call_response")
+_SHOWN_PARTS: Final = ("text", "tool_call", "tool_call_response")
 
 
 def heading(run: Row) -> str:
@@ -153,7 +154,7 @@ def _reply(output: Any) -> str:
         if part["type"] == "tool_call"
         else _short(part.get("content", part.get("response")))
         for part in parts
-        if isinstance(part, dict) and part.get("type") in _SPOKEN_PARTS
+        if isinstance(part, dict) and part.get("type") in _SHOWN_PARTS
     )
 
 
@@ -171,8 +172,7 @@ def _short(value: Any) -> str:
         text = value or ""
     else:
         text = _reply(value) or json.dumps(value, ensure_ascii=False)
-    line = " ".join(text[: _VALUE_CHARS * 4].split())
-    return line if len(line) <= _VALUE_CHARS else f"{line[: _VALUE_CHARS - 1]}…"
+    return shorten(" ".join(text[: _VALUE_CHARS * 4].split()), _VALUE_CHARS)
 
 
 def _time(row: Row) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import click
 import urllib3
 
-from obagent_evals.terminal import sanitize
+from obagent_evals.terminal import sanitize, sanitize_lines
 from obagent_otel._export.pools import open_pool
 from obagent_otel.config import sdk_config
 
@@ -51,8 +51,16 @@ class ConsoleClient:
         with self.request("GET", path, parameters) as response:
             return self._json(response)
 
-    def post_json(self, path: str, document: Any) -> Any:
-        return self.post(path, json.dumps(document).encode())
+    def post_json(self, path: str, document: Any, parameters: Parameters | None = None) -> Any:
+        return self.post(path, json.dumps(document).encode(), parameters)
+
+    def put_json(self, path: str, document: Any) -> Any:
+        with self.request("PUT", path, body=json.dumps(document).encode()) as response:
+            return self._json(response)
+
+    def delete(self, path: str, parameters: Parameters | None = None) -> None:
+        with self.request("DELETE", path, parameters):
+            pass
 
     def post(self, path: str, body: bytes, parameters: Parameters | None = None) -> Any:
         with self.request("POST", path, parameters, body) as response:
@@ -66,7 +74,7 @@ class ConsoleClient:
         parameters: Parameters | None = None,
         body: bytes | None = None,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        """An answer still to be read. One that breaks off raises too, inside the block."""
+        """A streamed response. If the connection breaks while it is read, that raises too."""
         given = {name: value for name, value in (parameters or {}).items() if value is not None}
         target = f"{self.url}{path}?{urlencode(given)}".removesuffix("?")
         headers = {"Accept": "application/json", "Content-Type": "application/json"}
@@ -108,7 +116,7 @@ class ConsoleClient:
                 )
             return f"{self.url} needs a key. Set OBAGENT_CONSOLE_KEY to one of its console's keys."
         if response.status == 413:
-            return f"The request is too large for {self.url}, or for a proxy before it."
+            return f"The request is too large for {self.url}, or for a proxy in front of it."
         if location := response.get_redirect_location():
             return f"{self.url} redirects to {sanitize(location)}. Please {_SET_URL}."
         try:
@@ -119,15 +127,15 @@ class ConsoleClient:
                 f"proxy whose server is down, or an OTel Collector; if so, {_SET_URL}."
             )
         text = detail if isinstance(detail, str) else json.dumps(detail)
-        return "\n".join(map(sanitize, text.split("\n")))
+        return sanitize_lines(text)
 
     def _explain_failure(self, error: urllib3.exceptions.HTTPError) -> str:
         if isinstance(error, urllib3.exceptions.ProxyError):
             return f"The proxy for {self.url} failed: {error.original_error}. {_SET_PROXY}"
         if isinstance(error, urllib3.exceptions.SSLError):
             return (
-                f"TLS to {self.url} failed: {error}. For a private authority, set "
-                "OBAGENT_CERTIFICATE to its file. A server with no proxy before it speaks http://."
+                f"TLS to {self.url} failed: {error}. For a private CA, set "
+                "OBAGENT_CERTIFICATE to its file. A server with no proxy in front uses http://."
             )
         if isinstance(error, urllib3.exceptions.ConnectTimeoutError):
             return f"Cannot reach {self.url}. Start the server with `obagent serve`, or {_SET_URL}."

@@ -1,11 +1,11 @@
-"""Puts a recorded call to a model again, with its reply, and asks what the reply was based on."""
+"""Sends a recorded call and its reply to a model, and asks what the reply was based on."""
 
 from collections.abc import Mapping
 from typing import Any, Final
 
 from obagent_evals import recorded_calls
-from obagent_otel._core.endings import describe
-from obagent_otel.observe._calling import build_chat_model
+from obagent_evals.chat_models import error_text, set_up_model
+from obagent_evals.formats import shorten
 from obagent_semconv.annotating import (
     MAX_NAME_CHARS,
     MAX_TEXT_CHARS,
@@ -33,7 +33,7 @@ class CannotExplain(RuntimeError):
 def ask(call: Mapping[str, Any], *, model: str = "", question: str = "") -> Statement:
     """The answer, as an annotation. `call` is as the console gives it. No tool is ever run.
 
-    Raises `CannotExplain`. `model` names another than the recorded one, as `provider:name`.
+    Raises `CannotExplain`. `model` replaces the recorded one, as `provider:name`.
     """
     name = model or _recorded_model(call)
     question = " ".join(question.split())
@@ -42,11 +42,10 @@ def ask(call: Mapping[str, Any], *, model: str = "", question: str = "") -> Stat
     try:
         text = storable(str(chat.invoke(messages).text)).strip()
     except Exception as error:
-        raise CannotExplain(f"{name} did not answer: {_described(error)}") from None
+        raise CannotExplain(f"{name} did not answer: {error_text(error)}") from None
     if not text:
         raise CannotExplain(f"{name} answered with no text. Ask again, or ask another way.")
-    if len(text) > MAX_TEXT_CHARS:
-        text = text[: MAX_TEXT_CHARS - 1] + "…"
+    text = shorten(text, MAX_TEXT_CHARS)
     recorded = call["request_model"] or call["model"]
     is_own = not model or bool({model, model.partition(":")[2]} & {recorded, call["model"]} - {""})
     label = OWN_ACCOUNT if is_own else OTHER_ACCOUNT
@@ -61,20 +60,16 @@ def _recorded_model(call: Mapping[str, Any]) -> str:
         return name
     raise CannotExplain(
         f"The call names the provider {provider[:60]!r} and the model {model[:60]!r}, "
-        "which are not taken from a trace. Name the model yourself: "
+        "which cannot be set up from a trace. Name the model yourself: "
         "obagent explain --model PROVIDER:NAME."
     )
 
 
 def _chat_model(name: str, call: Mapping[str, Any]) -> Any:
     try:
-        chat = build_chat_model(name, timeout=_TIMEOUT_S)
-    except ImportError as error:
-        raise CannotExplain(f"A package is missing to ask {name}. {error}") from None
-    except Exception as error:
-        raise CannotExplain(
-            f"Cannot set up {name} from this process's environment. {_described(error)}"
-        ) from None
+        chat = set_up_model(name, timeout=_TIMEOUT_S)
+    except ValueError as error:
+        raise CannotExplain(str(error)) from None
     if recorded_calls.might_fetch(chat, call):
         raise CannotExplain(
             f"The context holds a file by its address, which the client of {name} might fetch "
@@ -89,7 +84,7 @@ def _chat_model(name: str, call: Mapping[str, Any]) -> Any:
         choice = "none" if "langchain_openai" in packages else no_tool
         return chat.bind_tools(tools, tool_choice=choice) if tools else chat
     except Exception as error:
-        raise CannotExplain(f"{name} does not take the call's tools: {_described(error)}") from None
+        raise CannotExplain(f"{name} does not take the call's tools: {error_text(error)}") from None
 
 
 def _came_from_responses_api(reply: Mapping[str, Any]) -> bool:
@@ -105,13 +100,9 @@ def _conversation(call: Mapping[str, Any], question: str) -> list[Any]:
         reply = messages[-1]
         unanswered = [*reply.tool_calls, *reply.invalid_tool_calls]
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise CannotExplain(f"This call cannot be replayed exactly. {_described(error)}") from None
+        raise CannotExplain(f"This call cannot be replayed exactly. {error_text(error)}") from None
     # Providers refuse a tool call that has no result.
     for index, tool_call in enumerate(unanswered):
         tool_call["id"] = tool_call["id"] or f"call_{index}"
         messages.append(ToolMessage(_NOT_RUN, tool_call_id=tool_call["id"]))
     return [*messages, HumanMessage(question)]
-
-
-def _described(error: Exception) -> str:
-    return storable(describe(error))[:600]

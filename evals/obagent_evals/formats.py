@@ -1,4 +1,4 @@
-"""Numbers as people read them. Unknown is a dash, never 0."""
+"""Numbers and long texts as people read them. Unknown is a dash, never 0."""
 
 import math
 from typing import Final
@@ -57,10 +57,14 @@ def percent(share: float | None) -> str:
 
 
 def score(value: float | None, digits: int = 3) -> str:
-    """With so many significant `digits`, and all the whole ones that a float holds."""
+    """Rounded to `digits` significant digits, but the integer part is never rounded."""
     if value is None:
         return UNKNOWN
     if value == 0 or not 1e-6 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
     decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 1)
     return f"{value:,.{decimals}f}".rstrip("0").removesuffix(".")
+
+
+def shorten(text: str, max_chars: int) -> str:
+    return text if len(text) <= max_chars else f"{text[: max_chars - 1]}…"

@@ -13,8 +13,8 @@ from obagent_otel.integrations.langchain import rebuild_messages, rebuild_tools
 from obagent_semconv import json_text
 from obagent_semconv.messages import EXTRAS
 
-# Their clients pass an image's address on to the provider. Others may fetch it from here.
-_PASS_ADDRESSES_ON: Final = ("langchain_openai", "langchain_anthropic")
+# Their clients forward an image's URL to the provider. Others may fetch it from here.
+_FORWARD_URLS: Final = ("langchain_openai", "langchain_anthropic")
 _PLAIN_PARTS: Final = ("text", "reasoning", "tool_call", "tool_call_response")
 
 
@@ -34,9 +34,9 @@ def packages_of(chat: Any) -> set[str]:
 
 
 def might_fetch(chat: Any, call: Mapping[str, Any]) -> bool:
-    """Whether sending the call's messages could make this machine ask an address that they hold."""
+    """Whether sending the call's messages could make this machine fetch a URL in them."""
     parts = [message["parts"] for message in call["messages"]]
-    return packages_of(chat).isdisjoint(_PASS_ADDRESSES_ON) and _has_address(parts)
+    return packages_of(chat).isdisjoint(_FORWARD_URLS) and _has_url(parts)
 
 
 def function_tools(call: Mapping[str, Any]) -> list[Any]:
@@ -52,13 +52,13 @@ def langchain_messages(recorded: Iterable[Mapping[str, Any]]) -> list[Any]:
     return rebuild_messages(one for message in recorded for one in _as_langchain(message))
 
 
-def _has_address(part: Any) -> bool:
+def _has_url(part: Any) -> bool:
     """Also within a tool's result, and in a block that was kept whole."""
     if isinstance(part, list):
-        return any(map(_has_address, part))
+        return any(map(_has_url, part))
     if not isinstance(part, dict) or part.get("type") in ("text", "tool_call"):
         return False
-    return bool(part.keys() & {"uri", "url", "image_url"}) or _has_address(list(part.values()))
+    return bool(part.keys() & {"uri", "url", "image_url"}) or _has_url(list(part.values()))
 
 
 def _as_langchain(message: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

@@ -32,7 +32,7 @@ def built_in(reference: str) -> BuiltIn:
         case ["contains"]:
             return BuiltIn("contains", _contains, _pieces)
         case ["json"] | ["json", "subset" | "equal"] as parts:
-            return BuiltIn("json", partial(_json, is_whole="equal" in parts))
+            return BuiltIn("json", partial(_json, is_exact="equal" in parts))
         case ["close"]:
             return BuiltIn("close", partial(_close, within=0, share=0), _expected_number)
         case ["close", bound] if (
@@ -43,8 +43,8 @@ def built_in(reference: str) -> BuiltIn:
         case ["tools"] | ["tools", "ordered"] as parts:
             return BuiltIn("tools", partial(_tools, is_ordered="ordered" in parts), _wanted_calls)
     raise ValueError(
-        f"{reference!r} is no built-in scorer. They are exact, contains, json, json=equal, close, "
-        "close=0.01, close=1%, tools and tools=ordered. Name your own as checks.py:correct."
+        f"{reference!r} is not a built-in scorer. They are exact, contains, json, json=equal, "
+        "close, close=0.01, close=1%, tools and tools=ordered. Name your own as checks.py:correct."
     )
 
 
@@ -64,7 +64,7 @@ def _exact(output: Any, expected: Any) -> bool | None:
     got, wanted = answer_of(output), answer_of(wanted)
     if isinstance(got, str) and isinstance(wanted, str):
         return got.strip() == wanted.strip()
-    return _matches(got, wanted, is_whole=True)
+    return _matches(got, wanted, is_exact=True)
 
 
 def _contains(output: Any, expected: Any) -> bool | None:
@@ -73,13 +73,13 @@ def _contains(output: Any, expected: Any) -> bool | None:
     return all(piece.casefold() in text for piece in pieces) if pieces else None
 
 
-def _json(output: Any, expected: Any, *, is_whole: bool) -> bool | None:
+def _json(output: Any, expected: Any, *, is_exact: bool) -> bool | None:
     if (wanted := _wanted_output(expected)) is None:
         return None
     wanted = _parsed(wanted)
     # An agent's state is compared as it is if fields of it are expected, and else by its answer.
     got = (_parsed(output), _parsed(answer_of(output)))
-    return any(_matches(one, wanted, is_whole=is_whole) for one in got)
+    return any(_matches(one, wanted, is_exact=is_exact) for one in got)
 
 
 def _close(output: Any, expected: Any, *, within: float, share: float) -> bool | None:
@@ -103,7 +103,7 @@ def _tools(output: Any, expected: Any, tool_calls: Any, *, is_ordered: bool) -> 
     )
 
 
-def _has_both(expected: Any) -> bool:
+def _has_output_and_tools(expected: Any) -> bool:
     """`{"output": …, "tools": […]}` lets one example serve `tools` and another scorer."""
     return (
         isinstance(expected, dict)
@@ -114,7 +114,7 @@ def _has_both(expected: Any) -> bool:
 
 def _wanted_output(expected: Any) -> Any:
     both = _parsed(expected)
-    return both.get("output") if _has_both(both) else expected
+    return both.get("output") if _has_output_and_tools(both) else expected
 
 
 def _pieces(expected: Any) -> list[str]:
@@ -158,32 +158,32 @@ def _wanted_calls(expected: Any) -> list[dict[str, Any]] | None:
 def _is_call(got: dict[str, Any], wanted: dict[str, Any]) -> bool:
     arguments = wanted.get("args", wanted.get("arguments"))
     return got["name"] == wanted["name"] and (
-        arguments is None or _matches(got["args"], arguments, is_whole=False)
+        arguments is None or _matches(got["args"], arguments, is_exact=False)
     )
 
 
-def _can_pair(fitting: Sequence[Sequence[int]]) -> bool:
-    """Whether each expected call can have one of its own. The first fit may be another's only."""
+def _can_pair(candidates: Sequence[Sequence[int]]) -> bool:
+    """Whether each expected call can be matched to a different actual one (bipartite matching)."""
     taken: dict[int, int] = {}
 
-    def place(wanted: int, tried: set[int]) -> bool:
-        for call in sorted(fitting[wanted], key=taken.__contains__):
+    def assign(wanted: int, tried: set[int]) -> bool:
+        for call in sorted(candidates[wanted], key=taken.__contains__):
             if call not in tried:
                 tried.add(call)
-                if call not in taken or place(taken[call], tried):
+                if call not in taken or assign(taken[call], tried):
                     taken[call] = wanted
                     return True
         return False
 
-    return all(place(wanted, set()) for wanted in range(len(fitting)))
+    return all(assign(wanted, set()) for wanted in range(len(candidates)))
 
 
-def _matches(got: Any, wanted: Any, *, is_whole: bool) -> bool:
+def _matches(got: Any, wanted: Any, *, is_exact: bool) -> bool:
     if isinstance(got, dict) and isinstance(wanted, dict):
-        has_keys = got.keys() == wanted.keys() if is_whole else got.keys() >= wanted.keys()
-        return has_keys and all(_matches(got[k], v, is_whole=is_whole) for k, v in wanted.items())
+        has_keys = got.keys() == wanted.keys() if is_exact else got.keys() >= wanted.keys()
+        return has_keys and all(_matches(got[k], v, is_exact=is_exact) for k, v in wanted.items())
     if isinstance(got, list) and isinstance(wanted, list):
-        each = map(partial(_matches, is_whole=is_whole), got, wanted)
+        each = map(partial(_matches, is_exact=is_exact), got, wanted)
         return len(got) == len(wanted) and all(each)
     # To Python, True is 1.
     return isinstance(got, bool) == isinstance(wanted, bool) and bool(got == wanted)

@@ -115,7 +115,7 @@ def test_a_long_section_leaves_room_for_the_others(agent, recorded):
 
 def test_a_module_is_read_in_four_sections_down_to_its_model_call(agent, recorded):
     key = recorded.shop.key("route")
-    assert f"{key}  2 versions, llm, 16 instances, 50% worked" in agent("list_modules", text=key)
+    assert f"{key}  2 versions, llm, 16 instances, 50.0% worked" in agent("list_modules", text=key)
 
     text = agent("read_module", key=key, failures=True, instances=1)
     assert "ticket: ticket 7\nhistory: [user] earlier words" in text

@@ -9,15 +9,15 @@ import click
 
 from obagent_cli import arguments
 from obagent_cli.annotation_files import read_annotations, read_score
-from obagent_cli.arguments import url_option
 from obagent_cli.errors import CannotRun
+from obagent_cli.options import encoding_option, url_option
 from obagent_evals.client import ConsoleClient
 from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
 from obagent_semconv.annotating import MAX_BATCH_BYTES, SOURCES
 
 
-@click.command("annotate", short_help="Score, label or comment on runs, or import a file of that.")
+@click.command("annotate", short_help="Score, label or comment on runs, or import annotations.")
 @click.argument("run", type=arguments.run_and_selection, required=False)
 @click.argument("span_id", metavar="[ID]", type=arguments.span_id, required=False)
 @click.option("--file", "-f", type=click.File("rb"), help="CSV or JSON Lines; - reads stdin.")
@@ -27,8 +27,8 @@ from obagent_semconv.annotating import MAX_BATCH_BYTES, SOURCES
 @click.option("--source", type=click.Choice(SOURCES), default="person", show_default=True)
 @click.option("--author", default="", help="The name of the person, scorer or model.")
 @click.option("--delete", metavar="ANNOTATION_ID", help="Delete this annotation of RUN.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
-@click.option("--encoding", default="utf-8", show_default=True, help="The file's encoding.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if ambiguous.")
+@encoding_option
 @click.option("--json", "as_json", is_flag=True, help="Print the ids and outcomes as JSON.")
 @url_option
 def command(
@@ -41,14 +41,14 @@ def command(
     encoding: str,
     as_json: bool,
     url: str | None,
-    **said: str,
+    **fields: str,
 ) -> None:
     """Annotate a run, or its instance or flow node ID, or import a file: all of it or nothing.
 
     RUN is a run's id, its first 8 digits or more, or the address of its page. A file has the
     columns run_id, inst_id, node_id, name, score, text, source and author; --name, --source and
-    --author stand in for empty cells. The same target, name, source and author replace an
-    annotation, so importing a file again makes no duplicates.
+    --author fill its empty cells. An annotation replaces one with the same target, name, source
+    and author, so importing a file again makes no duplicates.
 
     \b
     Examples:
@@ -58,12 +58,12 @@ def command(
     """
     if (run is None) == (file is None):
         raise click.UsageError("Give either RUN or --file.")
-    if file and (score is not None or said["text"] or delete):
+    if file and (score is not None or fields["text"] or delete):
         raise click.UsageError("--score, --text and --delete go with RUN, and not with --file.")
     client = ConsoleClient(url)
     if run and delete:
-        with client.request("DELETE", f"/api/runs/{run[0]}/annotations/{quote(delete, safe='')}"):
-            click.echo(json.dumps({"deleted": delete}) if as_json else "Deleted 1 annotation.")
+        client.delete(f"/api/runs/{run[0]}/annotations/{quote(delete, safe='')}")
+        click.echo(json.dumps({"deleted": delete}) if as_json else "Deleted 1 annotation.")
         return
     annotations: list[dict[str, Any]]
     if run:
@@ -72,10 +72,10 @@ def command(
         except ValueError as error:
             raise CannotRun(f"The annotation was not stored: {error}.") from None
         ids = {"run_id": _whole_run_id(client, run[0]), "node_id": span_id or run[1]}
-        annotations = [ids | said | {"score": number}]
+        annotations = [ids | fields | {"score": number}]
     else:
         assert file is not None
-        annotations, notes = read_annotations(file, encoding, decimal, said)
+        annotations, notes = read_annotations(file, encoding, decimal, fields)
         for note in notes:
             click.echo(sanitize(note), err=True)
     answer = _post(client, annotations)

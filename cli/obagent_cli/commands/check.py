@@ -6,10 +6,10 @@ from typing import Final
 import click
 
 from obagent_cli import arguments
-from obagent_cli.arguments import url_option
 from obagent_cli.invariants import INVARIANTS, Row, Violation, violations
+from obagent_cli.options import url_option
 from obagent_cli.outline import heading, outline
-from obagent_cli.terminal import echo_json
+from obagent_cli.output import echo_json
 from obagent_evals.client import ConsoleClient
 from obagent_evals.terminal import sanitize
 from obagent_otel._plural import counted
@@ -39,8 +39,8 @@ def command(
     run = flat["run"]
     is_open = run["status"] in ("running", "lost")
     findings = violations(flat)
-    broken = [finding for finding in findings if not (is_open and finding.may_heal)]
-    awaited = [finding for finding in findings if is_open and finding.may_heal]
+    broken = [finding for finding in findings if not (is_open and finding.may_be_late)]
+    awaited = [finding for finding in findings if is_open and finding.may_be_late]
     if as_json:
         report = {
             "run_id": run["run_id"],

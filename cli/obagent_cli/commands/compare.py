@@ -5,12 +5,16 @@ from typing import Any
 
 import click
 
-from obagent_cli import gates
-from obagent_cli.arguments import url_option
-from obagent_cli.choice import traffic_options
-from obagent_cli.terminal import echo_json
+from obagent_cli.options import (
+    fail_on_option,
+    margin_option,
+    traffic_options,
+    url_option,
+)
+from obagent_cli.output import echo_json
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import sanitize
+from obagent_evals.terminal import echo_lines
+from obagent_evals.trials.gates import verdict_fails
 
 
 @click.command("compare", short_help="Say whether a version of a module is better than another.")
@@ -31,10 +35,10 @@ from obagent_evals.terminal import sanitize
     metavar="NAME",
     help="What the verdict is on: success, latency, tokens, cost, or the name of a score.",
 )
-@click.option("--lower-is-better", is_flag=True, help="For a score that is not defined so.")
+@click.option("--lower-is-better", is_flag=True, help="For a score such as an error count.")
 @traffic_options
-@gates.margin_option
-@gates.fail_on_option
+@margin_option
+@fail_on_option
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 @url_option
 def command(fail_on: str, as_json: bool, url: str | None, **asked: Any) -> None:
@@ -55,5 +59,5 @@ def command(fail_on: str, as_json: bool, url: str | None, **asked: Any) -> None:
     if as_json:
         echo_json(comparison)
     else:
-        click.echo("\n".join(map(sanitize, lines)))
-    sys.exit(int(gates.fails(comparison["verdict"], fail_on)))
+        echo_lines(lines)
+    sys.exit(int(verdict_fails(comparison["verdict"], fail_on)))

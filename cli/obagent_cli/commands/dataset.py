@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
-from obagent_cli.arguments import url_option
-from obagent_cli.choice import choice_options
 from obagent_cli.errors import CannotRun
-from obagent_cli.files import writing
+from obagent_cli.files import destination, line_writer
+from obagent_cli.options import selection_options, url_option
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import sanitize_json
-from obagent_evals.trials.selection import Selection
+from obagent_evals.terminal import (
+    sanitize,
+)
+from obagent_evals.trials.selection import Selection, server_notes
 from obagent_otel._plural import counted
 
 
@@ -21,15 +22,15 @@ from obagent_otel._plural import counted
 @click.argument(
     "file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 )
-@choice_options(last=None, version="all")
+@selection_options(last=None, version="all")
 @click.option("--calls", is_flag=True, help="Add the structure and the first model call.")
 @click.option("--tools", is_flag=True, help="Add the tool calls, for `trial --tools recorded`.")
 @url_option
 def command(key: str, file: Path, calls: bool, tools: bool, url: str | None, **chosen: Any) -> None:
-    """Write the instances of the module KEY to FILE, or to standard output, one a line.
+    """Write the instances of the module KEY to FILE, or to standard output, one per line.
 
     Each has its slots, output and scores, and `obagent trial --dataset FILE` reads them. FILE
-    appears only once it is whole, and is compressed if its name ends in .gz.
+    appears only once it is complete, and is compressed if its name ends in .gz.
 
     \b
     Examples:
@@ -39,14 +40,17 @@ def command(key: str, file: Path, calls: bool, tools: bool, url: str | None, **c
     query = Selection(key, **chosen).query() | {"calls": calls, "tools": tools}
     lines = flawed = 0
     try:
-        with ConsoleClient(url).request("GET", "/api/dataset", query) as got, writing(file) as out:
-            to_terminal = out.isatty()
+        with (
+            ConsoleClient(url).request("GET", "/api/dataset", query) as got,
+            line_writer(file) as write,
+        ):
+            for note in server_notes(got):
+                click.echo(sanitize(note), err=True)
             for line in got:
-                out.write(sanitize_json(line.decode()).encode() if to_terminal else line)
+                write(line)
                 lines += 1
                 flawed += bool(json.loads(line)["flaws"])
     except KeyboardInterrupt:
-        raise CannotRun("Interrupted. The dataset is not whole.") from None
-    where = "" if str(file) == "-" else f" to {file}"
+        raise CannotRun("Interrupted. The dataset is incomplete.") from None
     note = f" In {flawed:,}, `flaws` names what is masked, cut or missing." if flawed else ""
-    click.echo(f"Wrote {counted(lines, 'instance')}{where}.{note}", err=True)
+    click.echo(f"Wrote {counted(lines, 'instance')}{destination(file)}.{note}", err=True)

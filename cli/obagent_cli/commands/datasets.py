@@ -7,15 +7,20 @@ from typing import Any, Final
 import click
 
 from obagent_cli import arguments
-from obagent_cli.arguments import url_option
-from obagent_cli.choice import choice_options
 from obagent_cli.consent import confirm_deletion
 from obagent_cli.errors import CannotRun
-from obagent_cli.files import UNREADABLE, expanded, writing
-from obagent_cli.terminal import echo_json
+from obagent_cli.files import destination, line_writer, read_bytes
+from obagent_cli.options import (
+    encoding_option,
+    json_option,
+    selection_options,
+    url_option,
+    yes_option,
+)
+from obagent_cli.output import echo_json, echo_table
 from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.files import MAX_FILE_BYTES
-from obagent_evals.terminal import sanitize, sanitize_json
+from obagent_evals.formats import shorten
 from obagent_evals.trials.selection import Selection
 from obagent_otel._plural import counted
 from obagent_semconv import json_text
@@ -24,14 +29,13 @@ _COUNTS: Final = {
     "added": "added",
     "updated": "updated",
     "removed": "removed",
-    "unchanged": "there already",
-    "skipped": "skipped for an input that is not whole",
+    "unchanged": "unchanged",
+    "skipped": "skipped for an incomplete input",
 }
 
 _project_option = click.option(
     "--project", metavar="NAME", help="Needed only if several projects have that name."
 )
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 
 
 @click.group("datasets", short_help="Keep named sets of examples to try changes on.")
@@ -48,7 +52,7 @@ def command() -> None:
 @command.command("list")
 @click.argument("name", required=False)
 @_project_option
-@_json_option
+@json_option
 @url_option
 def list_(name: str | None, project: str | None, as_json: bool, url: str | None) -> None:
     """List the datasets, or the examples of the one called NAME.
@@ -63,7 +67,9 @@ def list_(name: str | None, project: str | None, as_json: bool, url: str | None)
         with client.request("GET", "/api/datasets/export", asked) as response:
             found = list(map(json.loads, response))
         rows = [["ID", "SLOTS", "EXPECTED"]]
-        rows += [[one["id"], _gist(one["slots"]), _gist(one.get("expected", ""))] for one in found]
+        rows += [
+            [one["id"], _preview(one["slots"]), _preview(one.get("expected", ""))] for one in found
+        ]
     else:
         found = client.get_json("/api/datasets", {"project": project})["datasets"]
         columns = ("name", "project", "module_key", "examples", "revision")
@@ -74,9 +80,7 @@ def list_(name: str | None, project: str | None, as_json: bool, url: str | None)
     elif not found:
         click.echo(f"There is no {'example' if name else 'dataset'} yet.", err=True)
     else:
-        rows = [list(map(sanitize, row)) for row in rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        echo_table(rows)
 
 
 @command.command("add")
@@ -88,15 +92,19 @@ def list_(name: str | None, project: str | None, as_json: bool, url: str | None)
     help="One instance: its page's address, or a run's id for its root.",
 )
 @click.option("--inst", type=arguments.span_id, metavar="ID", help="With --run: the instance.")
-@click.option("--slot", "slots", multiple=True, metavar="KEY=TEXT", help="Type an example in.")
-@click.option("--id", "example_id", metavar="ID", help="With --slot. It replaces one that has it.")
+@click.option(
+    "--slot", "slots", multiple=True, metavar="KEY=TEXT", help="One slot of a new example."
+)
+@click.option("--id", "example_id", metavar="ID", help="With --slot: the id to add or replace.")
 @click.option("--expected", metavar="TEXT", help="With --run or --slot: the right output.")
 @click.option("--as-json", "are_json", is_flag=True, help="--slot and --expected hold JSON.")
 @click.option("--expect-output", is_flag=True, help="Take the recorded outputs as the right ones.")
-@click.option("--module", "key", metavar="KEY", help="Alone: its instances, as chosen below.")
-@choice_options(last=100, version="all")
+@click.option(
+    "--module", "key", metavar="KEY", help="Add its instances, filtered by the options below."
+)
+@selection_options(last=100, version="all")
 @_project_option
-@_json_option
+@json_option
 @url_option
 def add(
     name: str,
@@ -113,7 +121,7 @@ def add(
     url: str | None,
     **chosen: Any,
 ) -> None:
-    """Add to the dataset NAME, which is made if need be.
+    """Add to the dataset NAME, and create it if it does not exist.
 
     \b
     Examples:
@@ -134,11 +142,12 @@ def add(
         place = {"run_id": run[0], "inst_id": inst or run[1], "expected": wanted}
         changed = client.post_json("/api/datasets/add", addition | place)
     elif key and expected is None:
-        choice = {name: one for name, one in Selection(key, **chosen).query().items() if one}
+        query = Selection(key, **chosen).query()
+        choice = {name: value for name, value in query.items() if value is not None}
         changed = client.post_json("/api/datasets/add", addition | {"choice": choice})
     else:
         raise click.UsageError("Give --run or --slot for one example, or --module for many.")
-    _tell(changed, as_json)
+    _echo_changes(changed, as_json)
 
 
 @command.command("import")
@@ -148,27 +157,23 @@ def add(
 )
 @click.option("--module", "key", metavar="KEY", help="For a new dataset, if the file does not say.")
 @click.option("--replace", is_flag=True, help="Remove the examples that are not in the file.")
-@click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The file's.")
+@encoding_option
 @_project_option
-@_json_option
+@json_option
 @url_option
 def import_(name: str, file: Path, as_json: bool, url: str | None, **asked: Any) -> None:
     """Store the examples of FILE, JSON Lines or CSV, all or none. - is standard input.
 
-    An example takes the place of the one that has its id.
+    An example replaces the one with the same id.
 
     \b
     Example:
       obagent datasets import refunds sheet.csv --module shop.support.route
     """
-    try:
-        with click.open_file(str(file), "rb") as opened:
-            content = expanded(file, opened).read(MAX_FILE_BYTES + 1)
-    except UNREADABLE as error:
-        raise CannotRun(f"Cannot read {file}: {error}.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise CannotRun(f"The file is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
-    _tell(ConsoleClient(url).post("/api/datasets/import", content, asked | {"name": name}), as_json)
+    content = read_bytes(file, MAX_FILE_BYTES, "Split it.")
+    _echo_changes(
+        ConsoleClient(url).post("/api/datasets/import", content, asked | {"name": name}), as_json
+    )
 
 
 @command.command("export")
@@ -180,7 +185,7 @@ def import_(name: str, file: Path, as_json: bool, url: str | None, **asked: Any)
     "--format",
     "form",
     type=click.Choice(["jsonl", "brief", "csv"]),
-    help="brief leaves the recordings out, as csv does. If not given, by the name of FILE.",
+    help="brief leaves the recordings out, as csv does. The default follows the name of FILE.",
 )
 @_project_option
 @url_option
@@ -197,23 +202,24 @@ def export(name: str, file: Path, form: str | None, project: str | None, url: st
     is_csv = file.name.lower().removesuffix(".gz").endswith(".csv")
     asked |= {"revision": found["revision"], "format": form or ("csv" if is_csv else "jsonl")}
     try:
-        with client.request("GET", "/api/datasets/export", asked) as got, writing(file) as out:
-            to_terminal = out.isatty()
+        with (
+            client.request("GET", "/api/datasets/export", asked) as got,
+            line_writer(file) as write,
+        ):
             for line in got:
-                out.write(sanitize_json(line.decode()).encode() if to_terminal else line)
+                write(line)
     except KeyboardInterrupt:
-        raise CannotRun("Interrupted. The dataset is not whole.") from None
-    where = "" if str(file) == "-" else f" to {file}"
+        raise CannotRun("Interrupted. The dataset is incomplete.") from None
     examples = counted(found["examples"], "example")
-    click.echo(f"Wrote {examples} of {name}@{found['revision']}{where}.", err=True)
+    click.echo(f"Wrote {examples} of {name}@{found['revision']}{destination(file)}.", err=True)
 
 
 @command.command("delete")
 @click.argument("name")
 @click.argument("ids", nargs=-1)
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 @_project_option
-@_json_option
+@json_option
 @url_option
 def delete(
     name: str, ids: tuple[str, ...], yes: bool, project: str | None, as_json: bool, url: str | None
@@ -226,22 +232,20 @@ def delete(
     """
     client, asked = ConsoleClient(url), {"name": name, "project": project}
     if ids:
-        body = json.dumps({"ids": ids}).encode()
-        _tell(client.post("/api/datasets/remove", body, asked), as_json)
+        _echo_changes(client.post_json("/api/datasets/remove", {"ids": ids}, asked), as_json)
         return
     found = client.get_json("/api/datasets/find", asked)
     told = f"{name}, with {counted(found['examples'], 'example')}"
     if not yes:
         confirm_deletion(f"Delete {told}, from {client.url} for good?")
-    with client.request("DELETE", "/api/datasets", asked):
-        pass
+    client.delete("/api/datasets", asked)
     if as_json:
         echo_json(found)
     else:
         click.echo(f"Deleted {told}.")
 
 
-def _tell(changed: dict[str, Any], as_json: bool) -> None:
+def _echo_changes(changed: dict[str, Any], as_json: bool) -> None:
     if as_json:
         echo_json(changed)
         return
@@ -250,7 +254,7 @@ def _tell(changed: dict[str, Any], as_json: bool) -> None:
         f"{changed[name]:,} {told}" for name, told in _COUNTS.items() if changed[name]
     )
     examples = counted(dataset["examples"], "example")
-    click.echo(f"{dataset['name']}@{dataset['revision']} has {examples}: {counts}.")
+    click.echo(f"{dataset['name']}@{dataset['revision']} has {examples}: {counts or 'no change'}.")
 
 
 def _slots(given: tuple[str, ...], are_json: bool) -> dict[str, Any]:
@@ -267,6 +271,5 @@ def _value(option: str, text: str, is_json: bool) -> Any:
         raise click.UsageError(f"{option} is not JSON: {error}.") from None
 
 
-def _gist(value: Any) -> str:
-    text = value if isinstance(value, str) else json_text.dumps(value)
-    return text if len(text) <= 60 else f"{text[:59]}…"
+def _preview(value: Any) -> str:
+    return shorten(value if isinstance(value, str) else json_text.dumps(value), 60)

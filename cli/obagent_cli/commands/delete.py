@@ -5,9 +5,9 @@ import json
 import click
 
 from obagent_cli import arguments
-from obagent_cli.arguments import url_option
 from obagent_cli.consent import confirm_deletion
 from obagent_cli.errors import CannotRun
+from obagent_cli.options import url_option, yes_option
 from obagent_cli.progress import follow
 from obagent_evals.client import ConsoleClient
 from obagent_otel._plural import counted
@@ -17,7 +17,7 @@ from obagent_otel._plural import counted
 @click.option("--run", "run_id", type=arguments.run_id, metavar="RUN_ID", help="This run.")
 @click.option("--user", "user_id", metavar="USER_ID", help="Every run with this user.id.")
 @click.option("--before", type=arguments.moment, metavar="TIME", help="Every trace before this.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 @click.option("--json", "as_json", is_flag=True, help="Print the count as JSON.")
 @url_option
 def command(
@@ -28,8 +28,10 @@ def command(
     as_json: bool,
     url: str | None,
 ) -> None:
-    """Delete for good, from every table. Runs nested in a run go with it, and a user's
-    examples in datasets with the user.
+    """Delete permanently, from every table.
+
+    Deleting a run also deletes its nested runs. Deleting a user also deletes their examples in
+    datasets.
 
     \b
     Examples:

@@ -24,7 +24,9 @@ def _pages() -> dict[str, Path]:
         name for name in _pages() if name.startswith(start)
     ],
 )
-@click.option("--grep", "word", metavar="WORD", help="Print the lines that hold this, in any case.")
+@click.option(
+    "--grep", "word", metavar="WORD", help="Print the lines that contain this, ignoring case."
+)
 @click.option(
     "--export",
     "folder",
@@ -82,10 +84,10 @@ def _grep(texts: dict[str, str], word: str) -> bool:
 def _export(folder: Path) -> None:
     if taken := [folder / name for name in manual.FOLDERS if (folder / name).exists()]:
         raise CannotRun(f"{taken[0]} exists, and is left as it is. Choose another folder.")
-    litter = shutil.ignore_patterns("__pycache__", "node_modules")
+    ignored = shutil.ignore_patterns("__pycache__", "node_modules")
     try:
         for name in manual.FOLDERS:
-            shutil.copytree(manual.folder(name), folder / name, ignore=litter)
+            shutil.copytree(manual.folder(name), folder / name, ignore=ignored)
     except OSError as error:
         raise CannotRun(f"Cannot write to {folder}: {error.strerror or error}.") from None
     click.echo(f"Start at {folder / 'docs' / 'README.md'}")

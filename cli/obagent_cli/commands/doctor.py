@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from obagent_cli.terminal import echo_json
+from obagent_cli.output import echo_json
 from obagent_evals.terminal import sanitize
 from obagent_otel._export.doctor import Finding, run_checks
 from obagent_otel._export.target import Target
@@ -19,7 +19,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 @click.command("doctor", short_help="Check the settings, the endpoint, the key and the backlog.")
 @click.option("--json", "as_json", is_flag=True, help="Print the settings and checks as JSON.")
 def command(as_json: bool) -> None:
-    """Say which settings are in force and where each came from, and try them out.
+    """Show the effective settings and where each came from, and test them.
 
     It sends one plain span, named "obagent doctor". Run it in your program's environment: it cannot
     see what the program passes to configure(). Exits 1 on a problem.

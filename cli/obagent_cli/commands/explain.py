@@ -5,20 +5,20 @@ from typing import Any
 import click
 
 from obagent_cli import arguments
-from obagent_cli.arguments import url_option
 from obagent_cli.errors import CannotRun
-from obagent_cli.terminal import echo_json
+from obagent_cli.options import url_option
+from obagent_cli.output import echo_json
 from obagent_evals.client import ConsoleClient, ConsoleError
-from obagent_evals.terminal import sanitize
+from obagent_evals.terminal import sanitize, sanitize_lines
 
 _MAX_LISTED = 30
 
 
-@click.command("explain", short_help="Ask a model on what it based a recorded reply.")
+@click.command("explain", short_help="Ask a model what it based a recorded reply on.")
 @click.argument("run", type=arguments.run_and_selection)
 @click.argument("node_id", metavar="[NODE]", type=arguments.span_id, required=False)
 @click.option("--question", "-q", default="", help="Ask this instead.")
-@click.option("--model", default="", metavar="PROVIDER:NAME", help="If not the recorded one.")
+@click.option("--model", default="", metavar="PROVIDER:NAME", help="Ask another model.")
 @click.option("--json", "as_json", is_flag=True, help="Print the annotation as JSON.")
 @url_option
 def command(
@@ -29,7 +29,7 @@ def command(
     as_json: bool,
     url: str | None,
 ) -> None:
-    """Replay a model call's exact context and reply, and ask the model what it went by.
+    """Replay a model call's exact context and reply, and ask the model what it based that on.
 
     The answer is stored as an annotation on the call. It is the model's own account, and no
     record of what happened inside it. No tool is run. The provider's key and address come from
@@ -54,7 +54,7 @@ def command(
     except CannotExplain as error:
         raise CannotRun(sanitize(str(error))) from None
     annotation = {"run_id": call["run_id"], "node_id": node_id, **account._asdict()}
-    shown = "\n".join(map(sanitize, account.text.expandtabs().splitlines()))
+    shown = sanitize_lines(account.text.expandtabs())
     try:
         answer = client.post_json("/api/annotations", {"annotations": [annotation]})
     except ConsoleError as error:

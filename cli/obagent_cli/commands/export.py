@@ -6,12 +6,11 @@ import click
 import orjson
 
 from obagent_cli import arguments
-from obagent_cli.arguments import url_option
 from obagent_cli.errors import CannotRun
-from obagent_cli.files import writing
+from obagent_cli.files import destination, line_writer
+from obagent_cli.options import url_option
 from obagent_cli.progress import progress
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import sanitize_json
 from obagent_otel._plural import counted
 
 
@@ -34,8 +33,8 @@ def command(
 ) -> None:
     """Write stored spans to FILE, or to standard output, as OTLP JSON lines.
 
-    With no filter it also holds the metadata database, and is a whole backup. FILE appears only
-    once it is whole, and is compressed if its name ends in .gz.
+    With no filter it also holds the metadata database, and is a full backup. FILE appears only
+    once it is complete, and is compressed if its name ends in .gz.
 
     \b
     Examples:
@@ -51,16 +50,14 @@ def command(
         if run_id and not total:
             raise CannotRun(f"There is no run {run_id}, or the other filters leave it out.")
         with (
-            progress("Exporting", total, "The export is not whole.") as show,
-            writing(file) as out,
+            progress("Exporting", total, "The export is incomplete.") as show,
+            line_writer(file) as write,
         ):
-            to_terminal = out.isatty()
             for line in response:
-                out.write(sanitize_json(line.decode()).encode() if to_terminal else line)
+                write(line)
                 spans += _count_spans(line)
                 show(spans)
-    where = "" if str(file) == "-" else f" to {file}"
-    click.echo(f"Exported {counted(spans, 'span')}{where}.", err=True)
+    click.echo(f"Exported {counted(spans, 'span')}{destination(file)}.", err=True)
 
 
 def _count_spans(line: bytes) -> int:

@@ -11,9 +11,9 @@ from typing import IO, Any, Final
 
 import click
 
-from obagent_cli.arguments import url_option
 from obagent_cli.errors import CannotRun
-from obagent_cli.files import UNREADABLE, expanded
+from obagent_cli.files import UNREADABLE, decompressed
+from obagent_cli.options import url_option
 from obagent_cli.progress import progress
 from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_evals.terminal import sanitize
@@ -44,8 +44,8 @@ def command(files: tuple[Path, ...], trusted: bool, as_json: bool, url: str | No
     """Store the spans in FILES: OTLP JSON lines, or Tempo's or Jaeger's JSON.
 
     `obagent export` and the OpenTelemetry Collector's file exporter write the first. - is standard
-    input, and a name that ends in .gz is expanded. It is safe to interrupt and to repeat. Exits 1
-    if spans were rejected or a file holds none.
+    input, and a name that ends in .gz is decompressed. It is safe to interrupt and to repeat.
+    Exits 1 if spans were rejected or a file holds none.
 
     \b
     Example:
@@ -81,7 +81,7 @@ def _import_file(client: ConsoleClient, path: Path, trusted: bool, counts: Count
     size = path.stat().st_size if path.is_file() else 0
     try:
         with click.open_file(str(path), "rb") as file, progress(path.name, size, _REPEAT) as show:
-            for first_line, chunk in _chunks(expanded(path, file)):
+            for first_line, chunk in _chunks(decompressed(path, file)):
                 answer = _send(client, chunk, first_line, trusted)
                 counts.update({name: n for name, n in answer.items() if name != "reasons" and n})
                 if answer["rejected"]:

@@ -11,15 +11,15 @@ from urllib.parse import urlencode
 
 import click
 
-from obagent_cli.arguments import url_option
 from obagent_cli.consent import confirm_calls
 from obagent_cli.errors import CannotRun
 from obagent_cli.loading import load
+from obagent_cli.options import since_option, url_option, yes_option
 from obagent_cli.progress import progress
 from obagent_evals.client import ConsoleClient, ConsoleError
 from obagent_evals.judges.judgements import MAX_PENDING, SKIPPED, Identity, checked_name
 from obagent_evals.judges.rubrics import SEES, STARTERS, Judge
-from obagent_evals.terminal import sanitize
+from obagent_evals.terminal import echo_lines, log_progress, sanitize
 from obagent_otel._plural import counted
 
 if TYPE_CHECKING:
@@ -27,36 +27,39 @@ if TYPE_CHECKING:
     from obagent_evals.trials.scoring import Scorer
 
 _POLL_S: Final = 3
-_AFTER_TROUBLE_S: Final = 300
+_PAUSE_AFTER_FAILURES_S: Final = 300
 _FLUSH_S: Final = 60
-_AGAIN: Final = "What was judged is stored, and the same command goes on from there."
+_RESUME_HINT: Final = "What was judged is stored, and the same command goes on from there."
 
 
 @click.command("judge", short_help="Score a module's instances with a function or a rubric.")
 @click.argument("key")
-@click.option("--name", required=True, help="Of the score.")
+@click.option("--name", required=True, help="The score's name.")
 @click.option("--scorer", metavar="MODULE:FN", help="A function, a Judge, or a built-in scorer.")
 @click.option("--rubric", metavar="TEXT", help=f"When an output passes, or {', '.join(STARTERS)}.")
 @click.option("--model", metavar="PROVIDER:NAME", help="The model that reads the rubric.")
-@click.option("--sees", multiple=True, type=click.Choice(SEES), help="More for it to read.")
+@click.option("--sees", multiple=True, type=click.Choice(SEES), help="More context for the rubric.")
 @click.option("--last", type=click.IntRange(0), metavar="N", help="Only the latest N instances.")
 @click.option("--version", default="", metavar="PREFIX", help="Only this version of the module.")
-@click.option("--since", default="", metavar="TIME", help="Such as 24h, 7d or 2026-03-01T09:00Z.")
+@since_option
 @click.option("--environment", default="", metavar="NAME", help="Only this environment.")
 @click.option("--tag", default="", metavar="TAG", help="Only in runs with this tag.")
 @click.option(
-    "--sample", type=click.FloatRange(0, 1, min_open=True), default=1.0, help="Only this share."
+    "--sample",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=1.0,
+    help="Only this fraction of the instances.",
 )
-@click.option("--retry", is_flag=True, help="Ask again where it gave no score.")
+@click.option("--retry", is_flag=True, help="Retry the instances that got no score.")
 @click.option("--follow", is_flag=True, help="Then judge new instances, until interrupted.")
 @click.option("--concurrency", type=click.IntRange(1, 64), default=4, show_default=True)
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 @url_option
 def command(key: str, follow: bool, concurrency: int, yes: bool, **options: Any) -> None:
     """Give each finished instance of the module KEY a score and a reason, in this process.
 
     It takes all versions unless told otherwise, and never scores an instance twice. A model's key
-    and address come from this shell's environment. It exits 1 if it asked and got no score for any.
+    and address come from this shell's environment. It exits 1 if no instance got a score.
 
     \b
     Examples:
@@ -71,10 +74,11 @@ def command(key: str, follow: bool, concurrency: int, yes: bool, **options: Any)
     client = ConsoleClient(options.pop("url"))
     scorer = _scorer(*map(options.pop, ("name", "scorer", "rubric", "model", "sees")))
     wanted = options | {"module_key": key, "name": scorer.name, "structure": scorer.structure}
+    wanted["since"] = options["since"] or ""
     found = client.post_json("/api/judges/pending", wanted)
     identity = Identity(found["project"], key, scorer.name, scorer.structure)
     instances = found["instances"]
-    _tell(*_plan(identity, len(instances), follow))
+    _log(*_plan(identity, len(instances), follow))
     if (instances or follow) and not yes:
         confirm_calls()
     if not sdk_config().endpoint:
@@ -91,9 +95,9 @@ def command(key: str, follow: bool, concurrency: int, yes: bool, **options: Any)
                 news = {"last": None, "retry": False, "ended_since_ms": since}
                 _follow(client, runner, wanted | news)
         finally:
-            click.echo("\n".join(map(sanitize, _summary(client, identity, runner))))
+            echo_lines(_summary(client, identity, runner))
             if runner.outcomes and not flush(_FLUSH_S):
-                _tell("The judge's own runs were not delivered. `obagent doctor` says why.")
+                _log("The judge's own runs were not delivered. `obagent doctor` says why.")
     if runner.outcomes.keys() - {SKIPPED} and not runner.outcomes[""]:
         raise click.exceptions.Exit(1)
 
@@ -101,7 +105,7 @@ def command(key: str, follow: bool, concurrency: int, yes: bool, **options: Any)
 def _scorer(
     name: str, reference: str | None, rubric: str | None, model: str | None, sees: tuple[str, ...]
 ) -> "Scorer":
-    from obagent_evals.trials.public import TrialError
+    from obagent_evals.trials.errors import TrialError
     from obagent_evals.trials.scoring import scorer_of
 
     if (reference is None) == (rubric is None) or (rubric is None) != (model is None):
@@ -135,25 +139,24 @@ def _judge(runner: "JudgeRunner", instances: list[Any], *, is_following: bool) -
 
     done, total = count(1), len(instances)
     try:
-        with progress("JudgeRunner", total, _AGAIN) as show:
+        with progress("JudgeRunner", total, _RESUME_HINT) as show:
 
             def on_done() -> None:
                 show(now := next(done))
-                is_step = 10 * now // total > 10 * (now - 1) // total
-                if is_step and total >= 10 and not sys.stderr.isatty():
-                    _tell(f"  {now:,} of {total:,} done")
+                if total >= 10 and not sys.stderr.isatty():
+                    log_progress(now, total)
 
             runner.run(instances, on_done)
     except TooManyFailures as cause:
         if not is_following:
-            advice = "Mend that, and repeat the command with --retry."
+            advice = "Fix that, and repeat the command with --retry."
             raise CannotRun(sanitize(f"Stopped. {cause} {advice}")) from None
-        _tell(f"{cause} Resting for {_AFTER_TROUBLE_S // 60} minutes.")
-        time.sleep(_AFTER_TROUBLE_S)
+        _log(f"{cause} Pausing for {_PAUSE_AFTER_FAILURES_S // 60} minutes.")
+        time.sleep(_PAUSE_AFTER_FAILURES_S)
 
 
 def _follow(client: ConsoleClient, runner: "JudgeRunner", wanted: dict[str, Any]) -> None:
-    _tell("Following. Stop with Ctrl-C.")
+    _log("Following. Stop with Ctrl-C.")
     was_down = False
     try:
         while True:
@@ -161,13 +164,13 @@ def _follow(client: ConsoleClient, runner: "JudgeRunner", wanted: dict[str, Any]
             try:
                 if instances := client.post_json("/api/judges/pending", wanted)["instances"]:
                     _judge(runner, instances, is_following=True)
-                    _tell(f"  {runner.outcomes.total():,} judged so far")
+                    _log(f"  {runner.outcomes.total():,} judged so far")
                 was_down = False
             except ConsoleError as error:
                 if (error.status or 500) < 500:
                     raise
                 if not was_down:
-                    _tell(f"{error.message} Still trying.")
+                    _log(f"{error.message} Still trying.")
                 was_down = True
     except KeyboardInterrupt:
         pass
@@ -184,5 +187,5 @@ def _summary(client: ConsoleClient, identity: Identity, runner: "JudgeRunner") -
     yield f"{client.url}/judge?{query}"
 
 
-def _tell(*lines: str) -> None:
-    click.echo("\n".join(map(sanitize, lines)), err=True)
+def _log(*lines: str) -> None:
+    echo_lines(lines, err=True)

@@ -3,8 +3,8 @@
 import click
 
 from obagent_cli import accounts
-from obagent_cli.arguments import url_option
-from obagent_cli.terminal import echo_json
+from obagent_cli.options import json_option, url_option
+from obagent_cli.output import echo_json, echo_list
 from obagent_evals.client import ConsoleClient
 
 
@@ -22,7 +22,7 @@ def command() -> None:
 @click.argument("name")
 @accounts.role_option("sender")
 @accounts.project_option
-@accounts.json_option
+@json_option
 @url_option
 def create(name: str, role: str, projects: tuple[str, ...], as_json: bool, url: str | None) -> None:
     """Make a key and print it. Only its hash is kept, so it is not shown again.
@@ -43,15 +43,13 @@ def create(name: str, role: str, projects: tuple[str, ...], as_json: bool, url: 
 
 
 @command.command("list")
-@accounts.json_option
+@json_option
 @url_option
 def list_(as_json: bool, url: str | None) -> None:
     """List the keys, with when each was last used."""
     found = ConsoleClient(url).get_json("/api/keys")
-    if as_json:
-        echo_json(found)
-    else:
-        click.echo(accounts.account_table(found["keys"]) if found["keys"] else "There is no key.")
+    lines = accounts.account_table(found["keys"])
+    echo_list(found, lines, as_json=as_json, if_empty="There is no key.")
 
 
 @command.command("revoke")
@@ -59,5 +57,5 @@ def list_(as_json: bool, url: str | None) -> None:
 @url_option
 def revoke(name: str, url: str | None) -> None:
     """Revoke the key NAME. Every server refuses it within two seconds."""
-    with ConsoleClient(url).request("DELETE", "/api/keys", {"name": name}):
-        click.echo("Revoked.")
+    ConsoleClient(url).delete("/api/keys", {"name": name})
+    click.echo("Revoked.")

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Final
 import click
 
 from obagent_cli.errors import CannotRun
-from obagent_cli.files import UNREADABLE, expanded
-from obagent_cli.terminal import echo_json
-from obagent_evals.terminal import sanitize
+from obagent_cli.files import read_bytes
+from obagent_cli.output import echo_json
+from obagent_evals.terminal import echo_lines, sanitize
 from obagent_otel._plural import counted
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ def command(file: Path, as_json: bool) -> None:
     obagent.* attributes. It needs no server.
 
     FILE holds whole traces: OTLP as protobuf, JSON or JSON lines, or Tempo's or Jaeger's JSON.
-    - is standard input, and a name that ends in .gz is expanded. Exits 1 if there are problems or
-    no spans.
+    - is standard input, and a name that ends in .gz is decompressed. Exits 1 if there are problems
+    or no spans.
 
     \b
     Example:
@@ -43,7 +43,7 @@ def command(file: Path, as_json: bool) -> None:
     from obagent_cli.dialect_report import tally
     from obagent_cli.linting import lint
 
-    decoded = _decode(file, _content(file))
+    decoded = _decode(file, read_bytes(file, _MAX_BYTES, "Lint a few traces of it."))
     report, tallies = lint(decoded), tally(decoded.request)
     if as_json:
         problems = [finding._asdict() for finding in report.problems]
@@ -51,24 +51,13 @@ def command(file: Path, as_json: bool) -> None:
         echo_json(document)
     else:
         for each in tallies:
-            click.echo("\n".join(map(sanitize, each.lines())))
+            echo_lines(each.lines())
         _print_problems(report.problems)
         found = counted(len(report.problems), "problem") if report.problems else "No problems"
         spans, modules = counted(report.spans, "span"), counted(report.modules, "module")
         click.echo(f"{found} in {spans}, with {modules} declared.")
     if report.problems:
         sys.exit(1)
-
-
-def _content(path: Path) -> bytes:
-    try:
-        with click.open_file(str(path), "rb") as file:
-            content = expanded(path, file).read(_MAX_BYTES + 1)
-    except UNREADABLE as error:
-        raise CannotRun(f"Cannot read {path}: {error}.") from None
-    if len(content) > _MAX_BYTES:
-        raise CannotRun(f"{path} is over {_MAX_BYTES >> 20} MiB. Lint a few traces of it.")
-    return content
 
 
 def _decode(path: Path, content: bytes) -> "Decoded":

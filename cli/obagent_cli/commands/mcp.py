@@ -2,7 +2,7 @@
 
 import click
 
-from obagent_cli.arguments import url_option
+from obagent_cli.options import url_option
 from obagent_evals.client import ConsoleClient
 
 

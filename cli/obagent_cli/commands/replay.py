@@ -31,16 +31,16 @@ from obagent_otel.config import SdkConfig, sdk_config
     "meant_for",
     type=readers.address,
     metavar="URL",
-    help="Take the backlog that was meant for this endpoint, and send it to the one in force.",
+    help="Send this endpoint's backlog to the configured one.",
 )
-@click.option("--set-aside", is_flag=True, help="Take the spans that were refused for good.")
+@click.option("--set-aside", is_flag=True, help="Use the spans that were permanently refused.")
 @click.option("--discard", is_flag=True, help="Delete the spans instead of sending them.")
 @click.option("--yes", is_flag=True, help="Do not ask before deleting.")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
 def command(
     meant_for: str | None, set_aside: bool, discard: bool, yes: bool, as_json: bool
 ) -> None:
-    """Send the backlog of the endpoint in force. It is safe to interrupt, and to repeat.
+    """Send the backlog of the configured endpoint. It is safe to interrupt, and to repeat.
 
     Exits 1 if some spans were refused or are still on disk, and 2 if the endpoint takes none.
 

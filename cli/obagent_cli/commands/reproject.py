@@ -4,7 +4,7 @@ import json
 
 import click
 
-from obagent_cli.arguments import url_option
+from obagent_cli.options import url_option
 from obagent_cli.progress import follow
 from obagent_evals.client import ConsoleClient
 from obagent_otel._plural import counted

@@ -1,18 +1,17 @@
 """`obagent scores`."""
 
-import json
 from typing import Any
 
 import click
 
-from obagent_cli.arguments import url_option
-from obagent_cli.terminal import echo_json
+from obagent_cli.options import json_option, url_option
+from obagent_cli.output import echo_list
 from obagent_evals.client import ConsoleClient
 from obagent_evals.comparison.scores import ScoreDefinition
 from obagent_evals.terminal import sanitize
 
 _project_option = click.option(
-    "--project", default="", metavar="NAME", help="Only there. If not given, in every project."
+    "--project", default="", metavar="NAME", help="Only this project. If not given, every project."
 )
 
 
@@ -27,15 +26,13 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print the definitions as JSON.")
+@json_option
 @url_option
 def list_(as_json: bool, url: str | None) -> None:
     """List the definitions."""
     found = ConsoleClient(url).get_json("/api/scores")
-    if as_json:
-        echo_json(found)
-    else:
-        click.echo("\n".join(map(_line, found["definitions"])) or "No score is defined.")
+    lines = list(map(_line, found["definitions"]))
+    echo_list(found, lines, as_json=as_json, if_empty="No score is defined.")
 
 
 @command.command("define")
@@ -43,7 +40,7 @@ def list_(as_json: bool, url: str | None) -> None:
 @click.option("--min", "minimum", type=float, help="The lowest score.")
 @click.option("--max", "maximum", type=float, help="The highest score.")
 @click.option("--labels", default="", metavar="TEXT", help="bad,good or bad=0,fair=0.7,good=1.")
-@click.option("--lower-is-better", is_flag=True, help="For a score that counts faults.")
+@click.option("--lower-is-better", is_flag=True, help="For a score such as an error count.")
 @_project_option
 @url_option
 def define(url: str | None, **definition: Any) -> None:
@@ -55,9 +52,7 @@ def define(url: str | None, **definition: Any) -> None:
       obagent scores define hallucinations --min 0 --lower-is-better
       obagent scores define tone --labels rude,neutral,warm
     """
-    body = json.dumps(definition).encode()
-    with ConsoleClient(url).request("PUT", "/api/scores", body=body) as response:
-        click.echo(_line(response.json()))
+    click.echo(_line(ConsoleClient(url).put_json("/api/scores", definition)))
 
 
 @command.command("delete")
@@ -66,8 +61,8 @@ def define(url: str | None, **definition: Any) -> None:
 @url_option
 def delete(url: str | None, **named: str) -> None:
     """Delete the definition of the score NAME. The scores stay."""
-    with ConsoleClient(url).request("DELETE", "/api/scores", named):
-        click.echo("Deleted.")
+    ConsoleClient(url).delete("/api/scores", named)
+    click.echo("Deleted.")
 
 
 def _line(fields: dict[str, Any]) -> str:

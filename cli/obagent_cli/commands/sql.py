@@ -7,11 +7,12 @@ from typing import Any, Final, TextIO
 
 import click
 
-from obagent_cli.arguments import url_option
-from obagent_cli.errors import CannotRun
-from obagent_cli.terminal import echo_json, width
+from obagent_cli.files import read_text
+from obagent_cli.options import url_option
+from obagent_cli.output import echo_json
 from obagent_evals.client import ConsoleClient
-from obagent_evals.terminal import sanitize
+from obagent_evals.formats import shorten
+from obagent_evals.terminal import echo_lines, sanitize, table, width
 from obagent_otel._plural import counted
 
 _CELL_CHARACTERS: Final = 60
@@ -60,17 +61,14 @@ def _read_query(query: str | None, file: TextIO | None) -> str:
         return query
     if file is None or query is not None:
         raise click.UsageError("Give the query either as an argument or with --file.")
-    try:
-        return file.read()
-    except UnicodeDecodeError:
-        raise CannotRun(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
+    return read_text(file)
 
 
 def _print_csv(content: bytes) -> None:
     """A file or a pipe gets the exact text. Only a terminal gets escapes."""
     if sys.stdout.isatty():
         lines = content.decode("utf-8-sig").removesuffix("\r\n").split("\r\n")
-        click.echo("\n".join(map(sanitize, lines)))
+        echo_lines(lines)
     else:
         click.echo(content, nl=False)
 
@@ -78,10 +76,13 @@ def _print_csv(content: bytes) -> None:
 def _table(columns: list[str], rows: list[dict[str, Any]], wide: bool) -> Iterator[str]:
     cells = [[_cell(value, wide) for value in row] for row in (columns, *map(dict.values, rows))]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
-    numeric = [any(type(row[name]) in (int, float) for row in rows) for name in columns]
+    numeric = [
+        at
+        for at, name in enumerate(columns)
+        if any(type(row[name]) in (int, float) for row in rows)
+    ]
     cells.insert(1, ["-" * column_width for column_width in widths])
-    for line in cells:
-        yield "  ".join(map(_pad, line, widths, numeric)).rstrip()
+    yield from table(cells, right_aligned=numeric)
     yield f"({counted(len(rows), 'row')})"
 
 
@@ -89,11 +90,4 @@ def _cell(value: Any, wide: bool) -> str:
     if value is None:
         return "NULL"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    if not wide and len(text) > _CELL_CHARACTERS and not isinstance(value, int):
-        text = text[: _CELL_CHARACTERS - 1] + "…"
-    return sanitize(text)
-
-
-def _pad(text: str, column_width: int, to_the_right: bool) -> str:
-    padding = " " * (column_width - width(text))
-    return padding + text if to_the_right else text + padding
+    return sanitize(text if wide or isinstance(value, int) else shorten(text, _CELL_CHARACTERS))

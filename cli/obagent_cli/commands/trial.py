@@ -8,26 +8,31 @@ from typing import Any, TextIO
 import click
 from click.core import ParameterSource as Source
 
-from obagent_cli import gates
-from obagent_cli.arguments import url_option
-from obagent_cli.choice import choice_options
 from obagent_cli.consent import confirm_calls
 from obagent_cli.errors import CannotRun
-from obagent_cli.files import writing
+from obagent_cli.files import read_text, writing
 from obagent_cli.loading import load
-from obagent_cli.terminal import echo_json
+from obagent_cli.options import (
+    encoding_option,
+    fail_on_option,
+    margin_option,
+    selection_options,
+    url_option,
+    yes_option,
+)
+from obagent_cli.output import echo_json
 from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.examples import is_file_name
 from obagent_evals.datasets.files import json_lines, parsed_cell
 from obagent_evals.judges import Judge
-from obagent_evals.terminal import sanitize
+from obagent_evals.terminal import echo_lines, sanitize_lines
 from obagent_evals.trials import reports
 from obagent_evals.trials.conclusion import Conclusion
+from obagent_evals.trials.errors import TrialError
 from obagent_evals.trials.gates import Gates
 from obagent_evals.trials.plan import Plan, TrialOptions
 from obagent_evals.trials.planning import plan_trial
-from obagent_evals.trials.public import TrialError
-from obagent_evals.trials.runner import echo_lines, run_trial
+from obagent_evals.trials.runner import run_trial
 from obagent_evals.trials.selection import Selection
 from obagent_otel.config import configure, sdk_config
 
@@ -52,7 +57,7 @@ def _min_score(value: str) -> tuple[str, float]:
     try:
         return name, float(number)
     except ValueError:
-        raise ValueError(f"{value!r} is no score. Write 0.9, or exact=0.9.") from None
+        raise ValueError(f"{value!r} is not a score. Write 0.9, or exact=0.9.") from None
 
 
 @click.command("trial", short_help="Try a change to a module on a dataset or on recorded inputs.")
@@ -81,19 +86,26 @@ def _min_score(value: str) -> tuple[str, float]:
     "scorers",
     multiple=True,
     metavar=_FUNCTION,
-    help="Rates each output. Built in: exact, contains, json, close and tools.",
+    help="Scores each output. Built in: exact, contains, json, close and tools.",
 )
 @click.option(
     "--judge", "judges", multiple=True, metavar="NAME", help="A judge of KEY made in the console."
 )
-@click.option("--metric", default="", metavar="NAME", help="Else the first scorer, or success.")
-@click.option("--lower-is-better", is_flag=True, help="For a score that counts faults.")
-@click.option("--dataset", metavar="NAME|FILE", help="Try all of its examples, and no instances.")
-@click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The file's.")
-@choice_options(last=None, version="newest")
+@click.option(
+    "--metric",
+    default="",
+    metavar="NAME",
+    help="What the verdict is on. If not given: the first scorer, or success.",
+)
+@click.option("--lower-is-better", is_flag=True, help="For a score such as an error count.")
+@click.option(
+    "--dataset", metavar="NAME|FILE", help="Use its examples instead of recorded instances."
+)
+@encoding_option
+@selection_options(last=None, version="newest")
 @click.option("--where", metavar=_FUNCTION, help="Only those for which this function is true.")
 @click.option(
-    "--repeats", type=click.IntRange(min=1), default=1, metavar="N", help="Tries of each input."
+    "--repeats", type=click.IntRange(min=1), default=1, metavar="N", help="Run each input N times."
 )
 @click.option(
     "--tools",
@@ -115,7 +127,7 @@ def _min_score(value: str) -> tuple[str, float]:
     "--max-regressions",
     type=click.IntRange(min=0),
     metavar="N",
-    help="Exit 1 if more examples got worse or, with no baseline, fell short.",
+    help="Exit 1 if more examples got worse or, with no baseline, failed.",
 )
 @click.option(
     "--min-score",
@@ -123,22 +135,22 @@ def _min_score(value: str) -> tuple[str, float]:
     type=_min_score,
     multiple=True,
     metavar="[NAME=]X",
-    help="Exit 1 if the candidate's mean is less.",
+    help="Exit 1 if the candidate's mean score is below X.",
 )
-@gates.margin_option
-@gates.fail_on_option
+@margin_option
+@fail_on_option
 @click.option("--report", type=_OUTPUT, help="Write Markdown, for a pull request's comment.")
 @click.option("--junit", type=_OUTPUT, help="Write JUnit XML, with a test case for each example.")
 @click.option("--outputs", type=_OUTPUT, help="Write the outputs, for a later --baseline FILE.")
 @click.option(
     "--spans", type=_OUTPUT, help="With --offline: write the spans, for `obagent import`."
 )
-@click.option("--resume", default="", metavar="TRIAL", help="Go on with an interrupted trial.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--resume", default="", metavar="TRIAL", help="Continue an interrupted trial.")
+@yes_option
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 @url_option
 def command(key: str | None, as_json: bool, **flags: Any) -> None:
-    """Run a candidate on a dataset, or on recorded inputs of the module KEY, and judge it.
+    """Run a candidate on a dataset, or on recorded inputs of the module KEY, and score it.
 
     With no dataset it takes the last 50 instances. The candidate runs for real, so this shows the
     number of calls and asks first. It exits 1 if the candidate is worse or a gate fails, and 2 if
@@ -161,10 +173,7 @@ def command(key: str | None, as_json: bool, **flags: Any) -> None:
                 conclusion = _run(_plan(key or "", flags), files.get("spans"))
             _write(conclusion, files)
     except TrialError as error:
-        raise CannotRun("\n".join(map(sanitize, str(error).split("\n")))) from None
-    except KeyboardInterrupt:
-        # click would exit 1, which says that the candidate is worse.
-        raise CannotRun("Interrupted. Nothing was run.") from None
+        raise CannotRun(sanitize_lines(str(error))) from None
     if as_json:
         echo_json(conclusion.result.comparison)
     else:
@@ -176,7 +185,7 @@ def _check_files(paths: dict[str, Path], flags: dict[str, Any]) -> None:
     if "spans" in paths and not flags["offline"]:
         raise click.UsageError("--spans goes with --offline. Otherwise they go to the server.")
     if "outputs" in paths and flags["resume"]:
-        raise click.UsageError("--outputs does not go with --resume, which makes only some.")
+        raise click.UsageError("--outputs does not go with --resume, which runs only the rest.")
     targets = [path.resolve() for path in paths.values()]
     targets += [Path(flags["dataset"]).resolve()] if flags["dataset"] else []
     if len(set(targets)) < len(targets):
@@ -206,7 +215,7 @@ def _plan(key: str, flags: dict[str, Any]) -> Plan:
     if not (options.offline or sdk_config().endpoint):
         configure(endpoint=ConsoleClient(url).url)
     plan = plan_trial(Selection(key, where=where, **flags), options, resume=resume, url=url)
-    echo_lines(plan.description())
+    echo_lines(plan.description(), err=True)
     if plan.attempts and not yes:
         confirm_calls()
     return plan
@@ -247,8 +256,5 @@ def _prompt(text: str | None, file: TextIO | None) -> str | None:
         return text
     if text is not None:
         raise click.UsageError("Give --prompt or --prompt-file, not both.")
-    try:
-        # An editor ends the file with a line break, which is no part of the prompt.
-        return file.read().removesuffix("\n")
-    except UnicodeDecodeError:
-        raise CannotRun(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
+    # An editor ends the file with a line break, which is not part of the prompt.
+    return read_text(file).removesuffix("\n")

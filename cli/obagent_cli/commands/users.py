@@ -1,13 +1,12 @@
 """`obagent users`."""
 
-import json
 from typing import Any
 
 import click
 
 from obagent_cli import accounts
-from obagent_cli.arguments import url_option
-from obagent_cli.terminal import echo_json
+from obagent_cli.options import json_option, url_option
+from obagent_cli.output import echo_json, echo_list
 from obagent_evals.client import ConsoleClient
 from obagent_evals.terminal import sanitize
 
@@ -26,14 +25,14 @@ def command() -> None:
 @click.argument("email")
 @accounts.role_option()
 @accounts.project_option
-@accounts.json_option
+@json_option
 @url_option
 def invite(
     email: str, role: str, projects: tuple[str, ...], as_json: bool, url: str | None
 ) -> None:
-    """Add a person, and print the link by which they choose a password. No mail is sent.
+    """Add a person, and print the link where they choose a password. No mail is sent.
 
-    A server with no console key asks for signing in once its first person has used the link.
+    A server with no console key requires sign-in once the first person has used the link.
 
     \b
     Examples:
@@ -45,15 +44,13 @@ def invite(
 
 
 @command.command("list")
-@accounts.json_option
+@json_option
 @url_option
 def list_(as_json: bool, url: str | None) -> None:
-    """List the people, with when each was last here."""
+    """List the people, with when each was last active."""
     found = ConsoleClient(url).get_json("/api/users")
-    if as_json:
-        echo_json(found)
-    else:
-        click.echo(accounts.account_table(found["users"]) if found["users"] else "There is nobody.")
+    lines = accounts.account_table(found["users"])
+    echo_list(found, lines, as_json=as_json, if_empty="There is nobody.")
 
 
 @command.command("set")
@@ -63,17 +60,16 @@ def list_(as_json: bool, url: str | None) -> None:
 @url_option
 def set_(email: str, role: str, projects: tuple[str, ...], url: str | None) -> None:
     """Give a person this role and these projects, in place of what they had."""
-    body = json.dumps(accounts.grant(email, role, projects)).encode()
-    with ConsoleClient(url).request("PUT", "/api/users", body=body) as response:
-        click.echo(accounts.described(response.json()))
+    changed = ConsoleClient(url).put_json("/api/users", accounts.grant(email, role, projects))
+    click.echo(accounts.described(changed))
 
 
 @command.command("reset")
 @click.argument("email")
-@accounts.json_option
+@json_option
 @url_option
 def reset(email: str, as_json: bool, url: str | None) -> None:
-    """Print a new link by which a person chooses a password. Earlier links stop working."""
+    """Print a new link where a person chooses a password. Earlier links stop working."""
     _print_link(ConsoleClient(url).post("/api/users/reset", b"", {"name": email}), as_json)
 
 
@@ -82,8 +78,8 @@ def reset(email: str, as_json: bool, url: str | None) -> None:
 @url_option
 def remove(email: str, url: str | None) -> None:
     """Remove a person and end their sessions. Their annotations and the keys they made stay."""
-    with ConsoleClient(url).request("DELETE", "/api/users", {"name": email}):
-        click.echo("Removed.")
+    ConsoleClient(url).delete("/api/users", {"name": email})
+    click.echo("Removed.")
 
 
 def _print_link(person: dict[str, Any], as_json: bool) -> None:

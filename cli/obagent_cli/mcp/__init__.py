@@ -1,1 +1,1 @@
-"""What `obagent mcp` offers a coding agent. It only reads, and only through the console."""
+"""What `obagent mcp` offers a coding agent. It uses only the console's API."""

@@ -1,7 +1,13 @@
 """Keeps an answer within its size, and says what was left out and how to get it."""
 
 from collections.abc import Mapping
-from typing import Final
+from typing import Annotated, Final
+
+from pydantic import Field
+
+DEFAULT_CHARS: Final = 12_000
+MaxChars = Annotated[int, Field(ge=1_000, le=200_000, description="The answer's maximum size.")]
+Offset = Annotated[int, Field(ge=0, description="Where to continue, from a truncated answer.")]
 
 _HEAD_IS_CUT: Final = "\n[Cut. A greater max_chars shows more.]"
 
@@ -13,14 +19,14 @@ def page(text: str, offset: int, max_chars: int) -> str:
     rest = text[offset:]
     if len(rest) <= max_chars:
         return rest
-    room = max_chars - len(_going_on(len(text), len(text)))
+    room = max_chars - len(_continuation(len(text), len(text)))
     kept = rest[:room]
     if (line_end := kept.rfind("\n")) > room // 2:
         kept = kept[: line_end + 1]
-    return kept + _going_on(len(rest) - len(kept), offset + len(kept))
+    return kept + _continuation(len(rest) - len(kept), offset + len(kept))
 
 
-def _going_on(left: int, offset: int) -> str:
+def _continuation(left: int, offset: int) -> str:
     return f"\n[{left} more characters are left out. Call again with offset={offset}.]"
 
 

@@ -1,12 +1,12 @@
 """The MCP tools for named datasets."""
 
-import json
 from itertools import islice
 from typing import Annotated, Any, Final
 
 from pydantic import Field
 
 from obagent_cli.mcp import budget
+from obagent_cli.mcp.budget import DEFAULT_CHARS, MaxChars, Offset
 from obagent_evals.client import ConsoleClient
 from obagent_semconv import json_text
 
@@ -21,7 +21,7 @@ class Reading:
     def __init__(self, client: ConsoleClient) -> None:
         self._client = client
 
-    def list_datasets(self, key: Annotated[str, Field(description="One module's.")] = "") -> str:
+    def list_datasets(self, key: Annotated[str, Field(description="A module's key.")] = "") -> str:
         """List the named datasets: sets of examples that `obagent trial --dataset` runs.
 
         The tools that edit them are there if the user starts `obagent mcp --edit-datasets`.
@@ -33,11 +33,9 @@ class Reading:
         self,
         name: Name,
         project: Project = "",
-        skip: Annotated[int, Field(ge=0, description="How many examples to pass over.")] = 0,
-        offset: Annotated[
-            int, Field(ge=0, description="Where to go on, as a cut answer said.")
-        ] = 0,
-        max_chars: Annotated[int, Field(ge=1_000, le=200_000)] = 12_000,
+        skip: Annotated[int, Field(ge=0, description="How many examples to skip.")] = 0,
+        offset: Offset = 0,
+        max_chars: MaxChars = DEFAULT_CHARS,
     ) -> str:
         """Export a dataset's examples as JSON Lines: id, slots, expected, and their source."""
         asked = {"name": name, "project": project}
@@ -59,7 +57,7 @@ class Writing:
         self,
         name: Name,
         run_id: Annotated[str, Field(description="For one instance: its run.")] = "",
-        step_id: Annotated[str, Field(description="Its id after #. Else the run's root.")] = "",
+        step_id: Annotated[str, Field(description="Its id after #. Default: the root.")] = "",
         expected: Annotated[Any, Field(description="The right output of that instance.")] = None,
         failures_of: Annotated[str, Field(description="Or a module's key, for its failures.")] = "",
         last: Annotated[int, Field(ge=1, description="At most so many failures.")] = 100,
@@ -87,13 +85,13 @@ class Writing:
 
     def remove_examples(self, name: Name, ids: list[str], project: Project = "") -> str:
         """Remove examples by id. Earlier revisions keep them."""
-        body, asked = json.dumps({"ids": ids}).encode(), {"name": name, "project": project}
-        return _changes(self._client.post("/api/datasets/remove", body, asked))
+        asked = {"name": name, "project": project}
+        return _changes(self._client.post_json("/api/datasets/remove", {"ids": ids}, asked))
 
     def delete_dataset(self, name: Name, project: Project = "") -> str:
         """Delete a dataset with every revision. It cannot be undone."""
-        with self._client.request("DELETE", "/api/datasets", {"name": name, "project": project}):
-            return f"Deleted {name}."
+        self._client.delete("/api/datasets", {"name": name, "project": project})
+        return f"Deleted {name}."
 
 
 def _line(dataset: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from obagent_cli.invariants import Row
 from obagent_cli.outline import heading, module_line, node_line, outline, own_flow
+from obagent_evals.formats import percent, shorten
 from obagent_evals.terminal import sanitize
 from obagent_semconv.messages import EXTRAS, is_message
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
@@ -16,13 +17,17 @@ Sections = tuple[str, dict[str, str]]
 
 _NAMED_FAILURES: Final = 10
 _NAMED_VERSIONS: Final = 8
-_GIST_CHARS: Final = 200
+_PREVIEW_CHARS: Final = 200
 _NOTHING: Final = "(none)"
 
 
 def run_line(run: Row) -> str:
     facts = [heading(run), run["started_at"][:19] + "Z"]
-    facts += [f"{name}: {_gist(run[name])}" for name in ("objective", "error") if run[name]]
+    facts += [
+        f"{name}: {shorten(run[name], _PREVIEW_CHARS)}"
+        for name in ("objective", "error")
+        if run[name]
+    ]
     facts += [f"{name}: {run[name]}" for name in ("failures", "alerts", "trial_id") if run[name]]
     return sanitize("  ".join(facts))
 
@@ -70,14 +75,14 @@ def step_sections(flat: Row, step_id: str) -> Sections | None:
     else:
         tools = payloads.get((row["payload_scope"], row["tools_number"]))
         asked = row["input"] or ({MESSAGES_KEY: row["input_ranges"]} if row["input_ranges"] else "")
-        head, given = node_line(row), _whole(joined(asked))
+        head, given = node_line(row), _as_text(joined(asked))
         parts = {"model": row["model"], "parameters": row["parameters"], "tools": tools}
         structure, flow = _pairs(parts.items()), f"A step of #{row['inst_id']}."
     failure = _pairs((name, row[name]) for name in ("error", "traceback"))
-    output = "\n".join(filter(None, [_whole(joined(row["output"])), failure]))
+    output = "\n".join(filter(None, [_as_text(joined(row["output"])), failure]))
     notes = [f"{flaw}: {', '.join(row[flaw])}" for flaw in ("masked", "cut") if row[flaw]]
     notes += ["Its content was withheld."] * row["withheld"]
-    return "\n".join(map(sanitize, [head, *notes])), _four(given, structure, flow, output)
+    return "\n".join(map(sanitize, [head, *notes])), _sections(given, structure, flow, output)
 
 
 def module_row(module: Row) -> str:
@@ -107,17 +112,19 @@ def module_sections(
         steps = own_flow(flat, version["last_inst_id"])
         flow = "\n".join([f"That of the latest instance, in run {version['last_run_id']}:", *steps])
     structure = history["structures"].get(version["id"])
-    parts = _four("\n".join(given), _structure(structure), flow, "\n".join(made))
+    parts = _sections("\n".join(given), _structure(structure), flow, "\n".join(made))
     return "\n".join(map(sanitize, lines)), parts
 
 
-def _four(given: str, structure: str, flow: str, output: str) -> dict[str, str]:
+def _sections(given: str, structure: str, flow: str, output: str) -> dict[str, str]:
     parts = {"input": given, "structure": structure, "flow": flow, "output": output}
     return {name: text or _NOTHING for name, text in parts.items()}
 
 
 def _figures(row: Row) -> str:
-    share = "outcome not stated" if row["ok_share"] is None else f"{row['ok_share']:.0%} worked"
+    share = (
+        "outcome not stated" if row["ok_share"] is None else f"{percent(row['ok_share'])} worked"
+    )
     facts = [row["kind"], f"{row['instances']} instances", share, f"median {row['p50_ms']:.0f} ms"]
     return ", ".join([*facts, f"last seen {row['last_seen'][:16]}Z"])
 
@@ -132,17 +139,17 @@ def _filled(slot: Row) -> Any:
 
 
 def _pairs(pairs: Iterable[tuple[str, Any]]) -> str:
-    texts = ((name, _whole(value)) for name, value in pairs if value not in ([], {}))
+    texts = ((name, _as_text(value)) for name, value in pairs if value not in ([], {}))
     return "\n".join(
         f"{name}:\n{text}" if "\n" in text else f"{name}: {text}" for name, text in texts if text
     )
 
 
-def _whole(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, list) and any(map(is_message, value)):
-        return "\n".join(_message(item) if is_message(item) else _whole(item) for item in value)
+        return "\n".join(_message(item) if is_message(item) else _as_text(item) for item in value)
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -154,10 +161,6 @@ def _message(message: Row) -> str:
         if kind == "blob":
             parts.append(f"<{part.get('mime_type') or 'file'}>")
         else:
-            parts.append(_whole(part.get("content") if kind == "text" else part))
+            parts.append(_as_text(part.get("content") if kind == "text" else part))
     is_error = isinstance(extras := message.get(EXTRAS), dict) and extras.get("status") == "error"
     return f"[{message['role']}{', error' * is_error}] " + "\n".join(parts)
-
-
-def _gist(text: str) -> str:
-    return text if len(text) <= _GIST_CHARS else f"{text[:_GIST_CHARS]}…"

@@ -33,7 +33,7 @@ from obagent_evals.comparison.findings import CannotCompare
 from obagent_evals.comparison.metrics import Metric
 from obagent_evals.comparison.scores import ScoreDefinition
 from obagent_evals.statistics.associations import associations
-from obagent_evals.statistics.samples import Observation
+from obagent_evals.statistics.observations import Observation
 
 MAX_INSTANCES: Final = 2_000
 _MAX_CAUSES: Final = 20

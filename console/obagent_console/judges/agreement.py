@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from obagent_console.judges.queries import Rated
 from obagent_evals.statistics import estimates
 from obagent_evals.statistics.estimates import Estimate
-from obagent_evals.statistics.samples import Observation, samples_of
+from obagent_evals.statistics.observations import Observation
+from obagent_evals.statistics.samples import samples_of
 
 
 @dataclass(kw_only=True)

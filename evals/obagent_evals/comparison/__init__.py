@@ -1,1 +1,1 @@
-"""Two sides' outcomes in, findings and their words out. It reads no store and needs no SDK."""
+"""Compares two sides' outcomes, and describes the result. It reads no store and needs no SDK."""

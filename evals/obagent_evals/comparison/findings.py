@@ -1,6 +1,5 @@
 """How two sides did on each metric, and the verdict on the one that was asked about."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,14 +16,15 @@ from obagent_evals.statistics import estimates
 from obagent_evals.statistics.clustering import Unit
 from obagent_evals.statistics.correction import ENOUGH_RATINGS, corrected_mean, decide_corrected
 from obagent_evals.statistics.estimates import LEVEL, Consistency, Estimate
-from obagent_evals.statistics.samples import Observation, Pairs, Sample, pairs_of, samples_of
+from obagent_evals.statistics.observations import Observation
+from obagent_evals.statistics.samples import Pairs, Sample, pairs_of, samples_of
 from obagent_evals.statistics.verdict import Doubt, VerdictName, decide
 
 MAX_FLIPS: Final = 50
 
 
 class CannotCompare(ValueError):
-    """The question does not fit the data. The text says what would."""
+    """The metric or the margin does not fit the data. The message says what would."""
 
 
 class Question(NamedTuple):
@@ -36,7 +36,7 @@ class Question(NamedTuple):
 
 
 class MetricOutcomes(NamedTuple):
-    """Each side comes oldest first. `judged` is there for a score that a judge gives."""
+    """Each side is ordered oldest first. `judged` is there for a score that a judge gives."""
 
     metric: Metric
     a: Sequence[Outcome]
@@ -63,10 +63,10 @@ class Figure:
 
 @dataclass(kw_only=True)
 class Finding:
-    """`difference` is B's mean minus A's. `pairs` counts the inputs that both met, if most are.
+    """`difference` is B's mean minus A's. `pairs` counts shared inputs, or is 0 if unpaired.
 
     `improved` and `regressed` count such inputs. When unclear, about `more_runs` of each version
-    would tell a difference of `detectable`; they must be new inputs or sessions where `counted_in`
+    would detect a difference of `detectable`; they must be new inputs or sessions if `counted_in`
     says so. Where `no_verdict` gives a reason, the sides cannot be compared on this metric.
     A judge's score has `judge`, which says whether the means and the verdict are corrected.
     """
@@ -96,7 +96,7 @@ class Finding:
 
 @dataclass(kw_only=True)
 class Flip:
-    """An input on which the sides did differently: each one's mean there, over so many instances.
+    """An input on which the sides differ, with each side's mean and number of instances.
 
     `a` and `b` are the two instances that differ most in that direction.
     """
@@ -120,15 +120,17 @@ class Findings(NamedTuple):
 def compare_metrics(
     measured: Sequence[MetricOutcomes], question: Question, *, level: float = LEVEL
 ) -> Findings:
-    """Raises `CannotCompare`. `level` is the chance of a verdict between equal sides."""
+    """Raises `CannotCompare`. `level` is the false positive rate."""
     chosen = find(measured, question.metric)
     if chosen is None:
         names = ", ".join(one.metric.name for one in measured)
         text = _("It has no metric “{name}”, only {names}.", name=question.metric, names=names)
         raise CannotCompare(text)
-    is_lower = chosen.metric.lower_is_better or question.lower_is_better
-    turned = chosen._replace(metric=chosen.metric._replace(lower_is_better=is_lower))
-    finding, flipped = _compare_metric(turned, question.margin, level)
+    # Only a score can be inverted. Fewer successes are never better.
+    is_score = metrics.score_of(chosen.metric.name) is not None
+    is_lower = chosen.metric.lower_is_better or (is_score and question.lower_is_better)
+    directed = chosen._replace(metric=chosen.metric._replace(lower_is_better=is_lower))
+    finding, flipped = _compare_metric(directed, question.margin, level)
     findings = [
         finding if one is chosen else _compare_metric(one, "", level)[0] for one in measured
     ]
@@ -219,19 +221,12 @@ def _compare_metric(
 
 
 def _margin(text: str, metric: Metric, a: Figure) -> float:
-    number = text.strip().removesuffix("%")
+    is_share = metric.unit == "share"
     try:
-        margin = float(number)
-    except ValueError:
-        margin = math.nan
-    if number != text.strip():
-        margin *= (1 if metric.unit == "share" or not a.mean else abs(a.mean.value)) / 100
-    elif margin <= 0:
-        margin = math.nan
-    if not 0 <= margin < (1 if metric.unit == "share" else math.inf):
-        hint = _("A margin is a loss above 0, such as 0.05 or 5%. That of a share is under 1.")
-        raise CannotCompare(hint)
-    return margin
+        base = 1 if is_share or not a.mean else abs(a.mean.value)
+        return metrics.parse_margin(text, base, is_share=is_share)
+    except ValueError as error:
+        raise CannotCompare(str(error)) from None
 
 
 def _flips(

@@ -1,4 +1,4 @@
-"""A score that a judge gives: how far it has been checked against people, in figures and words."""
+"""A score that a judge gives: how far it has been checked against people's ratings."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ import numpy as np
 
 from obagent_evals.language import _
 from obagent_evals.statistics.correction import ENOUGH_RATINGS, RatedSample
-from obagent_evals.statistics.samples import Observation, Sample
+from obagent_evals.statistics.observations import Observation
+from obagent_evals.statistics.samples import Sample
 
 
 class JudgeRatings(NamedTuple):
-    """`ratings` are people's of a random sample, by instance.
+    """`ratings` are people's ratings of a random sample, by instance.
 
-    `unscored` counts on each side the instances that the judge met and gave no score.
+    `unscored` counts on each side the instances to which the judge gave no score.
     """
 
     version: str

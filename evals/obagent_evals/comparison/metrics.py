@@ -1,11 +1,13 @@
 """What versions are compared on, and the value that one instance has for each."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from obagent_evals.comparison.scores import ScoreDefinition
-from obagent_evals.statistics.samples import Observation
+from obagent_evals.language import _
+from obagent_evals.statistics.observations import Observation
 
 SUCCESS: Final = "success"
 LATENCY: Final = "latency"
@@ -62,6 +64,7 @@ BUILT_IN: Final = (
     Metric("tokens", "tokens", True, lambda one: _if_completed(one, one.tokens)),
     Metric("cost", "usd", True, lambda one: _if_completed(one, one.whole_cost_usd)),
 )
+BUILT_IN_NAMES: Final = tuple(metric.name for metric in BUILT_IN)
 
 
 def score_metric(
@@ -87,10 +90,10 @@ def score_metric(
 
 
 def metric_of(score: str, *, of_run: bool = False) -> str:
-    """A run's score goes by `run:NAME`, and one that could be mistaken by `score:NAME`."""
+    """A run's score is `run:NAME`. One whose name would be ambiguous is `score:NAME`."""
     if of_run:
         return RUN_PREFIX + score
-    is_taken = any(metric.name == score for metric in BUILT_IN)
+    is_taken = score in BUILT_IN_NAMES
     return SCORE_PREFIX * (is_taken or score.startswith((SCORE_PREFIX, RUN_PREFIX))) + score
 
 
@@ -100,6 +103,20 @@ def is_of_run(metric: str) -> bool:
 
 def score_of(metric: str) -> str | None:
     """The name of the score behind a metric, or None for a built-in one."""
-    if any(metric == one.name for one in BUILT_IN):
+    if metric in BUILT_IN_NAMES:
         return None
     return metric.removeprefix(RUN_PREFIX if is_of_run(metric) else SCORE_PREFIX)
+
+
+def parse_margin(text: str, base: float = 1, *, is_share: bool = False) -> float:
+    """A number in the metric's unit, or a percentage of `base`. Raises ValueError."""
+    digits = text.strip().removesuffix("%")
+    try:
+        number = float(digits)
+    except ValueError:
+        number = math.nan
+    margin = number if digits == text.strip() else number * (base / 100)
+    if not (number > 0 and margin < (1 if is_share else math.inf)):
+        hint = _("A margin is a loss above 0, such as 0.05 or 5%. That of a share is under 1.")
+        raise ValueError(hint)
+    return margin

@@ -1,7 +1,8 @@
-"""Findings as lines of plain text. They hold recorded text: whoever prints makes it harmless."""
+"""Findings as lines of plain text. They hold recorded text: sanitize them to print them."""
 
 from collections.abc import Iterator, Sequence
 
+from obagent_evals import terminal
 from obagent_evals.comparison import wording
 from obagent_evals.comparison.findings import Finding
 from obagent_evals.statistics.estimates import Estimate
@@ -13,7 +14,7 @@ def conclusion(finding: Finding) -> list[str]:
     return [f"{finding.verdict}: {wording.headline(finding)}.", wording.explanation(finding)]
 
 
-def table(findings: Sequence[Finding]) -> Iterator[str]:
+def table(findings: Sequence[Finding]) -> list[str]:
     rows = [("", "A", "B", "runs", "B − A", "")]
     for one in findings:
         a, b, unit = one.a, one.b, one.unit
@@ -27,8 +28,7 @@ def table(findings: Sequence[Finding]) -> Iterator[str]:
         if a.p50 or b.p50:
             rows.append(("  p50", _cell(a.p50, unit), _cell(b.p50, unit), "", "", ""))
             rows.append(("  p95", _cell(a.p95, unit), _cell(b.p95, unit), "", "", ""))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return terminal.table(rows)
 
 
 def consistency(finding: Finding) -> Iterator[str]:

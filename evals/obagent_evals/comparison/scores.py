@@ -13,10 +13,10 @@ _MAX_NAME_CHARS: Final = 200
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreDefinition:
-    """It holds in its `project`, or with none in every project that has no definition of its own.
+    """It applies in its `project`, or with none in every project that has no definition of its own.
 
     A score lies between `minimum` and `maximum`, or is the number of one of the `labels`. An
-    annotation whose text is a label, in either case, counts as that number.
+    annotation whose text is a label, ignoring case, counts as that number.
     """
 
     name: str
@@ -53,7 +53,7 @@ class ScoreDefinition:
         return _("{low} to {high}", low=low, high=high)
 
     def fault(self) -> str:
-        """Why it cannot stand, if so."""
+        """Why it is invalid, or else empty."""
         ends = [end for end in (self.minimum, self.maximum) if end is not None]
         if not all(map(_is_name, [self.name, *self.labels, self.project or "all"])):
             return _("A name or label is 1 to 200 characters on one line, with no outer spaces.")

@@ -27,7 +27,7 @@ class PairSide(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """The ids are those of where the input came from. Pairs that share one are not independent."""
+    """The ids are those of the input's source. Pairs that share one are not independent."""
 
     a: PairSide
     b: PairSide
@@ -37,7 +37,7 @@ class Pair(NamedTuple):
 
 
 class TrialDesign(NamedTuple):
-    """How the trial was made. It was to have `instances` pairs, and A had `versions_a` versions."""
+    """`instances` is the planned number of pairs, and `versions_a` that of A's versions."""
 
     instances: int
     question: Question
@@ -66,6 +66,13 @@ def compare_trial(
     definitions: Mapping[str, ScoreDefinition],
 ) -> TrialVerdict:
     """Raises `CannotCompare`. `question` may differ from the one that the trial was made for."""
+    pairs = [
+        pair._replace(
+            a=_stopped_as_failed(pair.a, was_run=design.is_rerun),
+            b=_stopped_as_failed(pair.b, was_run=True),
+        )
+        for pair in pairs
+    ]
     a = [_clustered(pair.a.outcome, pair) for pair in pairs]
     b = [_clustered(pair.b.outcome, pair) for pair in pairs]
     names = sorted({name for one in b for name in one.scores} | _scores_of_a_alone(pairs, a))
@@ -84,8 +91,38 @@ def compare_trial(
     if reason := _why_no_verdict(pairs, design, compared.finding):
         for finding in compared.findings:
             finding.withdraw(reason)
-    cautions = _cautions(pairs, design, compared.finding, has_scores=bool(scores))
-    return TrialVerdict(compared, compared.finding.no_verdict, list(cautions))
+    cautions = list(_cautions(pairs, design, compared.finding, has_scores=bool(scores)))
+    [metric] = (one for one in (success, *scores, *costs) if one.name == compared.finding.metric)
+    if lone := _count_one_sided(metric, pairs, a, b):
+        text = _(
+            "Pairs that have {metric} on one side only are left out of it: {n}.",
+            metric=metric.name,
+            n=lone,
+        )
+        cautions.append(text)
+    return TrialVerdict(compared, compared.finding.no_verdict, cautions)
+
+
+def _stopped_as_failed(side: PairSide, *, was_run: bool) -> PairSide:
+    """A halted or cancelled call gave no output. A recording's user may have cancelled it."""
+    status = side.outcome.status
+    if status == "halted" or (status == "interrupted" and was_run):
+        return side._replace(outcome=replace(side.outcome, status="failed", ok=False))
+    return side
+
+
+def _count_one_sided(
+    metric: Metric, pairs: Sequence[Pair], a: Sequence[Outcome], b: Sequence[Outcome]
+) -> int:
+    """Without the pairs on which the scorer raised, which have a warning of their own."""
+    return sum(
+        len(metric.observations(both)) == 1 and not _scorer_raised(pair, metric.name)
+        for pair, *both in zip(pairs, a, b, strict=True)
+    )
+
+
+def _scorer_raised(pair: Pair, metric: str) -> bool:
+    return metrics.score_of(metric) in (*pair.a.unscored, *pair.b.unscored)
 
 
 def _clustered(outcome: Outcome, pair: Pair) -> Outcome:
@@ -121,9 +158,9 @@ def _score(
 
 
 def _measured(metric: Metric, a: Sequence[Outcome], b: Sequence[Outcome]) -> MetricOutcomes:
-    """Only whole pairs, so that both sides are judged on the same inputs."""
+    """Only complete pairs, so that both sides are measured on the same inputs."""
     whole = [both for both in zip(a, b, strict=True) if len(metric.observations(both)) == 2]
-    # A recording faces each of the repeats, and is still one.
+    # A recording is paired with each of the repeats, and counts once.
     before = list({one.inst_id: one for one, _b in whole}.values())
     return MetricOutcomes(metric, before, [one for _a, one in whole])
 
@@ -134,13 +171,12 @@ def _why_no_verdict(pairs: Sequence[Pair], design: TrialDesign, finding: Finding
             "These instances were chosen by how they went, and a second try makes even an "
             "unchanged module look better. Give the old version as the baseline, to run it too."
         )
-    # A candidate that breaks the scorer would otherwise be judged on its few sound outputs.
-    scorer = metrics.score_of(finding.metric)
-    left_out = sum(scorer in pair.a.unscored or scorer in pair.b.unscored for pair in pairs)
+    # A candidate that breaks the scorer would otherwise be compared on its few valid outputs.
+    left_out = sum(_scorer_raised(pair, finding.metric) for pair in pairs)
     if 2 * left_out > len(pairs) and finding.verdict != "worse":
         return _(
-            "The scorer {name} raised on most pairs. Mend it, or the outputs that it cannot read.",
-            name=scorer,
+            "The scorer {name} raised on most pairs. Fix it, or the outputs that it cannot read.",
+            name=metrics.score_of(finding.metric),
         )
     return ""
 

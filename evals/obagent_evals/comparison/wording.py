@@ -1,4 +1,4 @@
-"""Findings in words and figures, for the page and for the command alike."""
+"""Formats findings for both the pages and the commands."""
 
 from collections.abc import Iterator
 from typing import Final
@@ -162,7 +162,7 @@ def _sentences(finding: Finding) -> Iterator[str]:
     elif not (finding.judge and finding.judge.is_corrected):
         yield _("The versions are compared run by run, and not on the same inputs.")
     if finding.more_runs:
-        # Two figures are all that such an estimate has.
+        # The estimate is good for two significant digits at most.
         count = formats.number(round(float(f"{finding.more_runs:.2g}")))
         more = _(_MORE[finding.counted_in], n=count)
         if finding.detectable and finding.margin is None:

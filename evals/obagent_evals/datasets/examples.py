@@ -17,9 +17,9 @@ MAX_EXAMPLES: Final = 100_000
 MAX_EXAMPLE_BYTES: Final = 4 * 2**20
 MAX_ID_CHARS: Final = 200
 
-# What a person writes. All else in a line tells where it was recorded, and how it went there.
+# What a person writes. The other fields describe the recording and its source.
 OWN_FIELDS: Final = ("id", "slots", "expected", "metadata")
-# These follow from the slots, and would be stale beside edited ones.
+# These are stale once the slots are edited.
 RECORDING: Final = (
     *("output", "status", "ok", "ok_stated", "error", "duration_ms", "scores", "annotations"),
     *("flaws", "call", "by_outcome", "input_id"),
@@ -40,7 +40,7 @@ _ID_DIGITS: Final = {"run_id": 32, "inst_id": 16}
 
 
 def is_file_name(reference: str) -> bool:
-    """Whether `--dataset` takes it for a file, and not for a name on the server."""
+    """Whether `--dataset` reads it as a file rather than as a name on the server."""
     return _FILE_NAME.fullmatch(reference) is not None
 
 
@@ -64,9 +64,9 @@ def example_of(fields: Mapping[str, Any]) -> Example:
     # A table's missing cell is exported as null. An output of null is still an output.
     given = {name: own[name] for name in OWN_FIELDS if name in own} | rest
     example = {name: one for name, one in given.items() if one is not None or name == "output"}
-    for name, (kind, told) in _KINDS.items():
+    for name, (kind, description) in _KINDS.items():
         if name in example and not isinstance(example[name], kind):
-            raise ValueError(f"`{name}` must be {told}")
+            raise ValueError(f"`{name}` must be {description}")
     # A recorded instance may have had none. A trial skips it, and says so.
     if "slots" not in example or not (example["slots"] or example.get("inst_id")):
         raise ValueError('it has no slot. Write {"slots": {"question": "…"}, "expected": "…"}')
@@ -97,7 +97,7 @@ def examples_of(rows: Iterable[Row]) -> list[Example]:
                 raise ValueError(f"it has {'no ' * is_nested}`slots`, unlike the first")
             example = example_of(fields)
             if "id" not in example:
-                # From the input, so that it outlives reordering and a corrected `expected`.
+                # From the input, so that it survives reordering and a corrected `expected`.
                 repeats[digest := input_id(example)] += 1
                 suffix = f"-{repeats[digest]}" * (repeats[digest] > 1)
                 example = {"id": digest + suffix} | example
@@ -114,7 +114,7 @@ def examples_of(rows: Iterable[Row]) -> list[Example]:
 
 
 def edited(old: Example, new: Example) -> Example:
-    """`new` in the place of `old`. With no recording, as from a CSV, it keeps the old one's."""
+    """`new` replacing `old`. If it has no recording, as from a CSV, it keeps the old one's."""
     is_same_input = new["slots"] == old["slots"]
     dropped = {*OWN_FIELDS, *(() if is_same_input else RECORDING)}
     kept = {name: value for name, value in old.items() if name not in dropped}
@@ -133,7 +133,7 @@ def input_id(example: Example) -> str:
 
 
 def revision_of(examples: Iterable[Example]) -> str:
-    """What stands for the revision of a dataset that is a file."""
+    """A digest that serves as the revision of a dataset file."""
     digest = hashlib.sha256()
     for example in examples:
         digest.update(json.dumps(example, sort_keys=True).encode())

@@ -17,7 +17,7 @@ MAX_FILE_BYTES: Final = 256 * 2**20
 _JSON: Final = ":json"
 _METADATA: Final = "metadata."
 _TOTALS: Final = ("total", "sum", "合计", "总计")
-# A spreadsheet runs a cell that begins so.
+# A spreadsheet runs a cell that begins with one of these as a formula.
 _FORMULA: Final = ("=", "+", "-", "@")
 
 
@@ -52,7 +52,7 @@ def csv_lines(examples: Sequence[Example]) -> Iterator[bytes]:
         _Column(*place, not all(_is_plain(row, place) for row in rows))
         for place in sorted(found, key=lambda place: order.index(place[0]))
     ]
-    # Without the mark, Excel takes the file for its own code page.
+    # Without a byte order mark, Excel assumes the local code page.
     yield "\ufeff".encode() + _csv_line(map(_heading, columns))
     for row in rows:
         cells = ((row[one[:2]], one.is_json) if one[:2] in row else ("", False) for one in columns)
@@ -60,7 +60,7 @@ def csv_lines(examples: Sequence[Example]) -> Iterator[bytes]:
 
 
 def parsed_cell(text: str) -> Any:
-    """What a cell's text stands for where text will not do, or else that text."""
+    """The cell as JSON if it parses, or else its text."""
     try:
         return _loads(text)
     except ValueError:
@@ -106,7 +106,7 @@ def _csv_rows(header: Header) -> Iterator[Row]:
         seen.add(column[:2])
     for place, cells in tables.csv_rows(header):
         if "".join(cells).strip() == "```":
-            # The table was copied out of a chat, and its opening fence passed for a title.
+            # The table was copied out of a chat, and its opening fence was skipped as a title.
             continue
         try:
             yield place, cells if isinstance(cells, str) else _fields(columns, cells)
@@ -135,7 +135,8 @@ def _fields(columns: list[_Column], cells: list[str]) -> dict[str, Any]:
             raise ValueError(f"`{column.field}` must be a JSON object")
         else:
             fields[column.field] = value
-    if len(columns) > 1 and "expected" not in fields and cells[0].strip().lower() in _TOTALS:
+    lacks_expected = "expected" not in fields and any(one.field == "expected" for one in columns)
+    if lacks_expected and cells[0].strip().lower() in _TOTALS:
         raise ValueError("it looks like a row of totals. Remove it, or give it an `expected`")
     return fields | {"from_csv": True}
 
@@ -159,7 +160,7 @@ def _cells(example: Example) -> dict[tuple[str, str], Any]:
 
 
 def _is_plain(row: dict[tuple[str, str], Any], place: tuple[str, str]) -> bool:
-    """Whether it would be read back as it is, and be no formula."""
+    """Whether it would be read back as it is, and not run as a formula."""
     if place not in row:
         return place[0] != "slots"
     value = row[place]
@@ -182,6 +183,6 @@ def _heading(column: _Column) -> str:
 
 def _csv_line(cells: Iterable[str]) -> bytes:
     line = io.StringIO()
-    # All quoted, since a spreadsheet that splits at semicolons would else find formulas within.
+    # All quoted, or a spreadsheet that splits at semicolons could find formulas within.
     csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
     return line.getvalue().encode()

@@ -1,4 +1,4 @@
-"""The record that a judge reads: whole, or not at all. A person who checks it reads the same."""
+"""The record that a judge reads, and a person who checks it. An incomplete one is skipped."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -14,7 +14,7 @@ MAX_CHARS: Final = 200_000
 _MEDIA_PARTS: Final = ("blob", "uri", "file")
 
 
-def check_whole(case: Case, sees: Collection[str]) -> None:
+def check_complete(case: Case, sees: Collection[str]) -> None:
     """Raises `NoScore`. What was masked or cut may be the very part that decides."""
     flaws = {"The input": case["flaws"].get("slots"), "The output": case["flaws"].get("output")}
     if "flow" in sees:
@@ -27,8 +27,8 @@ def check_whole(case: Case, sees: Collection[str]) -> None:
 
 
 def record_of(case: Case, sees: Collection[str]) -> dict[str, Any]:
-    """Raises `NoScore`. It holds no version, and nothing that others have said of the instance."""
-    check_whole(case, sees)
+    """Raises `NoScore`. It holds no version, and no earlier annotation."""
+    check_complete(case, sees)
     if case["output"] is None and not case.get("error"):
         raise NoScore(SKIPPED, "No output was recorded.")
     record: dict[str, Any] = {}
@@ -50,7 +50,7 @@ def record_of(case: Case, sees: Collection[str]) -> dict[str, Any]:
 
 
 def text_of(case: Case, sees: Collection[str]) -> str:
-    """As JSON, out of whose strings no recorded text can step."""
+    """As JSON, so that recorded text stays inside a string."""
     record = record_of(case, sees)
     if any(one.get("images") for one in case["slot_details"].values()) or _has_media(record):
         raise NoScore(SKIPPED, "It holds a picture or a file, and a rubric's judge reads text.")

@@ -1,8 +1,9 @@
-"""What a judge says of an instance, and how that is stored: as an annotation by its version."""
+"""A judge's result for one instance. It is stored as an annotation, by the judge's version."""
 
 from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
+from obagent_evals.formats import shorten
 from obagent_semconv import fingerprint
 from obagent_semconv.annotating import MAX_NAME_CHARS, Statement
 from obagent_semconv.text import storable
@@ -13,7 +14,7 @@ AUTHOR_CHARS: Final = len(AUTHOR_PREFIX) + VERSION_CHARS
 # People's ratings of a random sample go by the judge's name with this after it.
 RATING_SUFFIX: Final = " (random rating)"
 MAX_JUDGE_NAME_CHARS: Final = MAX_NAME_CHARS - len(RATING_SUFFIX)
-# Why there is no score. Only a skipped instance was not put to the judge.
+# Why there is no score. A skipped instance was never sent to the judge.
 SKIPPED: Final = "skipped"
 PROBLEMS: Final = (SKIPPED, "unsure", "unreadable", "refused", "failed")
 MAX_PENDING: Final = 100_000
@@ -44,9 +45,7 @@ class Judgement(NamedTuple):
     problem: str = ""
 
     def shortened(self) -> "Judgement":
-        reason = storable(self.reason).strip()
-        is_long = len(reason) > _MAX_REASON_CHARS
-        return self._replace(reason=reason[: _MAX_REASON_CHARS - 1] + "…" if is_long else reason)
+        return self._replace(reason=shorten(storable(self.reason).strip(), _MAX_REASON_CHARS))
 
     def statement(self, name: str, version: str, *, by_model: bool) -> Statement:
         reason = self.shortened().reason
@@ -74,15 +73,15 @@ class Streak:
 
     def describe(self) -> str:
         """Empty unless it is too long."""
-        if len(failures := self._failures) < _LONGEST_STREAK:
+        if not self.is_too_long:
             return ""
-        last = failures[-1]
+        last = self._failures[-1]
         judgements = storable(f"{last.problem}: {last.reason[:300]}")
         return f"{_LONGEST_STREAK} instances in a row got no score. The last was “{judgements}”."
 
 
 class Identity(NamedTuple):
-    """A judge of one module, as the module that it is itself."""
+    """Names a judge of one module. The judge is itself a module, with a `key` and a `version`."""
 
     project: str
     module_key: str

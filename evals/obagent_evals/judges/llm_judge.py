@@ -1,15 +1,15 @@
-"""Puts one instance to a rubric's model, and tries again within bounds."""
+"""Asks a rubric's model to score one instance, with bounded retries."""
 
 import time
 from typing import Any, Final, Protocol
 
+from obagent_evals.chat_models import error_text, set_up_model
 from obagent_evals.judges.evidence import Case, text_of
 from obagent_evals.judges.judgements import NoScore, Score
 from obagent_evals.judges.replies import read_reply
 from obagent_evals.judges.rubrics import Judge
 from obagent_otel._core.definitions import model_definition
-from obagent_otel._core.endings import describe
-from obagent_otel.observe._calling import build_chat_model, is_transient
+from obagent_otel.observe._calling import is_transient
 
 MAX_CALLS: Final = 3
 _TIMEOUT_S: Final = 120
@@ -20,7 +20,7 @@ _REMINDER: Final = 'Reply with only the JSON object: a "reason", and a "verdict"
 
 
 class Meter(Protocol):
-    """Hears of each request, retries too."""
+    """Is told of each request, including retries."""
 
     def before_call(self) -> None:
         """It may raise, so that the call is not made."""
@@ -39,11 +39,7 @@ class LlmJudge:
         # The client's own retries would be calls that nobody counts.
         limits = {"timeout": _TIMEOUT_S, "max_retries": 0, "max_tokens": _MAX_TOKENS}
         is_named = isinstance(judge.model, str)
-        try:
-            self._chat = build_chat_model(name, **limits) if is_named else judge.model
-        except Exception as error:
-            cause = describe(error)[:600]
-            raise ValueError(f"Cannot set up {name} from this environment. {cause}") from None
+        self._chat = set_up_model(name, **limits) if is_named else judge.model
 
     def score(self, case: Case) -> Score:
         """Raises `NoScore`."""
@@ -57,7 +53,7 @@ class LlmJudge:
                 reply = self._chat.invoke([("system", system), ("user", evidence)])
             except Exception as error:
                 if calls == MAX_CALLS or not is_transient(error):
-                    raise NoScore("failed", describe(error)[:600]) from None
+                    raise NoScore("failed", error_text(error)) from None
                 time.sleep(_wait_s(error, calls))
                 continue
             self._count(reply)

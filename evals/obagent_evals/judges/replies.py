@@ -1,4 +1,4 @@
-"""Reads a judge's reply. One that does not clearly pass or fail is no score."""
+"""Reads a judge's reply. One that does not clearly pass or fail gives no score."""
 
 import json
 import re
@@ -7,16 +7,16 @@ from typing import Any, Final
 
 from obagent_evals.judges.judgements import NoScore, Score
 
-_THOUGHTS: Final = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL)
+_REASONING: Final = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL)
 _SCORES: Final = {"pass": 1.0, "fail": 0.0}
 _MAX_OBJECTS: Final = 50
 _QUOTED_CHARS: Final = 300
 
 
 def read_reply(reply: str, evidence: str) -> Score:
-    """Raises `NoScore`. Thoughts, prose and a code fence may stand around the object."""
+    """Raises `NoScore`. Reasoning, prose or a code fence may surround the object."""
     verdicts = {}
-    for found in _objects(_THOUGHTS.sub("", reply)):
+    for found in _objects(_REASONING.sub("", reply)):
         fields = {key.lower(): value for key, value in found.items()}
         verdict, reason = fields.get("verdict"), fields.get("reason")
         if isinstance(verdict, str) and isinstance(reason, str) and _is_own(reason, evidence):
@@ -44,10 +44,10 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
 
 
 def _is_own(reason: str, evidence: str) -> bool:
-    """Not the prompt's placeholder, nor a grade that the judged text holds ready to be repeated."""
+    """False for the prompt's placeholder, and for a verdict injected into the judged text."""
     reason = reason.strip()
-    is_planted = "verdict" in evidence.lower() and _letters(reason) in _letters(evidence)
-    return bool(reason) and "one or two sentences" not in reason.lower() and not is_planted
+    is_injected = "verdict" in evidence.lower() and _letters(reason) in _letters(evidence)
+    return bool(reason) and "one or two sentences" not in reason.lower() and not is_injected
 
 
 def _letters(text: str) -> str:

@@ -63,12 +63,12 @@ class Judge:
         seen = {*needs, *([sees] if isinstance(sees, str) else sees)}
         self.sees = tuple(part for part in SEES if part in seen)
         if unknown := seen - set(SEES):
-            raise ValueError(f"A judge sees {', '.join(SEES)}, and not {min(unknown)!r}.")
+            raise ValueError(f"A judge sees {', '.join(SEES)}, not {min(unknown)!r}.")
         if not 0 < len(text) <= MAX_RUBRIC_CHARS:
             raise ValueError(f"A rubric has 1 to {MAX_RUBRIC_CHARS:,} characters.")
         if not starter and text.isascii() and len(text.split()) == 1:
             raise ValueError(
-                f"{text[:60]!r} is no starter rubric. Write out when an output passes, or name "
+                f"{text[:60]!r} is not a starter rubric. Write out when an output passes, or name "
                 f"one of {', '.join(STARTERS)}."
             )
 
@@ -77,7 +77,7 @@ class Judge:
         return _PROMPT.format(rubric=self.rubric)
 
     def structure(self, model_name: str) -> dict[str, Any]:
-        """All that makes its version."""
+        """The fields that its version is computed from."""
         return {"system_prompt": self.prompt, "model": model_name, "sees": list(self.sees)}
 
 

@@ -24,7 +24,10 @@ class TooManyFailures(Exception):
 
 
 class JudgeRunner:
-    """`outcomes` counts what is stored, by problem, and the scores under the empty name."""
+    """`outcomes` counts the stored judgements by problem, which is "" for a score.
+
+    `examples` has the first reason of each problem, and `total` is the sum of the scores.
+    """
 
     def __init__(
         self,
@@ -86,7 +89,7 @@ class JudgeRunner:
             "structure": identity.structure,
             "judgements": [one._asdict() for one in judgements],
         }
-        # The calls were paid for, so they outwait a server's restart.
+        # The calls were paid for, so wait out a server restart.
         for tries in range(1, _STORE_TRIES + 1) if judgements else ():
             try:
                 self._client.post_json("/api/judges/judgements", body)

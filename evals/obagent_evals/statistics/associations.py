@@ -1,4 +1,4 @@
-"""Which of many traits go with failing, by more than chance explains."""
+"""Which of many traits are associated with failing, corrected for multiple testing."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Final, Generic, NamedTuple, TypeVar
@@ -6,7 +6,8 @@ from typing import Final, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from obagent_evals.statistics.estimates import LEVEL
-from obagent_evals.statistics.samples import Observation, samples_of
+from obagent_evals.statistics.observations import Observation
+from obagent_evals.statistics.samples import samples_of
 from obagent_evals.statistics.verdict import decide
 
 Trait = TypeVar("Trait", bound=Hashable)
@@ -30,8 +31,8 @@ def associations(
 ) -> tuple[list[Association[Trait]], int]:
     """The strongest first, and how many traits were tested.
 
-    `failed` has 1 or 0 for each instance, and `holders` the places of those with each trait. Each
-    is judged as two versions would be, and all share the 5% chance of a false finding.
+    `failed` has 1 or 0 for each instance, and `holders` the indexes of those with each trait.
+    Each is tested as two versions would be, with a Bonferroni correction of the 5% level.
     """
     [every] = samples_of(failed)
     alike: dict[bytes, list[Trait]] = {}
@@ -48,7 +49,7 @@ def associations(
     for packed, traits in alike.items() if len(every) and np.ptp(every.values) else ():
         has = np.frombuffer(packed, bool)
         strength = float(np.corrcoef(has, every.values)[0, 1])
-        # Of two traits that are each other's opposite, the one that goes with failing says it.
+        # Of two traits that are each other's opposite, report the one that goes with failing.
         is_mirror = strength < 0 and (~has).tobytes() in alike
         if is_mirror or abs(strength) * len(every) ** 0.5 < _MIN_Z:
             continue

@@ -1,8 +1,8 @@
 """How much a mean, or the difference of two, would vary with other inputs and other sessions.
 
 This is the bias-reduced cluster estimate (CR2) of Bell and McCaffrey, taken two ways as Cameron,
-Gelbach and Miller do: by input and by session. An input that both sides met is one cluster, so its
-luck cancels, as it does in a paired test. With no repeats it is the ordinary standard error.
+Gelbach and Miller do: by input and by session. An input on both sides is one cluster, so its
+own effect cancels, as it does in a paired test. With no repeats it is the ordinary standard error.
 """
 
 import math
@@ -36,7 +36,7 @@ class Spread(NamedTuple):
         return min(self.effective_sizes)
 
     def interval(self, level: float) -> tuple[float, float] | None:
-        """Student's, which misses the truth with the chance `level`."""
+        """Student's t interval, at the significance `level`."""
         if self.samples < 1.5:
             return None
         half_width = t_value(self.samples, level) * math.sqrt(self.variance)
@@ -54,7 +54,7 @@ class Spread(NamedTuple):
         return self._padded(b - a, more_a + more_b)
 
     def with_pseudo_changes(self, span: float) -> "Spread":
-        """One of `span` each way, since a few runs cannot rule out a rare large one."""
+        """Adds a change of `span` each way, since a few runs cannot rule out a rare large one."""
         return self._padded(*_pad(self.centre, self.samples, -span, span))
 
     def _padded(self, centre: float, added: float) -> "Spread":
@@ -105,7 +105,7 @@ def spread(*sides: Sample) -> Spread:
 
 
 def _groups(sides: Sequence[Sample], grouping: str, apart: Codes) -> Codes:
-    """A common group is taken apart: whole, it alone would decide how much the evidence counts."""
+    """A common group is split up, since it alone would decide the effective sample size."""
     codes = np.concatenate([getattr(side, grouping) for side in sides])
     is_common = np.concatenate(in_common_groups(sides, grouping))
     return np.where(is_common, codes.max() + 1 + apart, codes)

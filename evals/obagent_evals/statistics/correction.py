@@ -2,7 +2,7 @@
 
 This is prediction-powered inference with a tuned weight (PPI++, by Angelopoulos, Duchi and Zrnic).
 The estimate is the judge's mean, plus how far people differ from it where both scored. It is the
-mean of one made-up value for each instance, so inputs and sessions are clustered as elsewhere.
+mean of one pseudo-value for each instance, so inputs and sessions are clustered as elsewhere.
 """
 
 import math
@@ -49,7 +49,7 @@ def decide_corrected(
     span: float | None = None,
     level: float = LEVEL,
 ) -> Verdict:
-    """As `verdict.decide`. Its `samples` count what was rated."""
+    """As `verdict.decide`. Its `samples` count the rated instances."""
     sides, unit = [before, after], before.judged
     width = _width(sides, span)
     spreads = [whole := _spread(sides, width)]
@@ -59,15 +59,15 @@ def decide_corrected(
     difference = verdict.difference_of(unit, whole.centre, whole.interval(LEVEL))
     found = Verdict("unclear", round(whole.samples), whole.unit, difference)
 
-    def surely(sign: int, bound: float) -> bool:
+    def is_significant(sign: int, bound: float) -> bool:
         return all(verdict.exceeds(one, sign, bound, level) for one in spreads)
 
     good = -1 if lower_is_better else 1
-    if surely(good, 0):
+    if is_significant(good, 0):
         return replace(found, verdict="better")
-    if margin is not None and surely(good, -margin / unit.scale):
+    if margin is not None and is_significant(good, -margin / unit.scale):
         return replace(found, verdict="no_worse")
-    return replace(found, verdict="worse") if surely(-good, 0) else found
+    return replace(found, verdict="worse") if is_significant(-good, 0) else found
 
 
 def _width(sides: list[RatedSample], span: float | None) -> float:
@@ -80,7 +80,7 @@ def _width(sides: list[RatedSample], span: float | None) -> float:
 def _spread(sides: list[RatedSample], width: float) -> Spread:
     if any(side.is_rated.sum() < 3 for side in sides):
         return Spread(0, 0, (1,), "runs")
-    # The evidence is worth no more than the inputs and sessions that were rated.
+    # The effective sample size is at most that of the rated inputs and sessions.
     rated = [spread(side.judged.where(side.is_rated)) for side in sides]
     found = spread(*(_pseudo_values(side, width) for side in sides))
     # One unseen error of the judge on each side: a few ratings that all agree prove little.
@@ -94,11 +94,11 @@ def _pseudo_values(side: RatedSample, width: float) -> Sample:
     scores, ratings = judged.values[is_rated], side.ratings[is_rated]
     weights, count = judged.weights[is_rated], int(is_rated.sum())
     # How far to trust the judge: the slope of ratings on scores, and 1 until they say otherwise.
-    apart, prior = scores - scores.mean(), width**2 / 4
-    weight_of_judge = np.clip((apart @ ratings + prior) / (apart @ apart + prior), 0, 1)
+    centred, prior = scores - scores.mean(), width**2 / 4
+    weight_of_judge = np.clip((centred @ ratings + prior) / (centred @ centred + prior), 0, 1)
     errors = ratings - weight_of_judge * scores
     bias = np.average(errors, weights=weights)
     values = weight_of_judge * judged.values + bias
-    # The bias and the trust were fitted to these very ratings, which hides some of their spread.
+    # The bias and the weight were fitted to these same ratings, which hides some of their spread.
     values[is_rated] += (errors - bias) / weights.sum() * math.sqrt(count / (count - 2))
     return replace(judged, values=values, is_rate=False)

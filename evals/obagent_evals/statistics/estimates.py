@@ -23,7 +23,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Consistency:
-    """Of the `inputs` that ran more than once, the shares that work always, at times and never."""
+    """Of the `inputs` that ran more than once, the shares that work always, sometimes and never."""
 
     inputs: int
     always: float
@@ -32,7 +32,7 @@ class Consistency:
 
 
 def mean(side: Sample) -> Estimate | None:
-    """A rate has the exact interval of Clopper and Pearson, for the runs that it is worth."""
+    """A rate has the exact interval of Clopper and Pearson, at its effective sample size."""
     if not side:
         return None
     if not side.is_rate:

@@ -1,4 +1,4 @@
-"""Observations as arrays, with the runs, inputs and sessions that make some of them alike."""
+"""Observations as arrays, with the runs, inputs and sessions that cluster them."""
 
 import math
 import sys
@@ -11,26 +11,17 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from obagent_evals.statistics.observations import Observation
+
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-# An input or session is common with this share of a side's runs, and so many times the usual share.
+# A common input or session has over this share of a side's runs, and this multiple of the mean.
 _COMMON_SHARE: Final = 0.05
 _COMMON_TIMES: Final = 5
-# Means of equal values must be equal, whatever rounding their sums met.
+# Means of equal values must be equal, however their sums were rounded.
 _DIGITS: Final = 13
-
-
-@dataclass(slots=True)
-class Observation:
-    """One instance's value. `input_id` is equal for equal slots, and empty if they are unknown."""
-
-    run_id: str
-    inst_id: str
-    input_id: str
-    value: float
-    session_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -123,7 +114,7 @@ def means_by(codes: Codes, values: Floats) -> tuple[Codes, Floats]:
 def in_common_groups(sides: Sequence[Sample], grouping: str) -> list[Mask]:
     """For each side, which observations have a common input, or a common session.
 
-    Such a group, like the input "hi", is a fixed part of the traffic and no draw from it.
+    Such a group, like the input "hi", is a fixed part of the traffic and not a sample of it.
     """
     common = []
     for side in sides:

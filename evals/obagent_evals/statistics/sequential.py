@@ -18,7 +18,7 @@ _EFFECT: Final = 0.5
 
 
 def has_turned_worse(before: Sample, after: Sample, *, lower_is_better: bool, risk: float) -> bool:
-    """`risk` is the chance that it ever says so of a B that is as good as A."""
+    """`risk` is the chance of ever raising an alarm for a B that is as good as A."""
     if not (before and after):
         return False
     information = _EFFECT**2 / sum(1 / samples for samples in spread(before, after).effective_sizes)

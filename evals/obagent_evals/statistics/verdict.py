@@ -1,7 +1,7 @@
 """The verdict on one metric, for version B against version A.
 
-Two things must agree: the clustered interval of the difference in means leaves out 0, and a test
-that assumes no shape of the values finds the same. Either alone is fooled by some samples.
+Two things must agree: the clustered interval of the difference in means excludes 0, and a
+nonparametric test finds the same. Either alone gives false verdicts on some samples.
 """
 
 import math
@@ -25,11 +25,11 @@ _Direction = Literal["greater", "less"]
 
 @dataclass(frozen=True)
 class Verdict:
-    """`difference` is B minus A. The smaller side is worth `samples` independent `unit`s.
+    """`difference` is B minus A. The smaller side amounts to `samples` independent `unit`s.
 
-    When unclear, about `more` further units of each version would tell a difference the size of
-    `detectable`, four times in five. It is 0 when all the values are equal. `doubt` says why an
-    interval that leaves out 0 was not enough: it rests on a common input or session, or the second
+    When unclear, about `more` further units of each version would detect a difference the size of
+    `detectable`, with 80% power. It is 0 when all the values are equal. `doubt` says why an
+    interval that excludes 0 was not enough: it rests on a common input or session, or the second
     check put it down to chance.
     """
 
@@ -52,7 +52,7 @@ def decide(
     span: float | None = None,
     level: float = LEVEL,
 ) -> Verdict:
-    """`level` is the chance of a verdict between equal versions.
+    """`level` is the false positive rate: the chance of a verdict between equal versions.
 
     With a `margin`, B is `no_worse` once a loss of that size is ruled out. `span` is then the width
     of the metric's scale, where it has one.
@@ -126,7 +126,7 @@ def difference_of(side: Sample, change: float, interval: tuple[float, float] | N
 
 
 def exceeds(found: Spread, sign: int, bound: float, level: float) -> bool:
-    """Whether the difference, times `sign`, is surely over `bound`."""
+    """Whether the difference, times `sign`, is significantly over `bound`."""
     interval = found.interval(_STRICTER * level)
     return interval is not None and min(sign * end for end in interval) > bound
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from obagent_evals.datasets.examples import Example
 from obagent_evals.tables import letters_of
-from obagent_evals.trials.public import Function, TrialError
+from obagent_evals.trials.errors import TrialError
+from obagent_evals.trials.public import Function
 from obagent_otel._core.messages import restore_messages
 from obagent_otel._core.sources import source_of
 from obagent_otel._core.values import loaded_class
@@ -22,7 +23,7 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class UnusableExample(TrialError):
-    """One instance does not have what a function asks for."""
+    """One example lacks what a function, a scorer or the model needs. The trial skips it."""
 
 
 class UserFunction:
@@ -35,7 +36,7 @@ class UserFunction:
     def __init__(self, function: Function, role: str, name: str = "") -> None:
         if not callable(function):
             raise TrialError(
-                f"The {role} is a {type(function).__name__}, and must be a function. For a graph "
+                f"The {role} must be a function, not {type(function).__name__}. For a graph "
                 "or a chain, write one that takes the slots and calls its invoke."
             )
         inner, fixed = function, set[str]()
@@ -57,13 +58,24 @@ class UserFunction:
         bare = {letters_of(one.name) for one in self._parameters if one.annotation is one.empty}
         return [key for key in keys if letters_of(key) in bare]
 
+    def unused(self, keys: Iterable[str]) -> list[str]:
+        """Those of the slots that no parameter takes."""
+        taken = {letters_of(self._slot_key(one)) for one in self._parameters}
+        takes_all = any(one.kind is one.VAR_KEYWORD for one in self._parameters)
+        if takes_all or taken & {"slots", "recorded", "state"}:
+            return []
+        return [key for key in keys if letters_of(key) not in taken]
+
+    def _slot_key(self, parameter: inspect.Parameter) -> str:
+        slot = self._own.slots.get(parameter.name)
+        return slot.key if slot and slot.key else parameter.name
+
     def arguments(self, example: Example, *first: Any, **named: Any) -> inspect.BoundArguments:
         """Fresh for each call, which may change them. `first` fills the leading parameters."""
         slots, from_csv = restore_messages(example["slots"]), example.get("from_csv")
         given: dict[str, Any] = {}
         for position, parameter in enumerate(self._parameters):
-            slot = self._own.slots.get(parameter.name)
-            key = slot.key if slot and slot.key else parameter.name
+            slot, key = self._own.slots.get(parameter.name), self._slot_key(parameter)
             is_image = bool(slot and slot.image)
             if from_csv and key not in slots:
                 # A column is headed `Order ID`, and its parameter is `order_id`.
@@ -126,7 +138,7 @@ def _from_cell(text: str, adapter: Any, key: str) -> Any:
 
 
 def _typed(value: Any, adapter: Any, is_image: bool) -> Any:
-    """The value as the annotated type, if that is more than JSON can say and the value fits it."""
+    """The value as the annotated type, if JSON has no such type and the value fits it."""
     if adapter is None:
         return value
     with suppress(Exception):

@@ -1,4 +1,4 @@
-"""One side of a trial on one example. Such runs are all the state that a trial has."""
+"""One side of a trial on one example. These runs are a trial's only state."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -57,7 +57,7 @@ class TrialContext(NamedTuple):
 
 
 class _Wrapper(ModuleFrame):
-    """The module around the work. It keeps its steps, since a single one may stand in for it."""
+    """The module around the work. It keeps its steps, since a single module replaces it."""
 
     def __init__(self, root: ModuleFrame, name: str, kind: str) -> None:
         super().__init__(root.run, root, name, kind)
@@ -72,7 +72,7 @@ class _Wrapper(ModuleFrame):
 
 
 def run_attempt(attempt: Attempt, context: TrialContext) -> Result:
-    """What the user's code raises is the attempt's outcome, and does not pass on."""
+    """What the user's code raises becomes the attempt's outcome, and does not propagate."""
     from obagent_otel._observers.halts import Halted
 
     example, origin = attempt.example, {n: attempt.example[n] for n in ("run_id", "inst_id")}
@@ -104,7 +104,7 @@ def run_attempt(attempt: Attempt, context: TrialContext) -> Result:
         calls: Any = recorded_calls(example)
         made: Example = {"flow": example.get("baseline_calls", example.get("tool_calls"))}
         if attempt.work is None:
-            scored, output = _replay_recording(example, root, is_own="dataset" in context.plan)
+            scored, output = _replay_recording(example, root, is_dataset="dataset" in context.plan)
             result.error = example.get("error", "")
         else:
             with context.tools.in_attempt(example) as calls, finished_tools() as flow:
@@ -163,11 +163,11 @@ def _note_error(who: str, error: BaseException, frame: ModuleFrame, result: Resu
 
 
 def _replay_recording(
-    example: Example, root: ModuleFrame, *, is_own: bool
+    example: Example, root: ModuleFrame, *, is_dataset: bool
 ) -> tuple[ModuleFrame, Any]:
-    """A dataset outlives the instances that it was taken from, so it states their outcome again."""
+    """A dataset outlives its source instances, so their outcome is recorded again in the trial."""
     output = restore_messages(example["output"])
-    if not is_own:
+    if not is_dataset:
         return root, output
     wrapper = _Wrapper(root, "baseline", example["kind"])
     wrapper.module_key = example["module_key"]
@@ -186,7 +186,7 @@ def _replay_recording(
 
 
 def _run(
-    attempt: Attempt, root: ModuleFrame, context: TrialContext, told: Result
+    attempt: Attempt, root: ModuleFrame, context: TrialContext, outcome: Result
 ) -> tuple[ModuleFrame, Any]:
     """The module whose outcome counts, ended, and the output to score."""
     example, work = attempt.example, attempt.work
@@ -217,8 +217,8 @@ def _run(
     # The user's code may have caught it, and gone on with a result that means nothing.
     error = context.tools.refusal() or error
     if error is not None and not endings.is_directive(error):
-        _note_error(f"The {name}", error, root, told)
-        told.error = told.raised[-1][1]
+        _note_error(f"The {name}", error, root, outcome)
+        outcome.error = outcome.raised[-1][1]
 
     key = example["module_key"] if context.plan.get("has_key", True) else ""
     # A module that a refusal passed through counts as interrupted, and would be left out.
@@ -230,10 +230,10 @@ def _run(
         wrapper.set_output(result)
     wrapper.end(endings.ending_of(error))
     # With no module named, it is the function that is tried.
-    is_mere_call = isinstance(work, UserFunction) and (
+    is_plain_call = isinstance(work, UserFunction) and (
         not key or _passes_through(subject, work.function)
     )
-    output = result if is_mere_call and result is not None else subject.output
+    output = result if is_plain_call and result is not None else subject.output
     return subject, Copier(lambda messages: messages).copy(output)
 
 
@@ -243,7 +243,7 @@ def _sole_module(wrapper: _Wrapper, key: str, error: BaseException | None) -> Mo
     if not isinstance(step, ModuleFrame) or not step.declared or step.ending is None:
         return None
     if step.caller is None and key and step.module_key != key:
-        # A run stands only for a run. This one is merely around the work.
+        # This run only surrounds the work, and is not the module that is tried.
         return None
     raised_after_it = error is not None and step.ending.status == endings.SUCCESS
     return None if raised_after_it or wrapper.has_output else step

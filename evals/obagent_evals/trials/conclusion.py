@@ -1,4 +1,4 @@
-"""Puts a trial's results, gates and verdict together into what the user is told."""
+"""Puts a trial's results, gates and verdict together into its report and exit code."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 from obagent_evals.datasets.examples import Example
 from obagent_evals.terminal import sanitize
 from obagent_evals.trials import reports
-from obagent_evals.trials.gates import Check
-from obagent_evals.trials.plan import Plan, skip_notes
+from obagent_evals.trials.gates import Check, verdict_fails
+from obagent_evals.trials.plan import Plan
 from obagent_evals.trials.public import TrialResult
 from obagent_evals.trials.results import STATES, SUCCESS, Result, Scoreboard, label
 
@@ -53,7 +53,7 @@ def conclude(
     alone = [heading, "", "The candidate's means", *reports.score_lines(board), "", _ALONE]
     answer = answer or {"verdict": None, "no_verdict": _ALONE, "report": alone}
     body = answer.pop("report")
-    notes = [*skip_notes(plan.skipped, by_id=bool(plan.dataset)), *errors]
+    notes = [*plan.notes, *errors]
     marks = {check.passed for check in checks}
     # A gate can stand in for a verdict that cannot be given.
     lacks_verdict = board.has_baseline and answer["verdict"] is None and not options.gates
@@ -117,8 +117,6 @@ def _verdict_checks(plan: Plan, answer: dict[str, Any] | None) -> Iterator[Check
     options = plan.options
     if answer is not None and (options.fail_on or options.margin):
         verdict = answer["verdict"]
-        failing = ["worse", *["unclear"] * (options.fail_on == "unclear")]
-        gate = f"a verdict that is not {' or '.join(failing)}"
-        has_failed = (verdict or "unclear") in failing
-        passed = False if has_failed else True if verdict else None
+        gate = "a verdict that is not worse" + " or unclear" * (options.fail_on == "unclear")
+        passed = False if verdict_fails(verdict, options.fail_on) else True if verdict else None
         yield Check(gate, passed, f"it is {verdict or 'not given'}")

@@ -1,5 +1,5 @@
-"""Apart from `public.py`, so that the server can catch it without the SDK."""
+"""Separate from `public.py`, so that the server can catch it without the SDK."""
 
 
 class TrialError(Exception):
-    """A trial could not be made or finished. The message says why, and how to go on."""
+    """A trial could not start or finish. The message says why, and what to do."""

@@ -11,16 +11,15 @@ from obagent_evals.datasets.examples import Example
 from obagent_evals.judges import Judge
 from obagent_evals.providers import PROVIDERS, is_remote_model
 from obagent_evals.trials import attempts, workers
+from obagent_evals.trials.errors import TrialError
 from obagent_evals.trials.local_sink import LocalSink
-from obagent_evals.trials.plan import TrialOptions, skip_notes
+from obagent_evals.trials.plan import TrialOptions
 from obagent_evals.trials.planning import plan_trial
-from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.resending import Resender
 from obagent_evals.trials.results import Result
 from obagent_evals.trials.selection import Selection
 from obagent_evals.trials.tools import Tools
 from obagent_otel._core.runtime import runtime
-from obagent_otel._plural import counted
 
 _CONCURRENCY = 4
 # As with a wrong key. The rest would fail alike.
@@ -51,22 +50,16 @@ class HostedTrial:
             providers = ", ".join(PROVIDERS.values())
             raise TrialError(f"Name the model as PROVIDER:NAME, with one of {providers}.")
         options = TrialOptions(
-            candidate=None,
             prompt=prompt,
             model=model,
             parameters=parameters,
-            baseline=None,
             scorers=[Judge(**judge)] if judge else [scorer] * bool(scorer),
-            metric="",
-            lower_is_better=False,
             concurrency=_CONCURRENCY,
             dataset=examples,
             repeats=repeats,
             offline=True,
         )
-        self._plan = plan = plan_trial(
-            Selection(key, None, False, None, "newest", None, None, "", ""), options
-        )
+        self._plan = plan = plan_trial(Selection(key), options)
         del plan.shared["dataset"]
         plan.shared["is_hosted"] = True
         plan.shared |= {"dataset": dict(dataset)} if dataset else {}
@@ -74,8 +67,7 @@ class HostedTrial:
         self.inputs, self.calls = len(plan.examples), len(plan.attempts)
         self.models = sorted(plan.new.model_names | getattr(plan.old, "model_names", set()))
         self.has_scores, self.has_baseline = bool(plan.scorers), plan.old is not None
-        self.notes = [*skip_notes(plan.skipped, by_id=bool(dataset)), *plan.notes]
-        self.notes += [f"{why}: {counted(n, 'call')}." for why, n in plan.new.warnings.items()]
+        self.notes = plan.notes
 
     def run(
         self,
@@ -106,7 +98,7 @@ class HostedTrial:
             try:
                 pool.run(lambda _result: None)
             finally:
-                pool.stop()
+                pool.join()
         if error := _all_failed(results, minimum=min(_FAILURES_TO_STOP, self.inputs)):
             raise TrialError(f"Every call of one side failed. {error}")
 

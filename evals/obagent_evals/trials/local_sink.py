@@ -1,4 +1,4 @@
-"""Stands in for the server: takes a trial's spans, and keeps what the verdict needs of them."""
+"""Receives an offline trial's spans in place of the server, and counts their tokens."""
 
 import threading
 from collections import defaultdict

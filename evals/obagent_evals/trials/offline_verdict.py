@@ -9,8 +9,8 @@ from obagent_evals.comparison.findings import CannotCompare, Question
 from obagent_evals.comparison.metrics import Outcome
 from obagent_evals.comparison.trials import Pair, PairSide, TrialDesign, compare_trial
 from obagent_evals.datasets.examples import input_id
+from obagent_evals.trials.errors import TrialError
 from obagent_evals.trials.plan import Plan
-from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.results import Result, in_pairs
 
 

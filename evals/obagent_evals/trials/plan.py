@@ -1,7 +1,7 @@
-"""What a trial is asked for, what it will do, and how that is told to the user before it starts."""
+"""A trial's options, and its plan with the description that is shown before it starts."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
@@ -26,14 +26,14 @@ _IDS_NAMED: Final = 3
 class TrialOptions(NamedTuple):
     """The arguments of `trial` that are not about choosing instances."""
 
-    candidate: Function | None
-    prompt: str | None
-    model: Any
-    baseline: Function | str | os.PathLike[str] | None
     scorers: Scorers
-    metric: str
-    lower_is_better: bool
     concurrency: int
+    candidate: Function | None = None
+    prompt: str | None = None
+    model: Any = None
+    baseline: Function | str | os.PathLike[str] | None = None
+    metric: str = ""
+    lower_is_better: bool = False
     dataset: Dataset | None = None
     encoding: str = "utf-8"
     parameters: Mapping[str, Any] = {}
@@ -44,12 +44,17 @@ class TrialOptions(NamedTuple):
     fail_on: str | None = None
     margin: str = ""
 
+    @property
+    def is_gated(self) -> bool:
+        return bool(self.gates or self.fail_on or self.margin)
+
 
 @dataclass(kw_only=True)
 class Plan:
     """`attempts` are those still to make. `shared` is written on each, for the server.
 
     An offline trial has no `client`. `skipped` has the reason for each example that is left out.
+    `notes` are shown both before the trial and in its report.
     """
 
     trial_id: str
@@ -84,9 +89,7 @@ class Plan:
         if self.scorers:
             names = ", ".join(scorer.name for scorer in self.scorers)
             lines.append(f"Scored by {names}, on {counted(len(self.attempts), 'output')}.")
-        lines += [*skip_notes(self.skipped, by_id=bool(self.dataset)), *self.notes]
-        if isinstance(self.new, Resender):
-            lines += [f"{why}: {counted(n, 'call')}." for why, n in self.new.warnings.items()]
+        lines += self.notes
         if shared["by_outcome"] and shared["baseline"] == "recorded":
             lines.append(
                 "There will be no verdict: the instances were chosen by how they went, and the old "
@@ -105,11 +108,13 @@ class Plan:
 
 
 def skip_notes(skipped: dict[str, str], *, by_id: bool) -> list[str]:
-    lines = []
-    for why, count in Counter(skipped.values()).most_common():
-        ids = [one for one, reason in skipped.items() if reason == why][:_IDS_NAMED]
-        named = f" ({', '.join(ids + ['…'] * (count > _IDS_NAMED))})" * by_id
-        lines.append(f"Skipped {counted(count, 'example' if by_id else 'instance')}{named}: {why}")
+    ids_by_reason = defaultdict(list)
+    for example_id, why in skipped.items():
+        ids_by_reason[why].append(example_id)
+    lines, unit = [], "example" if by_id else "instance"
+    for why, ids in sorted(ids_by_reason.items(), key=lambda item: -len(item[1])):
+        named = f" ({', '.join(ids[:_IDS_NAMED] + ['…'] * (len(ids) > _IDS_NAMED))})" * by_id
+        lines.append(f"Skipped {counted(len(ids), unit)}{named}: {why}")
     return lines
 
 

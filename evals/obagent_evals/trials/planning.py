@@ -1,7 +1,6 @@
-"""Decides what a trial will do, and finds every fault that can be found before the first call."""
+"""Decides what a trial will do, and finds every error that it can before the first call."""
 
 import hashlib
-import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,12 +10,13 @@ from pathlib import Path
 from typing import Any, Final
 
 from obagent_evals.client import ConsoleClient, ConsoleError
+from obagent_evals.comparison import metrics
 from obagent_evals.datasets.examples import Example, revision_of
 from obagent_evals.datasets.files import parsed_cell
 from obagent_evals.trials import sources
 from obagent_evals.trials.arguments import UserFunction
+from obagent_evals.trials.errors import TrialError
 from obagent_evals.trials.plan import Plan, Target, TrialOptions, skip_notes
-from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.resending import Resender
 from obagent_evals.trials.results import Result, label
 from obagent_evals.trials.scoring import Scorer, for_dataset, scorers_of
@@ -30,12 +30,8 @@ from obagent_otel.config import sdk_config
 from obagent_semconv import json_text
 
 MAX_INSTANCES: Final = 1_000
-# Of examples times repeats.
-MAX_TRIES: Final = 100_000
 _DEFAULT_INSTANCES: Final = 50
-_BUILT_IN_METRICS: Final = ("success", "latency", "tokens", "cost")
 _FLUSH_S: Final = 30
-_MARGIN: Final = re.compile(r"(?=[^e]*[1-9])(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})? ?%?", re.ASCII)
 
 
 @contextmanager
@@ -89,6 +85,8 @@ def plan_trial(
     _check_prepared(prepared, selection, options, sides)
 
     examples = prepared.examples
+    if options.is_gated and not (scorers or options.metric):
+        _check_expected_is_not_misnamed(examples[0], sides.new)
     shared: dict[str, Any] = {
         "module_key": selection.key,
         "instances": len(examples),
@@ -131,7 +129,11 @@ def plan_trial(
         skipped=prepared.skipped,
         shared=shared,
         dataset=source.label() if source else "",
-        notes=[*notes, *_notes(examples, scorers, sides)],
+        notes=[
+            *skip_notes(prepared.skipped, by_id=source is not None),
+            *notes,
+            *_notes(examples, scorers, sides),
+        ],
         resumed_results=resumed_results,
     )
 
@@ -148,15 +150,18 @@ def _check_options(selection: Selection, options: TrialOptions, resume: str) -> 
         ("number of repeats", options.repeats),
     ):
         if count < 1:
-            raise TrialError(f"The {what} is {count}, and must be 1 or more.")
+            raise TrialError(f"The {what} must be 1 or more, not {count}.")
     if options.tools not in ("live", "recorded"):
-        raise TrialError(f'Tools are "live" or "recorded", and not {options.tools!r}.')
+        raise TrialError(f'tools must be "live" or "recorded", not {options.tools!r}.')
     if options.fail_on not in (None, "worse", "unclear"):
-        raise TrialError(f'A trial fails on "worse" or "unclear", and not {options.fail_on!r}.')
-    if options.margin and not _MARGIN.fullmatch(options.margin.strip()):
-        raise TrialError("A margin is a loss above 0, such as 0.05 or 5%.")
+        raise TrialError(f'fail_on must be "worse" or "unclear", not {options.fail_on!r}.')
+    if options.margin:
+        try:
+            metrics.parse_margin(options.margin)
+        except ValueError as error:
+            raise TrialError(str(error)) from None
     if options.dataset is not None:
-        if unused := selection.of_recordings():
+        if unused := selection.instance_filters():
             raise TrialError(
                 f"`{unused[0]}` chooses among recorded instances, and does not go with a dataset. "
                 "`last` and `where` do."
@@ -182,7 +187,7 @@ def _client(url: str | None) -> ConsoleClient:
     or_offline = "With a dataset's file, a trial can also run offline."
     if not config.enabled or not (config.endpoint or config.tracer_provider):
         raise TrialError(
-            "A trial is judged from its recorded runs, and nothing is being recorded. Set "
+            "A trial needs its runs recorded, and recording is off. Set "
             f"OBAGENT_ENDPOINT, and do not set OBAGENT_DISABLED. {or_offline}"
         )
     for finding in run_checks(config) if config.tracer_provider is None else ():
@@ -197,7 +202,7 @@ def _client(url: str | None) -> ConsoleClient:
 
 
 def _metric(options: TrialOptions, scorers: list[Scorer]) -> str:
-    known = [*(label(one.name) for one in scorers), *_BUILT_IN_METRICS]
+    known = [*(label(one.name) for one in scorers), *metrics.BUILT_IN_NAMES]
     if options.metric and options.metric not in known:
         raise TrialError(f"The trial has no metric {options.metric!r}, only {', '.join(known)}.")
     if options.metric == "cost" and options.offline:
@@ -235,22 +240,19 @@ def _check_prepared(
         nothing = "No example " if is_dataset else f"No recorded instance of {selection.key} "
         if reasons:
             raise TrialError("\n".join([f"{nothing}can be tried.", *reasons]))
-        hint = " Only its newest version is looked at; `all` takes every one."
-        raise TrialError(
-            f"{nothing}fits the choice.{hint * (selection.version == 'newest' and not is_dataset)}"
-        )
-    if reasons and is_dataset and options.gates:
-        advice = "A gate must not pass on examples that it never tried. Mend or remove these."
+        is_newest_only = selection.version == "newest" and not is_dataset
+        hint = " Only its newest version is searched; `all` takes every one." * is_newest_only
+        raise TrialError(f"{nothing}matches the filters.{hint}")
+    if reasons and is_dataset and options.is_gated:
+        advice = "A gate needs every example, and these cannot be run. Fix or remove them."
         raise TrialError("\n".join([advice, *reasons]))
-    if len(prepared.examples) * options.repeats > MAX_TRIES:
-        raise TrialError(f"A trial makes {MAX_TRIES:,} tries at most, examples times repeats.")
     if sides.baseline == "recorded" and all(one.side == "b" for one in prepared.attempts):
         raise TrialError("The baseline has no output for any of these examples.")
     if sides.baseline == "none" and (options.fail_on or options.margin):
         raise TrialError(
-            "A verdict needs a baseline. Give one, or gate on regressions or on a least score."
+            "A verdict needs a baseline. Give one, or gate on regressions or on a minimum score."
         )
-    if sides.baseline == "recorded" and is_dataset and options.metric in _BUILT_IN_METRICS[1:]:
+    if sides.baseline == "recorded" and is_dataset and options.metric in metrics.BUILT_IN_NAMES[1:]:
         raise TrialError(f"A dataset's outputs have no {options.metric}. Run the baseline too.")
     if options.offline and sides.baseline != "none" and not find_spec("scipy"):
         raise TrialError(
@@ -258,16 +260,30 @@ def _check_prepared(
         )
 
 
+def _check_expected_is_not_misnamed(example: Example, candidate: Target) -> None:
+    """A column such as `answer` is read as a slot, and the gate would pass any output."""
+    if example["inst_id"] or not isinstance(candidate, UserFunction):
+        return
+    if unused := candidate.unused(example["slots"]):
+        raise TrialError(
+            "The gate would pass any output: no example has `expected`, and there is no scorer. "
+            f"If `{unused[-1]}`, which the candidate does not take, is the right output, rename it "
+            "to `expected`. To check only that the calls succeed, give --metric success."
+        )
+
+
 def _notes(examples: list[Example], scorers: list[Scorer], sides: Sides) -> Iterator[str]:
     if lacking := sum(not all(s.applies_to(one) for s in scorers) for one in examples):
         yield f"No `expected` to score by: {counted(lacking, 'example')}."
     if sides.baseline == "recorded" and (new := sum("output" not in one for one in examples)):
-        yield f"Not in the baseline, and so judged by themselves: {counted(new, 'example')}."
+        yield f"Not in the baseline, so they must pass by themselves: {counted(new, 'example')}."
     if examples[0].get("from_csv") and isinstance(sides.new, UserFunction):
         for key in sides.new.unannotated(examples[0]["slots"]):
             cells = (one["slots"].get(key) for one in examples)
             if all(isinstance(one, str) and parsed_cell(one) != one for one in cells):
-                yield f"`{key}` is passed as text. Annotate its parameter, or head it {key}:json."
+                yield f"`{key}` is passed as text. Annotate its parameter, or name it {key}:json."
+    if isinstance(sides.new, Resender):
+        yield from (f"{why}: {counted(n, 'call')}." for why, n in sides.new.warnings.items())
 
 
 def _signature(
@@ -279,7 +295,7 @@ def _signature(
     """Equal for the same trial, as far as the functions' own source can tell."""
     functions = [*targets, UserFunction(selection.where, "filter") if selection.where else None]
     parts = [
-        # A time that is worked out from the present differs at each try.
+        # A time that is computed from the clock differs on every run.
         selection._replace(where=None, since=None, until=None),
         [
             (one.name, one.source) if isinstance(one, UserFunction) else bool(one)
@@ -298,11 +314,13 @@ def _resumed(
 ) -> tuple[Selection, list[Result]]:
     earlier, results = read_results(client, trial_id)
     if earlier is None:
-        raise TrialError(f"{client.url} has no finished call of a trial {trial_id}. Start anew.")
+        raise TrialError(
+            f"{client.url} has no finished call of a trial {trial_id}. Start a new one."
+        )
     if earlier.get("signature") != signature:
         raise TrialError(
-            f"The trial {trial_id} had another module, choice, dataset, candidate or scorer, and "
-            "their results must not be mixed. Give the same ones, or start anew."
+            f"The trial {trial_id} had another module, filter, dataset, candidate or scorer, and "
+            "their results must not be mixed. Give the same ones, or start a new trial."
         )
     pinned = {
         name: earlier[name] for name in ("until", "version", "environment") if name in earlier

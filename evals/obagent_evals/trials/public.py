@@ -16,7 +16,7 @@ Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class TrialResult:
-    """`verdict` is None where an honest one cannot be given. `str()` gives the whole report.
+    """`verdict` is None where the sides cannot be compared. `str()` gives the whole report.
 
     `skipped` counts the chosen instances that could not be rebuilt, by reason. `comparison` has
     every figure, as `obagent trial --json` prints it. `scores` has the candidate's means, and
@@ -24,7 +24,7 @@ class TrialResult:
     """
 
     trial_id: str
-    verdict: Literal["better", "worse", "unclear"] | None
+    verdict: Literal["better", "worse", "no_worse", "unclear"] | None
     url: str
     skipped: dict[str, int]
     comparison: dict[str, Any] = field(repr=False)
@@ -69,7 +69,7 @@ def trial(
     fail_on: Literal["worse", "unclear"] | None = None,
     margin: float | str | None = None,
 ) -> TrialResult:
-    """Runs a candidate on a `dataset`, or on recorded inputs of the module `key`, and judges it.
+    """Runs a candidate on a `dataset`, or on recorded inputs of the module `key`, and scores it.
 
     The candidate is a function, or for an `llm` module a new `prompt` or `model`. It runs for real,
     tools included unless they are "recorded", and nothing is asked first. The plan, the progress
@@ -77,10 +77,11 @@ def trial(
     to `resume`.
     """
     # Imported late: it brings in click and urllib3.
+    from obagent_evals.terminal import echo_lines
     from obagent_evals.trials.gates import Gates
     from obagent_evals.trials.plan import TrialOptions
     from obagent_evals.trials.planning import plan_trial
-    from obagent_evals.trials.runner import echo_lines, run_trial
+    from obagent_evals.trials.runner import run_trial
     from obagent_evals.trials.selection import Selection
 
     selection = Selection(
@@ -107,8 +108,8 @@ def trial(
     )
     plan = plan_trial(selection, options, resume=resume)
     if not quiet:
-        echo_lines(plan.description())
+        echo_lines(plan.description(), err=True)
     result = run_trial(plan, quiet=quiet).result
     if not quiet:
-        echo_lines(result.report)
+        echo_lines(result.report, err=True)
     return result

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from obagent_evals import formats
 from obagent_evals.datasets.examples import Example
 from obagent_evals.scorers import answer_of
-from obagent_evals.terminal import sanitize
+from obagent_evals.terminal import sanitize, sanitize_lines, table
 from obagent_evals.trials.gates import Check
 from obagent_evals.trials.results import STATES, SUCCESS, ExampleResult, Result, Scoreboard, label
 from obagent_otel._plural import counted
@@ -20,8 +20,8 @@ _VALUE_CHARS: Final = 1_000
 _SHOWN_IN_TERMINAL: Final = 10
 _MARKS: Final = {True: "passed", False: "FAILED", None: "NOT CHECKED"}
 _WHY_SKIPPED: Final = {
-    "failing": "It falls short in the baseline too.",
-    "unchecked": "Nothing was expected of it, or nothing says how it went.",
+    "failing": "It fails in the baseline too.",
+    "unchecked": "It has no score, and no known success.",
 }
 
 
@@ -43,19 +43,18 @@ class TrialSummary(NamedTuple):
 
 def score_lines(board: Scoreboard) -> list[str]:
     rows = [[name, b, f"of {counted(count, 'example')}"] for name, _a, b, count in _means(board)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [f"  {line}" for line in table(rows)]
 
 
 def example_lines(summary: TrialSummary) -> list[str]:
     lines = [_tally(summary.board)]
-    broken = _broken(summary.board)
-    for entry in broken[:_SHOWN_IN_TERMINAL]:
+    regressed = _regressed(summary.board)
+    for entry in regressed[:_SHOWN_IN_TERMINAL]:
         lines.append(f"  {entry.example_id}: {_causes(entry)}")
         for name, text in _parts(entry, summary.examples[entry.example_id]):
-            lines.append(f"    {name + ':':<10}{_clipped(' '.join(text.split()), 86)}")
-    if len(broken) > _SHOWN_IN_TERMINAL:
-        lines.append(f"  … and {len(broken) - _SHOWN_IN_TERMINAL:,} more")
+            lines.append(f"    {name + ':':<10}{formats.shorten(' '.join(text.split()), 86)}")
+    if len(regressed) > _SHOWN_IN_TERMINAL:
+        lines.append(f"  … and {len(regressed) - _SHOWN_IN_TERMINAL:,} more")
     return lines
 
 
@@ -78,13 +77,13 @@ def markdown(summary: TrialSummary) -> str:
     ]
     if said := [*summary.verdict, *summary.notes]:
         lines += ["", _block("\n".join(said), 4 * _VALUE_CHARS)]
-    broken, size = _broken(board), sum(map(len, lines))
-    for shown, entry in enumerate(broken):
+    regressed, size = _regressed(board), sum(map(len, lines))
+    for shown, entry in enumerate(regressed):
         part = ["", f"#### {_code(entry.example_id)}: {_code(_causes(entry))}"]
         for name, text in _parts(entry, summary.examples[entry.example_id]):
             part += ["", name.capitalize(), _block(text, _VALUE_CHARS)]
         if (size := size + len("\n".join(part).encode())) > _MAX_MARKDOWN_CHARS:
-            lines += ["", f"And {len(broken) - shown:,} more, which do not fit in a comment."]
+            lines += ["", f"And {len(regressed) - shown:,} more, which do not fit in a comment."]
             break
         lines += part
     ending = f"[Open the trial](<{summary.url}>)" if summary.url else f"Trial {summary.trial_id}"
@@ -101,12 +100,15 @@ def junit(summary: TrialSummary) -> bytes:
             suite, "testcase", classname=_xml(summary.title), name=_xml(name)
         )
         if outcome:
-            ElementTree.SubElement(element, outcome, message=_xml(message)).text = _xml(text)
+            attributes = {} if outcome == "system-out" else {"message": _xml(message)}
+            ElementTree.SubElement(element, outcome, attributes).text = _xml(text)
 
     for entry in summary.board.examples:
         if entry.state == "regressed":
             parts = _parts(entry, summary.examples[entry.example_id])
-            text = "\n".join(f"{name}: {_clipped(text, _VALUE_CHARS)}" for name, text in parts)
+            text = "\n".join(
+                f"{name}: {formats.shorten(text, _VALUE_CHARS)}" for name, text in parts
+            )
             has_raised = entry.shown is not None and entry.shown.status == "failed"
             case(entry.example_id, "error" if has_raised else "failure", _causes(entry), text)
         elif why := _WHY_SKIPPED.get(entry.state):
@@ -116,8 +118,8 @@ def junit(summary: TrialSummary) -> bytes:
     for example_id, why in summary.skipped.items():
         case(example_id, "skipped", why)
     for check in summary.checks:
-        outcome = {True: "", False: "failure", None: "error"}[check.passed]
-        case(f"gate: {check.gate}", outcome, check.finding)
+        outcome = {True: "system-out", False: "failure", None: "error"}[check.passed]
+        case(f"gate: {check.gate}", outcome, check.finding, check.finding)
     counts = {
         "tests": "testcase",
         "failures": "*/failure",
@@ -145,7 +147,7 @@ def _means(board: Scoreboard) -> Iterator[tuple[str, str, str, int]]:
         yield label(measure), formats.score(a), formats.score(b), count
 
 
-def _broken(board: Scoreboard) -> list[ExampleResult]:
+def _regressed(board: Scoreboard) -> list[ExampleResult]:
     return [entry for entry in board.examples if entry.state == "regressed"]
 
 
@@ -191,29 +193,21 @@ def _text(value: Any) -> str:
     return answer if isinstance(answer, str) else json_text.dumps(answer)
 
 
-def _clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}…"
-
-
 def _fence(text: str, minimum: int) -> str:
     return "`" * max([minimum, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _code(text: str) -> str:
-    text = sanitize(_clipped(text, 300))
+    text = sanitize(formats.shorten(text, 300))
     space = " " * ("`" in text)
     return f"{_fence(text, 1)}{space}{text}{space}{_fence(text, 1)}"
 
 
 def _block(text: str, most: int) -> str:
-    text = _sanitize_lines(_clipped(text, most))
+    text = sanitize_lines(formats.shorten(text, most))
     return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
-
-
-def _sanitize_lines(text: str) -> str:
-    return "\n".join(map(sanitize, text.replace("\r\n", "\n").split("\n")))
 
 
 def _xml(text: str) -> str:
     """XML has no form at all for most control characters, nor for these two."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", _sanitize_lines(text))
+    return re.sub("[\ufffe\uffff]", "\ufffd", sanitize_lines(text))

@@ -1,6 +1,6 @@
 """Makes an `llm` module's recorded model call again, with another system prompt or model.
 
-All but the system prompt is sent as it was recorded, and is not rendered anew.
+Everything else is sent as it was recorded, and is not rendered again.
 """
 
 from collections import Counter
@@ -8,15 +8,16 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from obagent_evals import recorded_calls
+from obagent_evals.chat_models import set_up_model
 from obagent_evals.datasets.examples import Example
 from obagent_evals.trials.arguments import UnusableExample
 from obagent_evals.trials.attempts import blocks_of
-from obagent_evals.trials.public import TrialError
+from obagent_evals.trials.errors import TrialError
 from obagent_evals.trials.system_prompts import FoundPrompt, find_prompt, with_prompt
 from obagent_otel._core.definitions import model_definition
 from obagent_otel._core.endings import describe
 from obagent_otel.observe._blocks import render
-from obagent_otel.observe._calling import build_chat_model, default_model, retrying
+from obagent_otel.observe._calling import default_model, retrying
 from obagent_semconv import json_text
 
 # Every provider knows the first two. The others go only to the model that they were recorded with.
@@ -26,7 +27,9 @@ _SAMPLING: Final = (*_NUMBERS, "stop", "reasoning_effort", "reasoning", "thinkin
 
 
 class Resender:
-    """With no prompt, model or parameters it is the old version. `known` may be its model."""
+    """With no prompt, model or parameters it is the old version. `known` is a model to use
+    if it has the recorded name.
+    """
 
     def __init__(
         self,
@@ -44,7 +47,7 @@ class Resender:
                     f"{name!r} is not a parameter to try. They are {', '.join(_SAMPLING)}."
                 )
             if name in _NUMBERS and (isinstance(value, bool) or not isinstance(value, int | float)):
-                raise TrialError(f"{name} is {value!r:.40}, and must be a number such as 0.5.")
+                raise TrialError(f"{name} must be a number such as 0.5, not {value!r:.40}.")
         self._chats: dict[str, Any] = {}
         self.model_names: set[str] = set()
         # What the user should know of how the prompt was placed, and in how many calls.
@@ -77,7 +80,7 @@ class Resender:
 
     def structure(self, example: Example, other: "Resender") -> dict[str, Any]:
         """The recorded one. What either side changes is stated on both, for the diff."""
-        structure = dict(example["structure"] if isinstance(example["structure"], dict) else {})
+        structure = dict(_declared(example))
         call = example["call"]
         if self._prompt is not None:
             structure["system_prompt"] = self._prompt
@@ -125,11 +128,9 @@ class Resender:
         identity = json_text.dumps([name, parameters])
         if identity not in self._chats:
             try:
-                self._chats[identity] = build_chat_model(model, **parameters)
-            except Exception as error:
-                raise TrialError(
-                    f"Cannot set up {name} from this process's environment. {describe(error)}"
-                ) from None
+                self._chats[identity] = set_up_model(model, **parameters)
+            except ValueError as error:
+                raise TrialError(str(error)) from None
             self.model_names.add(name)
         return self._chats[identity]
 
@@ -149,11 +150,10 @@ class Resender:
 
 
 def with_call(example: Example, *, has_prompt: bool) -> Example:
-    """An example that was typed in is asked as `observe.call` would: its slots are the message."""
-    structure = example.get("structure")
+    """An example that was typed in is sent as `observe.call` would: its slots are the message."""
     if example.get("call"):
-        return {"structure": None} | example
-    declared = structure.get("system_prompt") if isinstance(structure, dict) else None
+        return example
+    declared = _declared(example).get("system_prompt")
     if not (has_prompt or declared):
         raise UnusableExample(
             "It has no recorded prompt, so a model alone cannot be tried. Give a prompt too."
@@ -171,7 +171,7 @@ def with_call(example: Example, *, has_prompt: bool) -> Example:
         "messages": messages,
         "tools": None,
     }
-    return example | {"structure": structure, "call": call}
+    return example | {"call": call}
 
 
 def _is_named(model: Any, recorded: str) -> bool:
@@ -180,17 +180,20 @@ def _is_named(model: Any, recorded: str) -> bool:
 
 
 def _old_prompt(example: Example) -> FoundPrompt:
-    structure = example["structure"]
-    declared = structure.get("system_prompt") if isinstance(structure, dict) else None
-    return find_prompt(example["call"]["messages"], declared)
+    return find_prompt(example["call"]["messages"], _declared(example).get("system_prompt"))
+
+
+def _declared(example: Example) -> dict[str, Any]:
+    structure = example.get("structure")
+    return structure if isinstance(structure, dict) else {}
 
 
 def _with_schemas(chat: Any, example: Example) -> tuple[Any, bool]:
     """The model bound as it was, and whether it then gives a structured answer."""
-    call, structure = example["call"], example["structure"]
+    call = example["call"]
     parameters = call["parameters"] if isinstance(call["parameters"], dict) else {}
     answer_format = parameters.get("response_format")
-    declared = structure.get("output_schema") if isinstance(structure, dict) else None
+    declared = _declared(example).get("output_schema")
     for schema in (declared, answer_format):
         if isinstance(schema, dict) and "properties" in schema:
             return chat.with_structured_output({"title": "Answer"} | schema), True

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Final, Literal, TypeVar
 
+from obagent_evals.comparison import metrics
+
+# The status of a call that returned.
 SUCCESS: Final = "success"
 Side = Literal["a", "b"]
-# `failing` falls short on both sides. Of one that is `unchecked`, nothing says how it went.
+# `failing` fails on both sides. `unchecked` has no score and no known success.
 State = Literal["regressed", "failing", "unchecked", "improved", "passed"]
 STATES: Final[tuple[State, ...]] = ("regressed", "failing", "unchecked", "improved", "passed")
 
@@ -35,7 +38,7 @@ class Result:
     unscored: list[str]
     run_id: str = ""
     inst_id: str = ""
-    # The rest is known only where it has just been made. An absent output is `...`, as None is one.
+    # Only the process that ran it knows the rest. An absent output is `...`, as None is valid.
     ok_stated: bool = False
     duration_ms: float | None = None
     tokens: int | None = None
@@ -67,7 +70,7 @@ class Scoreboard:
     """Every example that B has finished, in the order of `results`.
 
     `deciding` names the scores that can make a regression, and with none it is success. An example
-    regresses if one is worse than A's or, where there is no A, is not full.
+    regresses if one is worse than A's or, where there is no A, is not a pass.
     """
 
     def __init__(
@@ -99,7 +102,7 @@ class Scoreboard:
         ]
         self.examples = [entry for entry in by_id.values() if entry.b]
         for entry in self.examples:
-            self._place(entry)
+            self._classify(entry)
         self.counts = Counter(entry.state for entry in self.examples)
         self.has_baseline = any(entry.a for entry in self.examples)
 
@@ -114,15 +117,22 @@ class Scoreboard:
         known = [mean for mean in means if mean is not None]
         return (fmean(known) if known else None), len(known)
 
+    def count_only_returned(self) -> int:
+        """The examples of whose output nothing was checked: no score, and no stated `ok`."""
+        return sum(
+            all(r.status == SUCCESS and not (r.scores or r.unscored or r.ok_stated) for r in one.b)
+            for one in self.examples
+        )
+
     def _value(self, result: Result, measure: str | None) -> float | None:
-        """A call or a scorer that raised gets the worst score: crashing must not pay."""
+        """A call or a scorer that raised gets the worst score: else crashing would help."""
         if measure is None:
             return 0.0 if result.status != SUCCESS else None if result.ok is None else +result.ok
         if result.status != SUCCESS or measure in result.unscored:
             return self._worst[measure]
         return result.scores.get(measure)
 
-    def _place(self, entry: ExampleResult) -> None:
+    def _classify(self, entry: ExampleResult) -> None:
         for measure in self.measures:
             a, b = (
                 _mean(self._value(result, measure) for result in side)
@@ -163,7 +173,7 @@ class Scoreboard:
 
 
 def in_pairs(tries: Mapping[tuple[Side, str, int], T], *, is_rerun: bool) -> list[tuple[T, T]]:
-    """By side, example and repeat. A recording was made once, and faces each of B's repeats."""
+    """By side, example and repeat. A recording is paired with each of B's repeats."""
     found = (
         (tries.get(("a", example_id, repeat * is_rerun)), one)
         for (side, example_id, repeat), one in sorted(tries.items(), key=lambda item: item[0])
@@ -173,11 +183,8 @@ def in_pairs(tries: Mapping[tuple[Side, str, int], T], *, is_rerun: bool) -> lis
 
 
 def label(measure: str | None) -> str:
-    """As the comparison names it."""
-    if measure is None:
-        return SUCCESS
-    is_taken = measure in (SUCCESS, "latency", "tokens", "cost")
-    return "score:" * (is_taken or measure.startswith(("score:", "run:"))) + measure
+    """The measure's name as a metric of the comparison."""
+    return metrics.SUCCESS if measure is None else metrics.metric_of(measure)
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

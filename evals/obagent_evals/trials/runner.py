@@ -1,10 +1,10 @@
-"""Carries a plan out, and gets the verdict."""
+"""Runs a planned trial, and gets its verdict."""
 
 import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Final
@@ -12,12 +12,12 @@ from typing import Any, Final
 import click
 
 from obagent_evals.client import ConsoleClient, ConsoleError
-from obagent_evals.terminal import sanitize
+from obagent_evals.terminal import log_progress
 from obagent_evals.trials import attempts, workers
 from obagent_evals.trials.conclusion import Conclusion, conclude
+from obagent_evals.trials.errors import TrialError
 from obagent_evals.trials.plan import Plan
 from obagent_evals.trials.planning import as_trial_errors
-from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.results import Result
 from obagent_evals.trials.tools import Tools
 from obagent_otel._core.frames import ModuleFrame
@@ -28,11 +28,6 @@ from obagent_otel._plural import counted
 ARRIVAL_WAIT_S = 60
 _SHOWN_ERRORS: Final = 5
 _ERROR_CHARS: Final = 200
-_PROGRESS_LINES: Final = 10
-
-
-def echo_lines(lines: Iterable[str]) -> None:
-    click.echo("\n".join(map(sanitize, lines)), err=True)
 
 
 def run_trial(
@@ -73,10 +68,8 @@ def _make_attempts(
         results.append(result)
         errors.update((who, what[:_ERROR_CHARS]) for who, what in result.raised)
         bar.update(1)
-        done = len(results)
-        is_step = done * _PROGRESS_LINES // total > (done - 1) * _PROGRESS_LINES // total
-        if is_step and not (quiet or is_live):
-            echo_lines([f"  {done:,} of {total:,} done"])
+        if not (quiet or is_live):
+            log_progress(len(results), total)
 
     with ExitStack() as stack:
         count_tokens: Callable[[ModuleFrame], int | None] | None = None
@@ -98,21 +91,23 @@ def _make_attempts(
                 pool.run(on_done)
         except KeyboardInterrupt:
             if not quiet:
-                echo_lines(["Waiting for the calls under way. Interrupt again to abandon them."])
+                click.echo(
+                    "Waiting for the calls under way. Interrupt again to abandon them.", err=True
+                )
             raise
         finally:
-            _stop(pool, stack)
+            _join(pool, stack)
             flush(ARRIVAL_WAIT_S)
     return results
 
 
-def _stop(pool: workers.Workers[Result], stack: ExitStack) -> None:
+def _join(pool: workers.Workers[Result], stack: ExitStack) -> None:
     try:
-        pool.stop()
+        pool.join()
     except KeyboardInterrupt:
         # Abandoned calls go on in their threads, and their tools must still not run.
         held = stack.pop_all()
-        held.callback(pool.stop)
+        held.callback(pool.join)
         threading.Thread(target=held.close, name="obagent-trial-end", daemon=True).start()
         raise
 
@@ -131,14 +126,14 @@ def _compare(plan: Plan, results: list[Result]) -> dict[str, Any] | None:
         asked = {"id": plan.trial_id, "margin": plan.options.margin or None, "wait": True}
         return dict(plan.client.get_json("/api/trial", asked))
     except (TrialError, ConsoleError) as error:
-        # As where no output got a score. Gates and reports still have something to say.
+        # For example, no output got a score. The gates and reports still apply.
         if not (plan.dataset or plan.options.gates) or getattr(error, "status", 400) != 400:
             raise
         return {"verdict": None, "no_verdict": str(error), "report": ["", f"No verdict. {error}"]}
 
 
 def _await_arrival(client: ConsoleClient, trial_id: str, made: int) -> None:
-    """For as long as more keep coming."""
+    """Waits for the trial's runs to reach the server, for as long as more keep arriving."""
     most, deadline = -1, 0.0
     while True:
         began = time.monotonic()

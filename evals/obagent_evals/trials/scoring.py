@@ -8,12 +8,13 @@ from typing import Any
 from obagent_evals import scorers
 from obagent_evals.datasets.examples import Example
 from obagent_evals.datasets.files import parsed_cell
-from obagent_evals.judges.evidence import Case, check_whole
+from obagent_evals.judges.evidence import Case, check_complete
 from obagent_evals.judges.judgements import SKIPPED, NoScore, Score
 from obagent_evals.judges.llm_judge import LlmJudge
 from obagent_evals.judges.rubrics import Judge
 from obagent_evals.trials.arguments import UnusableExample, UserFunction
-from obagent_evals.trials.public import Function, Scorers, TrialError
+from obagent_evals.trials.errors import TrialError
+from obagent_evals.trials.public import Function, Scorers
 from obagent_evals.trials.workers import Caller
 from obagent_otel._core.messages import json_value, restore_messages
 from obagent_semconv import json_text
@@ -62,12 +63,12 @@ class Scorer(UserFunction):
         has_reason = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], str)
         score, reason = given if has_reason else (given, "")
         if score is not None and not _is_number(score):
-            raise TypeError(f"it returned {score!r:.60}, and not a number or a bool")
+            raise TypeError(f"it returned {score!r:.60}, which is not a number or a bool")
         return None if score is None else Score(float(score), reason)
 
     def judge(self, call: Caller, case: Case) -> Score:
-        """Of a recorded instance. Raises `NoScore`, or what the function does."""
-        check_whole(case, self.sees)
+        """Scores a recorded instance. Raises `NoScore`, or what the function does."""
+        check_complete(case, self.sees)
         example = dict(case)
         if not self.applies_to(example):
             raise NoScore(SKIPPED, "It has no `expected`.")
@@ -137,7 +138,7 @@ def scorers_of(given: Scorers) -> list[Scorer]:
 
 
 def for_dataset(given: list[Scorer], examples: Sequence[Example]) -> list[Scorer]:
-    """For a dataset. What it expects is checked, even if no scorer was named."""
+    """The scorers to use. If none is named and the dataset has `expected`, that is `exact`."""
     if not given and any("expected" in example for example in examples):
         return [Scorer("exact")]
     for scorer in given:

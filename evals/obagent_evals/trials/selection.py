@@ -1,10 +1,12 @@
-"""Which recorded instances a trial is made on, and their values as Python objects again."""
+"""Which recorded instances a trial or a dataset takes."""
 
 import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+from urllib3 import BaseHTTPResponse
 
 from obagent_evals.client import ConsoleClient
 from obagent_evals.datasets.examples import Example
@@ -13,14 +15,14 @@ from obagent_evals.trials.public import Function
 
 class Selection(NamedTuple):
     key: str
-    last: int | None
-    failures: bool
-    score_below: tuple[str, float] | None
-    version: str
-    since: datetime | str | None
-    until: datetime | str | None
-    environment: str
-    contains: str
+    last: int | None = None
+    failures: bool = False
+    score_below: tuple[str, float] | None = None
+    version: str = "newest"
+    since: datetime | str | None = None
+    until: datetime | str | None = None
+    environment: str = ""
+    contains: str = ""
     where: Function | None = None
 
     def query(self) -> dict[str, Any]:
@@ -45,18 +47,23 @@ class Selection(NamedTuple):
             "wait": True,
         }
 
-    def of_recordings(self) -> list[str]:
+    def instance_filters(self) -> list[str]:
         """The options that were given, of those that mean nothing for a dataset."""
         names = ("failures", "score_below", "since", "until", "environment", "contains")
-        return [name for name in names if getattr(self, name)] + ["version"] * (
-            self.version != "newest"
-        )
+        given = [name for name in names if getattr(self, name)]
+        return given if self.version == "newest" else [*given, "version"]
+
+
+def server_notes(response: BaseHTTPResponse) -> list[str]:
+    """What `/api/dataset` says that it left out."""
+    note = response.headers.get("Obagent-Note")
+    return [unquote(note)] if note else []
 
 
 def read_examples(
     client: ConsoleClient, selection: Selection, notes: list[str], **parts: bool
 ) -> Iterator[Example]:
-    """What the server says that it left out is added to `notes`."""
+    """The server's notes are added to `notes`."""
     with client.request("GET", "/api/dataset", selection.query() | parts) as response:
-        notes += filter(None, [unquote(response.headers.get("Obagent-Note", ""))])
+        notes += server_notes(response)
         yield from ({"id": one["inst_id"]} | one for one in map(json.loads, response))

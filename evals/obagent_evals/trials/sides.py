@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Final, Literal
 
 from obagent_evals.datasets.examples import Example
 from obagent_evals.trials.arguments import UnusableExample, UserFunction
 from obagent_evals.trials.attempts import Attempt, ModelCall
+from obagent_evals.trials.errors import TrialError
 from obagent_evals.trials.plan import Target, TrialOptions
-from obagent_evals.trials.public import TrialError
 from obagent_evals.trials.resending import Resender, with_call
 from obagent_evals.trials.scoring import Scorer
 from obagent_evals.trials.sources import is_file
 from obagent_evals.trials.tools import recorded_calls
 from obagent_otel._core.endings import describe
+
+# Examples times repeats.
+MAX_TRIES: Final = 100_000
 
 Baseline = Literal["none", "recorded", "rerun"]
 
@@ -40,7 +43,7 @@ class Sides:
                 "Give either a candidate function, or a new prompt, model or parameters."
             )
         if options.prompt is not None and not isinstance(options.prompt, str):
-            raise TrialError(f"The prompt is a {type(options.prompt).__name__}, and must be text.")
+            raise TrialError(f"The prompt must be text, not {type(options.prompt).__name__}.")
         self._options = options
         self.new: Target = Resender(options.prompt, options.model, parameters=options.parameters)
         if options.candidate is not None:
@@ -49,7 +52,7 @@ class Sides:
         if callable(options.baseline):
             self.old = UserFunction(options.baseline, "baseline")
         elif options.baseline is None and is_resent and has_calls:
-            # The recorded output went through the module's own code too, and is no fair match.
+            # The recorded output went through the module's own code too, so it is no fair baseline.
             self.old = Resender(known=options.model)
         elif options.baseline not in (None, "none", "recorded") and not is_file(options.baseline):
             raise TrialError(
@@ -76,6 +79,10 @@ class Sides:
                     prepared.by_outcome |= where.reads_outcome(whole)
                     if not _passes(where, whole):
                         continue
+                if (len(prepared.examples) + 1) * self._options.repeats > MAX_TRIES:
+                    raise TrialError(
+                        f"A trial makes {MAX_TRIES:,} tries at most, examples times repeats."
+                    )
                 prepared.attempts += self._attempts(whole, scorers)
                 prepared.examples.append(example)
             except UnusableExample as error:
@@ -111,7 +118,7 @@ class Sides:
         return example
 
     def _attempts(self, example: Example, scorers: list[Scorer]) -> list[Attempt]:
-        """Side by side, so that a provider's slow minute, or an interrupt, hits both alike."""
+        """A and B alternate, so that a slow provider or an interrupt affects both equally."""
 
         def work(target: Target, other: Target) -> UserFunction | ModelCall | None:
             if isinstance(target, Resender):

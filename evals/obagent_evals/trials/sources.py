@@ -18,7 +18,8 @@ from obagent_evals.datasets.examples import (
 )
 from obagent_evals.datasets.files import read_dataset
 from obagent_evals.tables import BadFile
-from obagent_evals.trials.public import Dataset, TrialError
+from obagent_evals.trials.errors import TrialError
+from obagent_evals.trials.public import Dataset
 from obagent_otel._core.messages import json_value
 from obagent_otel.config import sdk_config
 
@@ -74,7 +75,7 @@ def load(dataset: Dataset, key: str, encoding: str, client: ConsoleClient | None
 
 
 def with_defaults(example: Example, source: Source, key: str) -> Example:
-    """With the project and agent that its runs go by, and the fields that a recording has."""
+    """With its runs' project and agent, and defaults for the fields of a recording."""
     project, _, rest = key.partition(".")
     if not rest:
         project, rest = sdk_config().project or "default", key

@@ -33,8 +33,8 @@ def find_prompt(messages: list[Message], declared: Any) -> FoundPrompt:
             return FoundPrompt(within[0], wanted)
         if len(system) != 1 or within:
             raise UnusableExample(
-                "It cannot be told which text to replace: the declared prompt was not sent once, "
-                "as it is. Declare what is sent, or give a candidate function."
+                "It is unclear which text to replace: the declared prompt was not sent exactly "
+                "once, unchanged. Declare what is sent, or give a candidate function."
             )
         warning = (
             "The declared prompt is not what was sent, so the whole system message is replaced, "

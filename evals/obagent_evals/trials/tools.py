@@ -1,4 +1,4 @@
-"""The tool calls that a trial's attempts make: heard for scorers, and answered from recordings."""
+"""Collects a trial's tool calls for scorers, and answers them from recordings."""
 
 import json
 import threading
@@ -24,7 +24,7 @@ class _AttemptCalls:
 
     def __init__(self, recorded: list[Example]) -> None:
         self.recorded, self.used = recorded, set[int]()
-        # With the arguments as they began, where they were known by then.
+        # With a copy of the arguments at the call's start, if they were known by then.
         self.made: list[tuple[Callable[[], Any], Any]] = []
         self.refusal: NotRecorded | None = None
 
@@ -67,7 +67,7 @@ class Tools:
 
     @contextmanager
     def scoring(self) -> Iterator[None]:
-        """A judge's own tools run for real."""
+        """Inside it, a scorer's own tools run for real."""
         token = _is_scoring.set(True)
         try:
             yield
@@ -78,7 +78,7 @@ class Tools:
         return attempt.refusal if (attempt := _attempt_calls.get()) else None
 
     def answer(self, request: Request) -> Recorded | None:
-        if not self._guards(request):
+        if not self._is_stubbed(request):
             return None
         assert isinstance(request, ToolCall)
         if (attempt := _attempt_calls.get()) is None:
@@ -90,7 +90,7 @@ class Tools:
                 for number, call in enumerate(attempt.recorded)
                 if _identity(call["name"], call.get("arguments")) == asked
             ]
-            # Asked more often than it was, it answers as it last did.
+            # A call that is repeated more often than it was recorded gets the last result.
             number = next((one for one in same if one not in attempt.used), max(same, default=-1))
             attempt.used.add(number)
         call = attempt.recorded[number] if same else {}
@@ -105,22 +105,22 @@ class Tools:
             return
         if attempt := _attempt_calls.get():
             attempt.made.append((request, json_value(call.arguments)))
-        if self._guards(call) and not is_stubbable:
+        if self._is_stubbed(call) and not is_stubbable:
             self._refuse(
                 call, "is neither LangChain's nor an @observe.tool, and cannot be answered"
             )
 
-    def _guards(self, request: Request) -> bool:
+    def _is_stubbed(self, request: Request) -> bool:
         return self._are_recorded and isinstance(request, ToolCall) and not _is_scoring.get()
 
     def _refuse(self, request: ToolCall, why: str) -> NoReturn:
         arguments = json.dumps(json_value(request.arguments), ensure_ascii=False)
-        told = f"the tool call {request.name} {why}: {arguments[:_ARGUMENT_CHARS]}"
+        message = f"the tool call {request.name} {why}: {arguments[:_ARGUMENT_CHARS]}"
         if attempt := _attempt_calls.get():
-            attempt.refusal = attempt.refusal or NotRecorded(told)
+            attempt.refusal = attempt.refusal or NotRecorded(message)
         else:
-            self.orphan_calls.append(told)
-        raise Refused(told)
+            self.orphan_calls.append(message)
+        raise Refused(message)
 
 
 def recorded_calls(example: Example) -> list[dict[str, Any]] | None:

@@ -13,7 +13,7 @@ from obagent_evals.trials.public import Function
 from obagent_otel.observe._generators import joined_yields
 
 T = TypeVar("T")
-# Calls a function of any sort to its end.
+# Calls a sync, async or generator function, and waits for its result.
 Caller = Callable[[Function, inspect.BoundArguments], Any]
 
 
@@ -64,16 +64,19 @@ class Workers(Generic[T]):
         ]
 
     def run(self, on_done: Callable[[T], None]) -> None:
-        for thread in self._threads:
-            thread.start()
-        for _ in range(self._total):
-            if isinstance(outcome := self._ended.get(), BaseException):
-                raise outcome
-            on_done(outcome)
+        """Once it has raised, no more jobs start."""
+        try:
+            for thread in self._threads:
+                thread.start()
+            for _ in range(self._total):
+                if isinstance(outcome := self._ended.get(), BaseException):
+                    raise outcome
+                on_done(outcome)
+        finally:
+            self._waiting.clear()
 
-    def stop(self) -> None:
-        """Starts no more jobs, and waits for those under way."""
-        self._waiting.clear()
+    def join(self) -> None:
+        """Waits for the jobs under way."""
         for thread in self._threads:
             if thread.is_alive():
                 thread.join()

@@ -123,7 +123,7 @@ def test_a_client_that_might_fetch_an_address_is_not_given_one(models, monkeypat
     linked = {"type": "image_url", "image_url": {"url": f"{models.url}/cat.png"}}
     run_id = record(models.openai_model(), [HumanMessage([linked])])
     other = ScriptedChatModel(["Its ears."])
-    monkeypatch.setattr(explaining, "build_chat_model", lambda *_, **__: other)
+    monkeypatch.setattr(explaining, "set_up_model", lambda *_, **__: other)
     assert "No address is taken from a trace" in obagent("explain", run_id).stderr
     assert other.received == []
 

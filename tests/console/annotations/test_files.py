@@ -76,7 +76,7 @@ def test_another_encoding_is_read_once_it_is_named():
         (CLEAN + f'{RUN},,a,1,"open\n{RUN},,b,1,', "row 4: a quotation mark is open"),
         (CLEAN + f'{RUN},,a,"1,250",', "may be a fraction or thousands"),
         (SEMICOLONS + f"{RUN};;a;1.250;", "may be a fraction or thousands"),
-        (CLEAN.replace("text", "Score"), "row 1: more than one column stands for score"),
+        (CLEAN.replace("text", "Score"), "row 1: more than one column means score"),
         (LINES + "{oops\n[1]", "line 4: it is not a JSON object"),
         ("# ratings\n" + LINES, "line 1: it is not JSON"),
         (HEAD + "\0", "Line 2 has a NUL"),
@@ -106,7 +106,7 @@ def test_unrated_rows_and_other_columns_are_passed_over_aloud():
     assert [(each["name"], each["score"]) for each in annotations] == [("correct", 0)]
     assert notes == [
         "Ignored columns: question.",
-        "Passed over 1 row with neither a score nor a text.",
+        "Skipped 1 row with neither a score nor a text.",
     ]
 
 

@@ -106,7 +106,7 @@ def node(flat, type):
     [
         (lambda flat: node(flat, "tool").update(type="chain"), "no known type"),
         (lambda flat: node(flat, "tool").update(seq=-1), "has no seq"),
-        (lambda flat: node(flat, "tool").update(callee_inst_id="x"), "is no call"),
+        (lambda flat: node(flat, "tool").update(callee_inst_id="x"), "is not a call"),
         (lambda flat: node(flat, "call").update(input={"a": 1}), "copy of its callee's slots"),
         (lambda flat: node(flat, "call").update(callee_inst_id="x"), "calls an instance that"),
         (lambda flat: flat["flow_nodes"].remove(node(flat, "call")), "callee of 0 call nodes"),
@@ -149,7 +149,9 @@ def test_a_round_can_be_checked_alone(check, send):
     assert (done.exit_code, "plan 2" in done.output, "plan 1" in done.output) == (0, True, False)
 
 
-@pytest.mark.parametrize(("run", "words"), [("f" * 32, "No run has the id"), ("x", "is no run id")])
+@pytest.mark.parametrize(
+    ("run", "words"), [("f" * 32, "No run has the id"), ("x", "is not a run id")]
+)
 def test_a_run_that_cannot_be_read_exits_2(check, run, words):
     done = check(run)
     assert (done.exit_code, words in done.output) == (2, True)

@@ -90,6 +90,10 @@ def test_a_bad_row_is_named(text, told):
         read(text)
 
 
+def test_a_slot_may_be_the_word_total_where_nothing_is_expected():
+    assert read("id,operation\nsum,add up\n") == [{"id": "sum", "slots": {"operation": "add up"}}]
+
+
 def test_too_many_examples_are_refused(monkeypatch):
     monkeypatch.setattr(shapes, "MAX_EXAMPLES", 2)
     assert len(read("n\n1\n2\n")) == 2

@@ -84,7 +84,7 @@ def test_what_is_not_whole_is_skipped(case, sees, why):
 def test_a_rubric_is_text_or_a_starter():
     assert Judge("grounded", model="m").sees == ("flow",)
     assert rubric_in(Judge("Pass if {it} rhymes.\r\n", model="m").prompt) == "Pass if {it} rhymes."
-    with pytest.raises(ValueError, match="no starter"):
+    with pytest.raises(ValueError, match="not a starter"):
         Judge("grunded", model="m")
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from obagent_evals.statistics.samples import Observation, samples_of
+from obagent_evals.statistics.observations import Observation
+from obagent_evals.statistics.samples import samples_of
 from obagent_evals.statistics.verdict import decide
 
 # Of the 50 airline tasks of Sierra's tau-bench (MIT), how many GPT-4o solved 0 to 4 times of 4.

@@ -67,7 +67,7 @@ def test_instances_are_chosen_the_newest_first(shop):
 
 
 def test_a_long_dataset_comes_in_batches_with_each_instance_once(monkeypatch):
-    monkeypatch.setattr(dataset, "_CHOSEN_AT_ONCE", 5)
+    monkeypatch.setattr(dataset, "_IDS_AT_ONCE", 5)
     monkeypatch.setattr(dataset, "_READ_AT_ONCE", 3)
     trace = Trace()
     root = trace.root("shop.many")

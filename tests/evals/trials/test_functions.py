@@ -414,9 +414,9 @@ def test_faults_are_found_before_any_call(shop):
         ({"scorers": [lambda output: 1, lambda output: 2]}, "Two scorers have one name"),
         ({"candidate": None}, "either a candidate function, or a new prompt"),
         ({"candidate": None, "prompt": "Hi"}, "this one's kind is code"),
-        ({"candidate": "app:fix"}, "is a str, and must be a function"),
+        ({"candidate": "app:fix"}, "must be a function, not str"),
         ({"metric": "exact"}, "no metric 'exact'"),
-        ({"failures": True}, "fits the choice"),
+        ({"failures": True}, "matches the filters"),
         ({"last": 1001}, "from 1 to 1,000"),
         ({"resume": "never"}, "no finished call"),
     ]:

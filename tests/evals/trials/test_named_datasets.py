@@ -51,14 +51,24 @@ def test_failures_are_kept_corrected_in_a_spreadsheet_and_outlive_their_runs(
     assert (first["slots"], second["slots"], "expected" in first) == ({"n": -1}, {"n": -2}, False)
     datasets("export", name, file)
     file.write_text(file.read_text().replace('"-1",""', '"-1","-2"'))
-    assert f"{name}@2 has 2 examples: 1 updated, 1 there already" in datasets("import", name, file)
-    assert "@2 has 2 examples: 2 there already" in datasets(
-        "add", name, "--module", key, "--failures"
-    )
+    assert f"{name}@2 has 2 examples: 1 updated, 1 unchanged" in datasets("import", name, file)
+    assert "@2 has 2 examples: 2 unchanged" in datasets("add", name, "--module", key, "--failures")
 
     server.request("POST", "/api/delete", json={"run_id": first["run_id"]})
     assert exported(name) == [first | {"expected": "-2"}, second]
     assert exported(f"{name}@1") == [first, second]
+
+
+def test_instances_can_be_added_by_a_score_below_zero(shop):
+    @observe.code
+    def rated(n):
+        obagent_otel.annotate(observe.current(), "mood", n)
+
+    shop.serve(rated, [-1, 0, 1])
+
+    datasets("add", shop.agent, "--module", shop.key("rated"), "--score-below", "mood", 0)
+
+    assert [one["slots"] for one in exported(shop.agent)] == [{"n": -1}]
 
 
 def test_one_instance_and_a_typed_example_are_added_and_removed(shop, server):

@@ -1,5 +1,6 @@
 """Trials on a dataset, their gates and their reports, with no server."""
 
+import asyncio
 import functools
 import json
 import re
@@ -16,6 +17,7 @@ from markdown_it import MarkdownIt
 import obagent_otel
 from obagent_cli.main import main
 from obagent_otel import TrialError, config, observe, testing
+from obagent_otel.observers import Halted
 from tests.support import needs
 
 trial = functools.partial(obagent_otel.trial, "shop.till.double", offline=True, quiet=True)
@@ -73,14 +75,14 @@ def test_with_no_baseline_the_scores_stand_alone_and_every_example_must_pass():
     assert not trial(breaks_five, dataset=DOUBLES, min_score={"exact": 0.76}).passed
 
 
-def test_repeats_find_an_example_that_flickers():
+def test_repeats_find_an_example_that_is_flaky():
     seen = []
 
-    def flickers(n):
+    def flaky(n):
         seen.append(n)
         return 2 * n + (n == 3 and seen.count(3) == 2)
 
-    result = trial(flickers, dataset=DOUBLES[:5], repeats=3, max_regressions=0, concurrency=1)
+    result = trial(flaky, dataset=DOUBLES[:5], repeats=3, max_regressions=0, concurrency=1)
 
     assert (len(seen), result.regressions) == (15, ["n3"])
     assert "n3: exact 0.667" in str(result) and "output:   7" in str(result)
@@ -94,6 +96,7 @@ def fails(n):
     ("arguments", "told"),
     [
         ({"candidate": fails, "baseline": fails}, "NOT CHECKED.*no call of the candidate returned"),
+        ({"candidate": breaks_five, "baseline": fails}, "NOT CHECKED.*no call of the baseline"),
         ({"scorers": {"stars": lambda output: 3}}, "NOT CHECKED.*stars goes above 1"),
         ({"scorers": {"none": lambda output: None}}, "NOT CHECKED.*no example has a score"),
         ({"scorers": {"odd": lambda output: 1 / 0}}, "FAILED.*20 of 20"),
@@ -114,7 +117,7 @@ def test_a_gate_does_not_pass_on_what_it_could_not_check(arguments, told):
         ({"dataset": "absent.csv"}, "Cannot read absent.csv"),
         ({"dataset": None}, "needs a dataset"),
         ({"failures": True}, "does not go with a dataset"),
-        ({"scorers": ["exakt"]}, "no built-in scorer"),
+        ({"scorers": ["exakt"]}, "not a built-in scorer"),
         ({"scorers": ["exact"], "dataset": [{"n": 1, "answer": 2}]}, "no example has it"),
         ({"dataset": [*DOUBLES, {"id": "x", "slots": {"m": 1}}], "min_score": 1}, r"example \(x\)"),
         ({"scorers": ["tools"]}, "`expected` is not a list of tools' names"),
@@ -124,6 +127,12 @@ def test_a_gate_does_not_pass_on_what_it_could_not_check(arguments, told):
         ({"baseline": "recorded"}, "no output for any"),
         ({"metric": "cost"}, "has no cost"),
         ({"repeats": 5001}, "100,000 tries at most"),
+        ({"repeats": 10**12}, "100,000 tries at most"),
+        ({"dataset": [{"n": 1, "answer": 2}], "max_regressions": 0}, "If `answer`.* rename it"),
+        (
+            {"dataset": [*DOUBLES, {"slots": {"m": 1}}], "baseline": double, "fail_on": "worse"},
+            "A gate needs every example",
+        ),
     ],
 )
 def test_faults_are_found_before_any_call(arguments, told):
@@ -131,6 +140,74 @@ def test_faults_are_found_before_any_call(arguments, told):
     with pytest.raises(TrialError, match=told):
         trial(**{"candidate": lambda n: called.append(n), "dataset": DOUBLES} | arguments)
     assert called == []
+
+
+def test_a_gate_can_check_only_that_calls_succeed():
+    noted = [{"n": 1, "note": "small"}]
+
+    assert trial(double, dataset=noted, max_regressions=0, metric="success").passed
+    assert trial(double, dataset=[{"n": 1}], max_regressions=0).passed
+    assert trial(double, baseline=fails, dataset=DOUBLES, max_regressions=0).passed
+
+
+@pytest.mark.parametrize("with_expected", [0, 15])
+def test_a_passed_gate_says_how_many_outputs_were_not_scored(command, tmp_path, with_expected):
+    rows = [*DOUBLES[:with_expected], *({"slots": one["slots"]} for one in DOUBLES[with_expected:])]
+    (tmp_path / "bare.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    files = ("--report", "r.md", "--junit", "j.xml")
+    done = command(double, *files, "--max-regressions", "0", dataset="bare.jsonl")
+
+    assert done.exit_code == 0
+    for text in (done.stdout, *((tmp_path / name).read_text() for name in ("r.md", "j.xml"))):
+        assert f"{20 - with_expected} of 20 examples got no score, so any output passes" in text
+
+
+def breaks_the_first_five(n):
+    return 2 * n if n >= 5 else -1
+
+
+async def is_cancelled_after_five(n):
+    if n >= 5:
+        raise asyncio.CancelledError
+    return 2 * n
+
+
+@observe.code
+def is_halted_after_five(n):
+    if n >= 5:
+        raise Halted("A guard said no.")
+    return 2 * n
+
+
+@pytest.mark.parametrize("candidate", [is_cancelled_after_five, is_halted_after_five])
+@pytest.mark.parametrize("metric", ["exact", "success"])
+def test_a_call_that_was_stopped_counts_against_the_candidate(candidate, metric):
+    result = trial(candidate, baseline=breaks_the_first_five, dataset=DOUBLES, metric=metric)
+
+    [found] = [one for one in result.comparison["findings"] if one["metric"] == metric]
+    assert (found["b"]["instances"], found["b"]["mean"]["value"]) == (20, 0.25)
+    assert result.scores[metric] == 0.25
+
+
+def test_outputs_that_lose_their_score_are_counted_and_pass_no_gate():
+    def right(output, expected):
+        return None if output is None else output == expected
+
+    def gives_up(n):
+        return 2 * n if n < 5 else None
+
+    result = trial(gives_up, baseline=double, dataset=DOUBLES, scorers=[right], max_regressions=0)
+
+    assert not result.passed
+    assert "only the baseline has a score on 15 examples" in str(result)
+    assert "Pairs that have right on one side only are left out of it: 15." in str(result)
+
+
+def test_lower_is_better_does_not_make_failing_better():
+    result = trial(fails, baseline=double, dataset=DOUBLES, metric="success", lower_is_better=True)
+
+    assert result.verdict == "worse"
 
 
 def test_an_instance_whose_input_was_withheld_is_skipped_and_spoils_no_file():

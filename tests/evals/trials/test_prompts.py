@@ -167,7 +167,7 @@ def test_recorded_functions_are_bound_again_and_a_providers_own_tools_are_not(sh
         ("Old.", ["Old.\n\n30 days."], ["New.\n\n30 days."], ""),
         (None, ["Old.", "30 days."], ["New.", "30 days."], "the others are kept: 1 call"),
         ("Old {n}.", ["Old 30."], ["New."], "the whole system message is replaced"),
-        ("Old {n}.", ["Old 30.", "30 days."], None, "cannot be told which text to replace"),
+        ("Old {n}.", ["Old 30.", "30 days."], None, "unclear which text to replace"),
     ],
 )
 def test_a_new_prompt_replaces_only_the_old_one(shop, capsys, declared, sent, expected, told):

@@ -88,7 +88,7 @@ def test_what_other_producers_send_has_no_problems():
 
 MISTAKES = {
     "obagent.caller names no span": lambda t, root: t.span("x", root, caller="ab" * 8),
-    "obagent.caller names a span that is no module": lambda t, root: t.span(
+    "obagent.caller names a span that is not a module": lambda t, root: t.span(
         "x", root, caller=t.span("GET", root).id
     ),
     "obagent.caller names the span itself": lambda t, root: t.span(
