@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.judge_model import JudgeModel
+from tests.support.quick_jobs import QUICK_JOBS
 from tests.support.server import Server
 from tests.support.spans import Trace, request_of
 from tests.support.waiting import wait_for
@@ -24,7 +25,7 @@ def model(judge_model):
 
 @pytest.fixture(scope="session")
 def server(judge_model):
-    with Server("--allow-models", env=judge_model.env) as running:
+    with Server("--allow-models", env=judge_model.env, obagent=QUICK_JOBS) as running:
         yield running
 
 

@@ -4,6 +4,9 @@ import itertools
 import time
 from urllib.parse import urlencode
 
+from click.testing import CliRunner
+
+from obagent_cli.main import main
 from tests.support.spans import Trace, decoded, message, request_of
 
 _minutes = itertools.count()
@@ -66,6 +69,11 @@ class Runs:
 
 def compared(server, **query):
     return server.get_json(f"/api/compare?{urlencode(query)}")
+
+
+def compare_command(server, *arguments):
+    """In this process, which saves starting one."""
+    return CliRunner().invoke(main, ["compare", *arguments], env=server.env, catch_exceptions=False)
 
 
 def findings(comparison):

@@ -1,12 +1,13 @@
 import pytest
 
+from tests.support.quick_jobs import QUICK_JOBS
 from tests.support.receiver import Receiver
 from tests.support.server import Server
 
 
 @pytest.fixture(scope="session")
 def server():
-    with Server() as running:
+    with Server(obagent=QUICK_JOBS) as running:
         yield running
 
 
