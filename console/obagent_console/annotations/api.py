@@ -148,7 +148,9 @@ async def edit(
     if fault := statement.fault() or batches.off_scale(statement, definitions):
         raise HTTPException(422, f"The annotation was not changed: {fault}.")
     if pending.replaced_by(run._replace(span_id=latest.span_id), statement) not in (None, latest):
-        raise HTTPException(409, _("This author has such an annotation here. Edit that one."))
+        raise HTTPException(
+            409, _("This author already has an annotation with this name here. Edit that one.")
+        )
     revisions = [latest.followed_by(statement)]
     await writing.submit(request.app.state.ingest, revisions)
     if wait:

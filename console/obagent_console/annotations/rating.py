@@ -3,10 +3,12 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from obagent_console.annotations.reading import read_queue, usual_name
+from obagent_console.annotations.reading import default_name, read_queue
+from obagent_console.modules.queries import read_project
 from obagent_console.modules.verdicts.history import resolve_version
 from obagent_console.run.loading import TheRuns
-from obagent_console.web.dependencies import TheReader
+from obagent_console.scores.definitions import definitions_in
+from obagent_console.web.dependencies import TheMetadata, TheReader
 from obagent_console.web.templating import page
 from obagent_console.web.urls import run_url, url
 from obagent_evals.judges.judgements import RATING_SUFFIX
@@ -19,12 +21,15 @@ def rate(
     request: Request,
     reader: TheReader,
     runs: TheRuns,
+    metadata: TheMetadata,
     key: str,
     version: str = "",
     name: str = "",
     after: str = "",
 ) -> Response:
-    name = name.strip() or usual_name(reader, key)
+    if not (name := name.strip()):
+        project = read_project(reader, key)
+        name = default_name(reader.within(project), key, definitions_in(metadata, project))
     if name.endswith(RATING_SUFFIX):
         judge = name.removesuffix(RATING_SUFFIX)
         return RedirectResponse(url("/judge/rate", key=key, name=judge), 303)

@@ -1,5 +1,6 @@
 """Reads annotations, and finds the instances that no person has rated."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -7,6 +8,7 @@ from obagent_collector.store.reader import Reader
 from obagent_console.modules.queries import OF_VERSION
 from obagent_console.modules.traffic import OF_MODULE
 from obagent_console.reads.rows import Annotation, as_rows, columns
+from obagent_console.scores.queries import read_names
 from obagent_evals.judges.judgements import RATING_SUFFIX
 
 DEFAULT_NAME: Final = "correct"
@@ -69,11 +71,17 @@ def read_queue(
     return RatingQueue(row["instances"], row["rated"], row["next_run_id"], row["next_inst_id"])
 
 
-def usual_name(reader: Reader, module_key: str) -> str:
-    """The name under which a person last rated this module."""
+def default_name(reader: Reader, module_key: str, defined: Collection[str]) -> str:
+    """The name under which a person last rated this module, or else an unused `defined` one.
+
+    One that is in use may be a run's score, which ratings of the same name would hide.
+    """
     found = reader.query(
         f"SELECT name, created_at FROM oa_annotation WHERE {OF_MODULE} AND {_BY_PERSON} "
         "AND name != '' AND NOT endsWith(name, {suffix:String}) ORDER BY created_at DESC LIMIT 1",
         {"key": module_key, "suffix": RATING_SUFFIX},
     )
-    return str(found[0]["name"]) if found else DEFAULT_NAME
+    if found:
+        return str(found[0]["name"])
+    in_use = {row["name"] for row in read_names(reader)} if defined else set()
+    return next((name for name in defined if name not in in_use), DEFAULT_NAME)

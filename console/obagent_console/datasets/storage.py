@@ -191,7 +191,7 @@ class Datasets:
         ):
             text = _(
                 "A dataset's name has up to 100 letters, digits, dots, dashes and underscores, and "
-                "does not end as a file's does."
+                "must not end like a file name, such as in .csv."
             )
             raise HTTPException(400, text)
         try:
@@ -207,7 +207,9 @@ class Datasets:
                     changed.dataset = replace(changed.dataset, revision=revision - 1)
                     connection.rollback()
         except sa.exc.IntegrityError:
-            raise HTTPException(409, _("Someone has just made that dataset. Try again.")) from None
+            raise HTTPException(
+                409, _("Someone has just created that dataset. Try again.")
+            ) from None
 
 
 async def _datasets(metadata: TheMetadata, reader: TheReader) -> Datasets:

@@ -154,7 +154,10 @@ def _attempts(reader: Reader, trial_id: str) -> list[Attempt]:
     if not (attempts := read_attempts(reader, trial_id)):
         raise HTTPException(404, _("No trial with this id has a result yet."))
     if not attempts[0].example_id:
-        raise HTTPException(404, _("This trial is older than results by example."))
+        raise HTTPException(
+            404,
+            _("This trial was made by an earlier release, which recorded no results by example."),
+        )
     return attempts
 
 

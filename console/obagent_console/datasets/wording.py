@@ -67,9 +67,11 @@ def changes(counts: Mapping[str, str]) -> str:
     texts = {
         "added": _("Added: {n}.", n=n.get("added")),
         "updated": _("Updated: {n}.", n=n.get("updated")),
-        "unchanged": _("There already: {n}.", n=n.get("unchanged")),
+        "unchanged": _("Already in the dataset: {n}.", n=n.get("unchanged")),
         "removed": _("Removed: {n}.", n=n.get("removed")),
-        "skipped": _("Skipped, for an input that is not whole: {n}.", n=n.get("skipped")),
+        "skipped": _(
+            "Skipped because the input is masked, cut or missing: {n}.", n=n.get("skipped")
+        ),
     }
     return " ".join(text for name, text in texts.items() if name in n)
 

@@ -43,8 +43,10 @@ def _report(found: Analysis) -> Iterator[str]:
         yield f"  {group.failures:,} in {group.type} {group.name}: {error} (cause {group.cause})"
     if found.associations:
         yield "Associated with failing, which need not be the cause:"
+    elif found.failures and found.tested:
+        yield f"Nothing is associated with failing beyond chance. Traits tested: {found.tested:,}."
     elif found.failures:
-        yield f"None of {found.tested:,} traits sets them apart by more than chance."
+        yield "There are too few instances, or they are too alike, to test for associations."
     for one in found.associations:
         shares = one.failures / one.instances, one.other_failures / one.others
         own, others = map(formats.percent, shares)

@@ -19,17 +19,17 @@ _WORDS: Final = {
     "tool": (N_("Calls the tool {name}"), N_("Does not call the tool {name}")),
     "tool_error": (N_("The tool {name} gives an error"), N_("The tool {name} gives no error")),
     "callee": (N_("Calls the module {name}"), N_("Does not call the module {name}")),
-    "callee_failure": (N_("The module {name} does not work"), N_("The module {name} never fails")),
+    "callee_failure": (N_("The module {name} fails"), N_("The module {name} does not fail")),
     "callee_version": (
         N_("Calls {name} in version {value}"),
         N_("Does not call {name} in {value}"),
     ),
     "model": (N_("Uses the model {name}"), N_("Does not use the model {name}")),
-    "version": (N_("Is of version {name}"), N_("Is not of version {name}")),
+    "version": (N_("Has version {name}"), N_("Does not have version {name}")),
     "environment": (N_("Runs in {name}"), N_("Does not run in {name}")),
     "metadata": (N_("Its run's {name} is {value}"), N_("Its run's {name} is not {value}")),
     "tag": (N_("Its run has the tag {name}"), N_("Its run lacks the tag {name}")),
-    "steps": (N_("Its calls number {name} or more"), N_("Its calls number under {name}")),
+    "steps": (N_("Makes {name} or more calls"), N_("Makes fewer than {name} calls")),
 }
 
 

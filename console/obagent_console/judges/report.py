@@ -12,7 +12,7 @@ from obagent_console.judges.agreement import Agreement, agreement_of
 from obagent_console.judges.definition import RubricJudge
 from obagent_console.judges.queries import JudgedInstances, JudgeVersion, Rated, read_versions
 from obagent_console.modules.queries import read_project
-from obagent_console.web.formats import clipped
+from obagent_console.modules.verdicts.history import unknown_module
 from obagent_console.web.language import _
 from obagent_evals.judges.judgements import own_key
 
@@ -76,8 +76,7 @@ def project_of(reader: Reader, key: str) -> str:
     """A judge belongs to its module's project, so this is also the check of access."""
     if project := read_project(reader, key):
         return project
-    text = _("No finished instance has the key {key}. Give the whole key.", key=clipped(key))
-    raise HTTPException(404, text)
+    raise unknown_module(reader, key)
 
 
 def find_report(reader: Reader, metadata: Metadata, key: str, name: str, version: str) -> Report:

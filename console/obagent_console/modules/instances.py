@@ -126,6 +126,16 @@ def count_unfinished(
     return [{row["status"]: row[side] for row in found} for side in "ab"]
 
 
+def read_first_inputs(reader: Reader, run_ids: Sequence[str]) -> list[Outcome]:
+    """For each run, the instance whose slots count as the run's input."""
+    found = reader.query(
+        f"{select_outcomes()} FROM oa_module_outcome WHERE run_id IN {{run_ids:Array(String)}} "
+        "AND slots_hash != '' AND slots_hash = run_input_hash LIMIT 1 BY run_id",
+        {"run_ids": list(run_ids)},
+    )
+    return as_rows(Outcome, found)
+
+
 def read_contents(reader: Reader, outcomes: Sequence[Outcome]) -> dict[str, Content]:
     """For previews: a long value is truncated, and a list of messages keeps only its last."""
     found = reader.query(

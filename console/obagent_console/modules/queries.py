@@ -122,6 +122,15 @@ def read_modules(
     return as_rows(Module, found)
 
 
+def read_keys(reader: Reader) -> list[str]:
+    """Those of the busiest modules."""
+    found = reader.query(
+        "SELECT module_key FROM oa_module_outcome WHERE trial_id = '' GROUP BY module_key "
+        "ORDER BY count() DESC, module_key LIMIT 2000"
+    )
+    return [row["module_key"] for row in found]
+
+
 def read_trends(reader: Reader, module_keys: list[str], buckets: Buckets) -> dict[str, list[int]]:
     """How many instances each module had in each bucket."""
     trends = {key: [0] * buckets.size for key in module_keys}

@@ -106,6 +106,7 @@ def _cards(
     def series(label: str, column: str, hue: str, empty: int | None = None) -> Series:
         return Series(label, [row.get(column, empty) for row in rows], hue)
 
+    unpriced = total.get("unpriced")
     latency = [series("p50", "p50", "blue"), series("p95", "p95", "plain")]
     return [
         Card(
@@ -129,9 +130,7 @@ def _cards(
         Card(
             _("Cost"),
             formats.usd(total.get("cost")),
-            _n("{n} call unpriced", "{n} calls unpriced", total["unpriced"])
-            if total.get("unpriced")
-            else "",
+            _n("{n} call unpriced", "{n} calls unpriced", unpriced) if unpriced else "",
             bars([series(_("Cost"), "cost", "amber")], formats.usd),
         ),
     ]

@@ -35,14 +35,15 @@ def fault(address: str) -> str:
     service = _service(address)
     # Services with no website are local ones: this machine's desktop, log and devices.
     if service is None or not (service.service_url or service.setup_url):
-        return _("it is neither an http(s) address nor one of a service that Apprise knows")
+        return _("it is neither an http(s) address nor a supported Apprise URL")
     return ""
 
 
 def label(address: str) -> str:
-    """Other services keep their token where a host would be."""
-    parts = urlsplit(address)
-    return f"{parts.scheme}://{parts.hostname if parts.scheme in ('http', 'https') else ''}…"
+    """The address without its secret parts. Other services keep their token in the host."""
+    scheme = urlsplit(address).scheme
+    host = urllib3.util.parse_url(address).netloc if scheme in ("http", "https") else ""
+    return f"{scheme}://{host}…"
 
 
 def send(address: str, body: dict[str, Any], message_id: str, secret: str) -> None:

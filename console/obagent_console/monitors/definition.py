@@ -41,7 +41,9 @@ class Rule(BaseModel):
         if not timedelta(0) < (length_of(self.window) or timedelta(0)) <= _LONGEST_WINDOW:
             raise ValueError(_("give a window from 1m to 31d"))
         if (self.kind in _NEED_A_LIMIT) != (self.above is not None):
-            raise ValueError(_("failure_rate, p95_latency and spend need a limit, and no other"))
+            raise ValueError(
+                _("failure_rate, p95_latency and spend need a limit, and other rules take none")
+            )
         if self.kind == "failure_rate" and (self.above or 0) >= 1:
             raise ValueError(_("a failure rate is a share under 1, such as 0.2"))
         if self.severity not in SEVERITIES:

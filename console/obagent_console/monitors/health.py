@@ -47,7 +47,7 @@ def warnings(reader: Reader, metadata: Metadata, monitor: Monitor) -> Iterator[s
         yield _("Nothing in this project has a score named “{name}” yet.", name=score)
     states = storage.read_states(metadata, monitor)
     if failure := states.get(storage.FAILURE):
-        yield _("Its last look failed with {error}. See the server's log.", error=failure)
+        yield _("Its last check failed with {error}. See the server's log.", error=failure)
     inconclusive = inconclusive_in(states)
     yield from (_describe(one, config.metric) for one in inconclusive[:_MAX_INCONCLUSIVE])
     if more := len(inconclusive[_MAX_INCONCLUSIVE:]):

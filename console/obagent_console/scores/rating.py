@@ -21,19 +21,25 @@ class Choice(NamedTuple):
 
 
 class RatingScale(NamedTuple):
-    """With no `choices`, a number is typed."""
+    """With no `choices`, a number is typed. `others` are the project's other defined scores."""
 
     choices: list[Choice]
     scale: str
     lower_is_better: bool
     is_defined: bool
+    others: list[str]
 
 
 def rating_scale(reader: Reader, metadata: Metadata, name: str, project: str) -> RatingScale:
-    defined = definitions_in(metadata, project).get(name)
+    others = definitions_in(metadata, project)
+    defined = others.pop(name, None)
     definition = defined or _inferred(reader.within(project), name)
     return RatingScale(
-        _choices(definition), definition.scale(), definition.lower_is_better, bool(defined)
+        _choices(definition),
+        definition.scale(),
+        definition.lower_is_better,
+        bool(defined),
+        list(others),
     )
 
 

@@ -100,8 +100,8 @@ def basis(figure: Figure) -> str:
 
 def consistency(found: Consistency) -> str:
     return _n(
-        "Of {n} repeated input, {always} always work, {flicker} flicker and {never} never work.",
-        "Of {n} repeated inputs, {always} always work, {flicker} flicker and {never} never work.",
+        "Of {n} repeated input, {always} always work, {flicker} sometimes and {never} never.",
+        "Of {n} repeated inputs, {always} always work, {flicker} sometimes and {never} never.",
         found.inputs,
         always=formats.percent(found.always),
         flicker=formats.percent(found.flicker),

@@ -69,6 +69,9 @@ def test_a_side_that_mostly_has_no_score_gets_no_verdict(module):
     a, b = module.send(["x"] * 12), module.send(["y"] * 25, version="b")
     module.score(a + b, [0] * 12 + [1] * 12 + [None] * 13)
     assert "no score to most" in compared(module)[1]["no_verdict"]
+    on_cost = module.server.get_json(f"/api/compare?key={module.key}&metric=cost")["report"]
+    [line] = [line for line in on_cost if "no score to most" in line]
+    assert line.startswith("  No verdict on good: ")
 
 
 @pytest.mark.slow
@@ -102,7 +105,7 @@ def test_a_live_judge_keeps_its_budget_and_a_monitor_hears_of_its_scores(server,
 
 
 @pytest.mark.slow
-def test_a_live_judge_rests_when_every_call_fails(server, model, module):
+def test_a_live_judge_pauses_when_every_call_fails(server, model, module):
     module.send(["status 401"] * 60)
     save(module, is_on=True)
     wait_for(lambda: module.report()["live"]["trouble"], timeout_s=120)
@@ -131,7 +134,7 @@ def test_the_filter_and_the_sample_choose_the_same_instances_each_time(server, m
         ({"base_url": "http://127.0.0.1:1"}, 422, "base_url"),
         ({"model": "openai:own-model", "daily_usd": 1}, 422, "No price is known"),
         ({"name": "good (random rating)"}, 422, "kept for people"),
-        ({"module_key": "no.such"}, 404, "whole key"),
+        ({"module_key": "no.such"}, 404, "No module with the key no.such"),
     ],
 )
 def test_a_judge_that_could_not_work_is_refused(module, more, status, why):
@@ -141,7 +144,7 @@ def test_a_judge_that_could_not_work_is_refused(module, more, status, why):
 
 
 @pytest.mark.slow
-def test_without_leave_the_server_asks_no_model_and_gives_the_command(model, module):
+def test_without_allow_models_the_server_asks_no_model_and_gives_the_command(model, module):
     with Server(env=model.env) as module.server:
         module.send(["fine"])
         live = save(module, is_on=True, sees=["flow"]).json()

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.modules.traffic import Runs, compared, findings
+from tests.console.modules.traffic import Runs, compare_command, compared, findings
 from tests.support.browser import browser, opened_page, page, serious_findings  # noqa: F401
 
 MARKUP = '<img src=x onerror="throw 1"></td>'
@@ -143,8 +143,9 @@ def test_the_command_gates_a_release(server):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["broken"], "Did you mean shop.broken?"),
-        (["shop.alone"], "no earlier version"),
+        (["broken"], "Did you mean shop.broken"),
+        (["shop.borken"], "Did you mean shop.broken"),
+        (["shop.alone"], "no earlier version to compare with. Change the module and run it again."),
         (["shop.broken", "zzz"], "No version begins with “zzz”"),
         (["shop.undeclared", "aaa"], "Several versions begin with “aaa”: aaa2, aaa1"),
         (["shop.undeclared", "aaa1", "aaa1"], "the same version"),
@@ -152,8 +153,8 @@ def test_the_command_gates_a_release(server):
     ],
 )
 def test_a_comparison_that_cannot_be_made_exits_2_with_its_cause(server, arguments, cause):
-    done = server.obagent("compare", *arguments)
-    assert done.returncode == 2
+    done = compare_command(server, *arguments)
+    assert done.exit_code == 2
     assert cause in done.stderr
 
 

@@ -103,6 +103,21 @@ def test_a_definition_that_cannot_stand_is_refused(server, fields, cause):
 
 
 @pytest.mark.slow
+def test_rating_opens_on_an_unused_defined_score_and_offers_the_others(server, page):  # noqa: F811
+    runs = Runs()
+    runs.add("rated.bot.route", "One.", True, agent="rated.bot", score=("a_by_code", 1))
+    runs.send(server)
+    # In name order, so that they come before what other tests define for every project.
+    for name in ("a_by_code", "a_quality", "a_tone"):
+        define(server, name, project="rated", minimum=1, maximum=5)
+    page.goto(f"{server.url}/rate?key=rated.bot.route")
+    expect(page.get_by_label("What is rated")).to_have_value("a_quality")
+    expect(page.locator("#rating [data-score]")).to_have_count(5)
+    page.get_by_label("Other scores").select_option("a_tone")
+    expect(page.get_by_label("What is rated")).to_have_value("a_tone")
+
+
+@pytest.mark.slow
 def test_the_command_defines_lists_and_deletes(server):
     line = "depth: 1 to 10; lower is better, in shop\n"
     flags = ["--min", 1, "--max", 10, "--lower-is-better", "--project", "shop"]

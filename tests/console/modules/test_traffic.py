@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.console.modules.traffic import Runs, compared, findings
+from tests.console.modules.traffic import Runs, compare_command, compared, findings
 from tests.support.spans import Trace
 
 KEY = "shop.deployed"
@@ -116,6 +116,7 @@ def test_modules_can_be_listed_since_any_time(server, since, listed):
 def test_a_version_that_ran_only_elsewhere_is_pointed_to(server):
     detail = server.request("GET", "/api/compare?key=shop.tried").json()["detail"]
     assert "no earlier version" in detail and "Left out: dev (1 run)" in detail
+    assert "Another one ran in a different environment" in detail
 
 
 def test_a_period_narrows_both_sides_and_keeps_their_order(server):
@@ -126,6 +127,14 @@ def test_a_period_narrows_both_sides_and_keeps_their_order(server):
     assert prompts(late) == ("One.", "Two.")
     early = compared(server, key=KEY, until=times[15])
     assert (early["a"]["version"]["instances"], early["b"]["version"]["instances"]) == (12, 3)
+
+
+def test_a_period_with_one_version_points_to_the_others(server):
+    since = server.sql(
+        f"SELECT max(started_at) AS at FROM oa_module_outcome WHERE module_key = '{KEY}'"
+    )
+    refusal = server.request("GET", "/api/compare", fields={"key": KEY, "since": since[0]["at"]})
+    assert "Another one ran outside this period." in refusal.json()["detail"]
 
 
 def test_a_trial_takes_the_newest_version_of_the_busiest_environment(server):
@@ -147,6 +156,11 @@ def test_releases_of_an_agent_list_the_modules_that_changed_and_the_suspect_firs
     assert prompts(route) == ("Route 1.9.", "Route 1.10.")
     assert (greet["module_key"], greet["finding"]["verdict"]) == (f"{AGENT}.greet", "unclear")
     assert (check["module_key"], check["a"], check["finding"]) == (f"{AGENT}.check", None, None)
+
+
+def test_an_input_that_flipped_on_a_root_with_no_slots_is_its_runs_input(server):
+    flipped = compared(server, key=AGENT, by="release", metric="thumbs")["flipped"]
+    assert sorted(int(flip["slots"][0]["value"]) for flip in flipped) == list(range(12))
 
 
 def test_any_module_can_be_compared_by_release(server):
@@ -222,7 +236,6 @@ def test_a_version_that_stops_stating_ok_is_not_better(server):
     assert found["report"][-1].startswith("No verdict.")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "code"),
     [
@@ -235,8 +248,8 @@ def test_a_version_that_stops_stating_ok_is_not_better(server):
     ],
 )
 def test_the_command_exits_as_it_is_asked_to(server, arguments, code):
-    done = server.obagent("compare", *arguments)
-    assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stdout
+    done = compare_command(server, *arguments)
+    assert (done.exit_code, "Traceback" in done.stderr) == (code, False), done.stdout
 
 
 _SCORES = st.sampled_from([0, 1, 1, 0.1, 1241, -1.7e308, 1.7e308, None])

@@ -33,7 +33,8 @@ def test_a_project_alone_is_enough_to_hear_of_a_worse_version(server, receiver, 
         ship(runs, "one.bot.dated", f"Today is 2026-03-0{day}.", day % 2 == 0, count=1)
     runs.send(server)
     made = monitor("one")
-    assert (made["warnings"], made["notify"]) == ([], ["http://127.0.0.1…"])
+    assert made["notify"] == [receiver.url.partition("/hook")[0] + "…"]
+    assert made["warnings"] == []
 
     got = {one.body["type"]: one for one in receiver.wait_for(2)}
     worse = Webhook(made["secret"]).verify(

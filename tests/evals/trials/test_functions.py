@@ -408,7 +408,7 @@ def test_faults_are_found_before_any_call(shop):
         called.set()
 
     for arguments, message in [
-        ({"key": key + "x"}, "No module with this key"),
+        ({"key": key + "x"}, "No module with the key"),
         ({"candidate": lambda number: 1}, "needs `number`, and the recorded slots are n"),
         ({"scorers": [lambda output, expected: 1]}, "The scorer lambda needs `expected`"),
         ({"scorers": [lambda output: 1, lambda output: 2]}, "Two scorers have one name"),

@@ -195,11 +195,18 @@ def side_of(version: Version, outcomes: Sequence[Outcome], unfinished: Mapping[s
 
 
 def add_slots(reader: Reader, flips: Sequence[Flip], after: Sequence[metrics.Outcome]) -> None:
+    """An instance with no slots, such as a bare root, gets its run's input."""
     wanted = {flip.b.inst_id for flip in flips}
-    shown = [one for one in after if one.inst_id in wanted and isinstance(one, Outcome)]
-    contents = instances.read_contents(reader, shown) if shown else {}
+    own = [one for one in after if one.inst_id in wanted and isinstance(one, Outcome)]
+    contents = instances.read_contents(reader, own) if own else {}
     for flip in flips:
         flip.slots = contents[flip.b.inst_id].slots if flip.b.inst_id in contents else None
+    blank = [flip for flip in flips if not flip.slots]
+    if blank and (first := instances.read_first_inputs(reader, [one.b.run_id for one in blank])):
+        contents = instances.read_contents(reader, first)
+        of_run = {x.run_id: contents[x.inst_id].slots for x in first if x.inst_id in contents}
+        for flip in blank:
+            flip.slots = of_run.get(flip.b.run_id)
 
 
 def _changed_modules(

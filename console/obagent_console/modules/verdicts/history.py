@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Final, Self
@@ -17,6 +18,7 @@ from obagent_console.modules.verdicts.changes import Change, changes_between
 from obagent_console.reads.rows import Definition
 from obagent_console.run.loading import RunLoader
 from obagent_console.run.structure import first_call, observed_structure
+from obagent_console.web.formats import clipped
 from obagent_console.web.language import _
 
 # A variant's structure is read from one of its runs, so pages list only this many at a time.
@@ -29,6 +31,11 @@ class NoPair(HTTPException):
 
     def __str__(self) -> str:
         return str(self.detail)
+
+
+class NoEarlierVersion(NoPair):
+    def __init__(self) -> None:
+        super().__init__(404, _("There is no earlier version to compare with."))
 
 
 class History:
@@ -52,10 +59,7 @@ class History:
         """Raises a 404 for a module that has no finished production instance."""
         history = cls(reader, runs, module_key)
         if not history.versions:
-            similar = modules.read_modules(reader, text=module_key, order="instances")[:3]
-            names = ", ".join(module.module_key for module in similar)
-            hint = " " + _("Did you mean {names}?", names=names) if similar else ""
-            raise HTTPException(404, _("No module with this key has finished yet.") + hint)
+            raise unknown_module(reader, module_key)
         return history
 
     @cached_property
@@ -103,7 +107,7 @@ class History:
         if after and not before:
             before = next(iter(self.predecessors(after, listed)), None)
         if before is None or after is None:
-            raise NoPair(404, _("There is no earlier version to compare with."))
+            raise NoEarlierVersion
         if before == after:
             raise NoPair(400, _("A and B are the same version."))
         return before, after
@@ -170,6 +174,17 @@ class History:
         return Definition(
             module_key=self.module_key, fingerprint="", kind="", title="", structure=structure
         )
+
+
+def unknown_module(reader: Reader, module_key: str) -> HTTPException:
+    """A 404 that offers the keys that contain this one, and then those that are spelt like it."""
+    keys, typed = modules.read_keys(reader), module_key[:200]
+    containing = [key for key in keys if typed.casefold() in key.casefold()]
+    similar = list(dict.fromkeys([*containing, *get_close_matches(typed, keys)]))[:3]
+    text = _("No module with the key {key} has finished an instance.", key=clipped(module_key))
+    if similar:
+        text += " " + _("Did you mean {names}?", names=", ".join(similar))
+    return HTTPException(404, text)
 
 
 def resolve_version(reader: Reader, runs: RunLoader, module_key: str, prefix: str) -> str:

@@ -28,7 +28,11 @@ def report(comparison: Comparison) -> list[str]:
 
 def details(comparison: Comparison) -> list[str]:
     finding = comparison.finding
-    withdrawn = {one.no_verdict for one in comparison.findings} - {"", finding.no_verdict}
+    withdrawn = [
+        f"No verdict on {wording.metric_name(one.metric)}: {one.no_verdict}"
+        for one in comparison.findings
+        if one.no_verdict not in ("", finding.no_verdict)
+    ]
     return [
         "",
         "Structure",
@@ -36,13 +40,10 @@ def details(comparison: Comparison) -> list[str]:
         *_modules(comparison.modules),
         "",
         "Outcome, with 95% intervals",
-        *(f"  {line}" for line in (*table(comparison.findings), *consistency(finding))),
+        *(f"  {line}" for line in (*table(comparison.findings), *withdrawn, *consistency(finding))),
         *_flips(comparison),
         "",
-        *(
-            f"Warning: {text}"
-            for text in (*(one.message for one in comparison.warnings), *withdrawn)
-        ),
+        *(f"Warning: {one.message}" for one in comparison.warnings),
         *conclusion(finding),
     ]
 
@@ -92,6 +93,7 @@ def _flips(comparison: Comparison) -> Iterator[str]:
         yield from ("", "Inputs that flipped")
     for flip in comparison.flipped[:_MAX_FLIPS]:
         a, b = (wording.flip_value(flip, side, finding) for side in (0, 1))
-        yield f"  {a} → {b}  {clipped(descriptions.slots_gist(flip.slots), 70)}"
+        shown = descriptions.slots_gist(flip.slots) or f"run {flip.b.run_id}"
+        yield f"  {a} → {b}  {clipped(shown, 70)}"
     if comparison.flipped and (more := finding.improved + finding.regressed - _MAX_FLIPS) > 0:
         yield f"  … and {more:,} more"

@@ -7,7 +7,7 @@ from pydantic import Field
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.queries import Version, read_environments
 from obagent_console.modules.traffic import EVERY_ENVIRONMENT, NO_ENVIRONMENT, Traffic
-from obagent_console.modules.verdicts.history import History, NoPair
+from obagent_console.modules.verdicts.history import History, NoEarlierVersion, NoPair
 from obagent_console.run.loading import RunLoader
 from obagent_console.web.language import _, _n
 from obagent_evals.comparison.findings import Question
@@ -53,8 +53,9 @@ def choose_sides(reader: Reader, runs: RunLoader, query: CompareQuery) -> Sides:
         try:
             return Sides(history, *history.pair(query.a, query.b), environments, note)
         except NoPair as error:
-            refusal = NoPair(error.status_code, f"{error.detail} {note}".strip())
-    raise refusal
+            refusal = error
+    advice = _advice(reader, runs, query, history) if isinstance(refusal, NoEarlierVersion) else ""
+    raise NoPair(refusal.status_code, " ".join(filter(None, (refusal.detail, advice, note))))
 
 
 def newest_version(
@@ -69,8 +70,22 @@ def newest_version(
     return version, environment, _note(traffic, environment, environments)
 
 
+def _advice(reader: Reader, runs: RunLoader, query: CompareQuery, history: History) -> str:
+    """How to get a second version, where `history` has none to compare with."""
+    if len(history.comparable) > 1:
+        return _("Choose a later one as B.")
+    in_period = History(reader, runs, query.key, query.in_environment(EVERY_ENVIRONMENT), query.by)
+    if len(in_period.comparable) > 1:
+        return _("Another one ran in a different environment. To use it, set the environment to *.")
+    if len(History(reader, runs, query.key, kind=query.by).comparable) > 1:
+        return _("Another one ran outside this period.")
+    if query.by == "release":
+        return _("Run the next release, and compare again.")
+    return _("Change the module and run it again.")
+
+
 def _candidates(query: CompareQuery, environments: dict[str, int]) -> list[str]:
-    """In order. A version that is named keeps to the busiest environment where it has a partner."""
+    """In order. A named version is compared in the busiest environment that has another."""
     if query.environment or len(environments) == 1:
         return [query.environment or next(iter(environments))]
     if query.a and query.b:

@@ -110,9 +110,10 @@ function start(bar) {
 
   on("change", "#rating [name=author]", () => kept("author", field(bar, "author").value.trim()));
 
-  on("change", "#rating [name=name]", () => {
+  on("change", "#rating :is([name=name], [name=defined])", (control) => {
     const address = new URL(location.href);
-    address.searchParams.set("rate", field(bar, "name").value.trim() || name);
+    const { value } = /** @type {HTMLInputElement} */ (control);
+    address.searchParams.set("rate", value.trim() || name);
     isSaving = true;
     location.replace(address);
   });
