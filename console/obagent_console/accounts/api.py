@@ -51,7 +51,7 @@ class AuditPage:
 
 @router.get("/keys", summary="List keys")
 def keys(accounts: TheAccounts) -> KeyList:
-    """Those with no project beyond the caller's own."""
+    """Those whose projects are all among the caller's."""
     return KeyList(accounts.listed("key"))
 
 
@@ -64,14 +64,14 @@ def create_key(accounts: TheAccounts, new: NewAccount) -> MadeKey:
 
 @router.delete("/keys", status_code=204, summary="Revoke a key")
 def revoke_key(request: Request, accounts: TheAccounts, name: str) -> None:
-    """It holds at once here, and within two seconds on other consoles and collectors."""
+    """It takes effect at once here, and within two seconds on other consoles and collectors."""
     accounts.revoke_key(name.strip())
     request.app.state.keys.forget()
 
 
 @router.get("/users", summary="List people")
 def users(accounts: TheAccounts) -> UserList:
-    """Those with no project beyond the caller's own."""
+    """Those whose projects are all among the caller's."""
     return UserList(accounts.listed("person"))
 
 
@@ -83,7 +83,7 @@ def invite(request: Request, accounts: TheAccounts, new: NewAccount) -> Invited:
 
 @router.put("/users", summary="Change a person's role and projects")
 def change_grant(accounts: TheAccounts, changed: NewAccount) -> Account:
-    """It holds from their next request."""
+    """It takes effect from their next request."""
     return accounts.change_grant(address_of(changed.name), changed)
 
 

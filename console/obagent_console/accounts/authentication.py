@@ -1,4 +1,4 @@
-"""Stands before every route of the console, and works out who is asking."""
+"""Identifies the caller of every request to the console."""
 
 import time
 from contextlib import suppress

@@ -113,7 +113,6 @@ def _claims(client: Any, redirect_uri: str, code: str, token: str) -> Mapping[st
 
 
 def _start_session(request: Request, metadata: Metadata, claims: Mapping[str, Any]) -> str:
-    """Gives a session."""
     settings: Settings = request.app.state.settings
     stated = str(claims.get("email") or "")
     address, subject = storage.address_of(stated), f"{claims['iss']} {claims['sub']}"
@@ -165,7 +164,7 @@ def _provider_errors() -> Iterator[None]:
 
 
 def _sign_in_failed() -> HTTPException:
-    return HTTPException(401, _("That sign-in was refused, used or too old. Try again."))
+    return HTTPException(401, _("The sign-in was refused or has expired. Try again."))
 
 
 def _derived(use: str, token: str) -> str:

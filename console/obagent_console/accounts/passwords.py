@@ -1,4 +1,4 @@
-"""Hashes passwords, and slows those who guess at them."""
+"""Hashes passwords, and rate-limits guesses."""
 
 import math
 import secrets
@@ -52,7 +52,7 @@ def matches(password: str, stored: str | None) -> bool:
 
 
 def count_guess(metadata: Metadata, subject: str) -> None:
-    """Counts it as wrong before it is checked, so that many at once gain nothing. Raises a 429."""
+    """Counts it as wrong before the check, so that parallel guesses gain nothing. Raises a 429."""
     # People type passwords into the field for the address.
     own, now_ns = guesses.c.subject == digest(subject), time.time_ns()
     with metadata.writing() as connection:
@@ -63,7 +63,7 @@ def count_guess(metadata: Metadata, subject: str) -> None:
         if found.wrong >= FREE_GUESSES:
             pause_s = min(5 << min(found.wrong - FREE_GUESSES, 10), _LONGEST_WAIT_S)
             if (left_s := math.ceil(pause_s - (now_ns - found.last_ns) / 1e9)) > 0:
-                text = _("There were too many wrong tries. Wait {n} s.", n=left_s)
+                text = _("Too many failed attempts. Wait {n} s.", n=left_s)
                 raise HTTPException(429, text, {"Retry-After": str(left_s)})
         connection.execute(
             guesses.update().where(own).values(wrong=found.wrong + 1, last_ns=now_ns)

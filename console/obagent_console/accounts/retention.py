@@ -45,7 +45,7 @@ def listed(request: Request, metadata: TheMetadata, caller: TheCaller) -> Retent
 
 @router.put("", summary="Set a project's retention")
 def set_(request: Request, metadata: TheMetadata, caller: TheCaller, new: Retention) -> Retention:
-    """Older traces begin to go within seconds, for good."""
+    """Older traces are deleted permanently, starting within seconds."""
     caller.require_project(new.project)
     if new.days > (most := request.app.state.settings.retention_days or new.days):
         text = _("This server keeps nothing for more than {n} days (--retention-days).", n=most)

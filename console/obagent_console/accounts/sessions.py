@@ -49,7 +49,7 @@ def start(connection: sa.Connection, account: str) -> str:
 
 
 def start_with_console_key(connection: sa.Connection, key: str) -> str:
-    """It is found only by way of the key, so it ends when the server no longer has that."""
+    """Its hash depends on the key, so it ends when the server no longer has that key."""
     return tokens.issue(connection, "session", hashing=partial(_hash_with, key))
 
 

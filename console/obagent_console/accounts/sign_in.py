@@ -94,7 +94,7 @@ def _confirm_password(connection: sa.Connection, address: str, checked: str) -> 
 
 
 def _wrong_password() -> HTTPException:
-    return HTTPException(401, _("The address or the password is wrong."))
+    return HTTPException(401, _("The email or the password is wrong."))
 
 
 def _by_key(request: Request, metadata: Metadata, key: str) -> str:
@@ -112,7 +112,7 @@ def _by_key(request: Request, metadata: Metadata, key: str) -> str:
             passwords.take_back_guess(connection, guesser)
         else:
             warn_rate_limited("key", "Someone tried to sign in with a wrong key.")
-            raise HTTPException(401, _("That is not a key to this console."))
+            raise HTTPException(401, _("That key is not valid for this console."))
         sessions.end(connection, request, settings)
         audit.add(connection, name, "signed in", "with a key")
     return token
@@ -129,7 +129,7 @@ def log_out(request: Request, metadata: TheMetadata, caller: TheCaller) -> Respo
 
 @router.get("/join")
 def join_page(request: Request, metadata: TheMetadata, token: str = "") -> Response:
-    """Looking uses no link up, since chat and mail programs fetch what they show."""
+    """A GET does not use the link up, since chat and mail programs fetch links to preview them."""
     return _password_page(request, _account_of_link(metadata, token), token)
 
 

@@ -56,11 +56,11 @@ class Change(BaseModel):
 
 
 class Inputs(NamedTuple):
-    """`unfit` counts those that are too large. `change` has its choice pinned."""
+    """`skipped` counts the unusable ones. `change` has its choice pinned."""
 
     change: Change
     examples: list[Example]
-    unfit: int
+    skipped: int
     note: str
 
 
@@ -91,7 +91,7 @@ def read_inputs(reader: Reader, metadata: Metadata, change: Change) -> Inputs:
 
 
 def trial_of(inputs: Inputs) -> Any:
-    """The SDK registers the class, which is `obagent_evals.trials.hosted.HostedTrial`."""
+    """A `HostedTrial` of evals. It is loaded by entry point, since it imports the SDK."""
     change = inputs.change
     if not (found := installed.entry_points(group="obagent.trials", name="hosted")):
         raise HTTPException(501, _("No trial runner is registered. Install obagent-otel again."))

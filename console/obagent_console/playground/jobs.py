@@ -27,9 +27,9 @@ from obagent_semconv.trace_files import LinesReader
 OPEN: Final = ("waiting", "running")
 _POLL_S: Final = 1
 _LEASE_S: Final = 45
-# One that comes back with an old backup must not spend money.
-_FRESH_NS: Final = 24 * 3600 * 10**9
-_KEPT_NS: Final = 30 * _FRESH_NS
+# A job that is restored from an old backup must not spend money.
+_MAX_AGE_NS: Final = 24 * 3600 * 10**9
+_KEPT_NS: Final = 30 * _MAX_AGE_NS
 
 
 class Job(NamedTuple):
@@ -89,8 +89,8 @@ def start(services: Services) -> None:
         services.start_job("trials", _Runner(services).step)
 
 
-class _Calling(threading.Thread):
-    """Only calls models. The store and the database are the step's, which the server waits for."""
+class _TrialThread(threading.Thread):
+    """Only calls models. `_Runner.step` writes, since a stopping server waits for that."""
 
     def __init__(self, job: Job, trial: Any, done: Collection[tuple[str, str, int]]) -> None:
         super().__init__(name="obagent-hosted-trial", daemon=True)
@@ -119,12 +119,12 @@ class _Runner:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._calling: _Calling | None = None
+        self._thread: _TrialThread | None = None
         self._unstored = b""
 
     def step(self) -> float:
-        if self._calling is not None:
-            self._follow(self._calling)
+        if self._thread is not None:
+            self._follow(self._thread)
             return _POLL_S
         for job in _read(self._services.metadata, table.c.state.in_(OPEN)):
             if self._services.leases.hold(f"trial {job.id}", _LEASE_S):
@@ -134,25 +134,30 @@ class _Runner:
 
     def _begin(self, job: Job) -> None:
         metadata, reader = self._services.metadata, Reader(self._services.store, [job.project])
-        if not _read(metadata, table.c.id == job.id, table.c.asked_ns > time.time_ns() - _FRESH_NS):
+        if not _read(
+            metadata, table.c.id == job.id, table.c.asked_ns > time.time_ns() - _MAX_AGE_NS
+        ):
             set_state(metadata, job.id, "stopped", was=OPEN)
             return
         try:
             trial = trial_of(read_inputs(reader, metadata, job.change))
             if trial.calls > job.calls:
-                raise HTTPException(409, "It now has more inputs than were agreed to. Start anew.")
+                raise HTTPException(
+                    409,
+                    "The trial now needs more model calls than were confirmed. Start a new one.",
+                )
         except HTTPException as refusal:
             set_state(metadata, job.id, "failed", was=OPEN, problem=refusal.detail)
             return
         done = {attempt.key for attempt in read_attempts(reader, job.id)}
         set_state(metadata, job.id, "running", was=OPEN)
-        self._calling = _Calling(job, trial, done)
-        self._calling.start()
+        self._thread = _TrialThread(job, trial, done)
+        self._thread.start()
 
-    def _follow(self, calling: _Calling) -> None:
-        services, trial_id, has_ended = self._services, calling.job.id, not calling.is_alive()
-        while not calling.lines.empty():
-            self._unstored += calling.lines.get()
+    def _follow(self, thread: _TrialThread) -> None:
+        services, trial_id, has_ended = self._services, thread.job.id, not thread.is_alive()
+        while not thread.lines.empty():
+            self._unstored += thread.lines.get()
         if self._unstored:
             services.store.write(
                 decode_request(LinesReader(self._unstored, 1).read().request).spans
@@ -160,13 +165,13 @@ class _Runner:
             self._unstored = b""
         now, asked_at = find(services.metadata, trial_id), time.monotonic()
         if services.leases.hold(f"trial {trial_id}", _LEASE_S):
-            calling.leased_until = asked_at + _LEASE_S
-        calling.is_stopped |= now is None or now.state != "running"
+            thread.leased_until = asked_at + _LEASE_S
+        thread.is_stopped |= now is None or now.state != "running"
         if has_ended:
             # One that lost its lease stays open, and is taken up again.
-            if not calling.is_stopped:
-                state = "failed" if calling.problem else "done"
+            if not thread.is_stopped:
+                state = "failed" if thread.problem else "done"
                 set_state(
-                    services.metadata, trial_id, state, was=["running"], problem=calling.problem
+                    services.metadata, trial_id, state, was=["running"], problem=thread.problem
                 )
-            self._calling = None
+            self._thread = None

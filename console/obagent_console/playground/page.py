@@ -40,8 +40,8 @@ def form(
     dataset: str = "",
     like: str = "",
 ) -> Response:
-    """`like` names an earlier trial from this page, whose change is taken up again."""
-    now = _as_recorded(reader, runs, metadata, key)
+    """`like` names an earlier trial from this page, whose change fills the form."""
+    recorded = _as_recorded(reader, runs, metadata, key)
     job = jobs.find(metadata, like, reader.projects) if like else None
     change = (
         job.change
@@ -52,7 +52,7 @@ def form(
     typed |= {name: str(value) for name, value in change.parameters.items()}
     typed |= {"scorer": f"judge:{change.judge['name']}"} if change.judge else {}
     typed["inputs"] = f"dataset:{change.dataset}" if change.inputs == "dataset" else change.inputs
-    return _page(request, reader, metadata, now, {"prompt": now["prompt"]} | typed)
+    return _page(request, reader, metadata, recorded, {"prompt": recorded["prompt"]} | typed)
 
 
 @router.post("/try")
@@ -65,19 +65,19 @@ def plan_or_run(
     key: str,
 ) -> Response:
     """A trial starts only if it is the one whose number of calls was just shown."""
-    now = _as_recorded(reader, runs, metadata, key)
+    recorded = _as_recorded(reader, runs, metadata, key)
     try:
-        change = _change(key, typed, now["prompt"], _judges(reader, metadata, key))
+        change = _change(key, typed, recorded["prompt"], _judges(reader, metadata, key))
         inputs = changes.read_inputs(reader, metadata, change)
         trial = changes.trial_of(inputs) if request.app.state.settings.allow_models else None
     except HTTPException as refusal:
-        return _page(request, reader, metadata, now, typed, problem=refusal.detail)
+        return _page(request, reader, metadata, recorded, typed, problem=refusal.detail)
     agreed = f"{change.digest()}-{trial.calls}" if trial else ""
     if trial and typed.get("agreed") == agreed:
-        trial_id = jobs.submit(metadata, now["project"], inputs.change, trial.calls)
+        trial_id = jobs.submit(metadata, recorded["project"], inputs.change, trial.calls)
         return RedirectResponse(url("/try/progress", id=trial_id), 303)
     shown = {"inputs": inputs, "trial": trial, "agreed": agreed, "command": change.command()}
-    return _page(request, reader, metadata, now, typed, plan=shown)
+    return _page(request, reader, metadata, recorded, typed, plan=shown)
 
 
 @router.get("/try/progress")
@@ -101,7 +101,7 @@ def progress(request: Request, reader: TheReader, metadata: TheMetadata, id: str
 
 
 @router.post("/try/progress")
-def stop_or_go_on(
+def stop_or_resume(
     request: Request, reader: TheReader, metadata: TheMetadata, typed: TheForm, id: str
 ) -> Response:
     job = _job(reader, metadata, id)
@@ -182,7 +182,7 @@ def _page(
     request: Request,
     reader: Reader,
     metadata: Metadata,
-    now: dict[str, Any],
+    recorded: dict[str, Any],
     typed: Form,
     plan: dict[str, Any] | None = None,
     problem: str = "",
@@ -191,12 +191,12 @@ def _page(
         request,
         "playground/form.html",
         status_code=400 if problem else 200,
-        now=now,
+        recorded=recorded,
         typed=typed,
         plan=plan,
         problem=problem,
-        datasets=Datasets(metadata, reader.projects).listed(key=now["key"]),
+        datasets=Datasets(metadata, reader.projects).listed(key=recorded["key"]),
         scorers=NAMES,
-        judges=_judges(reader, metadata, now["key"]),
+        judges=_judges(reader, metadata, recorded["key"]),
         most=changes.MAX_INPUTS,
     )

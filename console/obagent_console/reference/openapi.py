@@ -6,14 +6,14 @@ import shlex
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-Schema = dict[str, Any]
+Json = dict[str, Any]
 
 
 class Type(NamedTuple):
-    """One of the types that a value may have. `shape` names the schema that `text` mentions."""
+    """One of the types that a value may have, and the schema that `text` mentions, if any."""
 
     text: str
-    shape: str = ""
+    schema_name: str = ""
 
 
 class Property(NamedTuple):
@@ -33,11 +33,11 @@ class Operation(NamedTuple):
     parameters: list[Property]
     body: list[Property]
     body_types: list[str]
-    answer: list[Type]
+    response: list[Type]
     example: str
 
 
-class Shape(NamedTuple):
+class Schema(NamedTuple):
     name: str
     description: str
     properties: list[Property]
@@ -45,48 +45,48 @@ class Shape(NamedTuple):
 
 class Reference(NamedTuple):
     groups: dict[str, list[Operation]]
-    shapes: list[Shape]
+    schemas: list[Schema]
 
 
-def reference(document: Schema, address: str, *, needs_key: bool) -> Reference:
-    """Only the shapes that some answer or body leads to are listed."""
+def reference(document: Json, address: str, *, needs_key: bool) -> Reference:
+    """Only the schemas that some response or body leads to are listed."""
     schemas = document.get("components", {}).get("schemas", {})
     groups = defaultdict(list)
     for path, methods in document["paths"].items():
-        for method, stated in methods.items():
-            operation = _operation(method.upper(), path, stated, schemas)
+        for method, spec in methods.items():
+            operation = _operation(method.upper(), path, spec, schemas)
             example = _example(operation, address, needs_key)
-            groups[stated.get("tags", ["API"])[0]].append(operation._replace(example=example))
+            groups[spec.get("tags", ["API"])[0]].append(operation._replace(example=example))
 
     operations = [operation for group in groups.values() for operation in group]
-    named = [kind for one in operations for kind in (*one.answer, *_types_in(one.body))]
-    shapes: dict[str, Shape] = {}
+    named = [kind for one in operations for kind in (*one.response, *_types_in(one.body))]
+    listed: dict[str, Schema] = {}
     # The list grows while it is read.
     for kind in named:
-        if kind.shape and kind.shape not in shapes:
-            schema = schemas[kind.shape]
-            shapes[kind.shape] = Shape(kind.shape, _prose(schema), _properties(schema))
-            named += _types_in(shapes[kind.shape].properties)
+        if kind.schema_name and kind.schema_name not in listed:
+            schema = schemas[kind.schema_name]
+            listed[kind.schema_name] = Schema(kind.schema_name, _prose(schema), _properties(schema))
+            named += _types_in(listed[kind.schema_name].properties)
     # What only reads comes first.
     ordered = sorted(groups.items(), key=lambda group: any(o.method != "GET" for o in group[1]))
-    return Reference(dict(ordered), sorted(shapes.values()))
+    return Reference(dict(ordered), sorted(listed.values()))
 
 
-def _operation(method: str, path: str, stated: Schema, schemas: Schema) -> Operation:
-    bodies = stated.get("requestBody", {}).get("content", {})
+def _operation(method: str, path: str, spec: Json, schemas: Json) -> Operation:
+    bodies = spec.get("requestBody", {}).get("content", {})
     body = bodies.get("application/json", {}).get("schema", {})
-    success: Schema = next((one for code, one in stated["responses"].items() if code < "3"), {})
-    answer = success.get("content", {}).get("application/json", {}).get("schema")
+    success: Json = next((one for code, one in spec["responses"].items() if code < "3"), {})
+    response = success.get("content", {}).get("application/json", {}).get("schema")
     return Operation(
-        id=stated["operationId"],
+        id=spec["operationId"],
         method=method,
         path=path,
-        summary=stated["summary"],
-        description=_prose(stated),
-        parameters=[_parameter(one) for one in stated.get("parameters", ())],
-        body=_properties(schemas[_shape_name(body)] if "$ref" in body else body),
+        summary=spec["summary"],
+        description=_prose(spec),
+        parameters=[_parameter(one) for one in spec.get("parameters", ())],
+        body=_properties(schemas[_referred_name(body)] if "$ref" in body else body),
         body_types=list(bodies),
-        answer=_types(answer) if answer else [],
+        response=_types(response) if response else [],
         example="",
     )
 
@@ -110,19 +110,19 @@ def _example(operation: Operation, address: str, needs_key: bool) -> str:
     return " ".join(words)
 
 
-def _parameter(stated: Schema) -> Property:
+def _parameter(spec: Json) -> Property:
     """An address cannot say null: such a parameter is just left out."""
-    found = _property(stated["name"], stated["schema"], stated.get("required", False))
+    found = _property(spec["name"], spec["schema"], spec.get("required", False))
     return found._replace(types=[kind for kind in found.types if kind.text != "null"])
 
 
-def _properties(schema: Schema) -> list[Property]:
+def _properties(schema: Json) -> list[Property]:
     required = schema.get("required", ())
-    stated = schema.get("properties", {})
-    return [_property(name, inner, name in required) for name, inner in stated.items()]
+    spec = schema.get("properties", {})
+    return [_property(name, inner, name in required) for name, inner in spec.items()]
 
 
-def _property(name: str, schema: Schema, is_required: bool) -> Property:
+def _property(name: str, schema: Json, is_required: bool) -> Property:
     merged = {
         key: value for one in (*schema.get("anyOf", ()), schema) for key, value in one.items()
     }
@@ -135,16 +135,16 @@ def _property(name: str, schema: Schema, is_required: bool) -> Property:
     return Property(name, _types(schema), is_required, _prose(schema), limits)
 
 
-def _types(schema: Schema) -> list[Type]:
+def _types(schema: Json) -> list[Type]:
     if "$ref" in schema:
-        return [Type(_shape_name(schema), _shape_name(schema))]
+        return [Type(_referred_name(schema), _referred_name(schema))]
     if alternatives := schema.get("anyOf"):
         return [kind for alternative in alternatives for kind in _types(alternative)]
     if "enum" in schema:
         return [Type(json.dumps(value)) for value in schema["enum"] if value != ""]
     for key, form in (("items", "{}[]"), ("additionalProperties", "{{string: {}}}")):
         if isinstance(schema.get(key), dict):
-            return [Type(form.format(kind.text), kind.shape) for kind in _types(schema[key])]
+            return [Type(form.format(kind.text), kind.schema_name) for kind in _types(schema[key])]
     return [Type(schema.get("format") or schema.get("type", "any"))]
 
 
@@ -152,10 +152,10 @@ def _types_in(properties: list[Property]) -> list[Type]:
     return [kind for one in properties for kind in one.types]
 
 
-def _shape_name(schema: Schema) -> str:
+def _referred_name(schema: Json) -> str:
     return str(schema["$ref"]).rpartition("/")[2]
 
 
-def _prose(stated: Schema) -> str:
+def _prose(spec: Json) -> str:
     """A docstring's lines, joined again into paragraphs."""
-    return re.sub(r"(?<!\n)\n(?![\n*-])", " ", stated.get("description", ""))
+    return re.sub(r"(?<!\n)\n(?![\n*-])", " ", spec.get("description", ""))

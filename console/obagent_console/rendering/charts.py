@@ -80,7 +80,7 @@ def _moment(epoch_s: int) -> datetime:
 
 
 class Series(NamedTuple):
-    """One value a bucket; None is unknown. `hue` is `accent`, `bad`, `good`, `warn`, `plain`,
+    """One value a bucket; None is unknown. `hue` is `accent`, `bad`, `good`, `plain`,
     `blue`, `violet`, `amber` or `teal`."""
 
     label: str

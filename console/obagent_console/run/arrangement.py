@@ -1,4 +1,4 @@
-"""What of a framework's plumbing is drawn smaller. Every box stays on the board, under its id."""
+"""Decides which of a framework's own modules are drawn smaller. Each keeps its box and its id."""
 
 from collections.abc import Callable, Collection
 from typing import Any, Final
@@ -15,24 +15,28 @@ _MAX_LINES: Final = 4
 
 
 class Arrangement:
-    """`is_marked` tells the boxes that somebody has written on, which stay in sight."""
+    """A box for which `is_annotated` is true is never merged or folded."""
 
     def __init__(
         self,
         facts: RunFacts,
         tree: RunTree,
         frames: Collection[str],
-        is_marked: Callable[[Box], Any],
+        is_annotated: Callable[[Box], Any],
     ) -> None:
         self._facts, self._frames = facts, frames
-        # Nodes that read as the one call that they wrap, and wrappers that take one line.
+        # Nodes that are drawn as the one call that they wrap, and wrappers that take one line.
         self._calls: dict[Box, Box] = {}
         self._lines: dict[Box, int] = {}
         self._idle: set[Box] = set()
         self._levels = {tree.root: 0}
         self._depths = {tree.root: 0}
         for box in tree.order[1:]:
-            if isinstance(row := box.row, Instance) and _is_plain(box, row) and not is_marked(box):
+            if (
+                isinstance(row := box.row, Instance)
+                and _is_plain(box, row)
+                and not is_annotated(box)
+            ):
                 if (call := only_child(box)) and box.id not in frames and _only_wraps(box, call):
                     self._calls[box] = call
                 elif _is_idle(box, row):
@@ -66,11 +70,11 @@ class Arrangement:
         return not (row.declared or has_graph)
 
     def inner(self, box: Box) -> Box:
-        """The call that a node reads as, or else the box itself."""
+        """The call that a node is drawn as, or else the box itself."""
         return self._calls.get(box, box)
 
     def outer(self, box: Box) -> Box:
-        """The node that reads as this call, or else the box itself."""
+        """The node that is drawn as this call, or else the box itself."""
         return box.parent if box.parent and box.parent in self._calls else box
 
     def is_line(self, box: Box) -> bool:
@@ -92,7 +96,7 @@ class Arrangement:
         return self._levels[box]
 
     def depth(self, box: Box) -> int:
-        """In the outline, where a wrapper has a row and a node that reads as its call has none."""
+        """In the outline, where a wrapper has a row and a node merged with its call has none."""
         return self._depths[box]
 
     def steps(self, box: Box) -> list[list[Box]]:
@@ -113,12 +117,12 @@ def only_child(box: Box) -> Box | None:
 
 
 def _is_plain(box: Box, row: Instance) -> bool:
-    """False where its card has something to say of how it arrived."""
+    """False if its card has a notice, such as that part of it was cut."""
     return not (box.is_placeholder or box.is_detached or row.problems or row.cut)
 
 
 def _only_wraps(box: Box, call: Box) -> bool:
-    """A node that made something else of the call's result is a step of its own."""
+    """False for a node that changed the call's result, since that is a step of its own."""
     row, inner = box.row, call.row
     if not isinstance(row, Instance) or row.declared or row.kind == "agent":
         return False

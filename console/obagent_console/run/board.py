@@ -1,4 +1,4 @@
-"""One view of a run: the round, the module in focus, the selection, and what starts out open."""
+"""One view of a run: the round, the module in focus, the selection, and what is open at first."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -93,7 +93,9 @@ class Board:
         self._search = Search(self.facts, self.query)
         if self.query and self.selected:
             scope = getattr(self.selected.row, "payload_scope", "")
-            disclosure.seek(f"{self.selected.id}.", lambda value: self._search.holds(value, scope))
+            disclosure.reveal_matches(
+                f"{self.selected.id}.", lambda value: self._search.holds(value, scope)
+            )
 
     def _focus(self, wanted: Box) -> Box:
         """The one asked for, unless the selection could not be drawn inside it."""
@@ -166,7 +168,7 @@ class Board:
 
     @staticmethod
     def tally(step: list[Box]) -> list[tuple[str, int]]:
-        """How the branches of a fan-out stand, unless all went well."""
+        """The branches of a fan-out by status. Empty if all succeeded."""
         counts = Counter(box.status for box in step)
         return [] if set(counts) == {"success"} else sorted(counts.items())
 
@@ -199,7 +201,7 @@ class Board:
 
     @cached_property
     def hits(self) -> list[Hit]:
-        """A node that reads as its call repeats what the call holds."""
+        """A node that is drawn as its call repeats what the call holds."""
         hits = self._search.hits(self.tree, self.frames)
         found = {hit.box for hit in hits}
         inner = self.arranged.inner
@@ -232,7 +234,7 @@ class Board:
         return next(filter(box.holds, self.failures[after : after + 1]), None)
 
     def did_not_work(self) -> Box | None:
-        """The first module that ended well and said that it had not worked."""
+        """The first module that ended with no error but set `ok=False`."""
         modules = (box for box in self.facts.tree.order if box.type == "module" and box.has_failed)
         return next((box for box in modules if getattr(box.row, "status", "") == "success"), None)
 

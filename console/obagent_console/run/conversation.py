@@ -19,7 +19,7 @@ _WINDOW: Final = 60
 class Entry(NamedTuple):
     """A `group` is a sub-agent or a branch, with entries of its own. So may a `tool` have."""
 
-    kind: Literal["call", "tool", "group", "failure", "aside"]
+    kind: Literal["call", "tool", "group", "failure", "event"]
     box: Box
 
 
@@ -65,16 +65,16 @@ class Conversation:
         self._before: dict[str, Box] = {}
         self._after: dict[str, Box] = {}
         # Boxes that hold a model call which no tool started, and agents that made one themselves.
-        self._speaking: set[Box] = set()
+        self._with_calls: set[Box] = set()
         self._agents: dict[Box, Box | None] = {tree.root: None}
         for box in reversed(tree.order):
-            if box.parent and (box.is_chat or (box in self._speaking and box.type != "tool")):
-                self._speaking.add(box.parent)
+            if box.parent and (box.is_chat or (box in self._with_calls and box.type != "tool")):
+                self._with_calls.add(box.parent)
         for box in tree.order:
             if box.parent:
                 outer = self._agents[box.parent] if box.parent.type == "module" else None
                 self._agents[box] = box.parent if box.parent.kind == "agent" else outer
-        self._speaking_agents = {self._agents[box] for box in tree.order if box.is_chat}
+        self._agents_with_calls = {self._agents[box] for box in tree.order if box.is_chat}
 
     @property
     def is_empty(self) -> bool:
@@ -95,7 +95,7 @@ class Conversation:
             elif box.is_chat:
                 found.append(Entry("call", box))
             elif box.type in ("alert", "note"):
-                found.append(Entry("aside", box))
+                found.append(Entry("event", box))
             elif box.type == "tool":
                 if not self._is_in_a_turn(box):
                     found.append(Entry("tool", box))
@@ -119,10 +119,12 @@ class Conversation:
         return own is not None and self._top.holds(own)
 
     def is_group(self, box: Box) -> bool:
-        if box not in self._speaking or box.type != "module":
+        if box not in self._with_calls or box.type != "module":
             return False
         outer = self._agents[box]
-        is_sub_agent = box.kind == "agent" and outer is not None and outer in self._speaking_agents
+        is_sub_agent = (
+            box.kind == "agent" and outer is not None and outer in self._agents_with_calls
+        )
         return is_sub_agent or len(box.step) > 1
 
     def windows(self, top: Box) -> Iterator[Window]:
@@ -148,7 +150,7 @@ class Conversation:
         return any(map(self.holds_selection, (entry.box, *tools)))
 
     def speaker(self, call: Box) -> Box:
-        """The module whose words these are: an agent, not the node of it that calls the model."""
+        """The module that a reply is shown under: an agent, and not its model node."""
         for box in call.ancestors():
             if box.kind == "agent":
                 return box
@@ -186,7 +188,7 @@ class Conversation:
         return Turn(prompts, history, latest, sent.replies, uses, bool(sent.context))
 
     @staticmethod
-    def words(reply: Message) -> list[dict[str, Any]]:
+    def text_parts(reply: Message) -> list[dict[str, Any]]:
         """Its parts other than tool calls, which are drawn with their results."""
         return [part for part in reply.parts if part.get("type") != "tool_call"]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, Final, NamedTuple
 
-# Parts appear unasked until about this many elements are written.
+# Parts that nobody asked for are shown until about this many elements are written.
 ELEMENT_BUDGET: Final = 9_000
 _ELEMENTS_PER_ROW: Final = 22
 _CHARS_PER_ELEMENT: Final = 300
@@ -33,14 +33,14 @@ class Disclosure:
         self._before = frozenset(shown)
         self._asked = frozenset(asked)
         self._budget = ELEMENT_BUDGET
-        self._sought: tuple[str, Callable[[Any], bool]] | None = None
+        self._search: tuple[str, Callable[[Any], bool]] | None = None
 
-    def seek(self, prefix: str, holds: Callable[[Any], bool]) -> None:
+    def reveal_matches(self, prefix: str, holds: Callable[[Any], bool]) -> None:
         """Parts whose keys begin with `prefix` are shown if they hold what is searched for."""
-        self._sought = prefix, holds
+        self._search = prefix, holds
 
-    def is_sought(self, key: str, content: Any) -> bool:
-        return bool(self._sought and key.startswith(self._sought[0]) and self._sought[1](content))
+    def has_match(self, key: str, content: Any) -> bool:
+        return bool(self._search and key.startswith(self._search[0]) and self._search[1](content))
 
     def shows(self, key: str, wanted: bool = False, *, needed: bool = False) -> bool:
         """A `wanted` part is shown while there is room, and a `needed` one always."""
@@ -67,9 +67,9 @@ class Disclosure:
         Lazy, so that what earlier windows spent counts for later ones.
         """
         gap_start = None
-        if self._sought and len(items) > size:
-            sought = (index for index, item in enumerate(items) if self.is_sought(key, item))
-            needed = [*needed, *islice(sought, 1)]
+        if self._search and len(items) > size:
+            matching = (index for index, item in enumerate(items) if self.has_match(key, item))
+            needed = [*needed, *islice(matching, 1)]
         for start in range(0, len(items), size):
             is_needed = any(start <= index < start + size for index in needed)
             if not self.shows(f"{key}.{start}", start == 0, needed=is_needed):

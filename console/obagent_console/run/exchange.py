@@ -1,4 +1,4 @@
-"""What a run was asked and what it answered, taken from wherever its producer put them."""
+"""A run's question and answer, taken from wherever its producer put them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -59,7 +59,7 @@ class Part:
 
 
 class Side(NamedTuple):
-    """One side of the exchange. `box` is the root, or else what stands in for it."""
+    """The question or the answer. `box` is where it was found."""
 
     box: Box
     parts: list[Part]
@@ -76,9 +76,9 @@ class Side(NamedTuple):
 
 
 class Sources(NamedTuple):
-    """The boxes whose content is read: nothing else of a run need be loaded.
+    """The boxes that may hold the question or the answer. No other content need be loaded.
 
-    `wrappers` are the root and each module that is the only one in the last. `first` and `last`
+    `wrappers` are the root and each module that is its caller's only step. `first` and `last`
     are the modules that the innermost of them called first and last, unless in a fan-out.
     """
 
@@ -126,7 +126,7 @@ class Exchange:
     @property
     def title(self) -> str:
         """Empty for a run that has no objective and was asked nothing in words."""
-        asked = (said.text.strip() for said in (self.question, self._user_message) if said)
+        asked = (side.text.strip() for side in (self.question, self._user_message) if side)
         return self._run.objective or next(filter(None, asked), "")
 
     def _question(self) -> Side | None:
@@ -145,8 +145,12 @@ class Exchange:
         box = self._sources.first_call
         if box is None or not isinstance(box.row, FlowNode):
             return None
-        said = [message for message in self._facts.context(box.row) if message.role == "user"]
-        return Side(box, [Part("", None, message=said[-1])]) if said and said[-1].parts else None
+        messages = [message for message in self._facts.context(box.row) if message.role == "user"]
+        return (
+            Side(box, [Part("", None, message=messages[-1])])
+            if messages and messages[-1].parts
+            else None
+        )
 
     def _given(self, box: Box | None) -> Side | None:
         slots = objects(getattr(box.row, "slots", None)) if box else []
@@ -177,9 +181,11 @@ class Exchange:
 
     def _last_reply(self) -> Side | None:
         box = self._sources.last_call
-        said = replies(box.row.output) if box and isinstance(box.row, FlowNode) else []
+        messages = replies(box.row.output) if box and isinstance(box.row, FlowNode) else []
         return (
-            Side(box, [Part("", None, message=said[0])]) if box and said and said[0].text else None
+            Side(box, [Part("", None, message=messages[0])])
+            if box and messages and messages[0].text
+            else None
         )
 
     def _result(self, box: Box | None) -> Side | None:

@@ -45,7 +45,7 @@ class Message(NamedTuple):
 
     @property
     def artifact(self) -> Any:
-        """What a tool gave beside its result, and the model never saw."""
+        """What a tool returned beside its result. The model does not see it."""
         return self._extra("artifact")
 
     def _extra(self, name: str) -> Any:
@@ -58,7 +58,7 @@ class Message(NamedTuple):
 
     @property
     def parts(self) -> list[dict[str, Any]]:
-        """What is no proper message reads as one part of an unknown type."""
+        """A value in another shape is one part of an unknown type."""
         parts = self.value.get("parts") if isinstance(self.value, dict) else None
         if not isinstance(parts, list):
             return [] if self.value is None else [{"content": self.value}]
@@ -71,7 +71,7 @@ class Message(NamedTuple):
 
     @property
     def gist(self) -> str:
-        """What stands for the message in one line."""
+        """The message in one line."""
         parts = [part for part in self.parts if part.get("type") != "reasoning"] or self.parts
         text = without_markup(self.text) if self.role == "assistant" else self.text
         invalid = [
@@ -117,12 +117,12 @@ def part_identity(part: dict[str, Any]) -> str:
     """What stays the same when a client sends a part back to the model."""
     kind, call_id = text_at(part, "type"), text_at(part, "id")
     if kind == "tool_call":
-        said = [call_id, part.get("name"), part.get("arguments") or None]
+        fields = [call_id, part.get("name"), part.get("arguments") or None]
     elif kind == "tool_call_response":
-        said = [call_id, part.get("response")]
+        fields = [call_id, part.get("response")]
     else:
-        said = [part.get("content") if kind == "text" else part]
-    return kind + json.dumps(said, sort_keys=True)
+        fields = [part.get("content") if kind == "text" else part]
+    return kind + json.dumps(fields, sort_keys=True)
 
 
 def without_markup(text: str) -> str:

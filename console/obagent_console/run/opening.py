@@ -1,4 +1,4 @@
-"""Which boxes of the board start out open, and which parts of their cards are folded."""
+"""Which boxes of the board are open at first, and which parts of their cards are folded."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class Opening:
             return True
         wrapper = self.arranged.outer(box)
         outermost = self._outermost(box)
-        # What stands beside the first failure opens with it, to compare.
+        # The branches beside the first failure open with it, for comparison.
         peers = [outermost] if is_wide(outermost.step) else outermost.step
         if self.failures and not self.selected and any(p.holds(self.failures[0]) for p in peers):
             return True
@@ -70,7 +70,7 @@ class Opening:
         return (is_near and is_one_of_few) or box.id in self.frames
 
     def _outermost(self, box: Box) -> Box:
-        """What holds the box's place in a flow: the outermost of its wrappers, or else itself."""
+        """What a flow lists for this box: the outermost of its wrappers, or else itself."""
         outermost = self.arranged.outer(box)
         while outermost.parent and self.arranged.is_line(outermost.parent):
             outermost = outermost.parent
@@ -94,7 +94,7 @@ class Opening:
         is_small = len(self.tree.order) <= _SMALL_RUN
         if is_wrapper:
             return self.disclosure.shows(f"box-{box.id}", needed=box is self.selected)
-        needed = box is self.focus or self.leads_to_selection(box) or box is self._lead
+        needed = box is self.focus or self.leads_to_selection(box) or box is self._first_card
         return self.disclosure.shows(
             f"box-{box.id}", is_small or self.starts_open(box), needed=needed
         )
@@ -107,29 +107,29 @@ class Opening:
         return lines, self.arranged.inner(inner)
 
     def wrapper_of(self, box: Box, top: Box) -> Box | None:
-        """The node that reads as this call, unless the node is the view."""
+        """The node that is drawn as this call, unless the node is the view."""
         wrapper = self.arranged.outer(box)
         return None if wrapper in (box, top) or box is top else wrapper
 
     @cached_property
-    def _lead(self) -> Box:
-        """The first card on the screen."""
+    def _first_card(self) -> Box:
         return self.unwrapped(self.focus, self.focus)[1]
 
     def folded(self, box: Box, sections: Sections) -> set[str]:
-        """The parts of a card that wait behind a line, so that its flow shows."""
+        """The parts of a card that are folded, so that its flow is in view."""
         is_sub_agent = (caller := self._outermost(box).parent) and caller.type == "tool"
         is_frame = box.id in self.frames
         agent = next((b for b in box.ancestors() if b.kind == "agent" or b.is_declared), None)
         is_turn = agent and agent.kind == "agent" and box.kind != "agent" and not box.is_declared
         # A turn of an agent's loop has the prompt and tools that the agent's card shows.
-        if is_turn and box.steps and sections.observed and box is not self._lead:
+        if is_turn and box.steps and sections.observed and box is not self._first_card:
             return {"structure"} | long_parts(self.facts, box, sections) & {"input"}
         if self.is_rating and box is self.focus:
             return long_parts(self.facts, box, sections) - {"input"} if box.steps else set()
         if not (
-            box.steps and (box is self._lead or len(box.steps) > 3 or is_sub_agent or is_frame)
+            box.steps
+            and (box is self._first_card or len(box.steps) > 3 or is_sub_agent or is_frame)
         ):
             return set()
-        inner_frame = {"graph"} if is_frame and box is not self._lead else set()
+        inner_frame = {"graph"} if is_frame and box is not self._first_card else set()
         return long_parts(self.facts, box, sections) | inner_frame

@@ -41,8 +41,8 @@ def run(
             raise
         # Most runs have their trace's id.
         if set_aside := read_set_aside(reader, run_id):
-            said = _("This trace is set aside, so its run is missing or incomplete.")
-            raise HTTPException(404, f"{said} {set_aside.reason}") from None
+            text = _("This trace is set aside, so its run is missing or incomplete.")
+            raise HTTPException(404, f"{text} {set_aside.reason}") from None
         # A program prints this address before its first spans have arrived.
         return page(request, "run/awaited.html", status_code=404, run_id=run_id, error=error)
     may_explain = request.app.state.settings.may_explain

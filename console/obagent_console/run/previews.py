@@ -1,4 +1,4 @@
-"""What came of a box, in the one line that stands for it while it is closed."""
+"""The one line that a closed box shows of its result."""
 
 from typing import Any
 
@@ -56,11 +56,11 @@ def _with_last_messages(facts: RunFacts, scope: str, value: Any) -> Any:
     if messages := facts.referred(scope, value):
         return messages[-1].gist or value
     joined = {key: _with_last_messages(facts, scope, item) for key, item in value.items()}
-    # What was said last comes first, and needs no name.
-    said = [key for key, item in value.items() if stands_for_messages(item)]
-    if len(said) != 1:
+    # The last message comes first, and needs no name.
+    lists = [key for key, item in value.items() if stands_for_messages(item)]
+    if len(lists) != 1:
         return joined
-    last = gist(joined.pop(said[0]))
+    last = gist(joined.pop(lists[0]))
     rest = gist(
         {key: item for key, item in joined.items() if item not in (None, "", [], {})} or None
     )

@@ -45,8 +45,8 @@ class Search:
             for b in facts.threads.calls
             if isinstance(b.row, FlowNode)
         }
-        said = (message for call in calls.values() for message in (*call.new, *call.replies))
-        self._seen = set(map(facts.identity, said))
+        messages = (message for call in calls.values() for message in (*call.new, *call.replies))
+        self._seen = set(map(facts.identity, messages))
         hits = []
         for box in tree.order:
             values = list(self._values(box, box.id in frames))
@@ -110,7 +110,7 @@ class Search:
         return is_new
 
     def _strings(self, value: Any, scope: str, again: bool = False) -> Iterator[str]:
-        """Without `again`, a list of messages gives only those that have not been met."""
+        """Without `again`, a list of messages gives only those that were not searched before."""
         if isinstance(value, Message):
             yield from self._strings(_contents(value), "", again=True)
         elif (messages := self._facts.messages_in(scope, value)) is not None:
@@ -133,6 +133,8 @@ class Search:
 def _contents(message: Message) -> list[Any]:
     """Base64 would match any short word sooner or later."""
     keys = ("content", "name", "arguments", "response", "uri")
-    said = [part.get(key) for part in message.parts if part.get("type") != "blob" for key in keys]
+    messages = [
+        part.get(key) for part in message.parts if part.get("type") != "blob" for key in keys
+    ]
     invalid = [call.get(key) for call in message.invalid_calls for key in ("name", "args", "error")]
-    return [*said, *invalid, message.artifact]
+    return [*messages, *invalid, message.artifact]

@@ -184,7 +184,7 @@ class RunTree:
                 if origins[-1].holds(box):
                     origins.pop()
                 origins.append(box)
-        # Of attempts that failed alike, the last was not tried again.
+        # Of attempts with the same error, the last is the one that was not retried.
         return max(reversed(origins), key=lambda box: box.ended_at)
 
     def _module(self, inst_id: str, at: datetime) -> Box:
@@ -241,7 +241,7 @@ class RunTree:
         return root
 
     def _attach(self, top: Box, flows: dict[Box, list[list[Box]]]) -> None:
-        """Takes in `top` and what it reaches. A box that two flows name stays in the first."""
+        """Adds `top` and all that it calls. A box that two flows name stays in the first."""
         waiting = [top]
         while waiting:
             box = waiting.pop()
@@ -303,7 +303,7 @@ def _steps(placed: list[tuple[int, str, Box]]) -> Iterator[list[Box]]:
 
 
 def _outcome(row: Instance | FlowNode | ContextSpan) -> str:
-    """A span that ended well but says that it did not work has failed, as far as a reader cares."""
+    """A span that ended with no error but has `ok=False` is shown as failed."""
     return "failed" if row.ok is False and row.status == "success" else row.status
 
 

@@ -26,13 +26,13 @@ from obagent_semconv import json_text
 from obagent_semconv.messages import is_message_list
 from obagent_semconv.payloads import MESSAGES_KEY
 
-_AT_FIRST: Final = Limits(chars=1_000, lines=14, elements=10, values=120)
-_AT_LENGTH: Final = Limits(chars=4_000, lines=80, elements=10, values=120)
+_DEFAULT: Final = Limits(chars=1_000, lines=14, elements=10, values=120)
+_LONG: Final = Limits(chars=4_000, lines=80, elements=10, values=120)
 _BRIEF: Final = Limits(chars=320, lines=4, elements=3, values=8)
-_WITHOUT_ROOM: Final = Limits(chars=200, lines=3, elements=2, values=6)
+_PAGE_IS_FULL: Final = Limits(chars=200, lines=3, elements=2, values=6)
 # Past this, even a value that was asked for is one block of plain JSON.
-_LAID_OUT: Final = Limits(chars=2**31, lines=2**31, elements=2_000, values=4_000)
-# More than this in one value waits to be asked for, as Markdown or a plug-in can make of little.
+_MAX_LAID_OUT: Final = Limits(chars=2**31, lines=2**31, elements=2_000, values=4_000)
+# Markdown or a plug-in can make many elements of little text. More than this waits for a click.
 _MAX_ELEMENTS: Final = 2_500
 _MAX_UNASKED_CHARS: Final = 1_500_000
 _MAX_COPY_CHARS: Final = 50_000
@@ -44,7 +44,7 @@ class ValueRenderer:
     def __init__(self, disclosure: Disclosure | None = None, facts: RunFacts | None = None) -> None:
         self.disclosure = disclosure or Disclosure(everything=True)
         self._facts = facts
-        self._at_first = _AT_FIRST
+        self._limits = _DEFAULT
         self._shared: dict[str, set[range]] = defaultdict(set)
 
     def value(self, key: str, value: Any, scope: str = "") -> Markup:
@@ -68,16 +68,16 @@ class ValueRenderer:
         return MessageList(map(Message, value)) if is_message_list(value) else None
 
     def briefly(self) -> "ValueRenderer":
-        """One that shows only a few lines of a value at first."""
+        """A renderer that shows only a few lines of a value at first."""
         return self._within(_BRIEF)
 
     def at_length(self) -> "ValueRenderer":
-        """One that shows a reply of ordinary length whole."""
-        return self._within(_AT_LENGTH)
+        """A renderer that shows a reply of ordinary length whole."""
+        return self._within(_LONG)
 
     def _within(self, limits: Limits) -> "ValueRenderer":
         other = copy(self)
-        other._at_first = limits
+        other._limits = limits
         return other
 
     def using(
@@ -104,7 +104,7 @@ class ValueRenderer:
         return self._all_or_nothing(key, inline_diff(before, after), after)
 
     def traceback(self, key: str, text: str) -> Markup:
-        """Its end says the most, so it is never shortened from there."""
+        """Shown whole or not at all, since its end matters most."""
         return self._all_or_nothing(key, code(text, "pytb"), text)
 
     def reply(self, key: str, content: Any) -> Markup:
@@ -129,7 +129,7 @@ class ValueRenderer:
         return self._all_or_nothing(key, whole, None)
 
     def spent(self, markup: Markup) -> Markup:
-        """Counts markup that a template made against the page's room."""
+        """Counts markup that a template made against the page's budget of elements."""
         self.disclosure.spend(markup)
         return markup
 
@@ -175,22 +175,22 @@ class ValueRenderer:
         scope: str = "",
     ) -> Markup:
         has_room = self._has_room(key)
-        start, was_cut = shortened(value, self._at_first if has_room else _WITHOUT_ROOM, keep)
+        start, was_cut = shortened(value, self._limits if has_room else _PAGE_IS_FULL, keep)
         if not was_cut:
             return self._all_or_nothing(key, draw(value), value, scope)
-        hides_match = self.disclosure.is_sought(key, value) and not self.disclosure.is_sought(
+        hides_match = self.disclosure.has_match(key, value) and not self.disclosure.has_match(
             key, start
         )
         if self.disclosure.shows(key, needed=hides_match):
-            is_huge = shortened(value, _LAID_OUT, keep)[1]
+            is_huge = shortened(value, _MAX_LAID_OUT, keep)[1]
             whole = code(as_text(value)) if is_huge else draw(value)
             return self._wrap(key, whole, True, value, scope)
         body = draw(start)
         return self._wrap(key, body if self._fits(key, body) else Markup(), False, value, scope)
 
     def _all_or_nothing(self, key: str, whole: Markup, value: Any, scope: str = "") -> Markup:
-        is_sought = self.disclosure.is_sought(key, value)
-        is_shown = self._fits(key, whole) or self.disclosure.shows(key, needed=is_sought)
+        has_match = self.disclosure.has_match(key, value)
+        is_shown = self._fits(key, whole) or self.disclosure.shows(key, needed=has_match)
         return self._wrap(key, whole if is_shown else Markup(), is_shown, value, scope)
 
     def _wrap(self, key: str, body: Markup, is_whole: bool, value: Any, scope: str) -> Markup:

@@ -58,7 +58,7 @@ def run_list(
 def run_charts(
     request: Request, reader: TheReader, metadata: TheMetadata, wanted: Wanted
 ) -> Response:
-    """Apart from the list, which so need not wait for them. `zone` is the browser's."""
+    """Loaded after the list, so that it need not wait for them. `zone` is the browser's."""
     history = read_history(
         reader, wanted.with_scores_defined(metadata), request.query_params.get("zone", "")
     )

@@ -1,4 +1,4 @@
-"""Finds a text in what some runs said, however JSON spelled it."""
+"""Finds a text in the content of some runs, however JSON escaped it."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _OPENING: Final = re.compile(r'(?:":|[,\[{\x00]) ?"|\x00')
 _CLOSING: Final = re.compile(r'"(?:, ?"|[\]}])|(?:", ?|"|[,\]}]*)\x00')
 _ESCAPE: Final = re.compile(r'(?:\\+u[0-9a-fA-F]{4})+|\\+[nrt"]')
 _SHORT_ESCAPES: Final = {'"': '"', "\\": "", "/": "/", "\n": "n", "\r": "r", "\t": "t"}
-# What JSON and our own formats put around what was said: a slot's labels, the tags of a message
+# What JSON and our own formats put around content: a slot's labels, the tags of a message
 # and of its parts, and any key. Quotes within a string are escaped, so text is never taken for it.
 _STRUCTURE: Final = (
     r'\{"key":"[^"\\]*","name":"[^"\\]*"'
@@ -54,8 +54,9 @@ def find_text(
 ) -> list[tuple[tuple[int, str, str], Excerpt]]:
     """The start, id and trace of each match among the rows of `oa_run_index` that `runs` selects.
 
-    Only the days and traces of those runs are read. One quick pass finds the runs that mention the
-    text anywhere. The first of those are then read closely, and the rest only if that is too few.
+    Only the days and traces of those runs are read. One quick pass finds the runs that have the
+    text anywhere. The first of those are then checked without their JSON keys, and the rest only
+    if that leaves too few.
     """
     pattern = "".join(map(_spellings, text))
     values = runs.values | {"text": text, "patterns": [pattern]}
@@ -73,11 +74,11 @@ def find_text(
     found: list[tuple[tuple[int, str, str], Excerpt]] = []
     for some in (mentioning[:limit], *chunks(mentioning[limit:], _TRACES_PER_READ)):
         if some and len(found) < limit:
-            said = _find_in_values(reader, text, pattern, [row["trace_id"] for row in some])
+            content = _find_in_values(reader, text, pattern, [row["trace_id"] for row in some])
             found += [
-                ((row["at_ns"], *key), _excerpt(*said[key], text))
+                ((row["at_ns"], *key), _excerpt(*content[key], text))
                 for row in some
-                if (key := (row["run_id"], row["trace_id"])) in said
+                if (key := (row["run_id"], row["trace_id"])) in content
             ]
     return found[:limit]
 
@@ -85,18 +86,18 @@ def find_text(
 def _find_in_values(
     reader: Reader, text: str, pattern: str, trace_ids: list[str]
 ) -> dict[tuple[str, str], tuple[str, str]]:
-    """By run and trace: the first span that said the text, and the bytes around it."""
+    """By run and trace: the first span that has the text, and the bytes around it."""
     # No stored text holds a NUL, so that is what keeps the pieces apart.
     stored = r"concat(input, '\0', output, '\0', arrayStringConcat(payloads, '\0'))"
-    # Who searches for a key and its colon means the JSON.
+    # A search for a key with its colon is meant for the JSON itself.
     values = stored if '":' in text else rf"replaceRegexpAll({stored}, {{structure:String}}, '\0')"
     rows = reader.query(
         rf"""
         WITH
             concat(if({_IS_OWN_ID}, {{text:String}}, ''), '\0', name, '\0', error, '\0', {values})
-                AS said,
-            {_position("said", text)} AS at,
-            substring(said, greatest(at - {_BYTES_BEFORE}, 1), {{size:UInt32}}) AS around
+                AS content,
+            {_position("content", text)} AS at,
+            substring(content, greatest(at - {_BYTES_BEFORE}, 1), {{size:UInt32}}) AS around
         SELECT run_id, trace_id, argMinIf(
             (span_id, toValidUTF8(around)),
             (start_ns, span_id),

@@ -10,7 +10,7 @@ from obagent_console.run.values import ValueRenderer
 from obagent_console.run_list.choices import read_choices
 from obagent_console.sessions.queries import (
     SessionFilter,
-    read_members,
+    read_session_runs,
     read_session_totals,
     read_sessions,
 )
@@ -50,7 +50,7 @@ def session(
 ) -> Response:
     """`run` asks for the page that has this run, and `ask` for the whole of some long values."""
     session_id = key or session_id
-    members = read_members(reader, session_id) if session_id else []
+    members = read_session_runs(reader, session_id) if session_id else []
     if not members:
         raise HTTPException(404, _("No run has this session id."))
     pages = math.ceil(len(members) / TURNS_PER_PAGE)

@@ -1,4 +1,4 @@
-"""Reads sessions: the list of them, and the runs of one with what was said in each."""
+"""Reads sessions: the list of them, and the runs of one with their questions and answers."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -62,7 +62,7 @@ def read_sessions(reader: Reader, wanted: SessionFilter) -> tuple[list[Session],
         clause = "positionCaseInsensitiveUTF8(concat(session_id, '\n', user_id), {q:String}) > 0"
         where = where.also(clause, q=wanted.q.strip())
     if where.values:
-        # A filter chooses sessions. How each stands, and its count, are those of all its runs.
+        # A filter chooses sessions. Each one's status and count are those of all its runs.
         matching = f"session_id GLOBAL IN (SELECT session_id FROM oa_run_index WHERE {where})"
         where = in_a_session.also(matching, **where.values)
     beyond = Conditions().beyond(wanted.cursor, wanted.direction, "at_ns, place_id")
@@ -83,7 +83,7 @@ def read_sessions(reader: Reader, wanted: SessionFilter) -> tuple[list[Session],
     return wanted.page_of(as_rows(Session, found), PAGE_SIZE)
 
 
-def read_members(reader: Reader, session_id: str) -> list[Listed]:
+def read_session_runs(reader: Reader, session_id: str) -> list[Listed]:
     """The oldest first. A run that another of the session started is part of that one's turn."""
     found = reader.query(
         "SELECT toUnixTimestamp64Nano(listed_at) AS at_ns, run_id, trace_id, parent_run_id "
@@ -117,7 +117,7 @@ def read_anchored(reader: Reader, session_id: str) -> set[str]:
     return {row["run_id"] for row in reader.query(sql, {"session_id": session_id})}
 
 
-def read_skeletons(reader: Reader, runs: Sequence[Run]) -> list[FlatRun]:
+def read_outlines(reader: Reader, runs: Sequence[Run]) -> list[FlatRun]:
     """Each run's modules, model calls and what failed, with no content."""
     work = "run_id, status, ok, started_at, duration_ms"
     instances = _by_run(reader, runs, f"inst_id, module_key, title, {work} FROM oa_module_inst")

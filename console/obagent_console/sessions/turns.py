@@ -17,8 +17,8 @@ from obagent_console.sessions.queries import (
     read_anchored,
     read_calls,
     read_instances,
+    read_outlines,
     read_payloads,
-    read_skeletons,
 )
 from obagent_semconv.payloads import MESSAGES_KEY, parse_ranges
 
@@ -58,7 +58,7 @@ def read_turns(
     earlier = members[:start]
     runs = read_totals(reader, members[max(start - 1, 0) : start + TURNS_PER_PAGE])
     previous = runs.pop(0) if earlier and runs and runs[0].run_id == earlier[-1].run_id else None
-    trees = [RunTree(flat) for flat in _with_contents(reader, read_skeletons(reader, runs))]
+    trees = [RunTree(flat) for flat in _with_contents(reader, read_outlines(reader, runs))]
     rounds_before = _count_rounds(reader, session_id, earlier)
 
     turns = []
@@ -92,14 +92,14 @@ def _count_rounds(reader: Reader, session_id: str, members: Sequence[Listed]) ->
     return sum(
         len(RoundCutter(RunTree(flat)).found.rounds)
         for at in range(0, len(anchored), _RUNS_PER_READ)
-        for flat in read_skeletons(reader, read_totals(reader, anchored[at : at + _RUNS_PER_READ]))
+        for flat in read_outlines(reader, read_totals(reader, anchored[at : at + _RUNS_PER_READ]))
     )
 
 
-def _with_contents(reader: Reader, skeletons: list[FlatRun]) -> list[FlatRun]:
+def _with_contents(reader: Reader, outlines: list[FlatRun]) -> list[FlatRun]:
     """With only the content that a question or an answer can be in, however large the runs are."""
-    runs = [flat.run for flat in skeletons]
-    ids = {box.id for flat in skeletons for box in find_sources(RunTree(flat)).boxes()}
+    runs = [flat.run for flat in outlines]
+    ids = {box.id for flat in outlines for box in find_sources(RunTree(flat)).boxes()}
     instances, calls = read_instances(reader, runs, ids), read_calls(reader, runs, ids)
     rows: list[Instance | FlowNode] = [*instances.values(), *calls.values()]
     wanted = {(row.payload_scope, number) for row in rows for number in _last_numbers(row)}
@@ -111,7 +111,7 @@ def _with_contents(reader: Reader, skeletons: list[FlatRun]) -> list[FlatRun]:
             flow_nodes=[calls.get((run.run_id, row.node_id), row) for row in flat.flow_nodes],
             payloads=payloads[run.run_id],
         )
-        for run, flat in zip(runs, skeletons, strict=True)
+        for run, flat in zip(runs, outlines, strict=True)
     ]
 
 

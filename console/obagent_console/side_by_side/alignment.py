@@ -57,17 +57,20 @@ def _callees(tree: RunTree, caller: Box | None) -> dict[Box, tuple[str, str]]:
 def _partners(
     left: dict[Box, tuple[str, str]], right: dict[Box, tuple[str, str]]
 ) -> dict[Box, Box]:
-    """The n-th call of a module meets the n-th: first within a branch key, then among the rest."""
+    """Pairs the n-th calls of a module: first within a branch key, then among the rest."""
     partners: dict[Box, Box] = {}
-    likenesses: tuple[Callable[[tuple[str, str]], Hashable], ...] = (tuple, lambda names: names[0])
-    for likeness in likenesses:
+    pairing_keys: tuple[Callable[[tuple[str, str]], Hashable], ...] = (
+        tuple,
+        lambda names: names[0],
+    )
+    for key_of in pairing_keys:
         taken = set(partners.values())
         free: defaultdict[Hashable, deque[Box]] = defaultdict(deque)
         for box, names in right.items():
             if box not in taken:
-                free[likeness(names)].append(box)
+                free[key_of(names)].append(box)
         for box, names in left.items():
-            if box not in partners and (alike := free[likeness(names)]):
+            if box not in partners and (alike := free[key_of(names)]):
                 partners[box] = alike.popleft()
     return partners
 

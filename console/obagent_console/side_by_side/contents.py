@@ -226,8 +226,8 @@ class Contents:
     ) -> Iterator[tuple[str, Text]]:
         if isinstance(value, str):
             yield name, Text(self._plain(value))
-        elif (said := self._said(value, scope)) is not None:
-            yield name, Text("\n".join(said))
+        elif (lines := self._message_lines(value, scope)) is not None:
+            yield name, Text("\n".join(lines))
         elif isinstance(value, dict) and value and level < _MAX_LEVELS:
             for key, item in self._items(value):
                 key = json.dumps(key, ensure_ascii=False) if "." in key or not key else key
@@ -236,8 +236,8 @@ class Contents:
             yield name, _code(self._joined(value, scope))
 
     def _joined(self, value: Any, scope: str) -> Any:
-        if (said := self._said(value, scope)) is not None:
-            return said
+        if (lines := self._message_lines(value, scope)) is not None:
+            return lines
         if isinstance(value, list):
             return [self._joined(item, scope) for item in value]
         if not isinstance(value, dict):
@@ -249,7 +249,7 @@ class Contents:
         return _uniquely((self._ids.without(key), item) for key, item in value.items())
 
     def _plain(self, text: str) -> str:
-        """Inline data stands as its digest."""
+        """Inline data is replaced by its digest."""
         if is_data(text):
             return f"{text[:30].partition(',')[0]} {_digest(text)}"
         return self._ids.without(text)
@@ -260,7 +260,7 @@ class Contents:
             return joined or ""
         return json.dumps(joined, ensure_ascii=False, sort_keys=True)
 
-    def _said(self, value: Any, scope: str) -> list[str] | None:
+    def _message_lines(self, value: Any, scope: str) -> list[str] | None:
         """A line for each message, if the value is one, a list of them, or refers to one."""
         messages = self._facts.messages_in(scope, [value] if is_exact_message(value) else value)
         if messages is None:

@@ -1,4 +1,4 @@
-"""Tells ids that were made up for one run, which say nothing about how two runs differ."""
+"""Recognizes ids that were generated for one run, which are no difference between two runs."""
 
 import json
 import re
@@ -33,7 +33,7 @@ class GeneratedIds:
 
     @cached_property
     def _own_ids(self) -> set[str]:
-        """Those that are known for ids whatever they look like."""
+        """The ids of the runs and their tool calls, whatever they look like."""
         ids = set()
         for run in self._runs:
             nodes = run.tree.flat.flow_nodes

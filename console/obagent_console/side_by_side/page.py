@@ -39,7 +39,7 @@ def side_by_side(
         return page(request, "side_by_side/neither.html")
     first = runs.load(a)
     if not b.strip():
-        alike, others = _offer(reader, first.run)
+        alike, others = _candidates(reader, first.run)
         return page(
             request,
             "side_by_side/choose.html",
@@ -94,8 +94,8 @@ def _compare(a: LoadedRun, b: LoadedRun, at_a: str, at_b: str) -> Comparison:
     return Comparison(a, b, (one, other))
 
 
-def _offer(reader: Reader, run: Run) -> tuple[list[Run], list[Run]]:
-    """The latest runs of the same agent, those with the same objective, and the others."""
+def _candidates(reader: Reader, run: Run) -> tuple[list[Run], list[Run]]:
+    """The same agent's latest runs: those with the same objective, and the others."""
     same_agent = RunFilter(project=run.project, agent=run.agent, trials="include")
     latest = read_runs(reader, same_agent, _RUNS_CONSIDERED).runs
     others = [other for other in latest if other.run_id != run.run_id]

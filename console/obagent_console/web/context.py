@@ -16,7 +16,7 @@ def current_request() -> Request | None:
 
 
 def caller_of(request: Request | None) -> Caller:
-    """The gate names one for every request. An app that has no gate is open to anyone."""
+    """Set by the authentication middleware. An app without that is open to anyone."""
     return getattr(request.state, "caller", ANYONE) if request else NOBODY
 
 

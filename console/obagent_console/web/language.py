@@ -15,17 +15,17 @@ LOCALES: Final = Path(__file__).parents[1] / "locales"
 
 
 def language() -> str:
-    """The first that we speak of: `?lang=`, the menu's cookie, the browser's preferences."""
+    """The first supported one in: `?lang=`, the menu's cookie, the browser's preferences."""
     request = current_request()
     if request is None:
         return "en"
     if "language" not in request.scope:
-        wishes = [
+        choices = [
             request.query_params.get("lang", ""),
             request.cookies.get("obagent_lang", ""),
             *request.headers.get("accept-language", "").split(","),
         ]
-        codes = (wish.strip()[:2].lower() for wish in wishes)
+        codes = (choice.strip()[:2].lower() for choice in choices)
         request.scope["language"] = next((code for code in codes if code in LANGUAGES), "en")
     return str(request.scope["language"])
 

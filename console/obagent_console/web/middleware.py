@@ -1,4 +1,4 @@
-"""What surrounds every answer: the request in context, and the headers that keep text inert."""
+"""Puts the request in context, and adds the security and caching headers to its response."""
 
 from typing import Final
 

@@ -1,6 +1,6 @@
-"""The project that the lists keep to. An address says it, and a bare one gets the remembered one.
+"""The project that lists are filtered by: from the address, or else the remembered one.
 
-It is a reader's convenience and no access control: `dependencies` decides what may be read.
+This is a convenience, not access control: `dependencies` decides what may be read.
 """
 
 from typing import Annotated, Final

@@ -1,4 +1,4 @@
-"""JSON answers that keep every digit, whole or as a stream of lines."""
+"""JSON responses that keep every digit, whole or as a stream of lines."""
 
 import json
 from collections.abc import AsyncIterator, Generator

@@ -40,7 +40,7 @@ def long_trace(calls, is_ours):
     top = trace.root() if is_ours else agent_span(trace, "long")
     for _ in range(calls):
         caller = trace.module("a.step", top) if is_ours else top
-        trace.llm(caller, placed=is_ours, input_tokens=1, messages=[message("user", "Go on")])
+        trace.llm(caller, placed=is_ours, input_tokens=1, messages=[message("user", "Resume")])
     return trace, top
 
 

@@ -165,7 +165,7 @@ def test_in_a_browser_from_the_console_key_to_a_team(provider, site, browser):  
         form.get_by_label("Email").fill(address)
         form.get_by_label("editor").check()
         form.get_by_label("Projects, one").fill("shop\n")
-        form.get_by_role("button", name="Make the link").click()
+        form.get_by_role("button", name="Create link").click()
         expect(tab.locator("#secret code")).to_contain_text(f"{site.url}/join?token=")
         link = tab.locator("#secret code").inner_text()
         tab.keyboard.press("Escape")

@@ -259,5 +259,5 @@ def test_a_run_dated_next_year_is_marked_and_does_not_stay_on_top(server):
     server.send(later.request())
     listed = server.get_json("/api/runs?project=clocks")["runs"]
     assert [run["run_id"] for run in listed] == [later.id, ahead.id]
-    assert server.request("GET", "/?project=clocks").data.decode().count("dated ahead") == 1
+    assert server.request("GET", "/?project=clocks").data.decode().count("future date") == 1
     assert "clock is wrong" in server.request("GET", f"/runs/{ahead.id}").data.decode()

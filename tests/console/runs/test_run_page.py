@@ -172,7 +172,7 @@ def test_rounds_are_chosen_and_only_offered_where_declared(page, send, support):
     page.locator(".rounds").get_by_text("2").click()
     expect(page.locator(".rounds [aria-current]")).to_have_text("2")
     expect(page.locator("#outline small")).to_have_text(["2a", "2b"])
-    expect(page.get_by_text("frame", exact=True)).to_have_count(2)
+    expect(page.get_by_text("spans rounds", exact=True)).to_have_count(2)
     page.wait_for_load_state()
     page.keyboard.press("]")
     expect(page.locator("#outline small")).to_have_text(["3a", "3b"])
@@ -202,7 +202,7 @@ def test_what_is_missing_cut_masked_withheld_or_wrong_is_labelled(page, send):
     page.goto(send(trace))
     for text in [
         "obagent.ok must be true or false",
-        "Cut, being too large or unreadable: obagent.output",
+        "Cut because it was too large or unreadable: obagent.output",
         "Content withheld.",
         "Masked before it was sent: obagent.slots",
         "Message 1 is missing",

@@ -37,4 +37,14 @@ export async function copyText(text) {
   );
 }
 
+/**
+ * Puts a text in the `code` element of `holder`, and behind the copy button there.
+ * @param {HTMLElement} holder
+ * @param {string} text
+ */
+export function showCopyable(holder, text) {
+  for (const code of all("code", holder)) code.textContent = text;
+  for (const button of all("[data-copy]", holder)) button.dataset.copy = text;
+}
+
 on("click", "[data-copy]", (button) => copyText(button.dataset.copy ?? ""));

@@ -42,6 +42,30 @@ export function contentChanged() {
 }
 
 /**
+ * Calls `search` once typing in a search field has paused. Escape leaves the field when it is empty.
+ * @param {string} selector
+ * @param {() => unknown} search
+ * @returns {() => void} Cancels a call that is waiting.
+ */
+export function onTyping(selector, search) {
+  let timer = 0;
+  const cancel = () => clearTimeout(timer);
+  /** @type {(field: HTMLElement, event: Event) => void} */
+  const wait = (_, event) => {
+    cancel();
+    // While an input method composes, the field holds its spelling and not yet the word.
+    if (!(event instanceof InputEvent && event.isComposing)) timer = setTimeout(search, 200);
+  };
+  on("input", selector, wait);
+  on("compositionend", selector, wait);
+  on("keydown", selector, (field, event) => {
+    const isEmpty = !(/** @type {HTMLInputElement} */ (field).value);
+    if (event.key === "Escape" && isEmpty && !event.isComposing) field.blur();
+  });
+  return cancel;
+}
+
+/**
  * False for a click that asks for a new tab or window.
  * @param {MouseEvent} event
  */

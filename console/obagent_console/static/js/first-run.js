@@ -1,9 +1,9 @@
 /** The empty console turns into the list when a run arrives. */
 
 import { all } from "./dom.js";
-import { watch } from "./lists/watch.js";
+import { poll } from "./fetching.js";
 
-watch(1000, async () => {
+poll(1000, async () => {
   const response = await fetch(all("#waiting")[0].dataset.source ?? "");
   if ((await response.json()).runs.length) location.reload();
 });

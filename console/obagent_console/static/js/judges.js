@@ -1,7 +1,8 @@
 /** A judge's form, and the blind rating that checks a judge. */
 
 import { all, on } from "./dom.js";
-import { field, kept, request, root, send } from "./requests.js";
+import { field, request, root, send } from "./requests.js";
+import { stored } from "./storage.js";
 import "./annotations/back.js";
 
 /** @typedef {Record<"run_id" | "inst_id" | "problem" | "reason" | "input" | "output", string> & {score: number | null}} Tried */
@@ -84,7 +85,7 @@ function startRating(form) {
   async function rate(score) {
     if (isSaving) return;
     isSaving = true;
-    const author = kept("author", field(form, "author").value.trim());
+    const author = stored("author", field(form, "author").value.trim());
     const text = field(form, "text").value;
     const annotations = [{ run_id, inst_id, name, score, text, author, source: "person" }];
     if (await send(form, "POST", "annotations?wait=false", { annotations })) location.assign(next);
@@ -102,14 +103,9 @@ function startRating(form) {
     if (["Escape", "Enter"].includes(event.key) && !event.isComposing) input.blur();
   });
 
-  // A key that is held down would rate instance after instance unseen.
-  addEventListener("keydown", (event) => event.repeat && event.stopPropagation(), {
-    capture: true,
-  });
-
   addEventListener("pageshow", () => {
     isSaving = false;
   });
 
-  field(form, "author").value = kept("author");
+  field(form, "author").value = stored("author");
 }

@@ -38,6 +38,8 @@ on("keydown", "html", (_, event) => {
   const key = keyPrefix + event.key;
   keyPrefix = key === "g" ? "g " : "";
   const control = all("[data-key]").find((element) => element.dataset.key === key);
+  // A key that is held down would rate or skip instance after instance unseen.
+  if (event.repeat && control?.closest("#rating, #blind-rating")) return;
   if (control?.matches("input, textarea")) control.focus();
   else if (control) control.click();
   else if (bindings.has(key)) bindings.get(key)?.();

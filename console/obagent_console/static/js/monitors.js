@@ -1,5 +1,6 @@
 /** Makes, tests and deletes monitors. */
 
+import { showCopyable } from "./copy.js";
 import { all, on } from "./dom.js";
 import { field, request, send } from "./requests.js";
 
@@ -32,8 +33,7 @@ on("submit", "#monitor", async (form, event) => {
   if (!notify.some((address) => address.startsWith("http"))) return location.reload();
   const { secret } = await response.json();
   const [shown] = all("#secret");
-  all("code", shown)[0].textContent = secret;
-  all("[data-copy]", shown)[0].dataset.copy = secret;
+  showCopyable(shown, secret);
   form.hidden = true;
   shown.hidden = false;
   form.closest("dialog")?.addEventListener("close", () => location.reload());

@@ -57,21 +57,3 @@ export function showProblem(holder, text) {
 export function field(holder, name) {
   return /** @type {HTMLInputElement} */ (all(`[name=${name}]`, holder)[0]);
 }
-
-/**
- * Reads what this browser keeps under a name, after keeping `value` if one is given.
- * @param {string} name
- * @param {string} [value]
- */
-export function kept(name, value) {
-  // The server signs a person's annotations with their address.
-  const person = document.documentElement.dataset.signedIn;
-  if (name === "author" && person) return person;
-  try {
-    if (value !== undefined) localStorage.setItem(`obagent.${name}`, value);
-    return localStorage.getItem(`obagent.${name}`) ?? "";
-  } catch {
-    // Storage is switched off.
-    return value ?? "";
-  }
-}

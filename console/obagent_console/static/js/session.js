@@ -1,7 +1,7 @@
 /** Fetches the rest of a long value, and draws its turn again. */
 
 import { contentChanged, on } from "./dom.js";
-import { fetchPage } from "./fetch-page.js";
+import { fetchPage } from "./fetching.js";
 
 /**
  * @param {HTMLElement} control

@@ -1,5 +1,6 @@
 /** Manages people, keys and retention. */
 
+import { showCopyable } from "./copy.js";
 import { all, on } from "./dom.js";
 import { field, request, send, showProblem } from "./requests.js";
 
@@ -43,8 +44,11 @@ on("click", "[data-remove]", async (button) => {
 
 on("submit", "#retention-form", async (form, event) => {
   event.preventDefault();
-  const kept = { project: field(form, "project").value, days: field(form, "days").valueAsNumber };
-  if (await send(form, "PUT", "retention", kept)) location.reload();
+  const retention = {
+    project: field(form, "project").value,
+    days: field(form, "days").valueAsNumber,
+  };
+  if (await send(form, "PUT", "retention", retention)) location.reload();
 });
 
 /** @param {HTMLElement} form */
@@ -68,8 +72,7 @@ async function finish(response) {
   if (!secret) return location.reload();
   const shown = /** @type {HTMLDialogElement} */ (all("#secret")[0]);
   for (const text of all("[data-for]", shown)) text.hidden = !answer[text.dataset.for ?? ""];
-  all("code", shown)[0].textContent = secret;
-  all("[data-copy]", shown)[0].dataset.copy = secret;
+  showCopyable(shown, secret);
   /** @type {HTMLDialogElement | undefined} */ (all("dialog[open]")[0])?.close();
   shown.addEventListener("close", () => location.reload());
   shown.showModal();

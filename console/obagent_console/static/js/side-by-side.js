@@ -1,6 +1,7 @@
 /** Loads a module's differences when its row is opened, and keeps that row in the address. */
 
 import { all, on } from "./dom.js";
+import { fill } from "./fetching.js";
 
 const [pairs] = all("#pairs");
 
@@ -12,13 +13,7 @@ on("click", ".pair > summary", async (summary) => {
   history.replaceState(null, "", address);
 
   const [inside] = all(".pair-inside", pair);
-  if (inside.childElementCount) return;
-  const source = new URL(pairs.dataset.source ?? "", location.href);
-  source.searchParams.set("open", pair.id);
-  source.searchParams.set("lang", document.documentElement.lang);
-  const response = await fetch(source).catch(() => null);
-  if (response?.ok) inside.innerHTML = await response.text();
-  else inside.textContent = pairs.dataset.failed ?? "";
+  if (!inside.childElementCount) await fill(inside, pairs.dataset.source, { open: pair.id });
 });
 
 const [opened] = all(".pair[open]");

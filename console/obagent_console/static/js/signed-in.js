@@ -1,6 +1,7 @@
 /** What a signed-in page does so that nothing of it outlasts the session. */
 
 import { on } from "./dom.js";
+import { clearTab } from "./storage.js";
 
 if ("signedIn" in document.documentElement.dataset) {
   // Some browsers keep even a `no-store` page for the Back button.
@@ -11,10 +12,4 @@ if ("signedIn" in document.documentElement.dataset) {
   });
 }
 
-on("submit", "#sign-out", () => {
-  try {
-    sessionStorage.clear();
-  } catch {
-    // Storage is switched off.
-  }
-});
+on("submit", "#sign-out", clearTab);

@@ -1,7 +1,7 @@
 /** Runs a query without leaving the editor, and keeps it in the address where it fits. */
 
 import { all, on } from "./dom.js";
-import { keep, recall } from "./kept.js";
+import { loadFromTab, saveInTab } from "./storage.js";
 
 // Proxies commonly refuse a request line past 8 KB.
 const MAX_ADDRESS_CHARS = 7000;
@@ -15,16 +15,16 @@ function addressed() {
 }
 
 function keepDraft() {
-  keep("sql", { over: addressed(), text: editor.value });
+  saveInTab("sql", { over: addressed(), text: editor.value });
 }
 
-const draft = recall("sql");
+const draft = loadFromTab("sql");
 // Something may have been typed before this script ran.
 if (editor.value !== editor.defaultValue) keepDraft();
 else if (draft?.over === addressed()) editor.value = draft.text;
 on("input", "#sql", keepDraft);
 // Choosing from the cookbook asks for that query as it is.
-on("click", ".recipes a", () => keep("sql", null));
+on("click", ".recipes a", () => saveInTab("sql", null));
 
 /** @param {Response | null} response */
 function showFailure(response) {

@@ -1,10 +1,12 @@
 /** Adds, edits and deletes annotations on a run's page, and asks a model about a call. */
 
+import { showCopyable } from "../copy.js";
 import { all, on, toast } from "../dom.js";
 import { bindKey } from "../keys.js";
-import { field, kept, request, root, send, showProblem } from "../requests.js";
+import { field, request, root, send, showProblem } from "../requests.js";
 import { redraw } from "../run/redraw.js";
 import { goTo, selectedBox } from "../run/selection.js";
+import { stored } from "../storage.js";
 import "./rating.js";
 
 const runId = all("#annotating")[0].dataset.run ?? "";
@@ -36,18 +38,18 @@ function openDialog(id, button, submit) {
 }
 
 /**
- * What the form says, or null after showing what it lacks.
+ * The form's values, or null after showing what it lacks.
  * @param {HTMLFormElement} form
  */
-function statement(form) {
-  const said = Object.fromEntries(FIELDS.map((name) => [name, field(form, name).value.trim()]));
-  const isEmpty = !said.score && !said.text;
-  if (isEmpty || (said.score && !said.name)) {
+function readForm(form) {
+  const values = Object.fromEntries(FIELDS.map((name) => [name, field(form, name).value.trim()]));
+  const isEmpty = !values.score && !values.text;
+  if (isEmpty || (values.score && !values.name)) {
     showProblem(form, (isEmpty ? form.dataset.empty : form.dataset.unnamed) ?? "");
     field(form, isEmpty ? "score" : "name").focus();
     return null;
   }
-  return { ...said, score: said.score ? Number(said.score) : null };
+  return { ...values, score: values.score ? Number(values.score) : null };
 }
 
 /** @param {HTMLElement} button */
@@ -60,23 +62,23 @@ on("click", "[data-action=annotate]", (button) => {
   // Saving the same once more, after the warning, replaces the earlier annotation.
   let warnedOf = "";
   const opened = openDialog("annotate", button, async (form, boxId) => {
-    const said = statement(form);
-    if (!said) return false;
-    kept("author", field(form, "author").value);
-    const annotations = [{ run_id: runId, node_id: boxId, ...said }];
-    const path = `annotations?wait=false&replace=${warnedOf === JSON.stringify(said)}`;
+    const values = readForm(form);
+    if (!values) return false;
+    stored("author", field(form, "author").value);
+    const annotations = [{ run_id: runId, node_id: boxId, ...values }];
+    const path = `annotations?wait=false&replace=${warnedOf === JSON.stringify(values)}`;
     const response = await request(form, "POST", path, { annotations });
-    if (response?.status === 409) warnedOf = JSON.stringify(said);
+    if (response?.status === 409) warnedOf = JSON.stringify(values);
     return response?.ok ?? false;
   });
-  field(opened, "author").value = kept("author");
+  field(opened, "author").value = stored("author");
 });
 
 on("click", "[data-edit-annotation]", (button) => {
   const path = pathOf(button);
   const opened = openDialog("annotate", button, async (form) => {
-    const said = statement(form);
-    return said !== null && send(form, "PATCH", path, said);
+    const values = readForm(form);
+    return values !== null && send(form, "PATCH", path, values);
   });
   const before = JSON.parse(button.dataset.editAnnotation ?? "{}");
   for (const name of FIELDS) field(opened, name).value = before[name] ?? "";
@@ -94,9 +96,7 @@ on("click", "[data-action=explain]", (button) => {
   });
   const boxId = button.closest("[data-box]")?.getAttribute("data-box");
   const server = new URL(root, location.href).href.replace(/\/$/, "");
-  const command = `obagent explain ${runId} ${boxId} --url ${server}`;
-  for (const code of all("[data-command]", opened)) code.textContent = command;
-  for (const copy of all("[data-copy]", opened)) copy.dataset.copy = command;
+  showCopyable(opened, `obagent explain ${runId} ${boxId} --url ${server}`);
 });
 
 on("submit", ".annotation-form", async (form, event) => {

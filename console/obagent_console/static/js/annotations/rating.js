@@ -1,7 +1,8 @@
 /** The rating bar: one key scores the instance in focus and leads to the next unrated one. */
 
 import { all, on, onContent } from "../dom.js";
-import { field, kept, request, root, send } from "../requests.js";
+import { field, request, root, send } from "../requests.js";
+import { stored } from "../storage.js";
 import "./back.js";
 
 /** @typedef {{annotation_id: string, span_id: string, author: string, text: string}} Rating */
@@ -17,7 +18,7 @@ function start(bar) {
   let isSaving = false;
 
   /**
-   * What this reader said before. It is asked for, since Back may show a stale copy of the page.
+   * This reader's earlier rating. It is asked for, since Back may show a stale copy of the page.
    * @returns {Promise<Rating | undefined>}
    */
   async function findOwn() {
@@ -27,8 +28,8 @@ function start(bar) {
     const ratings = response?.ok ? (await response.json()).annotations : [];
     const here = ratings.filter((one) => one.span_id === instance);
     const own =
-      here.find((one) => one.author === kept("author")) ??
-      here.find((one) => kept("rated").includes(one.annotation_id));
+      here.find((one) => one.author === stored("author")) ??
+      here.find((one) => stored("rated").includes(one.annotation_id));
     if (own) field(bar, "text").value ||= own.text;
     return own;
   }
@@ -36,18 +37,18 @@ function start(bar) {
   /** @param {number} score */
   async function save(score) {
     const earlier = await own;
-    const author = kept("author", field(bar, "author").value.trim());
-    const said = { name, score, author, source: "person", text: field(bar, "text").value };
+    const author = stored("author", field(bar, "author").value.trim());
+    const values = { name, score, author, source: "person", text: field(bar, "text").value };
     if (earlier) {
       const id = encodeURIComponent(earlier.annotation_id);
-      return send(bar, "PATCH", `runs/${run}/annotations/${id}?wait=false`, said);
+      return send(bar, "PATCH", `runs/${run}/annotations/${id}?wait=false`, values);
     }
-    const annotations = [{ run_id: run, inst_id: instance, ...said }];
+    const annotations = [{ run_id: run, inst_id: instance, ...values }];
     const response = await request(bar, "POST", "annotations?wait=false", { annotations });
     if (!response?.ok) return false;
     // By these a rating is known as this reader's, even after they fill in their name.
     const [saved] = (await response.json()).annotations;
-    kept("rated", [saved.annotation_id, ...kept("rated").split(" ")].slice(0, 1000).join(" "));
+    stored("rated", [saved.annotation_id, ...stored("rated").split(" ")].slice(0, 1000).join(" "));
     return true;
   }
 
@@ -76,15 +77,6 @@ function start(bar) {
 
   on("click", "#rating [data-score]", (button) => rate(Number(button.dataset.score), button));
 
-  // A key that is held down would rate instance after instance unseen.
-  addEventListener(
-    "keydown",
-    (event) => {
-      if (event.repeat && /^\d$/.test(event.key)) event.stopPropagation();
-    },
-    { capture: true },
-  );
-
   on("click", "#rating [data-move=skip]", moveOn);
 
   on("keydown", "#rating input", (input, event) => {
@@ -108,7 +100,7 @@ function start(bar) {
     rate(field(form, "score").valueAsNumber, form);
   });
 
-  on("change", "#rating [name=author]", () => kept("author", field(bar, "author").value.trim()));
+  on("change", "#rating [name=author]", () => stored("author", field(bar, "author").value.trim()));
 
   on("change", "#rating :is([name=name], [name=defined])", (control) => {
     const address = new URL(location.href);
@@ -127,7 +119,7 @@ function start(bar) {
   // A page from the browser's memory would lack the rating that was just given on it.
   addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-  field(bar, "author").value = kept("author");
+  field(bar, "author").value = stored("author");
   const own = findOwn();
   showProgress();
 }

@@ -1,13 +1,12 @@
 /** Applies a filter bar as it changes: the address follows, and each `data-region` is redrawn. */
 
-import { all, contentChanged, on } from "../dom.js";
-import { fetchPage } from "../fetch-page.js";
+import { all, contentChanged, on, onTyping } from "../dom.js";
+import { fetchPage } from "../fetching.js";
 
-const TYPING_PAUSE_MS = 250;
 const form = /** @type {HTMLFormElement} */ (document.getElementById("filters"));
 let request = new AbortController();
-let timer = 0;
 let wasTyping = false;
+const cancelTyping = onTyping("#filters [type=search]", () => apply(true));
 
 function address() {
   const wanted = new URL(form.action);
@@ -21,7 +20,7 @@ function address() {
 
 /** @param {boolean} isTyping One search is one step in the history, however it was typed. */
 async function apply(isTyping) {
-  clearTimeout(timer);
+  cancelTyping();
   const wanted = address();
   if (wanted.href !== location.href) {
     history[isTyping && wasTyping ? "replaceState" : "pushState"](null, "", wanted);
@@ -41,22 +40,8 @@ async function apply(isTyping) {
   contentChanged();
 }
 
-function applySoon() {
-  clearTimeout(timer);
-  timer = setTimeout(apply, TYPING_PAUSE_MS, true);
-}
-
-// While an input method composes, the field holds its spelling and not yet the word.
-on("input", "#filters [type=search]", (_, event) => {
-  if (event instanceof InputEvent && event.isComposing) clearTimeout(timer);
-  else applySoon();
-});
-on("compositionend", "#filters [type=search]", applySoon);
-on("keydown", "#filters [type=search]", (field, event) => {
-  if (event.isComposing) return;
-  const isEmpty = !(/** @type {HTMLInputElement} */ (field).value);
-  if (event.key === "Escape" && isEmpty) field.blur();
-  if (event.key === "ArrowDown") all(".row-link")[0]?.focus();
+on("keydown", "#filters [type=search]", (_, event) => {
+  if (event.key === "ArrowDown" && !event.isComposing) all(".row-link")[0]?.focus();
 });
 
 on("change", "#filters :is(select, [type=radio])", () => apply(false));

@@ -1,19 +1,18 @@
-/** The run list: its charts, the choice of two runs to compare, and word of new runs. */
+/** The run list: its charts, the choice of two runs to compare, and the offer of new runs. */
 
 import "../charts.js";
 import { all, contentChanged, on, onContent } from "../dom.js";
-import { fetchPage } from "../fetch-page.js";
-import { fill } from "../fragments.js";
-import { keep, recall } from "../kept.js";
+import { fetchPage, poll } from "../fetching.js";
+import { loadFragment } from "../fragments.js";
 import { bindKey } from "../keys.js";
-import { watch } from "./watch.js";
+import { loadFromTab, saveInTab } from "../storage.js";
 
 const [bar] = all("#chosen");
 /** @type {{id: string, started: number}[]} The two may come from two pages, or two searches. */
-let chosen = recall("chosen") ?? [];
+let chosen = loadFromTab("chosen") ?? [];
 
 function showChosen() {
-  keep("chosen", chosen);
+  saveInTab("chosen", chosen);
   for (const box of /** @type {HTMLInputElement[]} */ (all(".pick input"))) {
     box.checked = chosen.some(({ id }) => id === box.value);
   }
@@ -24,7 +23,7 @@ function showChosen() {
 
 onContent(showChosen);
 addEventListener("pageshow", () => {
-  chosen = recall("chosen") ?? chosen;
+  chosen = loadFromTab("chosen") ?? chosen;
   showChosen();
 });
 on("change", ".pick input", (element) => {
@@ -43,12 +42,12 @@ on("submit", "#chosen", (form, event) => {
   if (!chosen.length) return;
   // A comparison reads from the older to the newer.
   const [a, b] = chosen.sort((one, other) => one.started - other.started).map(({ id }) => id);
-  keep("chosen", []);
+  saveInTab("chosen", []);
   location.assign(`${form.getAttribute("action")}?${new URLSearchParams(b ? { a, b } : { a })}`);
 });
 
 // Rows never move under the reader. A button offers the new ones.
-watch(4000, async () => {
+poll(4000, async () => {
   const [offer] = all("#arrivals[hidden]");
   if (!offer) return;
   const [newest] = (await (await fetch(offer.dataset.source ?? "")).json()).runs;
@@ -56,7 +55,7 @@ watch(4000, async () => {
 });
 
 // A search is too costly to repeat unasked.
-watch(3000, async () => {
+poll(3000, async () => {
   const running = "tr[id]:has(.mark.is-running):not(:focus-within)";
   if (!all(running).length || new URL(location.href).searchParams.has("q")) return;
   const fresh = await fetchPage(location.href);
@@ -64,5 +63,5 @@ watch(3000, async () => {
   for (const row of all(running)) row.replaceWith(fresh.getElementById(row.id) ?? row);
   contentChanged();
   // A run has ended, and the charts must say what its row now does.
-  if (all(running).length < count) all("#charts").forEach(fill);
+  if (all(running).length < count) all("#charts").forEach(loadFragment);
 });

@@ -48,7 +48,7 @@ on("click", "[data-view]", (link, event) => {
   reveal();
 });
 
-selectionHooks.fetch = (id, link) => {
+selectionHooks.load = (id, link) => {
   if (!isInThisView(id, link)) showView("board");
   return undefined;
 };

@@ -1,7 +1,7 @@
 /** Follows a run. A finished one is asked about ever more rarely, since spans can come late. */
 
 import { all } from "../dom.js";
-import { hasUnansweredAsks, redraw, setOffline } from "./redraw.js";
+import { hasPendingParts, redraw, setOffline } from "./redraw.js";
 
 const RUNNING_MS = 400;
 const LOST_MS = 3000;
@@ -9,7 +9,7 @@ const SLOWEST_MS = 30_000;
 // The clocks of a running run move on even when nothing arrives.
 const CLOCK_MS = 2000;
 // A run that is slow to draw is asked about more rarely, so that a tab costs the server little.
-const PAUSE_A_MS = 25;
+const PAUSE_FACTOR = 25;
 const LONGEST_PAUSE_MS = 5000;
 
 let pauseMs = RUNNING_MS;
@@ -25,7 +25,7 @@ async function poll() {
     const hasChanged = !response.ok || (await response.json()).revision !== dataset.revision;
     const isStale = dataset.status === "running" && startedAt - drawnAt > CLOCK_MS;
     setOffline(false);
-    if (hasChanged || isStale || hasUnansweredAsks()) {
+    if (hasChanged || isStale || hasPendingParts()) {
       await redraw();
       drawnAt = Date.now();
       pauseMs = RUNNING_MS;
@@ -37,7 +37,7 @@ async function poll() {
     pauseMs = LOST_MS;
   }
   const tookMs = Date.now() - startedAt;
-  schedule(Math.max(pauseMs, tookMs, Math.min(tookMs * PAUSE_A_MS, LONGEST_PAUSE_MS)));
+  schedule(Math.max(pauseMs, tookMs, Math.min(tookMs * PAUSE_FACTOR, LONGEST_PAUSE_MS)));
 }
 
 /** @param {number} delayMs */

@@ -20,14 +20,14 @@ function withSelection(href, id) {
   return address.href;
 }
 
-selectionHooks.remember = (id) => {
+selectionHooks.onSelect = (id) => {
   history.replaceState(null, "", withSelection(location.href, id));
   for (const link of /** @type {HTMLAnchorElement[]} */ (all("[data-view]"))) {
     link.href = withSelection(link.href, id);
   }
 };
 
-selectionHooks.fetch = (id, link) => {
+selectionHooks.load = (id, link) => {
   if (link instanceof HTMLAnchorElement && !isInThisView(id, link)) {
     location.assign(withSelection(link.href, id));
     return undefined;
@@ -62,4 +62,4 @@ bindKey("x", () => actOnSelection("explain"));
 
 history.replaceState(null, "", all("#run")[0].dataset.url);
 reveal();
-if (selectedBox() && all(".hit[aria-current]").length) selectionHooks.arrive(all(".hit")[0]);
+if (selectedBox() && all(".hit[aria-current]").length) selectionHooks.afterReveal(all(".hit")[0]);

@@ -29,7 +29,7 @@ export function setOffline(isOffline) {
   document.body.classList.toggle("is-offline", isOffline);
 }
 
-export function hasUnansweredAsks() {
+export function hasPendingParts() {
   return asked.size > 0;
 }
 

@@ -1,12 +1,11 @@
 /** Searches the run as the reader types, and marks the matches on the board. */
 
-import { all, on, onContent } from "../dom.js";
+import { all, on, onContent, onTyping } from "../dom.js";
 import { redraw } from "./redraw.js";
 import { selectedBox, selectionHooks } from "./selection.js";
 
 const MAX_MARKS = 1000;
 const field = /** @type {HTMLInputElement} */ (all("#query")[0]);
-let timer = 0;
 
 function search() {
   const address = new URL(location.href);
@@ -15,11 +14,6 @@ function search() {
   if (address.href === location.href) return Promise.resolve(true);
   history.replaceState(null, "", address);
   return redraw();
-}
-
-function searchSoon() {
-  clearTimeout(timer);
-  timer = setTimeout(search, 180);
 }
 
 function searchedFor() {
@@ -56,7 +50,7 @@ function addMatches(marks, root, query) {
 }
 
 // A box can be many screens long, so a hit leads on to the match itself.
-selectionHooks.arrive = (link) => {
+selectionHooks.afterReveal = (link) => {
   if (!link?.matches(".hit")) return;
   const box = selectedBox();
   if (!box) return;
@@ -77,21 +71,12 @@ selectionHooks.arrive = (link) => {
   if (bottom > innerHeight) scrollBy(0, bottom - innerHeight / 2);
 };
 
-// While an input method composes, the field holds its spelling and not yet the word.
-on("input", "#query", (_, event) => {
-  if (event instanceof InputEvent && event.isComposing) clearTimeout(timer);
-  else searchSoon();
-});
-on("compositionend", "#query", searchSoon);
+onTyping("#query", search);
 
 on("submit", "#search", async (_, event) => {
   event.preventDefault();
   await search();
   all(".hit")[0]?.click();
-});
-
-on("keydown", "#query", (_, event) => {
-  if (event.key === "Escape" && !event.isComposing && !field.value) field.blur();
 });
 
 onContent(markMatches);

@@ -8,11 +8,11 @@ let selectedId = all("#run")[0].dataset.selected ?? "";
 /** A page with a server behind it replaces these. */
 export const selectionHooks = {
   /** @type {(id: string) => void} */
-  remember: () => {},
+  onSelect: () => {},
   /** @type {(id: string, link?: HTMLElement) => Promise<unknown> | undefined} */
-  fetch: () => undefined,
+  load: () => undefined,
   /** @type {(link?: HTMLElement) => void} */
-  arrive: () => {},
+  afterReveal: () => {},
 };
 
 /** What the ids of boxes begin with, in each view. */
@@ -82,7 +82,7 @@ function keepEntryInView() {
 /** @param {string} id */
 function select(id) {
   selectedId = id;
-  selectionHooks.remember(id);
+  selectionHooks.onSelect(id);
   markSelection();
   keepEntryInView();
 }
@@ -111,10 +111,10 @@ export function reveal() {
  */
 export async function goTo(id, link) {
   select(id);
-  await selectionHooks.fetch(id, link);
+  await selectionHooks.load(id, link);
   if (id !== selectedId) return;
   reveal();
-  selectionHooks.arrive(link);
+  selectionHooks.afterReveal(link);
 }
 
 /** @param {HTMLElement | null | undefined} box */
