@@ -31,6 +31,8 @@ class Search:
     def __init__(self, facts: RunFacts, query: str) -> None:
         self._facts = facts
         self._pattern = re.compile(re.escape(query), re.IGNORECASE)
+        # A short text, such as `42`, occurs in some random id or other.
+        self._may_be_id = len(query) >= 8
         self._seen: set[Hashable] = set()
 
     def holds(self, value: Any, scope: str) -> bool:
@@ -80,7 +82,7 @@ class Search:
 
     def _values(self, box: Box, is_frame: bool) -> Iterator[tuple[str, Any]]:
         row = box.row
-        yield N_("Name"), [box.title, box.id]
+        yield N_("Name"), [box.title, box.id if self._may_be_id else None]
         if isinstance(row, Alert):
             yield N_("Alert"), [row.message, row.data]
             return

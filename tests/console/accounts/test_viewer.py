@@ -39,7 +39,7 @@ def project(server):
         trace.llm(module, messages=[message("user", "Why?")], reply="No.")
         trace.annotation(module, prompt, name="correct", score=0.0)
         server.send(trace.request())
-    judge = {"module_key": key, "name": "kind", "rubric": "Kind?", "model": "openai:gpt-4o-mini"}
+    judge = {"module_key": key, "name": "kind", "rubric": "grounded", "model": "openai:gpt-4o-mini"}
     for method, path, body in [
         ("POST", "/api/datasets/add", {"name": "cases", "run_id": trace.id, "inst_id": module.id}),
         ("PUT", "/api/judges", judge),
@@ -50,7 +50,7 @@ def project(server):
     return name, ["/", "/scores", f"{run}?view=conversation", f"{run}?at={module.id}&rate=correct"]
 
 
-def offered_beyond_reading(server, key, starts):
+def offered_beyond_reading(server, key, starts, *, follow=True):
     """Visits one page of each route. Gives those routes, and the edit controls that they have."""
     waiting, visited, offered = list(starts), {"GET /docs"}, set()
     while waiting:
@@ -63,7 +63,7 @@ def offered_beyond_reading(server, key, starts):
             route = route_of(method, target := html.unescape(target))
             if permissions.NEEDED[route] not in ("open", "read"):
                 offered.add((here, route))
-            elif method == "GET" and route not in visited and "/api/" not in route:
+            elif follow and method == "GET" and route not in visited and "/api/" not in route:
                 visited.add(route)
                 waiting.append(target)
     return visited, offered
@@ -79,8 +79,11 @@ def test_no_page_offers_a_viewer_what_needs_an_editor(server, project):
 
 
 @pytest.mark.slow
-def test_the_same_walk_finds_what_an_editor_is_offered(server, project):
+def test_the_same_check_finds_what_an_editor_is_offered(server, project):
     name, starts = project
-    _, offered = offered_beyond_reading(server, new_key(server, "editor", name), starts[2:3])
+    pages = [starts[2], f"/modules/{name}.support.triage", "/monitors", "/datasets"]
+    _, offered = offered_beyond_reading(
+        server, new_key(server, "editor", name), pages, follow=False
+    )
     found = {control for _, control in offered}
-    assert found >= {'data-action="annotate"', "GET /try", "POST /dataset/delete", "data-delete"}
+    assert found >= {'data-action="annotate"', "GET /try", "POST /datasets/import", "data-delete"}

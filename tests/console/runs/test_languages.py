@@ -1,6 +1,7 @@
 import ast
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 from jinja2 import nodes
@@ -15,6 +16,7 @@ PACKAGES = [Path(package.__file__).parent for package in (obagent_console, obage
 KEY_AT = {"_": 0, "N_": 0, "_n": 1}
 
 
+@cache
 def marked_texts():
     """Each text that is marked for translation, with a file that has it."""
     texts = {}

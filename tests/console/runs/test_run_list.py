@@ -8,19 +8,15 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
-from fastapi import FastAPI
-from starlette.testclient import TestClient
 
-from obagent_collector.metadata import Metadata
-from obagent_console import routes
 from obagent_console.rendering.charts import Buckets
 from obagent_console.run_list import queries as run_list
 from obagent_console.run_list.history import read_history
 from obagent_console.run_list.run_filter import RunFilter
+from tests.console.runs.bare_console import PREFIX, bare_console
 from tests.support.spans import Trace, decoded, message
 from tests.support.stores import deliver, new_store
 
-PREFIX = "/team/obagent"
 HOUR_NS = 3600 * 10**9
 ODD = "it's \\ {x:String} 100%"
 
@@ -61,12 +57,7 @@ def store():
 
 @pytest.fixture(scope="module")
 def client(store, tmp_path_factory):
-    app = FastAPI()
-    app.state.store = store
-    app.state.metadata = Metadata(f"sqlite:///{tmp_path_factory.mktemp('metadata')}/db")
-    app.state.metadata.migrate()
-    routes.install(app)
-    return TestClient(app, root_path=PREFIX)
+    return bare_console(store, tmp_path_factory.mktemp("metadata"))
 
 
 def listed(client, **query):

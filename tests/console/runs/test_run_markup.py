@@ -5,18 +5,13 @@ import re
 import time
 
 import pytest
-from fastapi import FastAPI
-from starlette.testclient import TestClient
 
-from obagent_collector.metadata import Metadata
-from obagent_collector.settings import Settings
-from obagent_console import routes
+from obagent_collector.metadata import Metadata, MetadataError
 from obagent_console.web.assets import static_path
+from tests.console.runs.bare_console import PREFIX, bare_console
 from tests.console.runs.samples import GRAPH, numbered, support_run
 from tests.support.spans import Trace, decoded, message
 from tests.support.stores import deliver, new_store
-
-PREFIX = "/team/obagent"
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +22,7 @@ def store():
 
 @pytest.fixture(scope="module")
 def client(store, tmp_path_factory):
-    app = FastAPI()
-    app.state.store = store
-    app.state.metadata = Metadata(f"sqlite:///{tmp_path_factory.mktemp('metadata')}/db")
-    app.state.metadata.migrate()
-    app.state.settings = Settings(port=0)
-    routes.install(app)
-    return TestClient(app, root_path=PREFIX, headers={"Accept": "text/html"})
+    return bare_console(store, tmp_path_factory.mktemp("metadata"), headers={"Accept": "text/html"})
 
 
 def addresses(page):
@@ -177,3 +166,14 @@ def test_a_model_call_or_an_embedding_that_was_not_seen_is_marked_with_the_fix(s
     page = client.get(f"{PREFIX}/runs/{trace.id}").text
     assert (page.count("no model call seen"), page.count("embedding not counted")) == (1, 1)
     assert page.count("obagent_otel.instrument()") == 2
+
+
+@pytest.mark.parametrize(("accept", "start"), [("text/html", "<!doctype"), ("*/*", '{"detail"')])
+def test_a_metadata_database_that_is_down_gives_a_page_or_json(client, monkeypatch, accept, start):
+    def down(*_):
+        raise MetadataError("disk I/O error")
+
+    monkeypatch.setattr(Metadata, "reading", down)
+    answer = client.get(f"{PREFIX}/scores", headers={"Accept": accept})
+    assert (answer.status_code, answer.text.lstrip().startswith(start)) == (503, True)
+    assert "The metadata database is down" in answer.text

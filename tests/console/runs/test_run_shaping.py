@@ -289,3 +289,11 @@ def test_a_preview_drops_markdown_and_keeps_arithmetic():
         Message(message("assistant", text)).gist
         == "Sum\nIt is 24, from 2*3*4 and not 2**3**4, in __init__."
     )
+
+
+@pytest.mark.parametrize(("query", "found"), [("42", ["b" * 16]), ("aaaaaa42", ["aaaaaa42" * 2])])
+def test_a_short_search_does_not_match_span_ids(query, found):
+    rows = Rows()
+    rows.node("aaaaaa42" * 2, "root", output="nothing")
+    rows.node("b" * 16, "root", seq=1, output="order 42")
+    assert [hit.box.id for hit in board_of(rows, q=query).hits] == found

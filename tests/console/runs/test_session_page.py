@@ -13,9 +13,12 @@ pytestmark = pytest.mark.slow
 
 # ruff: noqa: F811
 
+# One moment for all turns, so that the time between two does not depend on the machine's speed.
+NOW_NS = time.time_ns()
+
 
 def turn(session_id, number, **more):
-    trace = Trace(start_ns=time.time_ns() - (1000 - number) * 60 * 10**9)
+    trace = Trace(start_ns=NOW_NS - (1000 - number) * 60 * 10**9)
     return trace, trace.root("chat.bot", {"session.id": session_id}, start=0, end=9, **more)
 
 
