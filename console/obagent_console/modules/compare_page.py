@@ -47,7 +47,10 @@ def comparison(
         sides = choose_sides(reader, runs, query)
         found = compare(reader, runs, metadata, sides, query.question)
     except (NoPair, CannotCompare) as error:
-        status = error.status_code if isinstance(error, NoPair) else 400
+        status = 400
+        if isinstance(error, NoPair):
+            status = error.status_code
+            query.environment = query.environment or error.environment
         return page(
             request,
             "modules/no_pair.html",

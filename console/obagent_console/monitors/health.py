@@ -6,6 +6,7 @@ from typing import Final
 from obagent_collector.metadata import Metadata
 from obagent_collector.store.reader import Reader
 from obagent_console.modules.traffic import named_environment
+from obagent_console.modules.verdicts.history import NO_RELEASE
 from obagent_console.monitors import storage
 from obagent_console.monitors.storage import Monitor
 from obagent_console.monitors.versions import Inconclusive, Reason, inconclusive_in
@@ -40,7 +41,7 @@ def warnings(reader: Reader, metadata: Metadata, monitor: Monitor) -> Iterator[s
     if not exists("oa_module_outcome", own):
         yield _("No run of this project, module and environment has finished yet.")
     elif config.by == "release" and not exists("oa_module_outcome", own.also("release != ''")):
-        yield _("None of its runs names a release. Set service.version.")
+        yield _(NO_RELEASE)
     elif score is not None and not exists(
         "oa_annotation", Conditions().equal(project=config.project, name=score)
     ):

@@ -109,6 +109,8 @@ def test_what_changed_at_the_same_time_is_warned_of(server):
     assert "model-staging in A, model-production in B" in warnings["model"]
     assert found["verdict"] == "unclear"
     assert findings(found)["cost"]["a"]["mean"] is None
+    on_latency = compared(server, key="shop.muddled", metric="latency")["warnings"]
+    assert [warning["kind"] for warning in on_latency] == ["callee", "model", "environment"]
 
 
 def test_undeclared_modules_are_compared_by_variant(server):

@@ -72,7 +72,7 @@ def test_runs_on_a_laptop_leave_production_alone(server):
     found = compared(server, key=KEY)
     assert (found["verdict"], found["environment"]) == ("worse", "prod")
     assert prompts(found) == ("One.", "Two.")
-    assert "Left out: dev (2 runs), without a name (1 run)" in found["note"]
+    assert "Left out: dev (2 runs), (not set) (1 run)" in found["note"]
     assert f"  {found['note']}" in found["report"]
 
 
@@ -117,6 +117,7 @@ def test_a_version_that_ran_only_elsewhere_is_pointed_to(server):
     detail = server.request("GET", "/api/compare?key=shop.tried").json()["detail"]
     assert "no earlier version" in detail and "Left out: dev (1 run)" in detail
     assert "Another one ran in a different environment" in detail
+    assert b'value="prod" selected' in server.request("GET", "/compare?key=shop.tried").data
 
 
 def test_a_period_narrows_both_sides_and_keeps_their_order(server):
@@ -169,7 +170,7 @@ def test_any_module_can_be_compared_by_release(server):
     assert prompts(found) == ("Route 1.10.", "Route 1.9.")
     assert compared(server, key=f"{AGENT}.store", by="release")["changes"] == []
     refusal = server.request("GET", f"/api/compare?key={KEY}&by=release")
-    assert "service.version" in refusal.json()["detail"]
+    assert refusal.json()["detail"].endswith("OBAGENT_RELEASE or service.version.")
 
 
 def test_the_more_modules_changed_the_more_it_takes_to_blame_one(server):

@@ -158,6 +158,8 @@ def compare(
     every_change = [*(changes or ()), *(change for one in changed for change in one.changes or ())]
     model_changed = any(change.part == "model" for change in every_change)
     warnings[:0] = confounders(evidence.a, evidence.b, graph, model_changed=model_changed)
+    if finding.metric != metrics.SUCCESS:
+        warnings = [one for one in warnings if one.kind not in ("success", "unknown_outcomes")]
     unfinished = instances.count_unfinished(reader, key, sides.a, sides.b, history.traffic)
     a, b = map(side_of, (sides.a, sides.b), (evidence.a, evidence.b), unfinished)
     return Comparison(

@@ -19,15 +19,21 @@ from obagent_console.reads.rows import Definition
 from obagent_console.run.loading import RunLoader
 from obagent_console.run.structure import first_call, observed_structure
 from obagent_console.web.formats import clipped
-from obagent_console.web.language import _
+from obagent_console.web.language import N_, _
 
 # A variant's structure is read from one of its runs, so pages list only this many at a time.
 PAGE_SIZE: Final = 25
+NO_RELEASE: Final = N_(
+    "None of its runs names a release. Use configure(release=...), OBAGENT_RELEASE or "
+    "service.version."
+)
 _HASH: Final = re.compile(r"(?=.*[a-f])[0-9a-f]{7,}")
 
 
 class NoPair(HTTPException):
-    """The module is known, but has no two such versions."""
+    """The module is known, but has no two such versions in `environment`."""
+
+    environment = ""
 
     def __str__(self) -> str:
         return str(self.detail)
@@ -96,7 +102,7 @@ class History:
         """B defaults to the newest version, and A to the one that B replaced."""
         if not self.versions:
             if self._kind == "release":
-                raise NoPair(404, _("None of its runs names a release. Set service.version."))
+                raise NoPair(404, _(NO_RELEASE))
             raise NoPair(404, _("None of its instances finished in that environment and period."))
         before, after = (self.named(name) if name else None for name in (a, b))
         listed = self.comparable

@@ -54,8 +54,13 @@ def choose_sides(reader: Reader, runs: RunLoader, query: CompareQuery) -> Sides:
             return Sides(history, *history.pair(query.a, query.b), environments, note)
         except NoPair as error:
             refusal = error
+    if query.by == "release" and not History(reader, runs, query.key, kind="release").versions:
+        # No other environment would help.
+        raise refusal
     advice = _advice(reader, runs, query, history) if isinstance(refusal, NoEarlierVersion) else ""
-    raise NoPair(refusal.status_code, " ".join(filter(None, (refusal.detail, advice, note))))
+    refusal.detail = " ".join(filter(None, (refusal.detail, advice, note)))
+    refusal.environment = environment
+    raise refusal
 
 
 def newest_version(
@@ -76,7 +81,7 @@ def _advice(reader: Reader, runs: RunLoader, query: CompareQuery, history: Histo
         return _("Choose a later one as B.")
     in_period = History(reader, runs, query.key, query.in_environment(EVERY_ENVIRONMENT), query.by)
     if len(in_period.comparable) > 1:
-        return _("Another one ran in a different environment. To use it, set the environment to *.")
+        return _("Another one ran in a different environment.")
     if len(History(reader, runs, query.key, kind=query.by).comparable) > 1:
         return _("Another one ran outside this period.")
     if query.by == "release":
@@ -115,4 +120,4 @@ def _note(query: Traffic, environment: str, environments: dict[str, int]) -> str
 
 
 def environment_name(environment: str) -> str:
-    return _("without a name") if environment == NO_ENVIRONMENT else environment
+    return _("(not set)") if environment == NO_ENVIRONMENT else environment
