@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any, Final
 
 from obagent_evals.tables import BadFile, Row, letters_of, named_faults
@@ -83,11 +84,12 @@ def example_of(fields: Mapping[str, Any]) -> Example:
 
 def examples_of(rows: Iterable[Row]) -> list[Example]:
     """All of them, each with an id of its own, or `BadFile` with the rows that are wrong."""
+    rows = list(islice(rows, MAX_EXAMPLES + 1))
+    if len(rows) > MAX_EXAMPLES:
+        raise BadFile(f"A dataset holds {MAX_EXAMPLES:,} examples at most. Split it.")
     examples, faults, places = list[Example](), list[str](), dict[str, str]()
     repeats, is_nested = Counter[str](), None
     for place, fields in rows:
-        if len(examples) + len(faults) == MAX_EXAMPLES:
-            raise BadFile(f"A dataset holds {MAX_EXAMPLES:,} examples at most. Split it.")
         try:
             if isinstance(fields, str):
                 raise ValueError(fields)

@@ -18,6 +18,7 @@ from obagent_evals.statistics.samples import Floats, Mask, Sample, in_common_gro
 # Intervals and rank tests are approximate, so they are held to this share of an exact test's level.
 _STRICTER: Final = 0.8
 _POWER: Final = 0.8
+_MAX_ENUMERATED: Final = 13
 VerdictName = Literal["better", "worse", "no_worse", "unclear"]
 Doubt = Literal["", "common", "chance"]
 _Direction = Literal["greater", "less"]
@@ -150,9 +151,20 @@ def _p_of_pairs(changes: Floats, direction: _Direction) -> float:
     if not len(changes):
         return 1
     if np.ptp(np.abs(changes)):
-        return float(scipy.stats.wilcoxon(changes, alternative=direction).pvalue) / _STRICTER
+        return _p_of_signed_ranks(changes, direction) / _STRICTER
     rises = int((changes > 0).sum())
     return float(scipy.stats.binomtest(rises, len(changes), alternative=direction).pvalue)
+
+
+def _p_of_signed_ranks(changes: Floats, direction: _Direction) -> float:
+    """Wilcoxon's test. For a few changes with ties, SciPy takes seconds to try every sign."""
+    if len(changes) > _MAX_ENUMERATED:
+        return float(scipy.stats.wilcoxon(changes, alternative=direction).pvalue)
+    ranks, sums = scipy.stats.rankdata(np.abs(changes)), np.zeros(1)
+    for rank in ranks:
+        sums = np.concatenate([sums, sums + rank])
+    observed = ranks[changes > 0 if direction == "greater" else changes < 0].sum()
+    return float(np.mean(sums >= observed))
 
 
 def _p_of_runs(before: Floats, after: Floats, direction: _Direction) -> float:

@@ -25,7 +25,7 @@ def side(name, runs, inputs=None, sessions=None):
     ]
 
 
-def judged(a, b, **options):
+def decided(a, b, **options):
     return decide(*samples_of(a, b), **options)
 
 

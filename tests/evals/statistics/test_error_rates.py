@@ -11,11 +11,11 @@ import pytest
 from tests.evals.statistics.simulated import (
     at_random,
     clustered,
+    decided,
     fan_outs,
     greeted,
     in_turn,
     independent,
-    judged,
     latencies,
     popular,
     real_tasks,
@@ -31,7 +31,7 @@ TRIALS = int(os.environ.get("OBAGENT_TEST_SIMULATIONS", 300))
 
 def share_called(verdicts, draw, **options):
     rng = np.random.default_rng(8)
-    share = np.mean([judged(*draw(rng), **options).verdict in verdicts for _ in range(TRIALS)])
+    share = np.mean([decided(*draw(rng), **options).verdict in verdicts for _ in range(TRIALS)])
     print(f"{share:.1%} of {TRIALS}")
     return share
 
@@ -84,7 +84,7 @@ def test_a_loss_of_the_margin_is_seldom_called_no_worse(runs):
 
 
 def test_the_further_runs_that_unclear_asks_for_do_tell():
-    found = judged(side("a", [1] * 18 + [0] * 2), side("b", [1] * 14 + [0] * 6))
+    found = decided(side("a", [1] * 18 + [0] * 2), side("b", [1] * 14 + [0] * 6))
     assert (found.verdict, found.detectable) == ("unclear", pytest.approx(0.2))
     runs = 20 + found.more
     drop = independent(successes(0.9), runs, runs, draw_b=successes(0.7))
