@@ -96,6 +96,13 @@ def test_while_the_store_is_down_everyone_is_told_to_retry(clickhouse, collector
     assert "p@ss" not in logs and "p%40ss" not in logs
 
 
+def test_a_store_that_refuses_queries_is_unhealthy(clickhouse, collector):
+    clickhouse.sql("DETACH TABLE obagent.migrations")
+    status = collector.request("GET", "/healthz").status
+    clickhouse.sql("ATTACH TABLE obagent.migrations")
+    assert status == 503
+
+
 def test_sigterm_stops_a_deletion_that_hangs_and_clickhouse_finishes_it(clickhouse):
     run_id = new_id()
     with Server("--clickhouse", f"{clickhouse.url}/hanging") as server:

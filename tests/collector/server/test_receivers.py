@@ -243,7 +243,8 @@ def test_many_small_senders_share_writes_while_others_read(server):
 
 
 def test_one_batch_may_span_years(server):
-    trace_ids, week_ns = [new_id() for _ in range(300)], 7 * 86400 * 10**9
+    # By default ClickHouse refuses an insert into over 100 partitions.
+    trace_ids, week_ns = [new_id() for _ in range(102)], 7 * 86400 * 10**9
     # Joined protobuf messages are one message.
     server.send(
         b"".join(
@@ -251,7 +252,7 @@ def test_one_batch_may_span_years(server):
             for weeks, trace_id in enumerate(trace_ids)
         )
     )
-    assert stored(server, *trace_ids) == 300
+    assert stored(server, *trace_ids) == len(trace_ids)
 
 
 def test_the_otlp_port_serves_no_console(server):
