@@ -16,7 +16,6 @@ from tests.support.waiting import wait_for
 MODULE = "default.support.answer"
 LISTS = ("scores", "datasets", "judges", "monitors", "monitors/notices", "retention")
 LISTS += ("keys", "users", "audit")
-REVISIONS = ("weather@1", "weather@2")
 
 
 def open_metadata(server):
@@ -63,7 +62,8 @@ def tables_of(metadata):
 
 def answers_of(server):
     answers = {name: server.get_json(f"/api/{name}") for name in LISTS}
-    for name in REVISIONS:
-        lines = server.request("GET", f"/api/datasets/export?name={name}").data.splitlines()
-        answers[name] = [json.loads(line) for line in lines]
+    for revision in (1, 2):
+        answer = server.request("GET", f"/api/datasets/export?name=weather&revision={revision}")
+        assert answer.status == 200, answer.data
+        answers[f"weather@{revision}"] = [json.loads(line) for line in answer.data.splitlines()]
     return answers
