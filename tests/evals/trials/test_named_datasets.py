@@ -101,7 +101,7 @@ def test_nothing_is_half_imported_and_a_dataset_keeps_to_its_module(shop):
     assert "Say which module" in datasets("add", "unheard", "--slot", "n=1", code=2)
     other = ("--slot", "n=1", "--module", shop.key("other"))
     assert f"is for the module {key}" in datasets("add", name, *other, code=2)
-    assert "as a file's does" in datasets("add", "a.csv", *other, code=2)
+    assert "like a file name" in datasets("add", "a.csv", *other, code=2)
     assert exported(name) == DOUBLES[:2]
 
 
