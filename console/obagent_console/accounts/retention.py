@@ -11,7 +11,7 @@ from obagent_collector.metadata.database import upsert
 from obagent_collector.metadata.tables import retention
 from obagent_console.accounts import audit
 from obagent_console.web.dependencies import TheCaller, TheMetadata
-from obagent_console.web.language import _
+from obagent_console.web.language import _, _n
 from obagent_console.web.projects import checked_name
 
 router = APIRouter(prefix="/api/retention", tags=["Backup and deletion"])
@@ -48,7 +48,11 @@ def set_(request: Request, metadata: TheMetadata, caller: TheCaller, new: Retent
     """Older traces are deleted permanently, starting within seconds."""
     caller.require_project(new.project)
     if new.days > (most := request.app.state.settings.retention_days or new.days):
-        text = _("This server keeps nothing for more than {n} days (--retention-days).", n=most)
+        text = _n(
+            "This server keeps nothing for more than {n} day (--retention-days).",
+            "This server keeps nothing for more than {n} days (--retention-days).",
+            most,
+        )
         raise HTTPException(422, text)
     with metadata.writing() as connection:
         upsert(connection, retention, [new.model_dump()])

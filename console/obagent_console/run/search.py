@@ -34,6 +34,7 @@ class Search:
         # A short text, such as `42`, occurs in some random id or other.
         self._may_be_id = len(query) >= 8
         self._seen: set[Hashable] = set()
+        self._longest: dict[str, MessageList] = {}
 
     def holds(self, value: Any, scope: str) -> bool:
         """Whether the text is anywhere in a value, such as one that a page has folded."""
@@ -111,14 +112,22 @@ class Search:
         self._seen.add(thing)
         return is_new
 
+    def _unsearched(self, scope: str, messages: MessageList) -> Iterator[Message]:
+        """The steps of a loop hold one growing history, whose known beginning is skipped."""
+        known = self._longest.get(scope, MessageList(()))[: len(messages)]
+        for message in messages[len(known) :] if messages.starts_with(known) else messages:
+            if self._is_new(self._facts.identity(message)):
+                yield message
+        if len(messages) > len(known):
+            self._longest[scope] = messages
+
     def _strings(self, value: Any, scope: str, again: bool = False) -> Iterator[str]:
         """Without `again`, a list of messages gives only those that were not searched before."""
         if isinstance(value, Message):
             yield from self._strings(_contents(value), "", again=True)
         elif (messages := self._facts.messages_in(scope, value)) is not None:
-            for message in messages:
-                if again or self._is_new(self._facts.identity(message)):
-                    yield from self._strings(message, "")
+            for message in messages if again else self._unsearched(scope, messages):
+                yield from self._strings(message, "")
         elif isinstance(value, dict):
             for key, item in value.items():
                 yield from self._strings(item, scope, again)

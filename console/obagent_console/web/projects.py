@@ -17,8 +17,18 @@ from obagent_console.web.urls import page_path, this_url
 
 # The pages that take `?project=`.
 LISTS: Final = frozenset(
-    {"/", "/sessions", "/modules", "/alerts", "/releases", "/trials", "/datasets"}
-    | {"/judges", "/monitors", "/scores"}
+    {
+        "/",
+        "/alerts",
+        "/datasets",
+        "/judges",
+        "/modules",
+        "/monitors",
+        "/releases",
+        "/scores",
+        "/sessions",
+        "/trials",
+    }
 )
 _COOKIE: Final = "obagent_project"
 _MAX_PROJECTS: Final = 500

@@ -85,6 +85,8 @@ def test_keys_rate_one_instance_after_another_across_runs(server, stored_run, op
         arrives_at(first, "0 of 3 rated")
         expect(page.locator("#board [data-section=output]")).to_be_in_viewport()
         assert serious_findings(page) == []
+        page.locator("body").dispatch_event("keydown", {"key": "0", "repeat": True})
+        assert page.locator("#rating [aria-busy]").count() == 0, "a held key rated"
         page.keyboard.type("m1 is wrong\n1")
         arrives_at(second, "1 of 3 rated")
         page.keyboard.press("z")
