@@ -59,6 +59,8 @@ def destination(path: Path) -> str:
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes] | io.BufferedIOBase]:
     """A private file that takes the place of `path` only if the block does not raise."""
+    # Where standard output is redirected to a file, that file must not be replaced.
+    path = Path("-") if path == Path("/dev/stdout") else path
     try:
         if str(path) == "-" or (path.exists() and not path.is_file()):
             # A device or a pipe must not be replaced.

@@ -1,10 +1,12 @@
 """What every command does alike."""
 
 import time
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from obagent_cli.files import writing
 from obagent_cli.main import main
 from obagent_evals.client import ConsoleClient
 from obagent_evals.terminal import table
@@ -19,6 +21,15 @@ def test_an_interrupt_does_not_exit_as_a_worse_version_does(monkeypatch):
     done = CliRunner().invoke(main, ["compare", "shop.till"])
 
     assert (done.exit_code, done.stderr) == (2, "Error: Interrupted.\n")
+
+
+def test_writing_to_dev_stdout_keeps_what_was_printed_before(capfd):
+    print("before", flush=True)
+
+    with writing(Path("/dev/stdout")) as file:
+        file.write(b"after\n")
+
+    assert capfd.readouterr().out == "before\nafter\n"
 
 
 @pytest.fixture

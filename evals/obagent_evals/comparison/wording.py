@@ -22,8 +22,8 @@ _VERDICTS: Final = {
     "unclear": N_("unclear"),
 }
 _DOUBTS: Final = {
-    "common": N_("That rests on one or two very common inputs or sessions, and not on the rest."),
-    "chance": N_("A second, stricter check still puts it down to chance."),
+    "common": N_("That change comes only from one or two very common inputs or sessions."),
+    "chance": N_("A second, stricter test cannot rule out chance."),
 }
 _MORE: Final = {
     "runs": N_("{n} more runs of each"),
@@ -147,14 +147,14 @@ def _sentences(finding: Finding) -> Iterator[str]:
     if bounds := interval(difference, unit, of_change=True):
         yield _("The change is {change} (95% interval: {bounds}).", change=change, bounds=bounds)
     else:
-        yield _("The change is {change}, from too little to judge.", change=change)
+        yield _("The change is {change}, with too few runs for an interval.", change=change)
     if finding.doubt:
         yield _(_DOUBTS[finding.doubt])
-    yield _("It rests on {a} in A, and {b} in B.", a=basis(finding.a), b=basis(finding.b))
+    yield _("It is based on {a} in A and {b} in B.", a=basis(finding.a), b=basis(finding.b))
     if finding.pairs:
         yield _n(
-            "Of {n} input that both met, {improved} improved and {regressed} got worse.",
-            "Of {n} inputs that both met, {improved} improved and {regressed} got worse.",
+            "Of {n} input in both versions, {improved} improved and {regressed} got worse.",
+            "Of {n} inputs in both versions, {improved} improved and {regressed} got worse.",
             finding.pairs,
             improved=finding.improved,
             regressed=finding.regressed,
@@ -167,6 +167,6 @@ def _sentences(finding: Finding) -> Iterator[str]:
         more = _(_MORE[finding.counted_in], n=count)
         if finding.detectable and finding.margin is None:
             told = size(finding.detectable, unit)
-            yield _("About {more} would tell a change of {size}.", more=more, size=told)
+            yield _("About {more} would detect a change of {size}.", more=more, size=told)
         else:
-            yield _("It takes about {more} to say.", more=more)
+            yield _("A verdict needs about {more}.", more=more)

@@ -59,8 +59,10 @@ def conclude(
     lacks_verdict = board.has_baseline and answer["verdict"] is None and not options.gates
     has_failed = False in marks or answer["verdict"] == "worse"
     exit_code = 1 if has_failed else 2 if None in marks or lacks_verdict else 0
+    # With no module named, the dataset's name is the key.
+    names_dataset = plan.dataset not in ("", shared["module_key"])
     summary = reports.TrialSummary(
-        title=shared["module_key"] + f" on {plan.dataset}" * bool(plan.dataset),
+        title=shared["module_key"] + f" on {plan.dataset}" * names_dataset,
         trial_id=plan.trial_id,
         url=url,
         examples={example["id"]: example for example in plan.examples},
