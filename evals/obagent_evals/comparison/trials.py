@@ -88,6 +88,11 @@ def compare_trial(
         flip.a.run_id, flip.b.run_id = runs[flip.a.inst_id], runs[flip.b.inst_id]
     if unlike := mismatch(a, b):
         compared.findings[0].withdraw(unlike.reason)
+    for finding in compared.findings:
+        # Whoever asks about latency gets its verdict, with a warning.
+        is_aside = finding.metric == metrics.LATENCY and finding is not compared.finding
+        if is_aside and not design.is_rerun:
+            finding.withdraw(_timed_differently())
     if reason := _why_no_verdict(pairs, design, compared.finding):
         for finding in compared.findings:
             finding.withdraw(reason)
@@ -181,6 +186,13 @@ def _why_no_verdict(pairs: Sequence[Pair], design: TrialDesign, finding: Finding
     return ""
 
 
+def _timed_differently() -> str:
+    return _(
+        "A was timed where it was recorded, and B in the trial. To compare like with like, "
+        "give the old version as the baseline."
+    )
+
+
 def _cautions(
     pairs: Sequence[Pair], design: TrialDesign, deciding: Finding, *, has_scores: bool
 ) -> Iterator[str]:
@@ -194,10 +206,7 @@ def _cautions(
     if design.model_call_only and not design.is_rerun:
         yield _("A went through the module's own code, and B is only its model call.")
     if deciding.metric == metrics.LATENCY and not design.is_rerun:
-        yield _(
-            "A was timed where it was recorded, and B in the trial. To compare like with like, "
-            "give the old version as the baseline."
-        )
+        yield _timed_differently()
     a, b = (sum(one.outcome.status == "failed" for one in side) for side in sides)
     if has_scores and (a or b):
         yield _("Calls that raised count as the worst score: {a} in A, {b} in B.", a=a, b=b)

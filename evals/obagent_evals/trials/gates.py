@@ -45,7 +45,7 @@ class Gates:
 
     def check(self, board: Scoreboard) -> Iterator[Check]:
         """A pass says how many examples only had to return."""
-        count = board.count_only_returned()
+        count = sum(one.only_returned for one in board.examples)
         caveat = (
             f". {count:,} of {counted(len(board.examples), 'example')} got no score, so any "
             "output passes there. Fill in `expected`, or give a scorer"
@@ -70,7 +70,7 @@ class Gates:
 
 def _regressions(board: Scoreboard, most: int) -> tuple[bool | None, str]:
     found, total = board.counts["regressed"], len(board.examples)
-    finding = f"{found:,} of {counted(total, 'example')} regressed"
+    finding = f"{found:,} of {counted(total, 'example')} {board.regressed_word}"
     if found > most:
         return False, finding
     if board.without_pass_mark and not all(one.a for one in board.examples):

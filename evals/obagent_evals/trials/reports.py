@@ -1,6 +1,7 @@
 """A finished trial as lines for a terminal, as Markdown for a pull request, and as JUnit XML."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 from xml.etree import ElementTree
@@ -133,11 +134,12 @@ def junit(summary: TrialSummary) -> bytes:
 
 
 def _tally(board: Scoreboard) -> str:
-    words = {
-        "regressed": "regressed" if board.has_baseline else "failed",
-        "failing": "still failing",
-    }
-    counts = [f"{board.counts[s]:,} {words.get(s, s)}" for s in STATES if board.counts[s]]
+    words = {"regressed": board.regressed_word, "failing": "still failing"}
+    states = Counter(
+        "unchecked" if one.state == "passed" and one.only_returned else one.state
+        for one in board.examples
+    )
+    counts = [f"{states[state]:,} {words.get(state, state)}" for state in STATES if states[state]]
     return f"{counted(len(board.examples), 'example')}: {', '.join(counts)}."
 
 

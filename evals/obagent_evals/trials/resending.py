@@ -143,9 +143,10 @@ class Resender:
         if name := recorded_calls.model_name(call["provider"], call["model"]):
             return name
         raise TrialError(
-            f"The recorded model is {call['model'][:60]!r} of {call['provider'][:60]!r}, which "
-            "cannot be set up from a trace. Give it as OBAGENT_MODEL=PROVIDER:NAME or with "
-            "configure(model=...)."
+            f"The trial needs the old model, {call['model'][:60]!r} of {call['provider'][:60]!r}, "
+            "which cannot be set up from a trace. Give it as OBAGENT_MODEL=PROVIDER:NAME or with "
+            "configure(model=...). Or give --model with --baseline recorded, which compares a new "
+            "model with the recorded outputs."
         )
 
 

@@ -65,6 +65,14 @@ class ExampleResult:
     causes: list[str] = field(default_factory=list)
     shown: Result | None = None
 
+    @property
+    def only_returned(self) -> bool:
+        """Whether nothing was checked of B's output: it has no score, and states no `ok`."""
+        return all(
+            one.status == SUCCESS and not (one.scores or one.unscored or one.ok_stated)
+            for one in self.b
+        )
+
 
 class Scoreboard:
     """Every example that B has finished, in the order of `results`.
@@ -107,6 +115,10 @@ class Scoreboard:
         self.has_baseline = any(entry.a for entry in self.examples)
 
     @property
+    def regressed_word(self) -> str:
+        return "regressed" if self.has_baseline else "failed"
+
+    @property
     def measures(self) -> list[str | None]:
         """None stands for success, since a scorer may have that name."""
         return [*self.scorers, None]
@@ -116,13 +128,6 @@ class Scoreboard:
         means = (one.means[label(measure)][side == "b"] for one in self.examples)
         known = [mean for mean in means if mean is not None]
         return (fmean(known) if known else None), len(known)
-
-    def count_only_returned(self) -> int:
-        """The examples of whose output nothing was checked: no score, and no stated `ok`."""
-        return sum(
-            all(r.status == SUCCESS and not (r.scores or r.unscored or r.ok_stated) for r in one.b)
-            for one in self.examples
-        )
 
     def _value(self, result: Result, measure: str | None) -> float | None:
         """A call or a scorer that raised gets the worst score: else crashing would help."""

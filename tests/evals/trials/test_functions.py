@@ -66,6 +66,7 @@ def test_a_fix_is_better_than_the_recording_and_leaves_production_figures_alone(
     assert (result.verdict, result.comparison["metric"]) == ("better", "exact")
     assert (finding(result, "exact")["pairs"], finding(result, "exact")["improved"]) == (12, 12)
     assert "return 2 * n" in str(result)
+    assert "timed where it was recorded" in finding(result, "latency")["no_verdict"]
     assert result.url == f"{server.url}/trial?id={result.trial_id}"
     assert figures() == before
     runs = server.get_json(f"/api/runs?trial={result.trial_id}")["runs"]
@@ -346,7 +347,7 @@ def test_a_scorer_that_raises_costs_only_its_own_pairs_and_a_judge_costs_the_mod
     assert result.verdict == "better"
     assert (finding(result, "faults")["pairs"], finding(result, "picky")["pairs"]) == (10, 7)
     assert "picky raised on 1 outputs of A and 2 of B" in warnings(result)
-    assert "it returned 'good', and not a number" in str(result)
+    assert "it returned 'good', which is not a number" in str(result)
     assert finding(result, "tokens")["b"]["mean"] is None
 
     with pytest.raises(TrialError, match="The scorer broken raised 2 times: ZeroDivisionError"):

@@ -159,6 +159,8 @@ def test_a_passed_gate_says_how_many_outputs_were_not_scored(command, tmp_path, 
     done = command(double, *files, "--max-regressions", "0", dataset="bare.jsonl")
 
     assert done.exit_code == 0
+    assert f"20 examples: {20 - with_expected} unchecked" in done.stdout
+    assert "0 of 20 examples failed" in done.stdout
     for text in (done.stdout, *((tmp_path / name).read_text() for name in ("r.md", "j.xml"))):
         assert f"{20 - with_expected} of 20 examples got no score, so any output passes" in text
 
