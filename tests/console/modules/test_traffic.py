@@ -108,6 +108,23 @@ def test_a_is_the_version_that_b_replaced_even_around_a_rollback(
     assert prompts(compared(server, key=key, by=by)) == (replaced, "3")
 
 
+@pytest.mark.parametrize(
+    ("order", "is_rolled_back"), [("1" + "2" * 8 + "1" * 8, True), ("12" * 8 + "1", False)]
+)
+def test_a_rollback_is_told_apart_from_two_versions_that_both_run(server, order, is_rolled_back):
+    runs, key = Runs(), f"back.told{order}"
+    for name in order:
+        runs.add(key, name, True)
+    runs.send(server)
+    kinds = [one["kind"] for one in compared(server, key=key)["warnings"]]
+    assert kinds == ["rolled_back"] * is_rolled_back
+
+
+def test_an_unclear_verdict_points_to_a_score_that_is_clear(server):
+    shown = server.request("GET", f"/compare?key={AGENT}.greet").data.decode()
+    assert 'metric=run%3Athumbs">B is worse than A on thumbs' in shown
+
+
 @pytest.mark.parametrize(("since", "listed"), [("1900-01-01T00:00", 1), ("2200-01-01T00:00", 0)])
 def test_modules_can_be_listed_since_any_time(server, since, listed):
     assert len(server.get_json(f"/api/modules?q={KEY}&since={since}")["modules"]) == listed

@@ -15,7 +15,7 @@ from obagent_console.modules.traffic import ALL_TRAFFIC, Traffic
 from obagent_console.modules.verdicts import releases
 from obagent_console.modules.verdicts.call_graph import CallGraph, in_latest_runs
 from obagent_console.modules.verdicts.changes import Change
-from obagent_console.modules.verdicts.confounders import ComparisonWarning, confounders
+from obagent_console.modules.verdicts.confounders import ComparisonWarning, confounders, rollback
 from obagent_console.modules.verdicts.history import History
 from obagent_console.modules.verdicts.releases import VersionChange
 from obagent_console.modules.verdicts.sides import Sides
@@ -91,6 +91,12 @@ class Comparison:
     def finding(self) -> Finding:
         return next(finding for finding in self.findings if finding.metric == self.metric)
 
+    @property
+    def decided_scores(self) -> list[Finding]:
+        """The scores on which B is better or worse."""
+        decided = (one for one in self.findings if one.verdict in ("better", "worse"))
+        return [one for one in decided if metrics.score_of(one.metric) is not None]
+
 
 class Evidence:
     """One module's instances on the two sides, with their values for every metric."""
@@ -158,6 +164,7 @@ def compare(
     every_change = [*(changes or ()), *(change for one in changed for change in one.changes or ())]
     model_changed = any(change.part == "model" for change in every_change)
     warnings[:0] = confounders(evidence.a, evidence.b, graph, model_changed=model_changed)
+    warnings += rollback(sides.a, sides.b)
     if finding.metric != metrics.SUCCESS:
         warnings = [one for one in warnings if one.kind not in ("success", "unknown_outcomes")]
     unfinished = instances.count_unfinished(reader, key, sides.a, sides.b, history.traffic)

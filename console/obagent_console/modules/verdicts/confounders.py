@@ -1,4 +1,4 @@
-"""Reasons to doubt that a difference in outcome comes from the module's own change."""
+"""Reasons why a verdict may mislead: something else changed too, or B no longer runs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,17 +6,28 @@ from dataclasses import dataclass
 from typing import Final, Literal
 
 from obagent_console.modules.instances import Outcome
+from obagent_console.modules.queries import Version
 from obagent_console.modules.verdicts.call_graph import CallGraph
 from obagent_console.web.language import _
 
 # A value this rare, such as a fallback model's, is ignored.
 MIN_SHARE: Final = 0.1
+# A version that still runs beside another seldom pauses for this many of its mean intervals.
+_STOPPED_AFTER_INTERVALS: Final = 5
 
 
 @dataclass(frozen=True)
 class ComparisonWarning:
     kind: Literal[
-        "callee", "model", "environment", "unknown_outcomes", "success", "scale", "judge", "trial"
+        "rolled_back",
+        "callee",
+        "model",
+        "environment",
+        "unknown_outcomes",
+        "success",
+        "scale",
+        "judge",
+        "trial",
     ]
     message: str
 
@@ -50,6 +61,18 @@ def confounders(
             "Pass ok= to set_output."
         )
         yield ComparisonWarning("unknown_outcomes", text)
+
+
+def rollback(a: Version, b: Version) -> Iterator[ComparisonWarning]:
+    """Without this, "B is worse" reads as if the rollback had failed."""
+    interval = (b.last_seen - b.first_seen) / b.instances
+    has_stopped = a.last_seen - b.last_seen > _STOPPED_AFTER_INTERVALS * interval
+    if has_stopped and a.first_seen < b.first_seen:
+        text = _(
+            "B seems to have been rolled back: it has stopped running, and A has run since. "
+            "The verdict is about B, not about what runs now."
+        )
+        yield ComparisonWarning("rolled_back", text)
 
 
 def _callee_versions(outcomes: Sequence[Outcome], graph: CallGraph) -> dict[str, list[str]]:
