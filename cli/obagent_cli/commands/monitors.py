@@ -101,7 +101,12 @@ def notices(as_json: bool, url: str | None) -> None:
     """List the latest notices, and how their deliveries went."""
     found = ConsoleClient(url).get_json("/api/monitors/notices")
     lines = [line for notice in found["notices"] for line in _notice_lines(notice)]
-    echo_list(found, lines, as_json=as_json, if_empty="There is no notice.")
+    echo_list(
+        found,
+        lines,
+        as_json=as_json,
+        if_empty="No notices yet. Monitors check every 10 to 40 seconds.",
+    )
 
 
 @command.command("test")
