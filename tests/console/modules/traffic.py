@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from click.testing import CliRunner
 
 from obagent_cli.main import main
+from obagent_otel import config
 from tests.support.spans import Trace, decoded, message, request_of
 
 _minutes = itertools.count()
@@ -72,8 +73,13 @@ def compared(server, **query):
 
 
 def compare_command(server, *arguments):
-    """In this process, which saves starting one."""
-    return CliRunner().invoke(main, ["compare", *arguments], env=server.env, catch_exceptions=False)
+    """In this process, which saves starting one. An earlier test may have read the settings."""
+    config._reset()
+    try:
+        words = ["compare", *arguments]
+        return CliRunner().invoke(main, words, env=server.env, catch_exceptions=False)
+    finally:
+        config._reset()
 
 
 def findings(comparison):
