@@ -45,9 +45,14 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(item.path.parent.relative_to(TESTS).as_posix()))
 
 
+def pytest_collection():
+    """Each collection of garbage would walk all that the test modules import, now and later."""
+    gc.disable()
+
+
 def pytest_collection_finish():
-    """Each collection of garbage would otherwise walk all that the test modules import."""
     gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

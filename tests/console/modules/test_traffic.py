@@ -13,6 +13,9 @@ from tests.support.spans import Trace
 
 KEY = "shop.deployed"
 AGENT = "mall.guide"
+# By the order in which versions ran: the one that 3 replaced, and whether 2 was rolled back.
+REPLACED = {"1213": "1", "1231": "2", "12132": "1", "123": "2"}
+ROLLED_BACK = {"1" + "2" * 8 + "1" * 8: True, "12" * 8 + "1": False}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -56,6 +59,13 @@ def _traffic(server):
         runs.add("shop.stated", "One.", n < 2, ok_stated=True)
     for _ in range(20):
         runs.add("shop.stated", "Two.", True, ok_stated=False)
+
+    for order in (*REPLACED, *ROLLED_BACK):
+        for name in order:
+            runs.add(f"back.{order}True", name, True, release=name)
+    for order in REPLACED:
+        for name in order:
+            runs.add(f"back.{order}False", name, True, declared=False, variant=name * 32)
     runs.send(server)
 
 
@@ -94,29 +104,16 @@ def test_versions_that_are_named_are_compared_wherever_they_ran(server):
 @pytest.mark.parametrize(
     ("by", "is_declared"), [("version", True), ("version", False), ("release", True)]
 )
-@pytest.mark.parametrize(
-    ("order", "replaced"), [("1213", "1"), ("1231", "2"), ("12132", "1"), ("123", "2")]
-)
+@pytest.mark.parametrize(("order", "replaced"), REPLACED.items())
 def test_a_is_the_version_that_b_replaced_even_around_a_rollback(
     server, order, replaced, by, is_declared
 ):
-    runs, key = Runs(), f"back.{by}{order}{is_declared}"
-    for name in order:
-        more = {} if is_declared else {"declared": False, "variant": name * 32}
-        runs.add(key, name, True, release=name, **more)
-    runs.send(server)
-    assert prompts(compared(server, key=key, by=by)) == (replaced, "3")
+    assert prompts(compared(server, key=f"back.{order}{is_declared}", by=by)) == (replaced, "3")
 
 
-@pytest.mark.parametrize(
-    ("order", "is_rolled_back"), [("1" + "2" * 8 + "1" * 8, True), ("12" * 8 + "1", False)]
-)
+@pytest.mark.parametrize(("order", "is_rolled_back"), ROLLED_BACK.items())
 def test_a_rollback_is_told_apart_from_two_versions_that_both_run(server, order, is_rolled_back):
-    runs, key = Runs(), f"back.told{order}"
-    for name in order:
-        runs.add(key, name, True)
-    runs.send(server)
-    kinds = [one["kind"] for one in compared(server, key=key)["warnings"]]
+    kinds = [one["kind"] for one in compared(server, key=f"back.{order}True")["warnings"]]
     assert kinds == ["rolled_back"] * is_rolled_back
 
 

@@ -58,7 +58,7 @@ def loop(turns, shape):
 @pytest.mark.parametrize("shape", ["plain", "clock in the prompt", "declared module a turn"])
 def test_each_further_turn_of_a_loop_adds_the_same_work_to_its_export(shape):
     def function_calls(turns):
-        profile = cProfile.Profile()
+        profile = cProfile.Profile(subcalls=False)
         profile.runcall(drawn, loop(turns, shape))
         return pstats.Stats(profile).total_calls
 
