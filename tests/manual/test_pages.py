@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.manual import command_reference
-from tests.manual.markdown import tokens
+from tests.manual.parsing import tokens
 from tests.support.needs import ROOT
 from tests.support.programs import run_python
 from tests.support.server import Server

@@ -10,7 +10,7 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-from tests.manual.markdown import file_name, tokens
+from tests.manual.parsing import file_name, tokens
 from tests.support.needs import ROOT
 from tests.support.waiting import wait_for
 
