@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Generator
+from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import datetime
 from typing import Any, Final
@@ -30,7 +31,9 @@ def streamed(chunks: Generator[bytes], headers: dict[str, str]) -> StreamingResp
             async for chunk in iterate_in_threadpool(chunks):
                 yield chunk
         finally:
-            chunks.close()
+            # A server that stops can cancel this while a thread is still inside the generator.
+            with suppress(ValueError):
+                chunks.close()
 
     # nginx would otherwise hold progress back until its buffer is full.
     return StreamingResponse(closing(), 200, headers | {"X-Accel-Buffering": "no"}, JSON_LINES)

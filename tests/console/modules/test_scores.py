@@ -131,7 +131,7 @@ def test_the_command_defines_lists_and_deletes(server):
 def test_a_reader_turns_a_score_around_on_the_page(server, page):  # noqa: F811
     scored(server, "shop.lies", "hallucinations", 3.5, 0.5)
     page.goto(f"{server.url}/compare?key=shop.lies")
-    page.get_by_role("link", name="hallucinations").click()
+    page.get_by_role("link", name="hallucinations", exact=True).click()
     expect(page.locator("#verdict-title")).to_have_text("B is worse than A on hallucinations")
     page.get_by_role("button", name="Define this score").click()
     page.get_by_label("Which way is better").select_option("lower")
