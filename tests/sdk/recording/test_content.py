@@ -81,7 +81,8 @@ LONG_TEXTS = st.builds(lambda text, times: text * times, st.text(max_size=6), st
 def test_any_value_fits_the_limit(value):
     configure(max_value_bytes=1024)
     shown, _ = output_of([value] * 20)
-    assert len(json.dumps(shown, ensure_ascii=False, separators=(",", ":")).encode()) <= 1024
+    # The SDK's own encoder, since others spell a float's exponent differently.
+    assert len(values.dumps(shown)) <= 1024
 
 
 def test_bad_characters_in_names_and_errors_cost_only_themselves(seen):
