@@ -166,6 +166,7 @@ def _is_plain(row: dict[tuple[str, str], Any], place: tuple[str, str]) -> bool:
     value = row[place]
     return (
         isinstance(value, str)
+        and not place[1].lower().endswith(_JSON)
         and value == tables.cell_text(value)
         and (bool(value) or place[0] == "slots")
         and "\0" not in value

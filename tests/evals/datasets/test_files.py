@@ -5,7 +5,7 @@ import io
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from obagent_evals.datasets import examples as shapes
@@ -140,6 +140,7 @@ keys = st.sampled_from(["q", "id", "Expected", "=cmd", "a:json", "metadata.x", "
 @given(
     st.lists(st.tuples(st.dictionaries(keys, values, min_size=1), values), min_size=1, max_size=4)
 )
+@example([({"a:json": "text"}, "")])
 def test_a_csv_gives_back_what_was_written_and_holds_no_formula(rows):
     written = [{"id": f"={n}", "slots": s, "expected": e} for n, (s, e) in enumerate(rows)]
     content = b"".join(csv_lines(written))
