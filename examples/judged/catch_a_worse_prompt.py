@@ -39,7 +39,7 @@ print(f"  obagent {' '.join(judge)}\n  {judged.stdout.splitlines()[0]}\n", flush
 deadline, wanted = time.monotonic() + 120, {"monitor_id": monitor["id"]}
 while not (notices := console.get_json("/api/monitors/notices", wanted)["notices"]):
     if time.monotonic() > deadline:
-        sys.exit("The monitor has not spoken. See the server's log.")
+        sys.exit("The monitor has sent no notice. See the server's log.")
     time.sleep(0.5)
 notice = notices[0]["body"]
 print(f"The monitor says: {notice['title']}.\n{notice['text']}\n")

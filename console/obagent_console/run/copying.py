@@ -35,7 +35,7 @@ def pieces(facts: RunFacts, scope: str, value: Any) -> Pieces:
             return [marked(part) for part in item]
         if not isinstance(item, dict):
             return item
-        if facts.referred(scope, item) is None:
+        if facts.resolve_messages(scope, item) is None:
             return {key: marked(part) for key, part in item.items()}
         references.append(item[MESSAGES_KEY])
         return token

@@ -118,7 +118,7 @@ class RunFacts:
     def _scope(self, name: str) -> PayloadScope:
         return self._scopes.get(name) or PayloadScope()
 
-    def referred(self, scope: str, value: dict[str, Any]) -> MessageList | None:
+    def resolve_messages(self, scope: str, value: dict[str, Any]) -> MessageList | None:
         """The messages that an object in slots or an output refers to, if it does."""
         ranges = value.get(MESSAGES_KEY)
         try:
@@ -130,7 +130,7 @@ class RunFacts:
         """The messages that a value is or refers to, if it does."""
         if is_message_list(value):
             return MessageList(map(Message, value))
-        return self.referred(scope, value) if isinstance(value, dict) else None
+        return self.resolve_messages(scope, value) if isinstance(value, dict) else None
 
     def context(self, call: FlowNode) -> MessageList:
         if isinstance(call.input, list):

@@ -53,7 +53,7 @@ def _leading_value(instance: Instance) -> Any:
 def _with_last_messages(facts: RunFacts, scope: str, value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    if messages := facts.referred(scope, value):
+    if messages := facts.resolve_messages(scope, value):
         return messages[-1].gist or value
     joined = {key: _with_last_messages(facts, scope, item) for key, item in value.items()}
     # The last message comes first, and needs no name.
