@@ -91,10 +91,11 @@ attributes:
       recorded instance, if any, and `subject` the one whose outcome counts, each as
       `{run_id, inst_id}`; they are equal where side A is the recording itself. `input_id` and
       `session_id` say which tries are not independent. The scores are the annotations of the span
-      `scored_id`; `status`, `ok` and `scores` repeat the outcome. `unscored` names the scorers that
-      raised. `plan` is the same throughout a trial: `module_key`, `instances`, `repeats`, `metric`,
-      `lower_is_better`, `scorers`, `deciding`, `baseline`, `candidate`, `dataset` with its `name`
-      and `revision`, `by_outcome`, `model_call_only`, and what resuming needs.
+      `scored_id`; `status`, `ok`, `ok_stated` and `scores` repeat the outcome. `unscored` names the
+      scorers that raised. `plan` is the same throughout a trial: `module_key`, `instances`,
+      `repeats`, `metric`, `lower_is_better`, `scorers`, `deciding`, `baseline`, `candidate`,
+      `dataset` with its `name` and `revision`, `by_outcome`, `model_call_only`, and what resuming
+      needs.
     annotations:
       obagent:
         format: json_object

@@ -36,10 +36,7 @@ def score(standing: ExampleResult, plan: Plan) -> str:
     return figure(standing.means[measure(plan)][1])
 
 
-def state(name: State, plan: Plan, *, has_baseline: bool) -> str:
-    if name == "passed" and not plan.scorers:
-        # Nothing has looked at its output.
-        return _("Returned")
+def state(name: State, *, has_baseline: bool) -> str:
     return {
         "regressed": _("Regressed") if has_baseline else _("Failed"),
         "failing": _("Still failing"),
@@ -49,8 +46,8 @@ def state(name: State, plan: Plan, *, has_baseline: bool) -> str:
     }[name]
 
 
-def tone(name: State, plan: Plan) -> str:
-    return "plain" if name == "passed" and not plan.scorers else _TONES[name]
+def tone(name: State) -> str:
+    return _TONES[name]
 
 
 def revision(plan: Plan) -> str:

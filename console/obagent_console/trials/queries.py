@@ -86,6 +86,7 @@ class Attempt(BaseModel):
     repeat: int = 0
     status: str = "success"
     ok: bool | None = None
+    ok_stated: bool = False
     scores: dict[str, FiniteFloat] = {}
     # The root of the attempt's own run, which carries the attribute.
     trace_id: str = ""
@@ -102,6 +103,7 @@ class Attempt(BaseModel):
             repeat=self.repeat,
             status=self.status,
             ok=self.ok,
+            ok_stated=self.ok_stated,
             scores=self.scores,
             unscored=self.unscored,
             run_id=self.subject.run_id,

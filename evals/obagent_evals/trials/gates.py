@@ -76,7 +76,8 @@ def _regressions(board: Scoreboard, most: int) -> tuple[bool | None, str]:
     if board.without_pass_mark and not all(one.a for one in board.examples):
         name = board.without_pass_mark[0]
         return None, f"{name} goes above 1, so it needs a baseline or a minimum score"
-    if board.counts["unchecked"] == total:
+    asks_only_success = not board.deciding and board.mean(None)[0] is not None
+    if board.counts["unchecked"] == total and not asks_only_success:
         return None, "no example has a score, or says whether it worked"
     # As with no key in CI, where the baseline fails alike.
     if all(result.status != SUCCESS for one in board.examples for result in one.b):

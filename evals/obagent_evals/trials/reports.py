@@ -1,7 +1,6 @@
 """A finished trial as lines for a terminal, as Markdown for a pull request, and as JUnit XML."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 from xml.etree import ElementTree
@@ -22,7 +21,7 @@ _SHOWN_IN_TERMINAL: Final = 10
 _MARKS: Final = {True: "passed", False: "FAILED", None: "NOT CHECKED"}
 _WHY_SKIPPED: Final = {
     "failing": "It fails in the baseline too.",
-    "unchecked": "It has no score, and no known success.",
+    "unchecked": "It has no score, so its output was not checked.",
 }
 
 
@@ -135,10 +134,7 @@ def junit(summary: TrialSummary) -> bytes:
 
 def _tally(board: Scoreboard) -> str:
     words = {"regressed": board.regressed_word, "failing": "still failing"}
-    states = Counter(
-        "unchecked" if one.state == "passed" and one.only_returned else one.state
-        for one in board.examples
-    )
+    states = board.counts
     counts = [f"{states[state]:,} {words.get(state, state)}" for state in STATES if states[state]]
     return f"{counted(len(board.examples), 'example')}: {', '.join(counts)}."
 

@@ -11,14 +11,17 @@ from obagent_evals.comparison import metrics
 # The status of a call that returned.
 SUCCESS: Final = "success"
 Side = Literal["a", "b"]
-# `failing` fails on both sides. `unchecked` has no score and no known success.
+# `failing` fails on both sides. `unchecked` has no score, and states no `ok`.
 State = Literal["regressed", "failing", "unchecked", "improved", "passed"]
 STATES: Final[tuple[State, ...]] = ("regressed", "failing", "unchecked", "improved", "passed")
 
 # On a try's run, beside the example's own slots.
 EXPECTED_SLOT: Final = "trial.expected"
 # The fields of a `Result` that its run carries to the server.
-STORED_FIELDS: Final = ("side", "example_id", "repeat", "status", "ok", "scores", "unscored")
+STORED_FIELDS: Final = (
+    *("side", "example_id", "repeat"),
+    *("status", "ok", "ok_stated", "scores", "unscored"),
+)
 
 T = TypeVar("T")
 
@@ -34,12 +37,12 @@ class Result:
     repeat: int = 0
     status: str
     ok: bool | None
+    ok_stated: bool = False
     scores: dict[str, float]
     unscored: list[str]
     run_id: str = ""
     inst_id: str = ""
     # Only the process that ran it knows the rest. An absent output is `...`, as None is valid.
-    ok_stated: bool = False
     duration_ms: float | None = None
     tokens: int | None = None
     version: str = ""
@@ -170,7 +173,7 @@ class Scoreboard:
             entry.state = "improved"
         elif any(short):
             entry.state = "failing"
-        elif (gains or short) and (scored or not self.deciding):
+        elif (gains or short) and (scored or not self.deciding) and not entry.only_returned:
             entry.state = "passed"
 
     def _lowest(self, results: list[Result], measure: str | None, sign: int) -> Result:

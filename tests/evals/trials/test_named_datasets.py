@@ -171,6 +171,23 @@ def test_a_datasets_own_outputs_are_a_baseline_unless_they_were_picked_as_failur
     assert (picked.verdict, picked.passed) == (None, True)
 
 
+def test_an_example_that_only_returned_is_unchecked_in_the_result_and_on_the_page(shop, server):
+    @observe.code
+    def states_ok_once(n):
+        observe.current().set_output(n, ok=True if n == 0 else None)
+        return n
+
+    rows = [{"slots": {"n": n}} for n in range(3)]
+    result = obagent_otel.trial(
+        shop.key("states_ok_once"), states_ok_once, dataset=rows, max_regressions=0, quiet=True
+    )
+
+    counts = result.comparison["examples"]
+    assert (counts["passed"], counts["unchecked"], result.passed) == (1, 2, True)
+    page = server.request("GET", f"/trial/examples?id={result.trial_id}").data.decode()
+    assert "Passed 1" in page and "Unchecked 2" in page
+
+
 @pytest.mark.slow
 def test_a_trial_on_a_dataset_resumes_and_gates_on_all_of_it(shop):
     key, called = shop.key("double"), []

@@ -161,6 +161,7 @@ def test_a_passed_gate_says_how_many_outputs_were_not_scored(command, tmp_path, 
     assert done.exit_code == 0
     assert f"20 examples: {20 - with_expected} unchecked" in done.stdout
     assert "0 of 20 examples failed" in done.stdout
+    assert ElementTree.parse(tmp_path / "j.xml").getroot().get("skipped") == str(20 - with_expected)
     for text in (done.stdout, *((tmp_path / name).read_text() for name in ("r.md", "j.xml"))):
         assert f"{20 - with_expected} of 20 examples got no score, so any output passes" in text
 
