@@ -30,7 +30,8 @@ def digest(secret: str) -> str:
 
 def caller_of(account: sa.Row[Any]) -> Caller:
     projects = None if account.projects is None else tuple(account.projects)
-    return Caller(account.name, account.kind, account.role, projects)
+    has_password = account.kind == "person" and bool(account.secret)
+    return Caller(account.name, account.kind, account.role, projects, has_password)
 
 
 def note_use(metadata: Metadata, account: sa.Row[Any]) -> None:

@@ -40,6 +40,7 @@ class Caller:
     kind: Literal["person", "key", "server"]
     role: Role | None
     projects: tuple[str, ...] | None = None
+    has_password: bool = False
 
     def may(self, permission: Permission) -> bool:
         if permission is Permission.SERVER and self.projects is not None:

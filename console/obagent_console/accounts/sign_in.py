@@ -164,10 +164,8 @@ def _invalid_link() -> HTTPException:
 
 
 @router.get("/password")
-def password_page(request: Request, caller: TheCaller, metadata: TheMetadata) -> Response:
-    with metadata.reading() as connection:
-        person = storage.find_person(connection, caller.name)
-    if person is None or not person.secret:
+def password_page(request: Request, caller: TheCaller) -> Response:
+    if not caller.has_password:
         raise HTTPException(404, _("You signed in with no password, so there is none to change."))
     return _password_page(request, caller.name, "")
 

@@ -64,6 +64,7 @@ def test_sessions_end_on_the_server(server):
     assert (first.is_in, second.is_in) == (True, False)
 
     earlier = Visitor(server, first.cookie)
+    assert "Change password" in first.request("GET", "/scores").data.decode()
     assert first.post("/password", current="wrong", password="another password").status == 401
     assert first.post("/password", current=PASSWORD, password="another password").status == 303
     assert (first.is_in, earlier.is_in) == (True, False)

@@ -95,7 +95,9 @@ def test_a_newcomer_signs_in_with_pkce_and_has_no_project_yet(provider, site):
     assert asked["code_challenge"][0] in provider.verified
     [joined] = [x for x in site.server.get_json("/api/users")["users"] if "new@" in x["name"]]
     assert (joined["name"], joined["role"], joined["projects"]) == ("new@example.com", "viewer", [])
-    assert "You have no project yet" in visit.get(f"{site.url}/").text
+    home = visit.get(f"{site.url}/").text
+    assert "You have no project yet" in home
+    assert "Sign out" in home and "Change password" not in home
 
 
 @pytest.mark.parametrize(
