@@ -34,6 +34,7 @@ from obagent_evals.judges.judgements import AUTHOR_PREFIX, RATING_SUFFIX
 # Annotations on the module's instances, and on runs that it may have taken part in.
 ON_INSTANCES: Final = f"{OF_MODULE} AND inst_id != ''"
 ON_RUNS: Final = "of_run AND trial_id = '' AND module_key != {key:String}"
+_IS_SCORED: Final = f"run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {ON_RUNS})"
 # The annotations of each kind, by whether it is the runs', and what joins them to instances.
 _KINDS: Final = {False: (ON_INSTANCES, "trace_id, inst_id"), True: (ON_RUNS, "run_id")}
 # Of a judge only the chosen version counts, and of its random ratings only those by people.
@@ -77,7 +78,8 @@ class ModuleScores:
             "FROM oa_annotation WHERE name != ''"
         )
         self._has_judges = bool(found["by_judges"])
-        self._kinds = [of_run for of_run in (False, True) if found["of_runs" if of_run else "own"]]
+        has_scores = {False: found["own"], True: found["of_runs"] and self._is_in_a_scored_run()}
+        self._kinds = [of_run for of_run in _KINDS if has_scores[of_run]]
 
     def measured(self, a: Version, b: Version, traffic: Traffic) -> list[MetricOutcomes]:
         """Read apart from the other metrics, since scored instances may be rare and old."""
@@ -147,6 +149,10 @@ class ModuleScores:
         )
         return read_instance_scores(self.reader, where, self.definitions)
 
+    def _is_in_a_scored_run(self) -> bool:
+        """The runs that have scores may all be another agent's."""
+        return bool(self._query(f"SELECT 1 FROM {OUTCOMES_OF_MODULE} WHERE {_IS_SCORED} LIMIT 1"))
+
     def _by_judges(self, where: Conditions, of_run: bool) -> list[dict[str, Any]]:
         if not self._has_judges:
             return []
@@ -172,8 +178,7 @@ class ModuleScores:
         if of_run:
             with_other = (
                 f"SELECT run_id FROM {OUTCOMES_OF_MODULE} WHERE {OF_MODULE} "
-                f"AND {of_side(other, 'other') if other else 'false'} "
-                f"AND run_id GLOBAL IN (SELECT run_id FROM oa_annotation WHERE {ON_RUNS})"
+                f"AND {of_side(other, 'other') if other else 'false'} AND {_IS_SCORED}"
             )
             rows = (
                 f"{select_outcomes(_ONE_SCORE, 'run_input_hash')}, {extras} FROM {source} "
