@@ -6,6 +6,7 @@ entry-point group `obagent.commands`. None is imported until it is run or listed
 
 import importlib
 import pkgutil
+from functools import cache
 from importlib import metadata
 
 import click
@@ -34,6 +35,7 @@ def _own_modules() -> dict[str, str]:
     }
 
 
+@cache
 def _entry_points() -> metadata.EntryPoints:
     return metadata.entry_points(group="obagent.commands")
 

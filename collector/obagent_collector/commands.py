@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from obagent_collector import options
+from obagent_collector import garbage, options
 
 
 @click.command(short_help="Take spans and store them in ClickHouse, with no console.")
@@ -28,6 +28,7 @@ def collector(**flags: Any) -> None:
       obagent collector --clickhouse http://localhost:8123
     """
     settings = options.settings_from(flags)
+    garbage.collect_less_often()
 
     from obagent_collector.server import run
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import gc
 import logging
 import signal
 import socket
@@ -14,7 +13,7 @@ import click
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from obagent_collector import listening, web
+from obagent_collector import garbage, listening, web
 from obagent_collector.log import logger
 from obagent_collector.receivers import grpc
 from obagent_collector.services import Services, running_services
@@ -24,7 +23,6 @@ _STOP_GRACE_S: Final = 8
 # Longer than proxies keep an idle connection, so that they never send into one being closed.
 _KEEP_ALIVE_S: Final = 95
 _SHORT_KEY_LENGTH: Final = 16
-_GC_THRESHOLD: Final = 50_000
 _PAGES, _OTLP_HTTP, _OTLP_GRPC = "--port", "--otlp-http-port", "--otlp-grpc-port"
 
 AppFactory = Callable[[Services], ASGIApp]
@@ -82,18 +80,12 @@ async def _serve(
                 raise CannotStart(failure) from None
             await grpc_server.start()
             stack.push_async_callback(grpc_server.stop, _STOP_GRACE_S)
-        _collect_garbage_less_often()
+        garbage.collect_less_often()
         _announce(settings, ports)
         await http.serve(list(listeners.values()))
         # What was acknowledged is stored, so a second Ctrl-C may stop at once.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         logger.info("Stopping once the store has finished its work. Ctrl-C stops at once.")
-
-
-def _collect_garbage_less_often() -> None:
-    """A batch is tens of thousands of objects with no cycles, which each collection would walk."""
-    gc.freeze()
-    gc.set_threshold(_GC_THRESHOLD, 5, 5)
 
 
 def _warn_of_weak_access(settings: Settings) -> None:

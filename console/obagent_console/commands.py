@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from obagent_collector import options
+from obagent_collector import garbage, options
 from obagent_collector.settings import Settings
 
 
@@ -63,6 +63,8 @@ def console(**flags: Any) -> None:
 
 
 def _run(settings: Settings) -> None:
+    garbage.collect_less_often()
+
     from obagent_collector.server import run
     from obagent_console.app import create_app
 
