@@ -41,6 +41,8 @@ def pytest_configure():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A folder stays with one worker, so its server starts once and its tests keep their order."""
+    # These mostly wait for deadlines. Run last, they would leave the cores idle.
+    items.sort(key=lambda item: item.path.parent != TESTS / "sdk" / "export")
     for item in items:
         item.add_marker(pytest.mark.xdist_group(item.path.parent.relative_to(TESTS).as_posix()))
 
@@ -52,6 +54,7 @@ def pytest_collection():
 
 def pytest_collection_finish():
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
 
 

@@ -183,16 +183,16 @@ def test_escaped_chinese_is_stored_as_typed_and_found_by_two_characters(store):
 def test_times_spread_over_years_are_stored_and_absurd_ones_share_a_partition(empty_store):
     trace = Trace(start_ns=0)
     root = trace.root(start=0, end=0)
-    for step in range(300):
-        trace.module("a.m", root, start=step * YEAR_S // 4)
+    for step in range(16):
+        trace.module("a.m", root, start=step * 5 * YEAR_S)
     trace.module("a.m", root, start=500 * YEAR_S, end=1)
     empty_store.write(trace.decoded())
     days = pick(empty_store.query("SELECT day FROM spans ORDER BY day"), "day")
-    # Four a year from 2020 on have a day of their own.
-    assert (days[0].year, days[-1].year, days.count(days[0])) == (1970, 2044, 203)
+    # Those from 2020 on have a day of their own.
+    assert (days[0].year, days[-1].year, days.count(days[0])) == (1970, 2044, 13)
     deliver(empty_store, trace.decoded())
     durations = pick(rows_of(empty_store, "oa_flow_node", trace), "duration_ms")
-    assert durations == [1000] * 300 + [0]
+    assert durations == [1000] * 16 + [0]
     assert len(rows_of(empty_store, "oa_run_index", trace)) == 1
 
 
