@@ -177,7 +177,8 @@ def test_in_a_browser_from_the_console_key_to_a_team(provider, site, browser):  
     def sign_out(tab):
         tab.get_by_role("button", name="Preferences").click()
         tab.get_by_role("button", name="Sign out").click()
-        tab.wait_for_url("**/login")
+        # A run's page may notice first that the session has ended, and then adds `?next=`.
+        tab.wait_for_url(lambda url: urlsplit(url).path == f"{PREFIX}/login")
 
     with opened_page(browser, ignore_https_errors=True) as tab:
         tab.goto(f"{site.url}/settings")
