@@ -26,7 +26,7 @@ REQUESTS, SPANS_A_REQUEST, PROJECTS = 40, 500, ["acme"]
 FLOOR = "decoding, storing and settling"
 
 
-async def measure(store, metadata):
+async def measure(store, metadata, requests=REQUESTS):
     costs_ms = defaultdict(list)
 
     @contextmanager
@@ -38,7 +38,7 @@ async def measure(store, metadata):
     grant = Grant(role="sender", projects=PROJECTS)
     key = Accounts(metadata, CONSOLE_KEY, True).create_key("bench", grant)[1]
     keys, ownership = Keys(metadata, Settings(port=0)), Ownership(store)
-    for body in batches(REQUESTS * SPANS_A_REQUEST, SPANS_A_REQUEST):
+    for body in batches(requests * SPANS_A_REQUEST, SPANS_A_REQUEST):
         keys.forget()
         for step in ("looking a key up, once in 2 s", "checking a key that is known"):
             with timed(step):
@@ -48,10 +48,10 @@ async def measure(store, metadata):
         with timed("a project's key: labelling the spans"):
             assert all(map(Labeller(PROJECTS).label, spans))
         with timed("any key: noting whose the ids are"):
-            ownership.note(claims := Claims(spans))
+            ownership.record(claims := Claims(spans))
         with timed("a project's key: asking the store whose the ids are"):
             ownership.look_up([claims])
-            assert not ownership.contested(claims, PROJECTS)
+            assert not ownership.conflicts(claims, PROJECTS)
         with timed(FLOOR):
             store.write(spans)
             store.catch_up()
