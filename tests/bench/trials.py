@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from tests.bench.figures import table
-from tests.bench.processes import cpu_when_quiet_s
+from tests.bench.processes import cpu_when_quiet_s, peak_resident_mib
 from tests.support.server import OBAGENT, Server
 
 SIZES = (10, 1_000, 10_000)
@@ -33,12 +35,18 @@ def measured(folder, size, options, env):
         process = subprocess.Popen(
             [*OBAGENT, *arguments], cwd=folder, env=env, stdout=log, stderr=log
         )
-        _pid, status, usage = os.wait4(process.pid, 0)
+        # Not `ru_maxrss`, which starts from the peak of the process that forked.
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            # One that is exiting has no memory to report.
+            with suppress(TypeError):
+                peak_mib = peak_resident_mib(process)
+            time.sleep(0.02)
+        _pid, status, usage = ended
         process.returncode = status
         log.seek(0)
         printed = log.read()
     assert status == 0 and f"{2 * size:,} of {2 * size:,} done" in printed, printed
-    return f"{usage.ru_utime + usage.ru_stime:.1f}", f"{usage.ru_maxrss / 1024:.0f}"
+    return f"{usage.ru_utime + usage.ru_stime:.1f}", f"{peak_mib:.0f}"
 
 
 def on_a_server(server, folder, size):
